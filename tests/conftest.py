@@ -13,6 +13,7 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 
 def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, metavar="N", help="run only one test in N")
+    parser.addoption("--seed", default="1", help="chooses the steps at which setup is killed; or all")
     parser.addoption("--emulated", action="store_true", help="the program is for another processor")
 
 

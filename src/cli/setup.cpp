@@ -94,7 +94,8 @@ private:
     // The bundle's cache is used only after planning, so that a refusal leaves no folder behind.
     return (recalled ? Result<void>() : resolve(planning, catalog)).and_then([&] {
       if (auto& found = planning.resolution; found && !m_download && !found->stack.builds().empty()) {
-        found->is_built = found->pyproject == job.project.text && is_synced(job, found->stack, *planning.uv);
+        found->is_built = found->pyproject == job.project.text &&
+                          environment_sync(job, found->stack, *planning.uv).is_synced();
       }
       return m_download ? begin_bundle(job) : Result<void>();
     });

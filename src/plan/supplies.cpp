@@ -140,6 +140,7 @@ std::string filled_for(const Stack& stack, std::string pattern) {
   const std::map<std::string, std::string> values{
       {"{cuda}", stack.build->cuda},
       {"{cuda_major}", std::to_string(major_of(stack.build->cuda))},
+      {"{file_cuda}", std::to_string(major_of(stack.build->cuda))},
       {"{cuda_tag}", stack.build->tag()},
       {"{torch}", major_minor(stack.version)},
       {"{abi}", stack.build->has_cxx11_abi() ? "TRUE" : "FALSE"},

@@ -72,7 +72,6 @@ Result<void> begin_bundle(Job& job) {
     return fail("--download {}: it is the project's folder; name a new one", bundle);
   }
   use_bundle(job, bundle + "/cache");
-  job.indexes.variables["UV_PROJECT_ENVIRONMENT"] = job.environment();
   return {};
 }
 

@@ -3,11 +3,15 @@
 #include <cstdio>
 #include <functional>
 
+#include "formats/json_codec.h"
+#include "formats/toml_document.h"
 #include "formats/wheel_name.h"
+#include "install/environment_sync.h"
 #include "plan/builds.h"
 #include "setup/bundle.h"
 #include "setup/source_builds.h"
 #include "setup/syncing.h"
+#include "system/file_transaction.h"
 #include "system/file_writing.h"
 #include "system/host.h"
 #include "util/paths.h"
@@ -36,15 +40,20 @@ Result<void> write_project(const Job& job, const Resolution& resolution, FileTra
   const std::string version_file = job.folder + "/.python-version";
   const std::string pinned = job.pinned_python();
   const std::string lock = job.folder + "/uv.lock";
-  return files.remember(lock)
+  for (const std::string& path : {lock, version_file, job.folder + "/pyproject.toml"}) {
+    FileTransaction::recover(path);
+  }
+  return files.write(job.folder + "/pyproject.toml", job.pyproject_on_disk, resolution.pyproject)
+      .and_then([&] { return files.save_original(lock); })
       .and_then([&] {
         return job.mode == JobMode::from_bundle ? copy_file(*job.bundle + "/uv.lock", lock) : Result<void>();
       })
-      .and_then([&] { return files.write(job.folder + "/pyproject.toml", resolution.pyproject); })
       .and_then([&] {
         const bool stays =
             !pinned.empty() && (!Version::parse(pinned) || major_minor(pinned) == resolution.plan.python);
-        return stays ? Result<void>() : files.write(version_file, resolution.plan.python + "\n");
+        return stays ? Result<void>()
+                     : files.write(version_file, read_if_present(version_file).value_or(std::nullopt),
+                                   resolution.plan.python + "\n");
       });
 }
 
@@ -105,48 +114,9 @@ Result<void> align_renamed_wheels(const Job& job, const Stack& stack) {
   return {};
 }
 
-// Everything but what must be compiled, which then finds torch's headers and the toolkit in place.
-Result<bool> install_wheels(const Job& job, const Resolution& resolution, const Uv& uv, bool only_locks,
-                            Report& report) {
-  const Stack& stack = resolution.stack;
-  // What the user added stays, unless torch changes: the old build's CUDA packages would overlap the new
-  // one's.
-  const bool keeps_others = job.foreign_environment || job.project.settings.torch == stack.full_version();
-  Command command =
-      only_locks ? uv.command(job.folder,
-                              {"lock", "--python", stack.python.interpreter.value_or(stack.python.version)},
-                              job.indexes)
-                 : sync_command(job, stack, uv,
-                                mapped(stack.builds(), [](const Supply& supply) { return supply.name; }),
-                                keeps_others ? Strings() : Strings{"--exact"});
-  command.errors = Command::Errors::also_shown;
-  print_progress(job.mode == JobMode::into_bundle
-                     ? "Downloading into " + *job.bundle
-                     : compose("{} in {}", only_locks ? "Locking" : "Installing", job.folder));
-  // The mark comes as soon as uv has made the folder, so that a killed run leaves no environment that looks
-  // foreign.
-  if (!only_locks && !job.foreign_environment && !exists(job.ownership_mark())) {
-    std::ignore =
-        run_command(uv.command(job.folder,
-                               {"venv", "--quiet", "--no-project", "--allow-existing", "--prompt",
-                                std::string(file_name(job.folder)), "--python",
-                                stack.python.interpreter.value_or(stack.python.version), job.environment()},
-                               job.indexes));
-  }
-  const auto mark = [&] {
-    if (!job.foreign_environment && is_folder(job.environment()) && !exists(job.ownership_mark())) {
-      std::ignore = write_file(job.ownership_mark(), "");
-    }
-  };
-  mark();
-  const auto completion = run_command(command);
-  mark();
-  return completion.map([&](const Completion& done) {
-    if (!done.succeeded()) {
-      report.add(explain_failure(done, resolution));
-    }
-    return done.succeeded();
-  });
+Strings locked_names(const std::string& folder) {
+  Json lock = parse_toml(read_text(folder + "/uv.lock").value_or("")).value_or(Json::object());
+  return mapped(lock["package"], [](const Json& package) { return package.value("name", ""); });
 }
 
 }  // namespace
@@ -173,6 +143,14 @@ Result<Installation> install_project(const Job& job, const Resolution& resolutio
   const bool downloads = job.mode == JobMode::into_bundle;
   const bool only_locks = !downloads && job.request.target.platform != host_platform();
   FileTransaction files;
+  const Strings earlier = locked_names(job.folder);
+  EnvironmentSync sync = environment_sync(job, stack, uv);
+  const auto succeeded = [&](const Completion& done) {
+    if (!done.succeeded()) {
+      report.add(explain_failure(done, resolution));
+    }
+    return done.succeeded();
+  };
   Result<bool> going = write_project(job, resolution, files).map([] { return true; });
   const auto then = [&](const std::function<Result<bool>()>& step) {
     going = going && *going ? (interruption() == 0 ? step() : false) : going;
@@ -182,7 +160,24 @@ Result<Installation> install_project(const Job& job, const Resolution& resolutio
       then([&] { return check_out(job, *job.request.stacks->extension.at(supply.name).checkout, report); });
     }
   }
-  then([&] { return install_wheels(job, resolution, uv, only_locks, report); });
+  print_progress(downloads ? "Downloading into " + *job.bundle
+                           : compose("{} in {}", only_locks ? "Locking" : "Installing", job.folder));
+  if (job.mode != JobMode::from_bundle) {
+    const Strings lock{"lock", "--python", stack.python.interpreter.value_or(stack.python.version)};
+    then([&] { return run_command(uv.command(job.folder, lock, job.indexes)).map(succeeded); });
+  }
+  files.note_content(job.folder + "/uv.lock");
+  if (!only_locks) {
+    const auto name = [](const auto& named) { return named.name; };
+    then([&] { return sync.prepare(earlier).map(succeeded); });
+    // What must be compiled comes later, and then finds torch's headers and the toolkit in place.
+    then([&] {
+      return sync
+          .install(mapped(resolution.plan.packages, name), mapped(stack.builds(), name),
+                   mapped(job.project.constraints, name), {})
+          .map(succeeded);
+    });
+  }
   if (!only_locks && stack.toolkit.kind == ToolkitKind::python_packages) {
     then([&] { return assemble_toolkit(job, stack).map([] { return true; }); });
   }
@@ -195,6 +190,7 @@ Result<Installation> install_project(const Job& job, const Resolution& resolutio
   }
   return going.map([&](bool done) {
     if (done) {
+      sync.finish();
       files.keep_changes();
     }
     return !done        ? Installation::failed

@@ -1,7 +1,9 @@
 #include "setup/job.h"
 
+#include "install/environment.h"
 #include "plan/builds.h"
 #include "probe/python/interpreter.h"
+#include "system/file_transaction.h"
 #include "system/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -43,10 +45,10 @@ Result<void> choose_pythons(const JobOptions& options, Job& job) {
     request.fixed_python = *python;
     request.fixed_python_reason = "as --python asks";
   }
-  const bool occupied = !names_in(job.environment()).empty();
-  job.foreign_environment = occupied && !exists(job.ownership_mark());
-  const auto present = occupied ? describe_python(job.environment()) : fail("there is none");
-  const bool usable = present && !present->problem;
+  const ProjectEnvironment environment(job.environment());
+  job.foreign_environment = environment.owner() == ProjectEnvironment::Owner::user;
+  const auto present = environment.python();
+  const bool usable = present.has_value();
   if (job.foreign_environment) {
     if (!usable || (request.fixed_python && request.fixed_python->series != major_minor(present->version))) {
       return fail(
@@ -254,8 +256,12 @@ Result<Job> prepare_job(const JobOptions& options, const Target& target, const C
     return fail("--dir {}: {}", options.folder, usable.error().message);
   }
   const std::string path = job.folder + "/pyproject.toml";
-  auto project =
-      is_absent(path) ? Project::named(file_name(job.folder)) : read_bytes(path).and_then(Project::parse);
+  const auto on_disk = read_if_present(path);
+  if (!on_disk) {
+    return fail(on_disk.error());
+  }
+  job.pyproject_on_disk = *on_disk;
+  auto project = *on_disk ? Project::parse(**on_disk) : Project::named(file_name(job.folder));
   if (!project) {
     return fail("{}: {}", path, project.error().message);
   }

@@ -28,6 +28,7 @@ struct JobOptions {
 struct Job {
   std::string folder;
   Project project;
+  std::optional<std::string> pyproject_on_disk;
   std::vector<Requirement> additions;
   PlanRequest request;
   IndexSettings indexes;
@@ -51,8 +52,6 @@ struct Job {
   std::string pinned_python() const;
   // The stack's shell settings with the user's own, for environment().
   ShellSettings shell_for(const Stack& stack, const Catalog& catalog) const;
-  // Its presence says that setup made the environment.
-  std::string ownership_mark() const { return environment() + "/.gpuready"; }
 };
 
 bool is_torch_or_companion(const std::string& name, const Catalog& catalog);

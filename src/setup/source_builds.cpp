@@ -46,7 +46,7 @@ public:
   }
 
 private:
-  bool is_installed() const { return is_synced(m_job, m_stack, m_uv, m_later); }
+  bool is_installed() const { return environment_sync(m_job, m_stack, m_uv).is_synced(m_later); }
 
   // Named for all that the build depends on. uv still judges the wheel's records before it is trusted.
   std::string identity() const {
@@ -123,7 +123,7 @@ private:
     // up to date.
     const std::string setuptools_settings = scratch->path() + "/setuptools.cfg";
     const std::string own_build_folder = compose("[build]\nbuild_base = build/{}\n", identity());
-    Command command = sync_command(m_job, m_stack, m_uv, m_later, {"--verbose"});
+    Command command = environment_sync(m_job, m_stack, m_uv).sync_command(m_later, {"--verbose"});
     // The shell writes the log as it comes, so that it can be watched.
     command.words.insert(command.words.begin(), {"sh", "-c", R"(exec "$@" >"$0" 2>&1)", log});
     VariableChanges changes = variables(nvcc_filter, setuptools_settings);

@@ -130,13 +130,16 @@ Command Uv::command(const std::string& folder, const Strings& arguments, const I
   // These would send uv to another project, Python or torch than the plan's.
   for (const std::string name :
        {"VIRTUAL_ENV", "UV_PROJECT", "UV_PROJECT_ENVIRONMENT", "UV_PYTHON", "UV_TORCH_BACKEND", "UV_FROZEN",
-        "UV_LOCKED", "UV_NO_SOURCES", "UV_NO_SOURCES_PACKAGE"}) {
+        "UV_LOCKED", "UV_NO_SOURCES", "UV_NO_SOURCES_PACKAGE", "UV_VENV_CLEAR", "UV_SYSTEM_PYTHON",
+        "UV_MANAGED_PYTHON", "UV_NO_MANAGED_PYTHON"}) {
     command.variables.emplace(name, std::nullopt);
   }
   // `uv pip`, which resolves the plan, obeys these, and `uv sync`, which installs it, does not.
   for (const std::string name : {"UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES"}) {
     command.variables.emplace(name, std::nullopt);
   }
+  // With "only-managed", uv would delete an environment that was made from another Python.
+  command.variables["UV_PYTHON_PREFERENCE"] = "system";
   // Its messages are searched for phrases, which a narrow terminal would break.
   command.variables["UV_NO_WRAP"] = "1";
   for (const IndexEntry& entry : indexes.mask ? indexes.entries : std::vector<IndexEntry>()) {

@@ -48,25 +48,78 @@ void remove_tree(const std::string& path) {
   std::filesystem::remove_all(path, ignored);
 }
 
-Result<void> write_file(const std::string& path, std::string_view content, FileMode mode) {
-  const std::string target = real_path(path).value_or(path);
-  const std::string draft = compose("{}.{}.new", target, getpid());
+Result<void> create_empty_file(const std::string& path) {
+  if (!Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666))) {
+    return fail("cannot create {}: {}", path, system_error_text());
+  }
+  return {};
+}
+
+Result<void> rename_path(const std::string& from, const std::string& to) {
+  if (rename(from.c_str(), to.c_str()) != 0) {
+    return fail("cannot rename {} to {}: {}", from, to, system_error_text());
+  }
+  return {};
+}
+
+Result<void> move_into_place(const std::string& from, const std::string& to) {
+  struct stat old {};
+  struct stat fresh {};
+  const bool replaces =
+      stat(to.c_str(), &old) == 0 && stat(from.c_str(), &fresh) == 0 && S_ISREG(old.st_mode);
+  // A rename would break a hard link, or take the file from its owner.
+  if (!replaces || (old.st_nlink == 1 && old.st_uid == fresh.st_uid) || access(to.c_str(), W_OK) != 0) {
+    return rename_path(from, to);
+  }
+  const auto content = read_bytes(from);
+  const Descriptor file(open(to.c_str(), O_WRONLY | O_CLOEXEC));
+  const auto size = static_cast<off_t>(content ? content->size() : 0);
+  // The room is reserved first, so that a full disk leaves the old content.
+  const bool has_room = size == 0 || fallocate(file.number(), FALLOC_FL_KEEP_SIZE, 0, size) == 0 ||
+                        (errno != ENOSPC && errno != EDQUOT);
+  if (!content || !file || !has_room || !write_all(file.number(), *content) ||
+      ftruncate(file.number(), size) != 0 || fsync(file.number()) != 0) {
+    return fail("cannot write {}: {}", to, system_error_text());
+  }
+  unlink(from.c_str());
+  return {};
+}
+
+Result<void> write_file_like(const std::string& path, std::string_view content, const std::string& model,
+                             FileMode mode) {
+  const std::string draft = compose("{}.{}.new", path, getpid());
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
                              mode == FileMode::program ? 0777
                              : mode == FileMode::data  ? 0666
                                                        : 0600));
   struct stat old {};
-  if (file && stat(target.c_str(), &old) == 0) {
+  if (file && stat(model.c_str(), &old) == 0) {
+    std::ignore = fchown(file.number(), old.st_uid, old.st_gid);
     fchmod(file.number(), old.st_mode & 0777);
   }
-  if (!file || !write_all(file.number(), content) ||
-      (mode != FileMode::private_cache && fsync(file.number()) != 0) ||
-      rename(draft.c_str(), target.c_str()) != 0) {
-    const std::string reason = system_error_text();
+  const bool is_written = file && write_all(file.number(), content) &&
+                          (mode == FileMode::private_cache || fsync(file.number()) == 0);
+  auto placed =
+      is_written ? move_into_place(draft, path) : fail("cannot write {}: {}", path, system_error_text());
+  if (!placed) {
     unlink(draft.c_str());
-    return fail("cannot write {}: {}", path, reason);
   }
-  return {};
+  return placed;
+}
+
+Result<void> write_file(const std::string& path, std::string_view content, FileMode mode) {
+  const std::string target = real_path(path).value_or(path);
+  return write_file_like(target, content, target, mode);
+}
+
+void remove_unfinished_writes(const std::string& path) {
+  const std::string prefix = compose("{}.", file_name(path));
+  for (const std::string& name : names_in(parent_of(path))) {
+    if (name.starts_with(prefix) && name.ends_with(".new") &&
+        parse_integer(cut(name.substr(prefix.size()), ".new").first)) {
+      unlink(join_path(parent_of(path), name).c_str());
+    }
+  }
 }
 
 Result<TemporaryFolder> TemporaryFolder::create() {
@@ -81,41 +134,6 @@ Result<TemporaryFolder> TemporaryFolder::create() {
 
 TemporaryFolder::~TemporaryFolder() {
   remove_tree(m_path);
-}
-
-FileTransaction::~FileTransaction() {
-  for (const auto& [path, copy] : m_copies) {
-    if (!copy) {
-      unlink(path.c_str());
-    } else if (read_bytes(path) == read_bytes(*copy).value_or("")) {
-      unlink(copy->c_str());
-    } else if (rename(copy->c_str(), path.c_str()) != 0) {
-      print_progress(compose("cannot put {} back from {}: {}", path, *copy, system_error_text()));
-    }
-  }
-}
-
-void FileTransaction::keep_changes() {
-  for (const auto& entry : std::exchange(m_copies, {})) {
-    remove_tree(entry.second.value_or(""));
-  }
-}
-
-Result<void> FileTransaction::remember(const std::string& path) {
-  const std::string target = real_path(path).value_or(path);
-  const std::string copy = target + ".before-gpuready";
-  if (m_copies.contains(target) || !exists(target)) {
-    m_copies.emplace(target, std::nullopt);
-    return {};
-  }
-  return copy_file(target, copy).map([&] { m_copies.emplace(target, copy); });
-}
-
-Result<void> FileTransaction::write(const std::string& path, std::string_view content) {
-  if (read_bytes(path) == content) {
-    return {};
-  }
-  return remember(path).and_then([&] { return write_file(path, content); });
 }
 
 Result<Descriptor> lock_folder(const std::string& path) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-#include <optional>
 #include <string>
 
 #include "system/files.h"
@@ -18,8 +16,18 @@ void make_link(const std::string& target, const std::string& path);
 Result<void> copy_file(const std::string& from, const std::string& to);
 // Follows no link, and reports nothing.
 void remove_tree(const std::string& path);
-// Writes beside the file and renames, so that a full disk or a crash leaves the old content.
+// In one step, with no temporary file. An existing file stays as it is.
+Result<void> create_empty_file(const std::string& path);
+Result<void> rename_path(const std::string& from, const std::string& to);
+// Gives the file `to` the content of `from`, which is removed. `to` keeps its owner and its hard links.
+Result<void> move_into_place(const std::string& from, const std::string& to);
+// Writes beside the file and moves that into place, so that a full disk or a crash leaves the old content.
 Result<void> write_file(const std::string& path, std::string_view content, FileMode mode = FileMode::data);
+// The same, with the owner and permissions of the file `model`.
+Result<void> write_file_like(const std::string& path, std::string_view content, const std::string& model,
+                             FileMode mode = FileMode::data);
+// Removes what write_file leaves beside `path` when it is killed.
+void remove_unfinished_writes(const std::string& path);
 
 // A private folder that is removed with everything in it.
 class TemporaryFolder {
@@ -34,23 +42,6 @@ private:
   explicit TemporaryFolder(std::string path) : m_path(std::move(path)) {}
 
   std::string m_path;
-};
-
-// Puts files back as they were, unless keep_changes() is called. It does so by renaming copies, which needs
-// no room.
-class FileTransaction {
-public:
-  FileTransaction() = default;
-  FileTransaction(const FileTransaction&) = delete;
-  ~FileTransaction();
-
-  // For a file that another program will change.
-  Result<void> remember(const std::string& path);
-  Result<void> write(const std::string& path, std::string_view content);
-  void keep_changes();
-
-private:
-  std::map<std::string, std::optional<std::string>> m_copies;  // nothing for a file that did not exist
 };
 
 // Holds a folder against other gpuready processes while the descriptor lives. Fails if one has it.

@@ -152,7 +152,7 @@ def test_flash_attention_gets_its_own_list_and_jobs_that_fit_the_cgroup(gpuready
     write(machine.root / "proc/self/cgroup", "0::/\n")
     write(machine.root / "sys/fs/cgroup/memory.max", f"{12 << 30}\n")
     target = ("--gpu", gpu, "--driver", "575.57.08", "--toolkit", "12.9", "--root", machine.root)
-    outcome = gpuready("plan", "--json", "--offline", "flash-attn==2.8.2", *target, MAX_JOBS=64)
+    outcome = gpuready("plan", "--json", "--offline", "flash-attn==2.2.5", *target, MAX_JOBS=64)
     variables = planned(outcome)["flash-attn"]["build_environment"]
     assert (variables["FLASH_ATTN_CUDA_ARCHS"], variables["MAX_JOBS"]) == (archs, "1")
 

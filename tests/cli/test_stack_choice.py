@@ -185,7 +185,7 @@ def test_a_python_that_cannot_be_downloaded_is_no_dead_end(world, gpuready, clos
         (("apex", *L40S, "--toolkit", "12.4"), "2.6.0", "12.4", ["apex"]),
         (("deepspeed", "--gpu", "H100", "--driver", "595.45.04", "--toolkit", "13.0"), "2.14.1", "13.0", []),
         (("xformers", "torch<2.9", *A100), "2.8.0", "12.8", []),
-        (("flash-attn==2.6.3", *A100, "--toolkit", "12.6"), "2.13.0", "12.6", ["flash-attn"]),
+        (("flash-attn==2.2.5", *A100, "--toolkit", "12.6"), "2.13.0", "12.6", ["flash-attn"]),
         (("causal-conv1d", "torch==2.14.1", *A100, "--toolkit", "12.6"), "2.14.1", "12.6", ["causal-conv1d"]),
     ],
 )

@@ -10,17 +10,28 @@ import zipfile
 from support.environments import write
 
 
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 class Index:
     def __init__(self, folder):
         self.folder = folder
         self.credentials = None
         self.requests = []
+        self.logins = set()
+        self.dates = {}
+        self.on_request = lambda path: None
+        self.offers_metadata = False
         folder.mkdir(parents=True, exist_ok=True)
         index = self
 
         class Handler(http.server.SimpleHTTPRequestHandler):
             def send_head(self):
                 index.requests.append(self.path)
+                index.on_request(self.path)
+                if login := self.headers["Authorization"]:
+                    index.logins.add(base64.b64decode(login.split()[1]).decode())
                 expected = (
                     index.credentials and "Basic " + base64.b64encode(index.credentials.encode()).decode()
                 )
@@ -41,15 +52,28 @@ class Index:
         self.server.server_close()
 
     def publish(self, path):
-        files = [f for f in sorted(path.parent.iterdir()) if f.name != "index.html"]
+        files = [f for f in sorted(path.parent.iterdir()) if f.name.endswith((".whl", ".tar.gz"))]
         links = (
-            f'<a href="{f.name}#sha256={hashlib.sha256(f.read_bytes()).hexdigest()}">{f.name}</a>'
+            f'<a href="{f.name}#sha256={sha256(f)}"'
+            + (' data-core-metadata="true"' if f.with_name(f"{f.name}.metadata").exists() else "")
+            + (f' data-upload-time="{self.dates[f]}T12:00:00Z"' if f in self.dates else "")
+            + f">{f.name}</a>"
             for f in files
         )
         write(path.parent / "index.html", "\n".join(links))
         return path
 
-    def wheel(self, name, version, files=None, requires=(), under="simple", tag="py3-none-any", headers=()):
+    def wheel(
+        self,
+        name,
+        version,
+        files=None,
+        requires=(),
+        under="simple",
+        tag="py3-none-any",
+        headers=(),
+        date=None,
+    ):
         module = name.replace("-", "_")
         info = f"{module}-{version}.dist-info"
         metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *headers]
@@ -63,10 +87,16 @@ class Index:
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for member, content in files.items():
                 archive.writestr(member, content)
+        if self.offers_metadata:
+            write(path.with_name(f"{path.name}.metadata"), files[f"{info}/METADATA"])
+        if date:
+            self.dates[path] = date
         return self.publish(path)
 
-    def torch(self, version, cuda, vision=None, under="simple"):
+    def torch(self, version, cuda, vision=None, under="simple", requires=()):
         source = f"__version__ = {version!r}\ncuda = {cuda!r}\n"
-        self.wheel("torch", version, {"torch/__init__.py": "", "torch/version.py": source}, under=under)
+        self.wheel(
+            "torch", version, {"torch/__init__.py": "", "torch/version.py": source}, requires, under=under
+        )
         if vision:
             self.wheel("torchvision", vision, requires=[f"torch=={version.split('+')[0]}"], under=under)
