@@ -4,19 +4,13 @@
 #include "formats/package_metadata.h"
 #include "formats/toml_document.h"
 #include "formats/wheel_name.h"
+#include "install/credentials.h"
 #include "system/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready {
 namespace {
-
-std::string upper_name(std::string name) {
-  for (char& c : name) {
-    c = !is_alphanumeric(c) ? '_' : c >= 'a' ? static_cast<char>(c - 'a' + 'A') : c;
-  }
-  return name;
-}
 
 class PipSettings {
 public:
@@ -37,7 +31,7 @@ public:
     stored = stored != nullptr
                  ? stored
                  : first(m_values, [&](const auto& entry) { return entry.first == "global." + name; });
-    const auto set = variable("PIP_" + upper_name(name));
+    const auto set = variable("PIP_" + variable_spelling(name));
     return set || stored == nullptr ? set : stored->second;
   }
 
@@ -106,14 +100,25 @@ std::optional<std::string> uv_default_index(std::vector<Json> files) {
 
 }  // namespace
 
-IndexEntry IndexSettings::entry_for(const std::string& name, const std::string& url, IndexEntry::Role role) {
-  const std::string_view authority = cut(cut(url, "://").second, "/").first;
-  if (contains(authority, "@")) {
-    const auto [user, password] = cut(authority.substr(0, authority.rfind('@')), ":");
-    variables[compose("UV_INDEX_{}_USERNAME", upper_name(name))] = percent_decoded(user);
-    variables[compose("UV_INDEX_{}_PASSWORD", upper_name(name))] = percent_decoded(password);
+IndexEntry IndexSettings::entry_for(const std::string& url, IndexEntry::Role role) {
+  std::vector<Login> logins;
+  const std::string plain = take_login(url, logins);
+  known.push_back({index_name_for(plain, known), plain, role});
+  for (const auto& [name, value] : login_variables(logins, known)) {
+    variables[name] = value;
   }
-  return {name, without_credentials(url), role};
+  return known.back();
+}
+
+void IndexSettings::keep_login_out_of(std::string& url) {
+  std::vector<Login> logins;
+  url = take_login(url, logins);
+  const std::vector<IndexEntry> added = indexes_for_logins(logins, known);
+  append(known, added);
+  append(entries, added);
+  for (const auto& [name, value] : login_variables(logins, known)) {
+    variables[name] = value;
+  }
 }
 
 IndexSettings read_index_settings(const Project& project, const std::string& folder, const Catalog& catalog) {
@@ -124,16 +129,21 @@ IndexSettings read_index_settings(const Project& project, const std::string& fol
   IndexSettings settings{.default_url = from_uv.value_or(from_pip.value_or(catalog.torch.default_index)),
                          .certificates = pip.get("cert"),
                          .mask = what_masks_project(folder)};
+  settings.known = mapped(project.indexes, [](const auto& entry) {
+    return IndexEntry{entry.first, entry.second};
+  });
   if (lacks_cache_folder(files, project)) {
     settings.variables["UV_NO_CACHE"] = "1";
   }
   const std::string extra_urls = from_uv ? "" : pip.get("extra-index-url").value_or("");
   for (const std::string_view url : words(extra_urls)) {
-    settings.entries.push_back(settings.entry_for(compose("pip-extra-{}", settings.entries.size() + 1),
-                                                  std::string(url), IndexEntry::Role::extra));
+    settings.entries.push_back(settings.entry_for(std::string(url), IndexEntry::Role::extra));
   }
-  if (from_pip && !from_uv && (!project.sets_default_index || project.indexes.contains("pip"))) {
-    settings.entries.push_back(settings.entry_for("pip", *from_pip, IndexEntry::Role::default_index));
+  if (from_pip && !from_uv &&
+      (!project.sets_default_index || any(settings.known, [&](const IndexEntry& index) {
+        return index.url == without_credentials(*from_pip);
+      }))) {
+    settings.entries.push_back(settings.entry_for(*from_pip, IndexEntry::Role::default_index));
   }
   if (settings.certificates && !variable("SSL_CERT_FILE")) {
     settings.variables["SSL_CERT_FILE"] = settings.certificates;

@@ -20,6 +20,7 @@ struct IndexSettings {
   std::string default_url;  // with its credentials
   // Indexes that the project must name, so that a later plain `uv sync` uses them too.
   std::vector<IndexEntry> entries;
+  std::vector<IndexEntry> known;
   VariableChanges variables;
   std::optional<std::string> certificates;
   std::optional<Mask> mask;
@@ -28,7 +29,8 @@ struct IndexSettings {
     return {url, {"Accept: text/html, */*"}, variables, certificates};
   }
   // Names an index for the project. Its credentials go to uv through variables, never into a file.
-  IndexEntry entry_for(const std::string& name, const std::string& url, IndexEntry::Role role);
+  IndexEntry entry_for(const std::string& url, IndexEntry::Role role);
+  void keep_login_out_of(std::string& url);
 };
 
 IndexSettings read_index_settings(const Project& project, const std::string& folder, const Catalog& catalog);

@@ -98,16 +98,16 @@ Result<void> gather_from_files(const JobOptions& options, Job& job) {
     std::erase_if(found.extra_indexes, is_torchs);
     IndexSettings& indexes = job.indexes;
     for (const std::string& url : found.extra_indexes) {
-      indexes.entries.insert(indexes.entries.begin(),
-                             indexes.entry_for(compose("requirements-{}", indexes.entries.size() + 1), url,
-                                               IndexEntry::Role::extra));
+      indexes.entries.insert(indexes.entries.begin(), indexes.entry_for(url, IndexEntry::Role::extra));
     }
     if (found.index && !is_torchs(*found.index)) {
       std::erase_if(indexes.entries,
                     [](const IndexEntry& entry) { return entry.role == IndexEntry::Role::default_index; });
-      indexes.entries.push_back(
-          indexes.entry_for("requirements", *found.index, IndexEntry::Role::default_index));
+      indexes.entries.push_back(indexes.entry_for(*found.index, IndexEntry::Role::default_index));
       indexes.default_url = *found.index;
+    }
+    for (std::string& url : found.find_links) {
+      indexes.keep_login_out_of(url);
     }
     job.from_files = std::move(found);
   });
@@ -148,6 +148,13 @@ Result<void> gather_requirements(const JobOptions& options, Job& job) {
   append(job.additions, filtered(job.from_files.requirements, [&](const Requirement& listed) {
            return !any(job.additions, [&](const Requirement& typed) { return typed.name == listed.name; });
          }));
+  for (Requirement& requirement : job.additions) {
+    const std::string written = requirement.url;
+    if (!written.empty()) {
+      job.indexes.keep_login_out_of(requirement.url);
+      requirement.text = replace_all(requirement.text, written, requirement.url);
+    }
+  }
   std::vector<Requirement>& wanted = job.request.requirements;
   wanted = job.additions;
   append(wanted, filtered(job.project.dependencies, [&](const Requirement& old) {

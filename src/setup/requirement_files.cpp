@@ -81,7 +81,7 @@ private:
         return {};
       case Kind::find_links:
         add_once(files.find_links, contains(line.value, "://")
-                                       ? line.value
+                                       ? with_variables(line.value)
                                        : normal_path(join_path(parent_of(path), line.value)));
         return {};
       case Kind::other_option:
@@ -92,7 +92,7 @@ private:
       case Kind::editable:
         break;
     }
-    return take_requirement(line.value, into);
+    return take_requirement(with_variables(line.value), into);
   }
 
   // pip also takes a bare path or URL, where pyproject.toml needs a name.

@@ -77,13 +77,8 @@ private:
     } else if (stack.source == TorchSource::torch_index) {
       // PyTorch's index also carries torch's dependencies, so it can stand in for a default that is down.
       const auto role = m_default_is_down ? IndexEntry::Role::extra : IndexEntry::Role::only_named_packages;
-      const std::string url = without_credentials(index_of(stack));
-      torch_index = "pytorch-" + stack.build->tag();
-      while (m_job.project.indexes.contains(*torch_index) && m_job.project.indexes.at(*torch_index) != url) {
-        *torch_index += "-2";
-      }
-      change.indexes.insert(change.indexes.begin(),
-                            m_job.indexes.entry_for(*torch_index, index_of(stack), role));
+      change.indexes.insert(change.indexes.begin(), m_job.indexes.entry_for(index_of(stack), role));
+      torch_index = change.indexes.front().name;
     }
     state_stack(change, stack, torch_index, purpose, m_job.project, m_request, m_catalog);
     return change;

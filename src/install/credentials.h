@@ -1,0 +1,26 @@
+#pragma once
+
+#include "formats/url_login.h"
+#include "plan/project_change.h"
+#include "system/process.h"
+
+// Gets each password to its own server without writing it to a file.
+//
+// uv reads a password from a variable that is named after an index, and then uses it for all URLs on that
+// index's server. So each server with a password has an index in the project, and an index is named after its
+// server: a name then never passes from one server to another.
+namespace gpuready {
+
+// The name that `known` has for this URL, or else a new one that none of them has.
+std::string index_name_for(const std::string& url, const std::vector<IndexEntry>& known);
+
+// For each login whose server has none of `indexes`, an index that no package is looked up in.
+std::vector<IndexEntry> indexes_for_logins(const std::vector<Login>& logins, std::vector<IndexEntry> indexes);
+
+// What gives uv and git the logins.
+VariableChanges login_variables(const std::vector<Login>& logins, const std::vector<IndexEntry>& indexes);
+
+// "MY_INDEX" for "my-index", as it stands in variables.
+std::string variable_spelling(std::string name);
+
+}  // namespace gpuready
