@@ -475,11 +475,19 @@ def release_dates(name: str) -> dict[Version, date]:
 
 
 def is_stale(name: str, version: str, allowed: SpecifierSet, torch: str) -> bool:
-    """Whether it is over two years older than both torch and the newest release in its range."""
+    """Whether it is over two years older than both torch and the newest release in its range, and was no
+    longer the newest when that torch came out."""
     if any(part.operator == "==" and "*" not in part.version for part in allowed):
         return False
     dates = release_dates(name)
     own = dates.get(Version(Version(version).public))
     torch_day = release_dates("torch").get(Version(Version(torch).public))
     newest = max((v for v in dates if not v.is_prerelease and v in allowed), default=None)
-    return bool(own and torch_day and newest and (min(torch_day, dates[newest]) - own).days > 730)
+    if not (own and torch_day and newest):
+        return False
+    had_successor = any(
+        v > Version(version) and day <= torch_day
+        for v, day in dates.items()
+        if v in allowed and not v.is_prerelease
+    )
+    return had_successor and (min(torch_day, dates[newest]) - own).days > 730

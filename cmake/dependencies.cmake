@@ -47,5 +47,6 @@ if(missing)
 endif()
 
 find_library(STATIC_ZLIB NAMES libz.a z REQUIRED)
+find_library(STATIC_YAML NAMES libyaml.a yaml REQUIRED)
 find_package(Threads REQUIRED)
-target_link_libraries(dependencies INTERFACE ${STATIC_ZLIB} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(dependencies INTERFACE ${STATIC_ZLIB} ${STATIC_YAML} Threads::Threads ${CMAKE_DL_LIBS})

@@ -13,8 +13,8 @@ FOLDER = Path(os.environ.get("GPUREADY_TOOLCHAIN") or TOP / "build/toolchain").a
 HOST = FOLDER / "host"
 NOTICES = FOLDER / "THIRD-PARTY-NOTICES.txt"
 
-ZLIB = "zlib=1.3.2"
-LINKED = ["cli11=2.7", "fmt=12.2", "nlohmann_json=3.12", "tomlplusplus=3.3", "cpp-expected=1.3", ZLIB]
+COMPILED = ["zlib=1.3.2", "yaml=0.2.5"]
+LINKED = ["cli11=2.7", "fmt=12.2", "nlohmann_json=3.12", "tomlplusplus=3.3", "cpp-expected=1.3", *COMPILED]
 TOOLS = [
     *("gxx_linux-64=14.3", "gxx_linux-aarch64=14.3", "sysroot_linux-64=2.28", "sysroot_linux-aarch64=2.28"),
     *("cmake", "ninja", "doctest=2.5"),
@@ -69,6 +69,6 @@ def prepare() -> None:
     print(f"Installing the toolchain in {FOLDER}", file=sys.stderr)
     stamp.unlink(missing_ok=True)
     create(HOST, "linux-64", TOOLS + LINKED)
-    create(FOLDER / "aarch64", "linux-aarch64", [ZLIB])
+    create(FOLDER / "aarch64", "linux-aarch64", COMPILED)
     NOTICES.write_text(notices(), "utf-8")
     stamp.write_text(wanted)

@@ -29,7 +29,8 @@ struct WheelRow {
   Strings platforms;
   std::vector<int> sass;
   std::string glibc;
-  GPUREADY_FIELDS(versions, torch, python, cuda, platforms, sass, glibc)
+  std::string file_cuda;
+  GPUREADY_FIELDS(versions, torch, python, cuda, platforms, sass, glibc, file_cuda)
 };
 
 struct GitSource {
@@ -97,7 +98,9 @@ struct PackageRule {
   std::string prefers_python;
   Strings excludes;
   int supported_from = 0;
-  GPUREADY_FIELDS(when, brings, adds, limits, because, prefers_python, excludes, supported_from)
+  bool needs_default_cuda = false;
+  GPUREADY_FIELDS(when, brings, adds, limits, because, prefers_python, excludes, supported_from,
+                  needs_default_cuda)
 };
 
 struct PythonToolkit {
@@ -105,6 +108,23 @@ struct PythonToolkit {
   std::string requirement;
   std::string folder;
   GPUREADY_FIELDS(from_cuda, requirement, folder)
+};
+
+struct DateKnowledge {
+  std::map<std::string, int> supported_days;
+  Strings pinned_by_torch;
+  Strings brought_by_torch;
+  Strings always_newest;
+  int outdated_days = 0;
+  std::map<std::string, std::string> python;
+  GPUREADY_FIELDS(supported_days, pinned_by_torch, brought_by_torch, always_newest, outdated_days, python)
+};
+
+struct CondaKnowledge {
+  std::map<std::string, std::string> renamed;
+  Strings cuda_packages;
+  Strings not_python;
+  GPUREADY_FIELDS(renamed, cuda_packages, not_python)
 };
 
 struct StackKnowledge {
@@ -119,9 +139,13 @@ struct StackKnowledge {
   Strings no_gpu_messages;
   Strings build_modules;
   std::map<std::string, Strings> imports;
+  std::map<std::string, Strings> main_names;
   std::map<std::string, std::string> misnamed;
+  std::map<std::string, std::string> build_tools;
+  DateKnowledge dates;
+  CondaKnowledge conda;
   GPUREADY_FIELDS(extension, package_rule, wheel_source, wheels, python_toolkit, no_gpu_messages,
-                  build_modules, imports, misnamed)
+                  build_modules, imports, main_names, misnamed, build_tools, dates, conda)
 };
 
 }  // namespace gpuready

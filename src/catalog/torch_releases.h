@@ -25,10 +25,11 @@ struct TorchBuild {
 };
 
 struct TorchRelease {
+  std::string released;
   Strings python;
   std::map<std::string, std::string> companions;
   std::vector<TorchBuild> builds;
-  GPUREADY_FIELDS(python, companions, builds)
+  GPUREADY_FIELDS(released, python, companions, builds)
 };
 
 struct TorchKnowledge {

@@ -51,6 +51,9 @@ public:
   virtual bool must_run() const { return false; }
   // The exit status. An error is a wrong call or unreadable input, and becomes status 2.
   virtual Result<int> run(const Catalog& catalog) = 0;
+
+  // The words after the command's name.
+  Strings typed_arguments;
 };
 
 using SubcommandPointer = std::unique_ptr<Subcommand>;

@@ -5,6 +5,7 @@
 #include "emit/job.h"
 #include "emit/terraform.h"
 #include "formats/package_metadata.h"
+#include "install/managed_project.h"
 #include "system/files.h"
 #include "system/host.h"
 #include "util/paths.h"
@@ -16,7 +17,7 @@ namespace {
 GPUREADY_ENUM(EmittedKind, job, apptainer, terraform, host)
 
 // "12.8" for "2.10.0+cu128".
-std::optional<std::string> cuda_of_project(const std::optional<Project>& project) {
+std::optional<std::string> cuda_of_project(const std::optional<ImageProject>& project) {
   const std::string torch = project ? project->settings.torch.value_or("") : "";
   const std::string_view digits = cut(torch, "+cu").second;
   return digits.size() >= 3 && all(digits, is_digit)
@@ -134,19 +135,23 @@ private:
 
   std::string project_file(std::string_view name) const { return join_path(m_folder.value_or("."), name); }
 
-  Result<std::optional<Project>> read_project() const {
-    const std::string path = project_file("pyproject.toml");
-    if (is_absent(path)) {
-      return std::nullopt;
-    }
-    return read_bytes(path).and_then(Project::parse).map_error([&](const Error& error) {
-      return Error{compose("{}: {}", path, error.message)};
-    });
+  Result<std::optional<ImageProject>> read_planned_project() const {
+    const bool is_separate = exists(project_file(join_path(k_separate_folder, "pyproject.toml")));
+    return ManagedProject::open(is_separate ? project_file(k_separate_folder) : m_folder.value_or("."))
+        .map([&](const ManagedProject& managed) -> std::optional<ImageProject> {
+          if (!managed.text) {
+            return std::nullopt;
+          }
+          ImageProject project{managed.settings, is_separate, managed.is_workspace(),
+                               managed.builds_with_torch()};
+          project.settings.env = ManagedProject::open(m_folder.value_or(".")).value_or(managed).settings.env;
+          return project;
+        });
   }
 
   // A job or a host needs no project, so one that setup could not manage stands in nobody's way.
   std::optional<std::string> project_cuda() const {
-    return cuda_of_project(read_project().value_or(std::nullopt));
+    return cuda_of_project(read_planned_project().value_or(std::nullopt));
   }
 
   Result<Site> read_site(Sites& sites, const Catalog& catalog) const {
@@ -221,24 +226,27 @@ private:
   }
 
   Result<ImageRequest> image_request() const {
-    return read_project().and_then([&](const std::optional<Project>& project) -> Result<ImageRequest> {
-      ImageRequest request{project,
-                           std::nullopt,
-                           exists(project_file(".python-version")),
-                           cuda_of_project(project),
-                           m_base,
-                           m_gpu,
-                           m_driver,
-                           own_path()};
-      if (const std::string path = project_file("uv.lock"); !is_absent(path)) {
-        const auto lock = read_text(path);
-        if (!lock) {
-          return fail("{}: {}", path, lock.error().message);
-        }
-        request.lock = *lock;
-      }
-      return request;
-    });
+    return read_planned_project().and_then(
+        [&](const std::optional<ImageProject>& project) -> Result<ImageRequest> {
+          ImageRequest request{project,
+                               std::nullopt,
+                               exists(project_file(".python-version")),
+                               cuda_of_project(project),
+                               m_base,
+                               m_gpu,
+                               m_driver,
+                               own_path()};
+          if (const std::string path = project_file(
+                  join_path(project && project->is_separate ? k_separate_folder : "", "uv.lock"));
+              !is_absent(path)) {
+            const auto lock = read_text(path);
+            if (!lock) {
+              return fail("{}: {}", path, lock.error().message);
+            }
+            request.lock = *lock;
+          }
+          return request;
+        });
   }
 
   Text m_kind, m_site, m_resource, m_account, m_name, m_time, m_nodes, m_gpus, m_cpus, m_memory, m_image;

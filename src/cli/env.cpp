@@ -1,5 +1,5 @@
 #include "cli/output.h"
-#include "plan/project_change.h"
+#include "plan/project_settings.h"
 #include "setup/saved_environment.h"
 #include "system/file_writing.h"
 #include "system/host.h"

@@ -1,5 +1,5 @@
 #include "cli/planning.h"
-#include "setup/build_host.h"
+#include "system/process.h"
 
 namespace gpuready {
 namespace {
@@ -16,25 +16,13 @@ public:
   }
 
   Result<int> run(const Catalog& catalog) override {
-    m_options.mode = m_offline ? JobMode::from_data : JobMode::online;
-    auto planning = prepare(catalog);
-    if (const auto resolved = planning.and_then([&](Planning& ready) { return resolve(ready, catalog); });
-        !resolved) {
-      return fail(resolved.error());
-    }
+    m_options.mode = m_offline ? SetupMode::offline : SetupMode::online;
+    auto report = prepare(catalog).and_then(
+        [&](const PlanningMachine& machine) { return run_plan(m_options, machine, catalog); });
     if (interruption() != 0) {
       return 128 + interruption();
     }
-    const std::size_t warnings = planning->report.count(Severity::warning);
-    if (planning->resolution) {
-      judge_build_host(planning->job, planning->resolution->stack, planning->machine, planning->probe.files,
-                       Severity::warning, catalog, planning->report);
-    }
-    const bool lacks_tools = planning->report.count(Severity::warning) > warnings;
-    planning->report.success =
-        compose("Nothing was changed. {}`gpuready setup` with the same arguments carries this plan out.",
-                lacks_tools ? "Once this machine has what compiling needs, " : "");
-    return m_output.print(planning->report_with_plan(catalog), catalog);
+    return report.and_then([&](Report& found) { return m_output.print(std::move(found), catalog); });
   }
 
 private:

@@ -111,6 +111,7 @@ Result<int> dispatch(Strings arguments) {
   }
   return loaded.and_then([&](const Catalog& catalog) -> Result<int> {
     if (chosen != nullptr) {
+      (*chosen)->typed_arguments = own;
       return (*chosen)->run(catalog);
     }
     return print_output(compose("gpuready {} (data of {})\n", GPUREADY_VERSION, catalog.updated)).map([] {

@@ -11,25 +11,25 @@ namespace {
 
 constexpr std::string_view k_project_in_image = "/opt/project";
 
-struct LockedPackage {
+struct LockedImagePackage {
   std::string name;
   std::map<std::string, std::string> source;
   GPUREADY_FIELDS(name, source)
 };
 
 struct LockFile {
-  std::vector<LockedPackage> package;
+  std::vector<LockedImagePackage> package;
   GPUREADY_FIELDS(package)
 };
 
 // Wheels, folders and indexes on this machine, which the image needs in the same places.
-Strings local_sources(const LockFile& lock) {
+Strings local_sources(const LockFile& lock, const std::string& lock_folder) {
   Strings paths;
-  for (const LockedPackage& package : lock.package) {
+  for (const LockedImagePackage& package : lock.package) {
     for (const auto& [kind, place] : package.source) {
-      if (has(Strings{"path", "directory", "editable", "registry"}, kind) && place != "." &&
-          !contains(place, "://")) {
-        add_once(paths, place);
+      if (has(Strings{"path", "directory", "editable", "registry"}, kind) &&
+          normal_path(join_path(lock_folder, place)) != "." && !contains(place, "://")) {
+        add_once(paths, normal_path(join_path(lock_folder, place)));
       }
     }
   }
@@ -50,9 +50,10 @@ Result<std::string> files_line(const std::string& from, const std::string& to) {
 }
 
 Result<std::string> files_section(const ImageRequest& request, const LockFile& lock) {
-  Strings paths{"pyproject.toml", "uv.lock"};
+  const std::string lock_folder(request.project && request.project->is_separate ? k_separate_folder : "");
+  Strings paths{join_path(lock_folder, "pyproject.toml"), join_path(lock_folder, "uv.lock")};
   append(paths, request.pins_python ? Strings{".python-version"} : Strings());
-  append(paths, local_sources(lock));
+  append(paths, local_sources(lock, lock_folder));
   auto section = files_line(request.own_path, "/usr/local/bin/gpuready");
   for (const std::string& path : paths) {
     section = section.and_then([&](const std::string& text) {
@@ -61,6 +62,31 @@ Result<std::string> files_section(const ImageRequest& request, const LockFile& l
     });
   }
   return section;
+}
+
+// The project's own package stays outside the image.
+std::string sync_flags(const ImageProject& project, const LockFile& lock) {
+  const auto is_name = [](const std::string& name) {
+    return !name.empty() && all(name, [](char c) { return is_alphanumeric(c) || c == '-'; });
+  };
+  // Only its members' files could prove a workspace's lock to be up to date.
+  std::string flags = project.is_workspace || project.is_separate ? "--frozen" : "--locked";
+  if (!project.is_separate) {
+    for (const auto& [flag, names] : {std::pair(" --extra ", &project.settings.extras),
+                                      std::pair(" --group ", &project.settings.groups)}) {
+      for (const std::string& name : filtered(*names, is_name)) {
+        flags += flag + name;
+      }
+    }
+    return flags;
+  }
+  for (const LockedImagePackage& package : lock.package) {
+    if (is_name(package.name) &&
+        any(package.source, [](const auto& entry) { return normal_path(entry.second) == ".."; })) {
+      flags += " --no-install-package " + package.name;
+    }
+  }
+  return compose("{} --project {}", flags, k_separate_folder);
 }
 
 // Modules, compilers and folders belong to the host, and stay there.
@@ -125,14 +151,11 @@ Result<Emitted> emit_apptainer(const ImageRequest& request, const BaseImages& im
   if (!lock) {
     return fail("uv.lock: {}", lock.error().message);
   }
-  const Project project = request.project.value_or(Project());
-  const bool compiles =
-      !project.built_with_torch.empty() || any(lock->package, [&](const LockedPackage& each) {
-        return catalog.about(each.name).compiles == RunTimeBuild::cuda_code;
-      });
-  TemplateValues values{{"compiles", flag_value(compiles)},
-                        // Only its members' files could prove a workspace's lock to be up to date.
-                        {"lock_flag", project.workspace_members.empty() ? "--locked" : "--frozen"}};
+  const ImageProject project = request.project.value_or(ImageProject());
+  const bool compiles = project.builds_with_torch || any(lock->package, [&](const LockedImagePackage& each) {
+                          return catalog.about(each.name).compiles == RunTimeBuild::cuda_code;
+                        });
+  TemplateValues values{{"compiles", flag_value(compiles)}, {"sync_flags", sync_flags(project, *lock)}};
   for (const auto& [name, value] : {std::pair("base", choose_base(request, compiles, images)),
                                     std::pair("files", files_section(request, *lock)),
                                     std::pair("exports", portable_exports(project.settings)),

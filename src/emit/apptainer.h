@@ -2,12 +2,19 @@
 
 #include "emit/host_knowledge.h"
 #include "emit/template.h"
-#include "plan/project.h"
+#include "plan/project_settings.h"
 
 namespace gpuready {
 
+struct ImageProject {
+  ProjectSettings settings;
+  bool is_separate = false;  // its pyproject.toml and lock are in .gpuready
+  bool is_workspace = false;
+  bool builds_with_torch = false;
+};
+
 struct ImageRequest {
-  std::optional<Project> project;
+  std::optional<ImageProject> project;
   std::optional<std::string> lock;  // the text of uv.lock
   bool pins_python = false;         // there is a .python-version
   std::optional<std::string> cuda;

@@ -26,10 +26,12 @@ Result<PackageMetadata> parse_package_metadata(std::string_view text) {
     }
     const auto [key, value] = cut(line, ":");
     const std::string field = lower(key);
-    open_field = field == "name"            ? &metadata.name
-                 : field == "version"       ? &metadata.version
-                 : field == "requires-dist" ? &metadata.requirements.emplace_back()
-                                            : nullptr;
+    open_field = field == "name"              ? &metadata.name
+                 : field == "version"         ? &metadata.version
+                 : field == "requires-python" ? &metadata.requires_python
+                 : field == "requires-dist"   ? &metadata.requirements.emplace_back()
+                 : field == "provides-extra"  ? &metadata.extras.emplace_back()
+                                              : nullptr;
     if (open_field != nullptr) {
       *open_field = trim(value);
     }
@@ -80,7 +82,7 @@ RecordedFile parse_record_line(std::string_view line) {
           parse_integer(line.substr(size_comma + 1))};
 }
 
-std::map<std::string, std::string> parse_settings(std::string_view text) {
+std::map<std::string, std::string> parse_settings(std::string_view text, std::string_view line_separator) {
   std::map<std::string, std::string> settings;
   std::string section;
   std::string* open_value = nullptr;
@@ -94,7 +96,7 @@ std::map<std::string, std::string> parse_settings(std::string_view text) {
       section = lower(cut(line.substr(1, k_longest_section_name), "]").first) + ".";
       open_value = nullptr;
     } else if (is_space(raw.front()) && open_value != nullptr && !contains(line, " = ")) {
-      open_value->append(open_value->empty() ? "" : " ").append(line);
+      open_value->append(open_value->empty() ? "" : line_separator).append(line);
     } else if (separator != std::string_view::npos) {
       open_value = &settings[section + lower(trim(line.substr(0, separator)))];
       *open_value = trim(line.substr(separator + 1));

@@ -15,6 +15,8 @@ struct PackageMetadata {
   std::string name;
   std::string version;
   Strings requirements;
+  Strings extras;
+  std::string requires_python;
 };
 
 // METADATA or PKG-INFO. Only the headers are read.
@@ -32,7 +34,9 @@ struct RecordedFile {
 RecordedFile parse_record_line(std::string_view line);
 
 // An INI file such as pyvenv.cfg or pip.conf. Keys are lower-case, and prefixed "section." inside a section.
-// A file over 1 MiB is no such thing, and gives nothing.
-std::map<std::string, std::string> parse_settings(std::string_view text);
+// `line_separator` joins the lines of a value that has several. A file over 1 MiB is no such thing, and gives
+// nothing.
+std::map<std::string, std::string> parse_settings(std::string_view text,
+                                                  std::string_view line_separator = " ");
 
 }  // namespace gpuready

@@ -8,21 +8,15 @@
 
 namespace gpuready {
 
-// One logical line of a pip requirements file.
-struct RequirementsLine {
-  enum class Kind {
-    requirement,
-    editable,
-    include,
-    constraints,
-    index,
-    extra_index,
-    find_links,
-    other_option
-  };
+struct PipOption {
+  std::string name;  // the long one, without its dashes
+  std::string value;
+};
 
-  Kind kind = Kind::requirement;
-  std::string value;  // without comments and per-requirement options such as --hash
+// One logical line of a pip requirements file: a requirement, options, or both.
+struct RequirementsLine {
+  std::string requirement;
+  std::vector<PipOption> options;
   int number = 0;
 };
 

@@ -25,7 +25,8 @@ Json toml_to_json(const toml::node& node) {
     }
     return list;
   }
-  if (const auto date = node.value<toml::date>()) {
+  const auto moment = node.value<toml::date_time>();
+  if (const auto date = moment ? moment->date : node.value<toml::date>()) {
     return compose("{:04}-{:02}-{:02}", date->year, date->month, date->day);
   }
   return node.is_boolean()          ? Json(node.value_or(false))
@@ -39,7 +40,11 @@ class TomlLayout {
 public:
   explicit TomlLayout(std::string text)
       : m_text(std::move(text)),
-        m_parsed(toml::parse(check_toml_limits(m_text) ? std::string_view(m_text) : "")) {}
+        m_parsed(toml::parse(check_toml_limits(m_text) ? std::string_view(m_text) : "")) {
+    for (std::size_t at = m_text.find('\n'); at != std::string::npos; at = m_text.find('\n', at + 1)) {
+      m_line_starts.push_back(at + 1);
+    }
+  }
 
   const toml::node* find(const Strings& path) const {
     const toml::node* node = m_parsed ? &m_parsed.table() : nullptr;
@@ -89,8 +94,7 @@ public:
   }
 
   // The end of the last `key = value` line written under the table's header.
-  std::size_t last_assignment_end(const Strings& path) const {
-    const toml::table& table = *find(path)->as_table();
+  std::size_t last_assignment_end(const toml::table& table) const {
     std::size_t last = begin(table);
     for (const auto& [key, value] : table) {
       if (!is_section(value)) {
@@ -108,10 +112,7 @@ public:
 private:
   // toml++ counts columns in characters.
   std::size_t offset(toml::source_position position) const {
-    std::size_t at = 0;
-    for (std::size_t line = 1; line < position.line; ++line) {
-      at = next_line(at);
-    }
+    std::size_t at = m_line_starts[std::clamp<std::size_t>(position.line, 1, m_line_starts.size()) - 1];
     for (std::size_t column = 1; column < position.column && at < m_text.size(); ++column) {
       do {
         ++at;
@@ -122,11 +123,22 @@ private:
 
   std::string m_text;
   toml::parse_result m_parsed;
+  std::vector<std::size_t> m_line_starts{0};
 };
 
-Strings with_key(Strings path, const std::string& key) {
-  path.push_back(key);
-  return path;
+Strings table_of(const Strings& path) {
+  return {path.begin(), path.end() - 1};
+}
+
+std::string dotted(const Strings& path) {
+  return join(mapped(path, toml_key), ".");
+}
+
+// A section goes with the empty line before it.
+std::size_t section_start(const TomlLayout& layout, const toml::node& table) {
+  const std::size_t start = layout.line_start(layout.begin(table));
+  const std::size_t previous = start == 0 ? 0 : layout.line_start(start - 1);
+  return trim(layout.between(previous, start)).empty() ? previous : start;
 }
 
 }  // namespace
@@ -148,6 +160,12 @@ std::string toml_string(std::string_view text) {
   return replace_all(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace), "\x7F", "\\u007f");
 }
 
+std::string toml_key(std::string_view key) {
+  const bool is_bare =
+      !key.empty() && all(key, [](char c) { return is_alphanumeric(c) || c == '-' || c == '_'; });
+  return is_bare ? std::string(key) : toml_string(key);
+}
+
 TomlEditor::TomlEditor(std::string text)
     : m_text(std::move(text)), m_newline(contains(m_text, "\r\n") ? "\r\n" : "\n") {
   m_byte_order_mark = m_text.substr(0, m_text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
@@ -166,31 +184,47 @@ void TomlEditor::append_section(const std::string& section) {
               section + "\n");
 }
 
-void TomlEditor::set(const Strings& table, const std::string& key, const std::string& value) {
+bool TomlEditor::is_section(const Strings& path) const {
   const TomlLayout layout(m_text);
+  const toml::node* node = layout.find(path);
+  return node != nullptr && TomlLayout::is_section(*node);
+}
+
+bool TomlEditor::is_inline_array(const Strings& path) const {
+  const TomlLayout layout(m_text);
+  const toml::array* array = layout.array(path);
+  return array != nullptr && !TomlLayout::is_section(*array);
+}
+
+void TomlEditor::set(const Strings& path, const std::string& value) {
+  const TomlLayout layout(m_text);
+  const Strings table = table_of(path);
   const toml::node* owner = layout.find(table);
-  const toml::node* old = layout.find(with_key(table, key));
-  const std::string assignment = compose("{} = {}", key, value);
+  const toml::node* old = layout.find(path);
+  const std::string assignment = compose("{} = {}", toml_key(path.back()), value);
   if (old != nullptr) {
     replace(layout.begin(*old), layout.end(*old), value);
   } else if (owner != nullptr && owner->is_table() && owner->as_table()->is_inline()) {
     const std::size_t at = layout.begin(*owner) + 1;
     replace(at, at, " " + assignment + (owner->as_table()->empty() ? " " : ","));
   } else if (layout.has_header(table)) {
-    const std::size_t at = layout.last_assignment_end(table);
+    const std::size_t at = layout.last_assignment_end(*owner->as_table());
     replace(at, at, "\n" + assignment);
   } else {
-    append_section(compose("[{}]\n{}", join(table, "."), assignment));
+    append_section(compose("[{}]\n{}", dotted(table), assignment));
   }
 }
 
-void TomlEditor::remove(const Strings& table, const std::string& key) {
+void TomlEditor::remove(const Strings& path) {
   const TomlLayout layout(m_text);
-  const toml::node* old = layout.find(with_key(table, key));
+  const toml::node* old = layout.find(path);
+  if (layout.has_header(path)) {
+    replace(section_start(layout, *old), layout.next_line(layout.begin(*old)), "");
+  }
   if (old == nullptr || TomlLayout::is_section(*old)) {
     return;
   }
-  if (!layout.is_in_inline_table(table)) {
+  if (!layout.is_in_inline_table(table_of(path))) {
     replace(layout.line_start(layout.begin(*old)), layout.next_line(layout.end(*old)), "");
     return;
   }
@@ -204,79 +238,64 @@ void TomlEditor::remove(const Strings& table, const std::string& key) {
   }
 }
 
-void TomlEditor::append_element(const Strings& path, const std::string& value) {
+void TomlEditor::append_to_array(const Strings& path, const Strings& values) {
   const TomlLayout layout(m_text);
   const toml::array& array = *layout.array(path);
   const std::size_t close = layout.end(array) - 1;
   if (array.empty()) {
-    replace(close, close, compose("{}    {},\n", layout.starts_line(close) ? "" : "\n", value));
+    replace(close, close,
+            compose("{}    {},\n", layout.starts_line(close) ? "" : "\n", join(values, ",\n    ")));
     return;
   }
   const std::size_t last_begin = layout.begin(array.back());
   const std::size_t last_end = layout.end(array.back());
   if (!layout.starts_line(close) || !layout.starts_line(last_begin)) {
-    replace(last_end, last_end, ", " + value);
+    replace(last_end, last_end, ", " + join(values, values.size() > 3 ? ",\n    " : ", "));
     return;
   }
   const std::size_t at = layout.line_start(close);
-  replace(at, at, compose("{}{},\n", layout.between(layout.line_start(last_begin), last_begin), value));
+  const std::string indent(layout.between(layout.line_start(last_begin), last_begin));
+  replace(at, at, compose("{}{},\n", indent, join(values, ",\n" + indent)));
   if (!trim(layout.between(last_end, close)).starts_with(',')) {
     replace(last_end, last_end, ",");
   }
 }
 
-void TomlEditor::put_in_array(const Strings& table, const std::string& key, const std::string& value,
-                              const std::function<bool(const std::string&)>& replaces) {
-  const TomlLayout layout(m_text);
-  const toml::array* array = layout.array(with_key(table, key));
-  if (array == nullptr) {
-    set(table, key, compose("[\n    {},\n]", toml_string(value)));
-    return;
-  }
-  const auto text_of = [](const toml::node& element) { return element.value_or(std::string()); };
-  if (any(*array, [&](const toml::node& element) { return text_of(element) == value; })) {
-    return;
-  }
-  if (const auto* old =
-          first(*array, [&](const toml::node& element) { return replaces(text_of(element)); })) {
-    replace(layout.begin(*old), layout.end(*old), toml_string(value));
-  } else {
-    append_element(with_key(table, key), toml_string(value));
-  }
-}
-
-void TomlEditor::remove_from_array(const Strings& table, const std::string& key, const std::string& value) {
-  const TomlLayout layout(m_text);
-  const toml::array* array = layout.array(with_key(table, key));
-  const auto* old = array == nullptr ? nullptr : first(*array, [&](const toml::node& element) {
-    return element.value<std::string>() == value;
-  });
-  if (old == nullptr) {
-    return;
-  }
-  const std::size_t begin = layout.begin(*old);
-  const std::size_t after = m_text.find_first_not_of(" \t", layout.end(*old));
-  const std::size_t end = m_text[after] == ',' ? after + 1 : layout.end(*old);
-  if (layout.starts_line(begin) && trim(layout.between(end, layout.line_end(end))).empty()) {
-    replace(layout.line_start(begin), layout.next_line(end), "");
-  } else {
-    replace(begin, end, "");
-  }
-}
-
-void TomlEditor::append_table(const Strings& table, const std::string& key, const Strings& assignments) {
-  const Strings path = with_key(table, key);
-  const TomlLayout layout(m_text);
+void TomlEditor::change_elements(const Strings& path,
+                                 const std::map<std::size_t, std::optional<std::string>>& changes) {
+  const TomlLayout layout(changes.empty() ? "" : m_text);
   const toml::array* array = layout.array(path);
-  if (array != nullptr && !TomlLayout::is_section(*array)) {
-    append_element(path, "{ " + join(assignments, ", ") + " }");
-  } else {
-    append_section(compose("[[{}]]\n{}", join(path, "."), join(assignments, "\n")));
+  // From the last to the first, so that the positions of the others hold.
+  for (auto change = changes.rbegin(); array != nullptr && change != changes.rend(); ++change) {
+    const toml::node* old = array->get(change->first);
+    if (old == nullptr) {
+      continue;
+    }
+    const std::size_t begin = layout.begin(*old);
+    if (TomlLayout::is_section(*old)) {
+      replace(section_start(layout, *old), layout.next_line(layout.last_assignment_end(*old->as_table())),
+              "");
+      continue;
+    }
+    if (change->second) {
+      replace(begin, layout.end(*old), *change->second);
+      continue;
+    }
+    const std::size_t after = m_text.find_first_not_of(" \t", layout.end(*old));
+    const std::size_t end = m_text.find_first_not_of(" \t", m_text[after] == ',' ? after + 1 : after);
+    if (layout.starts_line(begin) && is_space(m_text[end])) {
+      replace(layout.line_start(begin), m_text.find('\n', end) + 1, "");
+    } else if (const std::size_t before = m_text.find_last_not_of(" \t", begin - 1);
+               m_text[after] == ']' && m_text[before] == ',') {
+      replace(before, after, "");
+    } else {
+      replace(begin, end, "");
+    }
   }
 }
 
-Result<std::string> TomlEditor::text() const {
-  return parse_toml(m_text).map([&](const Json& /*valid*/) { return m_byte_order_mark + m_text; });
+void TomlEditor::append_table(const Strings& path, const Strings& assignments) {
+  append_section(compose("[[{}]]\n{}", dotted(path), join(assignments, "\n")));
 }
 
 }  // namespace gpuready

@@ -2,7 +2,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include <functional>
+#include <map>
+#include <optional>
 #include <string>
 
 #include "util/result.h"
@@ -15,28 +16,33 @@ Result<nlohmann::ordered_json> parse_toml(std::string_view text);
 
 std::string toml_string(std::string_view text);
 
-// Edits a TOML file in place, keeping its comments, order and line endings. A table is named by its keys,
-// such as {"tool", "uv"}, and is created when it is first written to.
+// In quotes unless TOML allows it bare.
+std::string toml_key(std::string_view key);
+
+// Single edits of a TOML file's text, for formats/toml_update.h. A value is named by its keys, such as
+// {"tool", "uv", "index"}, and given as TOML. A table is created when it is first written to.
 class TomlEditor {
 public:
   explicit TomlEditor(std::string text);
 
-  // `value` is TOML.
-  void set(const Strings& table, const std::string& key, const std::string& value);
-  void remove(const Strings& table, const std::string& key);
-  // Puts `value` in place of the first string of the array that `replaces` accepts, or else at its end.
-  void put_in_array(const Strings& table, const std::string& key, const std::string& value,
-                    const std::function<bool(const std::string&)>& replaces);
-  void remove_from_array(const Strings& table, const std::string& key, const std::string& value);
-  // Adds a [[table.key]] section, or an inline table where the array is written inline.
-  void append_table(const Strings& table, const std::string& key, const Strings& assignments);
+  // Whether it is a table or an array of tables that is not written inline.
+  bool is_section(const Strings& path) const;
+  bool is_inline_array(const Strings& path) const;
 
-  // Fails if the text was not TOML, or is laid out in a way that an edit could not follow.
-  Result<std::string> text() const;
+  void set(const Strings& path, const std::string& value);
+  // Of a section, this removes only the header.
+  void remove(const Strings& path);
+  // Replaces the elements at these positions, or removes those that have no value.
+  void change_elements(const Strings& path, const std::map<std::size_t, std::optional<std::string>>& changes);
+  void append_to_array(const Strings& path, const Strings& values);
+  // Adds a [[path]] section.
+  void append_table(const Strings& path, const Strings& assignments);
+
+  // It need not be valid: some layouts cannot take some edits.
+  std::string text() const { return m_byte_order_mark + m_text; }
 
 private:
   void replace(std::size_t begin, std::size_t end, std::string_view with);
-  void append_element(const Strings& path, const std::string& value);
   void append_section(const std::string& section);
 
   std::string m_text;

@@ -12,6 +12,14 @@ std::string_view authority_of(std::string_view url) {
   return location.substr(0, location.find('/'));
 }
 
+std::string percent_encoded(std::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    encoded += is_alphanumeric(c) ? std::string(1, c) : compose("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return encoded;
+}
+
 }  // namespace
 
 std::string take_login(const std::string& url, std::vector<Login>& logins) {
@@ -24,6 +32,12 @@ std::string take_login(const std::string& url, std::vector<Login>& logins) {
   logins.push_back({compose("{}://{}", scheme, location.substr(at + 1)), percent_decoded(user),
                     percent_decoded(password)});
   return logins.back().url;
+}
+
+std::string with_login(std::string_view url, const Login& login) {
+  const auto [scheme, location] = cut(url, "://");
+  return compose("{}://{}{}{}@{}", scheme, percent_encoded(login.user), login.password.empty() ? "" : ":",
+                 percent_encoded(login.password), location);
 }
 
 std::string origin_of(std::string_view url) {

@@ -16,6 +16,9 @@ struct Login {
 // they are: the user in ssh://git@host is no secret.
 std::string take_login(const std::string& url, std::vector<Login>& logins);
 
+// The reverse, for a URL that has none.
+std::string with_login(std::string_view url, const Login& login);
+
 // "https://host:8080" for any URL on that server.
 std::string origin_of(std::string_view url);
 

@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include "formats/byte_source.h"
-#include "util/paths.h"
 #include "util/text.h"
 
 namespace gpuready {
@@ -33,18 +32,6 @@ Result<std::string> inflate_member(std::string_view packed, std::uint32_t size) 
   return content;
 }
 
-std::string absolute_url(std::string_view link, std::string_view page_url) {
-  const auto [scheme, location] = cut(page_url, "://");
-  const auto [host, path] = cut(location, "/");
-  if (contains(link, "://")) {
-    return std::string(link);
-  }
-  if (link.starts_with("//")) {
-    return compose("{}:{}", scheme, link);
-  }
-  return compose("{}://{}{}", scheme, host, normal_path(join_path(compose("/{}", path), link)));
-}
-
 }  // namespace
 
 Result<std::string> extract_zip_member(std::string_view zip, std::string_view suffix) {
@@ -70,22 +57,6 @@ Result<std::string> extract_zip_member(std::string_view zip, std::string_view su
     at += 46 + name_length + value_at<std::uint16_t>(zip, at + 30) + value_at<std::uint16_t>(zip, at + 32);
   }
   return fail("the archive holds no {}", suffix);
-}
-
-std::vector<IndexLink> parse_index_page(std::string_view html, std::string_view page_url) {
-  std::vector<IndexLink> links;
-  while (!(html = cut(html, "<a ").second).empty()) {
-    const std::string_view anchor = cut(cut(html, "<a ").first, "</a").first;
-    const std::string_view quoted = cut(anchor, "href=").second;
-    if (quoted.empty() || contains(anchor, "data-yanked")) {
-      continue;
-    }
-    const std::string link = replace_all(cut(quoted.substr(1), quoted.substr(0, 1)).first, "&amp;", "&");
-    const auto [url, fragment] = cut(link, "#");
-    links.push_back({std::string(file_name(cut(url, "?").first)), absolute_url(url, page_url),
-                     std::string(cut(fragment, "sha256=").second)});
-  }
-  return links;
 }
 
 }  // namespace gpuready

@@ -46,6 +46,11 @@ std::optional<WheelName> WheelName::parse(std::string_view file) {
   if (wheel.cuda.size() == 3 && !contains(wheel.cuda, ".")) {
     wheel.cuda.insert(2, ".");
   }
+  // "torch2100" is 2.10.0, and "torch28" is 2.8.
+  if (wheel.torch.size() >= 2 && !contains(wheel.torch, ".")) {
+    wheel.torch = wheel.torch.substr(0, 1) + "." +
+                  wheel.torch.substr(1, std::max<std::size_t>(wheel.torch.size(), 3) - 2);
+  }
   wheel.torch = wheel.torch.empty() ? "" : major_minor(wheel.torch);
   if (contains(local, "cxx11abi")) {
     wheel.cxx11_abi = contains(cut(local, "cxx11abi").second, "true");

@@ -28,14 +28,6 @@ const IndexEntry* index_at(const std::string& url, const std::vector<IndexEntry>
   });
 }
 
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    encoded += is_alphanumeric(c) ? std::string(1, c) : compose("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return encoded;
-}
-
 }  // namespace
 
 std::string variable_spelling(std::string name) {
@@ -69,15 +61,16 @@ std::string index_name_for(const std::string& url, const std::vector<IndexEntry>
   return name;
 }
 
-std::vector<IndexEntry> indexes_for_logins(const std::vector<Login>& logins,
-                                           std::vector<IndexEntry> indexes) {
+std::vector<IndexEntry> indexes_for_logins(const std::vector<Login>& logins, std::vector<IndexEntry> declared,
+                                           std::vector<IndexEntry> known) {
   std::vector<IndexEntry> added;
   for (const Login& login : logins) {
     const std::string url = index_url_of(login);
-    const std::string name = index_name_for(url, indexes);
-    if (!is_git_login(login) && !any(indexes, [&](const IndexEntry& index) { return index.name == name; })) {
+    const std::string name = index_name_for(url, known);
+    if (!is_git_login(login) && !any(declared, [&](const IndexEntry& index) { return index.name == name; })) {
       added.push_back({name, url, IndexEntry::Role::only_named_packages});
-      indexes.push_back(added.back());
+      declared.push_back(added.back());
+      known.push_back(added.back());
     }
   }
   return added;
@@ -88,15 +81,11 @@ VariableChanges login_variables(const std::vector<Login>& logins, const std::vec
   std::int64_t git_settings = parse_integer(variable("GIT_CONFIG_COUNT").value_or("")).value_or(0);
   for (const Login& login : logins) {
     if (is_git_login(login)) {
-      const std::string origin = origin_of(login.url);
-      const auto [scheme, host] = cut(origin, "://");
-      const std::string password = login.password.empty() ? "" : ":" + percent_encoded(login.password);
       // git takes the longest prefix that matches, so each repository gets its own login.
-      const std::string_view path =
-          cut(cut(cut(cut(login.url, "://").second, "/").second, "@").first, "#").first;
+      const std::string repository(cut(cut(cut(login.url, "git+").second, "@").first, "#").first);
       variables[compose("GIT_CONFIG_KEY_{}", git_settings)] =
-          compose("url.{}://{}{}@{}/{}.insteadOf", scheme, percent_encoded(login.user), password, host, path);
-      variables[compose("GIT_CONFIG_VALUE_{}", git_settings)] = compose("{}/{}", origin, path);
+          compose("url.{}.insteadOf", with_login(repository, login));
+      variables[compose("GIT_CONFIG_VALUE_{}", git_settings)] = repository;
       variables["GIT_CONFIG_COUNT"] = std::to_string(++git_settings);
     } else {
       const std::string name = variable_spelling(index_name_for(index_url_of(login), indexes));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/url_login.h"
-#include "plan/project_change.h"
+#include "project/declarations.h"
 #include "system/process.h"
 
 // Gets each password to its own server without writing it to a file.
@@ -14,8 +14,10 @@ namespace gpuready {
 // The name that `known` has for this URL, or else a new one that none of them has.
 std::string index_name_for(const std::string& url, const std::vector<IndexEntry>& known);
 
-// For each login whose server has none of `indexes`, an index that no package is looked up in.
-std::vector<IndexEntry> indexes_for_logins(const std::vector<Login>& logins, std::vector<IndexEntry> indexes);
+// For each login that none of `declared` serves, an index that no package is looked up in. Its name is new
+// among `known`.
+std::vector<IndexEntry> indexes_for_logins(const std::vector<Login>& logins, std::vector<IndexEntry> declared,
+                                           std::vector<IndexEntry> known);
 
 // What gives uv and git the logins.
 VariableChanges login_variables(const std::vector<Login>& logins, const std::vector<IndexEntry>& indexes);

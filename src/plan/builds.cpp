@@ -35,18 +35,18 @@ const HostCompiler* choose_compiler(const Stack& stack, const BuildHost& host, c
 
 }  // namespace
 
-std::vector<int> build_capabilities(const Stack& stack, const PlanRequest& request, const Catalog& catalog) {
+std::vector<int> build_capabilities(const Stack& stack, const PlanProblem& problem) {
   std::vector<int> capabilities;
-  for (const TargetGpu& gpu : request.target.gpus) {
+  for (const TargetGpu& gpu : problem.request.target.gpus) {
     if (gpu.capability) {
       add_once(capabilities, *gpu.capability);
     }
   }
   if (capabilities.empty()) {
-    const auto release = catalog.cuda.release.find(stack.toolkit.version);
-    capabilities = filtered(catalog.torch.assumed_capabilities, [&](int capability) {
+    const auto release = problem.catalog.cuda.release.find(stack.toolkit.version);
+    capabilities = filtered(problem.catalog.torch.assumed_capabilities, [&](int capability) {
       return has(stack.build->sass, capability) &&
-             (release == catalog.cuda.release.end() || release->second.targets.empty() ||
+             (release == problem.catalog.cuda.release.end() || release->second.targets.empty() ||
               has(release->second.targets, capability));
     });
   }
@@ -54,17 +54,20 @@ std::vector<int> build_capabilities(const Stack& stack, const PlanRequest& reque
   return capabilities;
 }
 
+std::map<std::string, std::string> common_build_variables(const Stack& stack, const PlanProblem& problem) {
+  // No build reads the second. It is there because the installer's cache does not know of the toolkit.
+  return {{"TORCH_CUDA_ARCH_LIST", torch_arch_list(build_capabilities(stack, problem))},
+          {"GPUREADY_BUILT_FOR", compose("torch {}, nvcc {}", stack.full_version(), stack.toolkit.version)}};
+}
+
 std::map<std::string, std::string> build_variables(const Supply& supply, const Stack& stack,
-                                                   const PlanRequest& request, const Catalog& catalog) {
-  const BuildRecipe& recipe = *request.stacks->extension.at(supply.name).build;
-  const std::vector<int> capabilities = build_capabilities(stack, request, catalog);
-  auto variables = recipe.variables;
-  variables["TORCH_CUDA_ARCH_LIST"] = torch_arch_list(capabilities);
+                                                   const PlanProblem& problem) {
+  const BuildRecipe& recipe = *problem.stacks.extension.at(supply.name).build;
+  auto variables = common_build_variables(stack, problem);
+  variables.insert(recipe.variables.begin(), recipe.variables.end());
   if (!recipe.arch_variable.empty()) {
-    variables[recipe.arch_variable] = join(own_arch_list(recipe, capabilities), ";");
+    variables[recipe.arch_variable] = join(own_arch_list(recipe, build_capabilities(stack, problem)), ";");
   }
-  // No build reads this one. It is there because uv's cache does not know of the toolkit.
-  variables["GPUREADY_BUILT_FOR"] = compose("torch {}, nvcc {}", stack.full_version(), stack.toolkit.version);
   return variables;
 }
 
@@ -77,14 +80,13 @@ std::string packages_folder(const Stack& stack) {
   return compose("lib/python{}/site-packages", stack.python.series);
 }
 
-ShellSettings plan_shell(const Stack& stack, const PlanRequest& request, const Catalog& catalog,
-                         const std::string& environment) {
-  ShellSettings shell{.set = request.host.nccl_settings};
+ShellSettings plan_shell(const Stack& stack, const PlanProblem& problem, const std::string& environment) {
+  ShellSettings shell{.set = problem.request.host.nccl_settings};
   if (stack.toolkit.kind == ToolkitKind::unneeded) {
     return shell;
   }
-  shell.modules = request.host.modules;
-  shell.set["TORCH_CUDA_ARCH_LIST"] = torch_arch_list(build_capabilities(stack, request, catalog));
+  shell.modules = problem.request.host.modules;
+  shell.set["TORCH_CUDA_ARCH_LIST"] = torch_arch_list(build_capabilities(stack, problem));
   const std::string home = stack.toolkit.kind == ToolkitKind::python_packages
                                ? compose("{}/{}", environment, k_toolkit_folder)
                                : stack.toolkit.home;
@@ -94,7 +96,7 @@ ShellSettings plan_shell(const Stack& stack, const PlanRequest& request, const C
   if (!home.empty() && home != "/usr") {
     shell.prepend["PATH"] = {home + "/bin"};
   }
-  if (const HostCompiler* compiler = choose_compiler(stack, request.host, catalog);
+  if (const HostCompiler* compiler = choose_compiler(stack, problem.request.host, problem.catalog);
       compiler != nullptr && !compiler->cxx.empty()) {
     shell.set["CC"] = compiler->cc;
     shell.set["CXX"] = compiler->cxx;
@@ -102,7 +104,7 @@ ShellSettings plan_shell(const Stack& stack, const PlanRequest& request, const C
   // torch's distributed headers include nccl.h, which no toolkit has.
   Strings headers{"nvidia/nccl/include"};
   for (const Supply& supply : stack.builds()) {
-    for (const std::string& folder : request.stacks->extension.at(supply.name).build->headers) {
+    for (const std::string& folder : problem.stacks.extension.at(supply.name).build->headers) {
       add_once(headers, folder);
     }
   }

@@ -7,17 +7,20 @@
 namespace gpuready {
 
 // The compute capabilities to compile for: the target's, or without one, those that are assumed.
-std::vector<int> build_capabilities(const Stack& stack, const PlanRequest& request, const Catalog& catalog);
+std::vector<int> build_capabilities(const Stack& stack, const PlanProblem& problem);
 
-// All that decides what a build produces. uv builds again when one of these changes.
+// What every build against torch gets.
+std::map<std::string, std::string> common_build_variables(const Stack& stack, const PlanProblem& problem);
+
+// All that decides what a build produces. The installer builds again when one of these changes.
 std::map<std::string, std::string> build_variables(const Supply& supply, const Stack& stack,
-                                                   const PlanRequest& request, const Catalog& catalog);
+                                                   const PlanProblem& problem);
 
 // As many as the processors and the memory allow, the cgroup's limit included.
 int build_jobs(const BuildRecipe& recipe, const BuildHost& host);
 
 // Empty when nothing in the stack compiles and the machine needs no NCCL setting.
-ShellSettings plan_shell(const Stack& stack, const PlanRequest& request, const Catalog& catalog,
+ShellSettings plan_shell(const Stack& stack, const PlanProblem& problem,
                          const std::string& environment = "{project}/.venv");
 
 // Where the toolkit from Python packages is put together, and where packages are, below the environment.

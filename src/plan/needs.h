@@ -1,25 +1,16 @@
 #pragma once
 
-#include <map>
-#include <string>
-#include <vector>
-
-#include "catalog/stacks.h"
-#include "formats/requirement.h"
+#include "plan/request.h"
 
 namespace gpuready {
 
-struct PlanRequest;
-
-// A condition on "torch", "cuda" or "python".
+// A condition on "torch", "cuda" or "python". One with no name asks for the CUDA major version of PyPI's
+// build.
 struct Limit {
   Requirement condition;
   std::string package;
   std::string because;
 };
-
-std::vector<Limit> limits_of(const Strings& conditions, const std::string& package,
-                             const std::string& because = "");
 
 struct ReleaseOption {
   ExtensionRelease release;
@@ -35,16 +26,39 @@ struct NeededExtension {
   bool own_source = false;             // the user names the repository to build it from
 };
 
-// What the requested packages ask of the stack, beyond what their metadata tells uv.
+// What the requested packages ask of the stack, beyond what their metadata tells a resolver.
 struct Needs {
-  Strings packages;  // all that are known to be in the environment
+  Strings packages;  // all that are known to be in the environment, in order
+  std::set<std::string> package_set;
   Strings added;
+  // The requirements and constraints on torch and its companions, and the optional ones.
+  std::vector<Requirement> torch_conditions;
+  std::vector<Requirement> torch_wishes;
   std::vector<NeededExtension> extensions;
+  // Packages other than extensions that run nvcc, when they are installed or later.
+  Strings cuda_compilers;
   std::vector<Limit> limits;
   std::vector<Limit> preferences;
   std::vector<const PackageRule*> rules;
+
+  bool includes(const std::string& package) const { return package_set.contains(package); }
 };
 
-Needs work_out_needs(const PlanRequest& request);
+// All that ranking reads. When more is learnt, a new one is made.
+struct PlanProblem {
+  PlanProblem(PlanRequest asked, IndexFacts learnt, const Catalog& known);
+
+  const PlanRequest request;
+  const IndexFacts facts;
+  const Catalog& catalog;
+  const StackKnowledge& stacks;
+  const Needs needs;
+};
+
+bool is_torch_or_companion(const std::string& name, const Catalog& catalog);
+// Whether the package's presence or version can change the choice of a stack.
+bool affects_plan(const std::string& name, const PlanProblem& problem);
+// "2.1.0" for "torch==2.1.0+cu118".
+std::optional<std::string> exact_version(const Requirement& requirement);
 
 }  // namespace gpuready

@@ -4,6 +4,7 @@
 #include "plan/builds.h"
 #include "plan/refusal.h"
 #include "plan/supplies.h"
+#include "util/dates.h"
 #include "util/ranges.h"
 
 namespace gpuready {
@@ -14,20 +15,25 @@ std::string describe_target(const Target& target) {
                  target.driver.value_or("unknown"), target.platform, target.glibc);
 }
 
-std::string why_python(const Stack& stack, const PlanRequest& request) {
+std::string why_python(const Stack& stack, const PlanProblem& problem) {
   const PythonOption& python = stack.python;
   const std::string place =
-      python.interpreter ? "installed at " + *python.interpreter : "uv will download it";
-  if (request.fixed_python) {
-    return compose("{}; {}", request.fixed_python_reason, place);
+      python.interpreter ? "installed at " + *python.interpreter : "it will be downloaded";
+  if (problem.request.fixed_python) {
+    return compose("{}; {}", problem.request.fixed_python_reason, place);
   }
   return python.interpreter ? "already " + place : "no installed Python suits as well, so " + place;
 }
 
-std::string why_torch(const Stack& stack, const PlanRequest& request, const std::string& held_back,
-                      const Catalog& catalog) {
-  if (stack.full_version() == request.earlier_torch) {
+std::string why_torch(const Stack& stack, const PlanProblem& problem, const std::string& held_back) {
+  if (stack.is_one_of(problem.request.kept_torch)) {
     return "the project has it already and it still suits; --upgrade looks for a newer one";
+  }
+  if (problem.request.kept_torch.is_locked &&
+      any(problem.request.kept_torch.builds,
+          [&](const std::string& kept) { return cut(kept, "+").first == stack.version; })) {
+    return "the project's lock has this release, in a build that does not suit; --upgrade looks for a newer "
+           "one";
   }
   // The reason is what stands in the way of the next release up.
   std::optional<Stack> next;
@@ -36,8 +42,8 @@ std::string why_torch(const Stack& stack, const PlanRequest& request, const std:
     return other.python.series == stack.python.series && other.build->platform == stack.build->platform &&
            is_older(stack.version, other.version);
   };
-  for (const Stack& other : all_stacks(request, catalog, is_newer)) {
-    auto found = obstacles_of(other, request, catalog);
+  for (const Stack& other : all_stacks(problem, is_newer)) {
+    auto found = obstacles_of(other, problem);
     if (!next || is_older(other.version, next->version) ||
         (other.version == next->version &&
          std::pair(found.size(), other.cost()) < std::pair(obstacles.size(), next->cost()))) {
@@ -52,36 +58,52 @@ std::string why_torch(const Stack& stack, const PlanRequest& request, const std:
     return any(stack.supplies,
                [&](const Supply& ours) { return ours.name == other.name && ours.cost < other.cost; });
   });
+  if (obstacles.empty() && days_past_cutoff(*next, problem.facts) > 0) {
+    return "the nearest in time to the packages that the project pins";
+  }
+  if (obstacles.empty() && problem.request.preferred_cuda == stack.build->cuda &&
+      next->build->cuda != stack.build->cuda) {
+    return compose("the newest for CUDA {}, which the project names", stack.build->cuda);
+  }
+  if (obstacles.empty() && !problem.needs.torch_wishes.empty() && held_back.empty()) {
+    return "the newest that also suits the extras and groups that are left out";
+  }
   if (obstacles.empty() && costlier != nullptr) {
     return compose("the newest for which {} need not be compiled", costlier->name);
   }
   if (obstacles.empty() &&
-      toolkit_distance(*next, request.target) > toolkit_distance(stack, request.target)) {
+      toolkit_distance(*next, problem.request.target) > toolkit_distance(stack, problem.request.target)) {
     return compose("the newest that goes with CUDA toolkit {}", stack.toolkit.version);
   }
   if (obstacles.empty() && !held_back.empty()) {
     return "the newest available: " + held_back;
   }
-  const std::string_view unknown = request.target.driver         ? "GPU"
-                                   : request.target.gpus.empty() ? "GPU and driver"
-                                                                 : "driver";
+  if (obstacles.empty() && meets_assumptions(*next, problem.request.target, problem.catalog)) {
+    return "the newest that goes with the other choices";
+  }
+  const std::string_view unknown = problem.request.target.driver         ? "GPU"
+                                   : problem.request.target.gpus.empty() ? "GPU and driver"
+                                                                         : "driver";
   return obstacles.empty() ? compose("the newest that is safe without knowing the {}", unknown)
                            : compose("the newest that suits: {} {}", next->full_version(),
-                                     describe_obstacle(obstacles.front(), *next, request, catalog));
+                                     describe_obstacle(obstacles.front(), *next, problem));
 }
 
 std::string why_cuda(const Stack& stack, const Plan& plan, const Catalog& catalog) {
-  const std::string source = plan.torch_index
-                                 ? compose("from {}, since PyPI's build cannot be used", *plan.torch_index)
-                                 : "PyPI's own build";
+  std::string source = "PyPI's own build";
+  if (stack.source == TorchSource::own_source) {
+    source = compose("from {}, which the project names", *plan.torch_index);
+  } else if (plan.torch_index) {
+    source = compose("from {}, since PyPI's build cannot be used", *plan.torch_index);
+  }
   return compose("{}; it runs on driver {} or newer and compute capability {} to {}.x", source,
                  catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("(unknown)"),
                  capability_text(stack.build->sass.front()), stack.build->sass.back() / 10);
 }
 
-std::string why_toolkit(const Stack& stack, const PlanRequest& request, const Catalog& catalog) {
+std::string why_toolkit(const Stack& stack, const PlanProblem& problem) {
   const ToolkitChoice& toolkit = stack.toolkit;
-  return compose("for {}; {}", listing(compiling_packages(stack, request, catalog)),
+  return compose("for {}; {}", listing(compiling_packages(stack, problem)),
                  toolkit.kind == ToolkitKind::python_packages ? "NVIDIA's Python packages supply it"
                  : toolkit.kind == ToolkitKind::missing       ? "it has yet to be installed"
                  : toolkit.home.empty()                       ? "the target has it"
@@ -89,19 +111,20 @@ std::string why_toolkit(const Stack& stack, const PlanRequest& request, const Ca
 }
 
 Finding announce_build(const Supply& supply, const PlannedPackage& package, const Stack& stack,
-                       const PlanRequest& request, const Catalog& catalog) {
+                       const PlanProblem& problem) {
   const NeededExtension& extension =
-      *first(request.needs.extensions, [&](const NeededExtension& e) { return e.name == supply.name; });
-  const bool never_prebuilt = !request.stacks->wheels.contains(supply.name);
+      *first(problem.needs.extensions, [&](const NeededExtension& e) { return e.name == supply.name; });
+  const bool never_prebuilt = !problem.stacks.wheels.contains(supply.name);
   Finding finding{
       "source-build", Severity::warning, compose("{} {}", supply.name, supply.version),
       compose("{}, so it will be compiled for compute capability {}, with {} at a time.",
               never_prebuilt ? "It has no ready-made build" : "No ready-made build that suits is available",
               replace_all(package.build_environment.at("TORCH_CUDA_ARCH_LIST"), ";", ", "),
-              counted(build_jobs(*extension.known->build, request.host), "job"))};
-  PlanRequest trusting = request;
+              counted(build_jobs(*extension.known->build, problem.request.host), "job"))};
+  PlanRequest trusting = problem.request;
   trusting.takes_volunteers = true;
-  if (choose_supply(extension, stack, trusting, catalog).kind == SupplyKind::wheel) {
+  const PlanProblem with_volunteers(std::move(trusting), problem.facts, problem.catalog);
+  if (choose_supply(extension, stack, with_volunteers).kind == SupplyKind::wheel) {
     finding.values["volunteer"] = {};
   } else if (never_prebuilt) {
     finding.values["no_wheels"] = {};
@@ -110,26 +133,26 @@ Finding announce_build(const Supply& supply, const PlannedPackage& package, cons
 }
 
 std::string report_supply(const Supply& supply, const PlannedPackage& package, const Stack& stack,
-                          const PlanRequest& request, const Catalog& catalog, Report& report) {
-  const Extension& known = request.stacks->extension.at(supply.name);
+                          const PlanProblem& problem, Report& report) {
+  const Extension& known = problem.stacks.extension.at(supply.name);
   if (const std::string caveat = known.release(supply.version).caveat; !caveat.empty()) {
     report.add(
         {"release-incomplete", Severity::warning, compose("{} {}", supply.name, supply.version), caveat});
   }
   if (supply.kind == SupplyKind::wheel) {
-    return "ready-made for this torch, from " + request.stacks->wheel_source.at(supply.source).title;
+    return "ready-made for this torch, from " + problem.stacks.wheel_source.at(supply.source).title;
   }
   if (supply.kind == SupplyKind::checkout) {
     return compose("a checkout in {}, since its scripts and kernels are used from there",
                    known.checkout->folder);
   }
-  report.add(announce_build(supply, package, stack, request, catalog));
+  report.add(announce_build(supply, package, stack, problem));
   return package.url ? "compiled with its kernels, from " + *package.url : "compiled from its source";
 }
 
-void report_unsupported_gpus(const PlanRequest& request, Report& report) {
-  for (const PackageRule* rule : request.needs.rules) {
-    if (const auto* gpu = first(request.target.gpus, [&](const TargetGpu& g) {
+void report_unsupported_gpus(const PlanProblem& problem, Report& report) {
+  for (const PackageRule* rule : problem.needs.rules) {
+    if (const auto* gpu = first(problem.request.target.gpus, [&](const TargetGpu& g) {
           return g.capability && *g.capability < rule->supported_from;
         })) {
       const std::string oldest = capability_text(rule->supported_from);
@@ -169,10 +192,9 @@ void report_assumptions(const Stack& stack, const Target& target, const Catalog&
 
 }  // namespace
 
-std::vector<PlannedPackage> catalog_packages(const Stack& stack, const PlanRequest& request) {
-  const std::string local = stack.source == TorchSource::torch_index ? "+" + stack.build->tag() : "";
-  std::vector<PlannedPackage> packages{{"torch", stack.version + local}};
-  for (const std::string& name : request.needs.packages) {
+std::vector<PlannedPackage> catalog_packages(const Stack& stack, const PlanProblem& problem) {
+  std::vector<PlannedPackage> packages{{"torch", stack.version + stack.local_version}};
+  for (const std::string& name : problem.needs.packages) {
     const auto companion = stack.release->companions.find(name);
     if (name != "torch") {
       packages.push_back({name, companion == stack.release->companions.end() ? "" : companion->second});
@@ -182,7 +204,7 @@ std::vector<PlannedPackage> catalog_packages(const Stack& stack, const PlanReque
 }
 
 Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, const std::string& folder,
-                   const PlanRequest& request, const Catalog& catalog) {
+                   const PlanProblem& problem) {
   const auto entry_for = [&](const std::string& name, const Supply& supply) -> PlannedPackage& {
     auto* package = first(packages, [&](const PlannedPackage& known) { return known.name == name; });
     package = package != nullptr ? package : &packages.emplace_back(PlannedPackage{name});
@@ -191,8 +213,8 @@ Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, con
     return *package;
   };
   for (const Supply& supply : stack.supplies) {
-    const Extension& known = request.stacks->extension.at(supply.name);
-    for (const std::string& sibling : siblings_of(supply, stack, request)) {
+    const Extension& known = problem.stacks.extension.at(supply.name);
+    for (const std::string& sibling : siblings_of(supply, stack, problem)) {
       entry_for(sibling, supply);
     }
     PlannedPackage& package = entry_for(supply.name, supply);
@@ -200,12 +222,12 @@ Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, con
     if (supply.kind == SupplyKind::checkout) {
       package.url = known.checkout->git.url;
     } else if (supply.kind == SupplyKind::build) {
-      package.build_environment = build_variables(supply, stack, request, catalog);
-      package.build_environment["MAX_JOBS"] = std::to_string(build_jobs(*known.build, request.host));
+      package.build_environment = build_variables(supply, stack, problem);
+      package.build_environment["MAX_JOBS"] = std::to_string(build_jobs(*known.build, problem.request.host));
       package.url = known.build->git ? std::optional(known.build->git->url) : std::nullopt;
     }
   }
-  const ShellSettings shell = plan_shell(stack, request, catalog).merged({}, folder);
+  const ShellSettings shell = plan_shell(stack, problem).merged({}, folder);
   return {.python = stack.python.series,
           .cuda = stack.build->cuda,
           .environment = shell.set,
@@ -214,46 +236,62 @@ Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, con
           .modules = shell.modules};
 }
 
-void report_plan(const Plan& plan, const Stack& stack, const PlanRequest& request,
-                 const std::string& held_back, const Catalog& catalog, Report& report) {
+void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& problem,
+                 const std::string& held_back, Report& report) {
   Section section{"Plan",
-                  {{"Target", describe_target(request.target)},
-                   {"Python " + plan.python, why_python(stack, request)},
-                   {"torch " + stack.version, why_torch(stack, request, held_back, catalog)},
-                   {"CUDA " + plan.cuda, why_cuda(stack, plan, catalog)}}};
+                  {{"Target", describe_target(problem.request.target)},
+                   {"Python " + plan.python, why_python(stack, problem)},
+                   {"torch " + stack.version, why_torch(stack, problem, held_back)},
+                   {"CUDA " + plan.cuda, why_cuda(stack, plan, problem.catalog)}}};
   if (plan.toolkit) {
-    section.rows.push_back({"Toolkit " + *plan.toolkit, why_toolkit(stack, request, catalog)});
+    section.rows.push_back({"Toolkit " + *plan.toolkit, why_toolkit(stack, problem)});
   }
+  // A long list of packages would hide the choices that matter.
+  constexpr std::size_t k_most_named_rows = 12;
+  const bool names_all = problem.needs.packages.size() <= k_most_named_rows;
   std::size_t others = 0;
+  Strings from_source;
   for (const PlannedPackage& package : plan.packages) {
     const std::string label(trim(compose("{} {}", package.name, cut(package.version, "+").first)));
     if (const auto* supply = first(stack.supplies, [&](const Supply& s) { return s.name == package.name; })) {
-      section.rows.push_back({label, report_supply(*supply, package, stack, request, catalog, report)});
+      section.rows.push_back({label, report_supply(*supply, package, stack, problem, report)});
       continue;
     }
     if (stack.release->companions.contains(package.name)) {
       section.rows.push_back({label, "the release made for this torch"});
     } else if (package.name != "torch") {
       const auto* leader = first(
-          stack.supplies, [&](const Supply& s) { return has(siblings_of(s, stack, request), package.name); });
+          stack.supplies, [&](const Supply& s) { return has(siblings_of(s, stack, problem), package.name); });
       if (leader != nullptr) {
         section.rows.push_back({label, "the release that goes with " + leader->name});
-      } else if (has(request.needs.packages, package.name)) {
-        section.rows.push_back({label, package.version.empty()
-                                           ? "its version is chosen when it is installed"
-                                           : "chosen by the installer, uv, to suit the rest"});
+      } else if (problem.needs.includes(package.name) &&
+                 (names_all || problem.stacks.dates.supported_days.contains(package.name))) {
+        section.rows.push_back({label, package.version.empty() ? "its version is chosen when it is installed"
+                                                               : "chosen by the installer to suit the rest"});
       } else {
         ++others;
       }
     }
-    if (package.source == PackageSource::build) {
-      report.add({"source-build", Severity::note, label,
-                  "It has no wheel for this target, so uv will build it from its source."});
+    if (has(problem.facts.built_with_torch, package.name)) {
+      report.add({"source-build", Severity::warning, label,
+                  "It has no wheel for this target, so it will be built against the planned torch."});
+    } else if (package.source == PackageSource::build &&
+               !problem.request.own_sources.contains(package.name)) {
+      from_source.push_back(label);
     }
+  }
+  if (!from_source.empty()) {
+    report.add({"source-build", Severity::note, listing(from_source),
+                "There is no wheel for this target, so the source will be built."});
   }
   if (others > 0) {
     section.rows.push_back(
         {"Dependencies", compose("{}; --json lists them", counted(others, "more package"))});
+  }
+  if (const auto cutoff = problem.facts.cutoff_day) {
+    section.rows.push_back({"Released before " + day_text(*cutoff),
+                            "since the project pins older releases, unpinned packages are from that time; "
+                            "--newest takes today's"});
   }
   if (!plan.environment.empty()) {
     Strings settings = mapped(plan.modules, [](const std::string& name) { return "module " + name; });
@@ -262,11 +300,11 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanRequest& reques
     section.rows.push_back(
         {"At each login", compose("`gpuready env` gives {}", listing(settings, settings.size()))});
   }
-  report_unsupported_gpus(request, report);
+  report_unsupported_gpus(problem, report);
   report.sections.push_back(std::move(section));
   report.attachments["plan"] = json_text(encode(plan));
-  report_assumptions(stack, request.target, catalog, report);
-  judge_driver_age(request.target, catalog, report);
+  report_assumptions(stack, problem.request.target, problem.catalog, report);
+  judge_driver_age(problem.request.target, problem.catalog, report);
 }
 
 }  // namespace gpuready

@@ -1,6 +1,7 @@
 #include "plan/refusal.h"
 
 #include "plan/supplies.h"
+#include "util/dates.h"
 #include "util/ranges.h"
 
 namespace gpuready {
@@ -11,43 +12,43 @@ struct NearMiss {
   std::vector<Obstacle> obstacles;
 };
 
-Strings version_conditions(const PlanRequest& request, const Stack& stack) {
+Strings version_conditions(const PlanProblem& problem) {
   Strings conditions;
-  std::vector<Requirement> limits = request.requirements;
-  append(limits, request.constraints);
-  for (const Requirement& requirement : limits) {
-    if (!requirement.specifiers.empty() &&
-        (requirement.name == "torch" || stack.release->companions.contains(requirement.name))) {
-      conditions.push_back(requirement.unconditional());
-    }
+  for (const Requirement& requirement : problem.needs.torch_conditions) {
+    add_once(conditions, requirement.unconditional());
   }
   return conditions;
 }
 
+std::optional<Stack> best_stack_for(PlanRequest request, const PlanProblem& problem) {
+  const auto stacks = rank_stacks(PlanProblem(std::move(request), problem.facts, problem.catalog));
+  return stacks.empty() ? std::nullopt : std::optional(stacks.front());
+}
+
 // Fewest obstacles first; among equals, the one that keeps to what was asked for, then the newest.
-std::vector<NearMiss> near_misses(const PlanRequest& request, const Catalog& catalog) {
-  std::vector<NearMiss> misses = mapped(all_stacks(request, catalog), [&](const Stack& stack) {
-    return NearMiss{stack, obstacles_of(stack, request, catalog)};
+std::vector<NearMiss> near_misses(const PlanProblem& problem) {
+  std::vector<NearMiss> misses = mapped(all_stacks(problem), [&](const Stack& stack) {
+    return NearMiss{stack, obstacles_of(stack, problem)};
   });
   std::stable_sort(misses.begin(), misses.end(), [](const NearMiss& a, const NearMiss& b) {
     const auto key = [](const NearMiss& miss) {
       return std::tuple(has(miss.obstacles, Obstacle::platform), has(miss.obstacles, Obstacle::requirement),
-                        miss.obstacles.size());
+                        has(miss.obstacles, Obstacle::source), miss.obstacles.size());
     };
     return key(a) != key(b) ? key(a) < key(b) : is_older(b.stack.version, a.stack.version);
   });
   return misses;
 }
 
-const NeededExtension& unsupplied_extension(const Stack& stack, const PlanRequest& request) {
+const NeededExtension& unsupplied_extension(const Stack& stack, const PlanProblem& problem) {
   const Supply* lacking =
       first(stack.supplies, [](const Supply& supply) { return supply.kind == SupplyKind::none; });
-  return *first(request.needs.extensions,
+  return *first(problem.needs.extensions,
                 [&](const NeededExtension& needed) { return needed.name == lacking->name; });
 }
 
-std::string describe_lacking_supply(const Stack& stack, const PlanRequest& request) {
-  const NeededExtension& extension = unsupplied_extension(stack, request);
+std::string describe_lacking_supply(const Stack& stack, const PlanProblem& problem) {
+  const NeededExtension& extension = unsupplied_extension(stack, problem);
   if (extension.options.empty()) {
     return compose("cannot have {}: no release that is known or on the index meets {}", extension.name,
                    listing(extension.conditions));
@@ -64,25 +65,22 @@ std::string describe_lacking_supply(const Stack& stack, const PlanRequest& reque
       build_limit != nullptr ? ", and its source builds only with " + build_limit->condition.text : "");
 }
 
-void offer_change(const NearMiss& miss, const PlanRequest& request, const Catalog& catalog,
-                  FixValues& values) {
+void offer_change(const NearMiss& miss, const PlanProblem& problem, FixValues& values) {
   const Stack& stack = miss.stack;
   const Obstacle obstacle = miss.obstacles.front();
-  if (obstacle == Obstacle::requirement) {
-    values.emplace("torch", Strings{"torch==" + stack.version});
-  } else if (obstacle == Obstacle::python) {
+  if (obstacle == Obstacle::python) {
     values.emplace("python", Strings{stack.release->python.back()});
   } else if (obstacle == Obstacle::toolkit) {
     values.emplace("toolkit", Strings{stack.build->cuda});
   } else if (obstacle == Obstacle::limit) {
-    values.emplace("package", Strings{broken_limit(request.needs.limits, stack)->package});
+    values.emplace("package", Strings{broken_limit(problem.needs.limits, stack)->package});
   } else if (obstacle == Obstacle::supply) {
-    const NeededExtension& extension = unsupplied_extension(stack, request);
+    const NeededExtension& extension = unsupplied_extension(stack, problem);
     values.emplace(extension.conditions.empty() ? "package" : "unpinned", Strings{extension.name});
   } else if (obstacle == Obstacle::glibc) {
     values.emplace("glibc", Strings{stack.build->glibc});
   } else if (obstacle == Obstacle::driver) {
-    const std::string driver = catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("");
+    const std::string driver = problem.catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("");
     Strings& oldest = values.emplace("driver", Strings{driver}).first->second;
     oldest = is_older(driver, oldest.front()) ? Strings{driver} : oldest;
   }
@@ -90,15 +88,16 @@ void offer_change(const NearMiss& miss, const PlanRequest& request, const Catalo
 
 }  // namespace
 
-std::string describe_obstacle(Obstacle obstacle, const Stack& stack, const PlanRequest& request,
-                              const Catalog& catalog) {
+std::string describe_obstacle(Obstacle obstacle, const Stack& stack, const PlanProblem& problem) {
   const TorchBuild& build = *stack.build;
-  const Target& target = request.target;
+  const Target& target = problem.request.target;
   switch (obstacle) {
     case Obstacle::requirement:
-      return compose("does not go with {}", listing(version_conditions(request, stack)));
+      return compose("does not go with {}", listing(version_conditions(problem)));
     case Obstacle::platform:
       return compose("has no CUDA build for {}", target.platform);
+    case Obstacle::source:
+      return compose("is not in {}, from which the project takes torch", problem.request.own_torch->url);
     case Obstacle::glibc:
       return compose("needs glibc {} or newer, and the target has {}", build.glibc, target.glibc);
     case Obstacle::gpu:
@@ -107,19 +106,19 @@ std::string describe_obstacle(Obstacle obstacle, const Stack& stack, const PlanR
                      target.describe_gpus());
     case Obstacle::driver:
       return compose("needs driver {} or newer, and the driver is {}",
-                     catalog.cuda.oldest_driver_for(build.cuda).value_or("(unknown)"),
+                     problem.catalog.cuda.oldest_driver_for(build.cuda).value_or("(unknown)"),
                      target.driver.value_or(""));
     case Obstacle::limit: {
-      const Limit& limit = *broken_limit(request.needs.limits, stack);
+      const Limit& limit = *broken_limit(problem.needs.limits, stack);
       return compose("{}does not meet {}, which {} needs{}",
                      limit.condition.name == "python" ? "on Python " + stack.python.series + " " : "",
                      limit.condition.text, limit.package,
                      limit.because.empty() ? "" : " (" + limit.because + ")");
     }
     case Obstacle::supply:
-      return describe_lacking_supply(stack, request);
+      return describe_lacking_supply(stack, problem);
     case Obstacle::toolkit: {
-      const auto exact = exact_toolkit_package(stack, request, catalog);
+      const auto exact = exact_toolkit_package(stack, problem);
       return compose("needs CUDA toolkit {} to build {}, and the toolkit is {}",
                      exact ? build.cuda : compose("{}.x", major_of(build.cuda)),
                      exact.value_or(stack.builds().front().name), target.toolkit.value_or(""));
@@ -131,23 +130,24 @@ std::string describe_obstacle(Obstacle obstacle, const Stack& stack, const PlanR
                  stack.release->python.back(), stack.python.series);
 }
 
-bool refuse_packages(const PlanRequest& request, const Catalog& catalog, Report& report) {
+bool refuse_packages(const PlanProblem& problem, Report& report) {
   const std::size_t before = report.findings.size();
   const auto gpu_where = [&](const auto& refused) {
-    return first(request.target.gpus,
+    return first(problem.request.target.gpus,
                  [&](const TargetGpu& gpu) { return gpu.capability && refused(*gpu.capability); });
   };
-  for (const std::string& package : request.needs.packages) {
-    const PackageKnowledge known = catalog.about(package);
+  for (const std::string& package : problem.needs.packages) {
+    const PackageKnowledge known = problem.catalog.about(package);
     if (const auto* gpu = gpu_where([&](int capability) { return capability < known.oldest_capability; })) {
       Finding finding = gpu_limit_finding(package, known, *gpu);
-      if (!any(request.requirements, [&](const Requirement& asked) { return asked.name == package; })) {
+      if (!any(problem.request.requirements,
+               [&](const Requirement& asked) { return asked.name == package; })) {
         finding.evidence.emplace_back("it comes with the packages or extras that were asked for");
       }
       report.add(std::move(finding));
     }
   }
-  for (const NeededExtension& extension : request.needs.extensions) {
+  for (const NeededExtension& extension : problem.needs.extensions) {
     const std::vector<int>& only = extension.known->capabilities;
     if (const auto* gpu =
             gpu_where([&](int capability) { return !only.empty() && !has(only, capability); })) {
@@ -161,9 +161,9 @@ bool refuse_packages(const PlanRequest& request, const Catalog& catalog, Report&
                   {{"without_it", {extension.known->instead}}}});
     }
   }
-  for (const PackageRule* rule : request.needs.rules) {
-    if (const auto* other = first(
-            rule->excludes, [&](const std::string& name) { return has(request.needs.packages, name); })) {
+  for (const PackageRule* rule : problem.needs.rules) {
+    if (const auto* other =
+            first(rule->excludes, [&](const std::string& name) { return problem.needs.includes(name); })) {
       report.add({"no-solution",
                   Severity::error,
                   rule->when,
@@ -175,21 +175,54 @@ bool refuse_packages(const PlanRequest& request, const Catalog& catalog, Report&
   return report.findings.size() > before;
 }
 
-Finding explain_refusal(const PlanRequest& request, const Catalog& catalog) {
+std::optional<Stack> nearest_stack(const PlanProblem& problem) {
+  PlanRequest request = problem.request;
+  IndexFacts facts = problem.facts;
+  const auto is_on_torch = [&](const Requirement& r) {
+    return is_torch_or_companion(r.name, problem.catalog);
+  };
+  for (Requirement& requirement : request.requirements) {
+    if (is_on_torch(requirement)) {
+      requirement.specifiers.clear();
+    }
+  }
+  // The newest release that the conditions allow stands for the project's time.
+  facts.cutoff_day.reset();
+  for (const auto& [version, release] : problem.catalog.torch.release) {
+    const auto allows = [&, &version = version](const Requirement& r) {
+      return r.name != "torch" || r.accepts(version) || exact_version(r) == version;
+    };
+    if (all(problem.needs.torch_conditions, allows)) {
+      facts.cutoff_day = std::max(facts.cutoff_day, parse_day(release.released));
+    }
+  }
+  const auto is_before_any_known = [](const Requirement& r) {
+    return r.name == "torch" && any(r.specifiers, [](const Specifier& s) {
+             return !s.comparison.starts_with('>') && (s.version.starts_with("1.") || s.comparison == "<");
+           });
+  };
+  if (!facts.cutoff_day && any(problem.needs.torch_conditions, is_before_any_known)) {
+    facts.cutoff_day = 0;
+  }
+  const auto stacks = rank_stacks(PlanProblem(std::move(request), std::move(facts), problem.catalog));
+  return stacks.empty() ? std::nullopt : std::optional(stacks.front());
+}
+
+Finding explain_refusal(const PlanProblem& problem) {
   Finding finding{"no-solution", Severity::error, "torch",
                   "No CUDA build of torch meets all that was asked."};
-  const std::vector<NearMiss> misses = near_misses(request, catalog);
+  const std::vector<NearMiss> misses = near_misses(problem);
   if (misses.empty()) {
     finding.evidence.emplace_back("the project's requires-python allows no Python that torch is built for");
     return finding;
   }
   const NearMiss& closest = misses.front();
   if (has(closest.obstacles, Obstacle::requirement)) {
-    Strings known = mapped(catalog.torch.release, [](const auto& entry) { return entry.first; });
+    Strings known = mapped(problem.catalog.torch.release, [](const auto& entry) { return entry.first; });
     std::sort(known.begin(), known.end(), is_older);
     finding.evidence.push_back(compose(
-        "no known CUDA build for {} meets {}; this gpuready knows torch {} to {}", request.target.platform,
-        listing(version_conditions(request, closest.stack)), known.front(), known.back()));
+        "no known CUDA build for {} meets {}; this gpuready knows torch {} to {}",
+        problem.request.target.platform, listing(version_conditions(problem)), known.front(), known.back()));
     finding.values["unknown"] = {};
   }
   std::vector<std::vector<Obstacle>> told;
@@ -198,28 +231,24 @@ Finding explain_refusal(const PlanRequest& request, const Catalog& catalog) {
         !has(miss.obstacles, Obstacle::requirement) && !has(miss.obstacles, Obstacle::platform);
     if (relevant && miss.obstacles.size() == closest.obstacles.size() && !has(told, miss.obstacles)) {
       told.push_back(miss.obstacles);
-      const Strings clauses = mapped(
-          miss.obstacles, [&](Obstacle o) { return describe_obstacle(o, miss.stack, request, catalog); });
+      const Strings clauses =
+          mapped(miss.obstacles, [&](Obstacle o) { return describe_obstacle(o, miss.stack, problem); });
       finding.evidence.push_back(compose("torch {} {}", miss.stack.full_version(), join(clauses, "; it ")));
     }
     if (miss.obstacles.size() == 1) {
-      offer_change(miss, request, catalog, finding.values);
+      offer_change(miss, problem, finding.values);
     }
   }
-  if (request.fixed_python) {
-    PlanRequest any_python = request;
+  if (problem.request.fixed_python) {
+    PlanRequest any_python = problem.request;
     any_python.fixed_python.reset();
     finding.values.erase("python");
-    if (const auto stacks = rank_stacks(any_python, catalog); !stacks.empty()) {
-      finding.values["python"] = {stacks.front().python.series};
+    if (const auto stack = best_stack_for(std::move(any_python), problem)) {
+      finding.values["python"] = {stack->python.series};
     }
   }
-  if (finding.values.contains("torch")) {
-    PlanRequest any_torch = request;
-    std::erase_if(any_torch.requirements, [](const Requirement& r) { return r.name == "torch"; });
-    if (const auto stacks = rank_stacks(any_torch, catalog); !stacks.empty()) {
-      finding.values["torch"] = {"torch==" + stacks.front().version};
-    }
+  if (const auto& own = problem.request.own_torch) {
+    finding.evidence.push_back(compose("the project takes torch from {}", own->url));
   }
   const auto blocked_by = [&](Obstacle obstacle) {
     return all(misses, [&](const NearMiss& miss) {
@@ -230,7 +259,7 @@ Finding explain_refusal(const PlanRequest& request, const Catalog& catalog) {
     return {"gpu-arch-unsupported",
             Severity::error,
             "torch",
-            compose("No known build of torch runs on {}.", request.target.describe_gpus()),
+            compose("No known build of torch runs on {}.", problem.request.target.describe_gpus()),
             finding.evidence,
             {{"other_gpu", {}}}};
   }

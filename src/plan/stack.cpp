@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "plan/supplies.h"
+#include "util/dates.h"
 #include "util/ranges.h"
 
 namespace gpuready {
@@ -14,61 +15,105 @@ bool runs_on_gpu(const TorchBuild& build, int capability, const Catalog& catalog
 }
 
 bool meets_requirement(const Stack& stack, const Requirement& requirement) {
-  const std::string local = stack.source == TorchSource::torch_index ? "+" + stack.build->tag() : "";
-  if (requirement.name == "torch") {
-    return requirement.accepts(stack.version + local);
-  }
   const auto companion = stack.release->companions.find(requirement.name);
-  return companion == stack.release->companions.end() || requirement.accepts(companion->second + local);
+  const bool is_torch = requirement.name == "torch";
+  if ((!is_torch && companion == stack.release->companions.end()) ||
+      requirement.accepts((is_torch ? stack.version : companion->second) + stack.local_version)) {
+    return true;
+  }
+  return !requirement.marker.empty() &&
+         evaluate_marker(requirement.marker, marker_values(stack.python.version, stack.build->platform)) ==
+             false;
 }
 
-std::vector<PythonOption> python_options(const PlanRequest& request, const Catalog& catalog) {
-  if (request.fixed_python) {
-    return {*request.fixed_python};
+bool meets_all(const Stack& stack, const std::vector<Requirement>& requirements) {
+  return all(requirements,
+             [&](const Requirement& requirement) { return meets_requirement(stack, requirement); });
+}
+
+bool matches_stack(const StackPattern& pattern, const Stack& stack) {
+  return pattern.python.value_or(stack.python.series) == stack.python.series &&
+         pattern.torch.value_or(stack.version) == stack.version &&
+         pattern.cuda.value_or(stack.build->cuda) == stack.build->cuda &&
+         pattern.source.value_or(stack.source) == stack.source;
+}
+
+std::vector<PythonOption> python_options(const PlanProblem& problem) {
+  if (problem.request.fixed_python) {
+    return {*problem.request.fixed_python};
   }
   std::vector<PythonOption> options;
   const auto offer = [&](const PythonOption& option) {
-    const bool allowed = all(request.requires_python, [&](const Specifier& s) {
+    const bool allowed = all(problem.request.requires_python, [&](const Specifier& s) {
       return s.accepts(option.interpreter ? option.version : option.series + ".99");
     });
     if (allowed && !any(options, [&](const PythonOption& known) { return known.series == option.series; })) {
       options.push_back(option);
     }
   };
-  std::vector<PythonOption> installed = request.pythons;
+  std::vector<PythonOption> installed = problem.request.pythons;
   if (!installed.empty()) {
     std::stable_sort(
         installed.begin() + 1, installed.end(),
         [](const PythonOption& a, const PythonOption& b) { return is_older(b.version, a.version); });
   }
   std::for_each(installed.begin(), installed.end(), offer);
-  for (const std::string& series : catalog.torch.download_pythons) {
+  for (const std::string& series : problem.catalog.torch.download_pythons) {
     offer({series, series});
   }
   return options;
 }
 
-// Lower is better.
-auto rank_of(const Stack& stack, const PlanRequest& request, const Catalog& catalog) {
-  const bool dated = is_older(stack.python.series, catalog.torch.oldest_preferred_python);
-  const int python_tier = (dated ? 2 : 0) + (stack.python.interpreter ? 0 : 1);
-  const Version version = Version::parse(stack.version).value_or(Version());
-  const Version cuda = Version::parse(stack.build->cuda).value_or(Version());
+using Rank = std::vector<std::int64_t>;
+
+// Each number decides only if all before it are equal, and lower is better.
+Rank rank_of(const Stack& stack, const PlanProblem& problem) {
+  const PlanRequest& request = problem.request;
+  const IndexFacts& facts = problem.facts;
+  const std::string& series = stack.python.series;
+  const bool is_old_python = is_older(series, problem.catalog.torch.oldest_preferred_python);
+  const bool changes = !stack.is_one_of(request.kept_torch);
+  const bool changes_release = !any(request.kept_torch.builds, [&](const std::string& kept) {
+    return cut(kept, "+").first == stack.version;
+  });
+  const auto python_day = problem.stacks.dates.python.find(series);
+  const bool is_python_too_new = facts.cutoff_day && python_day != problem.stacks.dates.python.end() &&
+                                 parse_day(python_day->second) > facts.cutoff_day;
+  const auto to_build = facts.without_wheels.find(series);
+  const bool guessing = !request.target.driver && request.target.gpus.empty();
   const auto native =
-      request.target.driver ? catalog.cuda.cuda_of_driver(*request.target.driver) : std::nullopt;
+      request.target.driver ? problem.catalog.cuda.cuda_of_driver(*request.target.driver) : std::nullopt;
   // A CUDA newer than the driver's works, but cannot compile its own PTX.
   const bool ahead = !native || is_older(*native, stack.build->cuda);
+  const Version version = Version::parse(stack.version).value_or(Version());
+  const Version cuda = Version::parse(stack.build->cuda).value_or(Version());
   const std::int64_t cuda_order = cuda.part(0) * 100 + cuda.part(1);
-  const bool guessing = !request.target.driver && request.target.gpus.empty();
-  const bool changes = stack.full_version() != request.earlier_torch;
-  const auto must = std::tuple(request.newest_torch && is_older(*request.newest_torch, stack.version),
-                               request.avoids_python_download && !stack.python.interpreter, changes && dated,
-                               changes && !meets_assumptions(stack, request.target, catalog));
-  const auto ease = std::tuple(stack.cost(), changes, toolkit_distance(stack, request.target),
-                               broken_limit(request.needs.preferences, stack) != nullptr, python_tier,
-                               guessing && stack.source != TorchSource::default_index);
-  return std::tuple(must, ease, -version.part(0), -version.part(1), -version.part(2), stack.source,
-                    stack.toolkit.version != stack.build->cuda, ahead, ahead ? cuda_order : -cuda_order);
+  const auto against = [](bool is_worse) { return std::int64_t{is_worse ? 1 : 0}; };
+  return {against(request.kept_torch.is_locked && changes_release),
+          against(request.kept_torch.is_locked && changes),
+          against(facts.newest_torch && is_older(*facts.newest_torch, stack.version)),
+          against(!facts.can_download_python && !stack.python.interpreter),
+          against(changes && is_old_python),
+          against(changes && !meets_assumptions(stack, request.target, problem.catalog)),
+          against(request.preferred_cuda.value_or(stack.build->cuda) != stack.build->cuda),
+          stack.cost(),
+          against(changes),
+          against(is_old_python),
+          to_build == facts.without_wheels.end() ? 0 : std::ssize(to_build->second),
+          against(!meets_all(stack, problem.needs.torch_wishes)),
+          days_past_cutoff(stack, facts),
+          toolkit_distance(stack, request.target),
+          against(broken_limit(problem.needs.preferences, stack) != nullptr),
+          against(is_python_too_new),
+          against(!stack.python.interpreter),
+          against(guessing && stack.source == TorchSource::torch_index),
+          -version.part(0),
+          -version.part(1),
+          -version.part(2),
+          static_cast<std::int64_t>(stack.source),
+          against(stack.toolkit.version != stack.build->cuda),
+          against(ahead),
+          ahead ? cuda_order : -cuda_order};
 }
 
 }  // namespace
@@ -82,6 +127,15 @@ int Stack::cost() const {
                          [](int sum, const Supply& supply) { return sum + supply.cost; });
 }
 
+bool Stack::is_one_of(const KeptTorch& kept) const {
+  return has(kept.builds, full_version()) || (local_version.empty() && has(kept.builds, version));
+}
+
+int days_past_cutoff(const Stack& stack, const IndexFacts& facts) {
+  return facts.cutoff_day ? std::max(0, parse_day(stack.release->released).value_or(0) - *facts.cutoff_day)
+                          : 0;
+}
+
 int toolkit_distance(const Stack& stack, const Target& target) {
   // A distribution's own CUDA 11 should not hold torch back by years.
   const bool dated =
@@ -92,36 +146,42 @@ int toolkit_distance(const Stack& stack, const Target& target) {
                                                               : 0;
 }
 
-std::vector<Stack> all_stacks(const PlanRequest& request, const Catalog& catalog,
-                              const std::function<bool(const Stack&)>& wanted) {
+std::vector<Stack> all_stacks(const PlanProblem& problem, const std::function<bool(const Stack&)>& wanted) {
   std::vector<Stack> stacks;
   const auto offer = [&](Stack stack) {
     if (wanted && !wanted(stack)) {
       return;
     }
-    if (stack.build->platform == request.target.platform) {
-      stack.supplies = mapped(request.needs.extensions, [&](const NeededExtension& extension) {
-        return choose_supply(extension, stack, request, catalog);
+    if (stack.build->platform == problem.request.target.platform) {
+      stack.supplies = mapped(problem.needs.extensions, [&](const NeededExtension& extension) {
+        return choose_supply(extension, stack, problem);
       });
-      stack.toolkit = choose_toolkit(stack, request, catalog);
+      stack.toolkit = choose_toolkit(stack, problem);
     }
     stacks.push_back(std::move(stack));
   };
-  for (const PythonOption& python : python_options(request, catalog)) {
-    for (const auto& [version, release] : catalog.torch.release) {
+  for (const PythonOption& python : python_options(problem)) {
+    for (const auto& [version, release] : problem.catalog.torch.release) {
       for (const TorchBuild& build : release.builds) {
+        const std::string local = "+" + build.tag();
+        if (const auto& own = problem.request.own_torch) {
+          offer({python, version, &release, &build, TorchSource::own_source, own->tag.empty() ? "" : local});
+          continue;
+        }
         if (build.on_pypi) {
           offer({python, version, &release, &build, TorchSource::default_index});
         }
-        offer({python, version, &release, &build, TorchSource::torch_index});
+        if (!problem.request.needs_default_torch) {
+          offer({python, version, &release, &build, TorchSource::torch_index, local});
+        }
       }
     }
   }
   return stacks;
 }
 
-std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanRequest& request, const Catalog& catalog) {
-  const Target& target = request.target;
+std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanProblem& problem) {
+  const Target& target = problem.request.target;
   const TorchBuild& build = *stack.build;
   std::vector<Obstacle> obstacles;
   const auto require = [&](Obstacle obstacle, bool holds) {
@@ -129,16 +189,18 @@ std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanRequest& reques
       obstacles.push_back(obstacle);
     }
   };
-  const auto is_met = [&](const Requirement& requirement) { return meets_requirement(stack, requirement); };
-  require(Obstacle::requirement, all(request.requirements, is_met) && all(request.constraints, is_met));
+  const auto& own = problem.request.own_torch;
+  require(Obstacle::requirement, meets_all(stack, problem.needs.torch_conditions));
   require(Obstacle::platform, build.platform == target.platform);
+  require(Obstacle::source, !own || (own->tag.empty() ? build.on_pypi : own->tag == build.tag()));
   require(Obstacle::glibc, !is_older(target.glibc, build.glibc));
   require(Obstacle::gpu, all(target.gpus, [&](const TargetGpu& gpu) {
-            return !gpu.capability || runs_on_gpu(build, *gpu.capability, catalog);
+            return !gpu.capability || runs_on_gpu(build, *gpu.capability, problem.catalog);
           }));
-  require(Obstacle::driver, !target.driver || catalog.cuda.driver_runs(*target.driver, build.cuda) == true);
+  require(Obstacle::driver,
+          !target.driver || problem.catalog.cuda.driver_runs(*target.driver, build.cuda) == true);
   require(Obstacle::python, has(stack.release->python, stack.python.series));
-  require(Obstacle::limit, broken_limit(request.needs.limits, stack) == nullptr);
+  require(Obstacle::limit, broken_limit(problem.needs.limits, stack) == nullptr);
   require(Obstacle::supply,
           !any(stack.supplies, [](const Supply& supply) { return supply.kind == SupplyKind::none; }));
   // Without --toolkit, the user is told which one to install.
@@ -155,15 +217,18 @@ bool meets_assumptions(const Stack& stack, const Target& target, const Catalog& 
          (gpu_known || all(catalog.torch.assumed_capabilities, covers));
 }
 
-std::vector<Stack> rank_stacks(const PlanRequest& request, const Catalog& catalog) {
-  std::vector<std::pair<decltype(rank_of({}, request, catalog)), Stack>> ranked;
+std::vector<Stack> rank_stacks(const PlanProblem& problem) {
+  std::vector<std::pair<Rank, Stack>> ranked;
   const auto suits = [&](const Stack& stack) {
-    return stack.build->platform == request.target.platform &&
-           has(stack.release->python, stack.python.series) && obstacles_of(stack, request, catalog).empty();
+    return stack.build->platform == problem.request.target.platform &&
+           has(stack.release->python, stack.python.series) &&
+           !any(problem.facts.failed_stacks,
+                [&](const StackPattern& p) { return matches_stack(p, stack); }) &&
+           obstacles_of(stack, problem).empty();
   };
-  for (Stack& stack : all_stacks(request, catalog, suits)) {
+  for (Stack& stack : all_stacks(problem, suits)) {
     if (stack.supplies.empty() || suits(stack)) {
-      ranked.emplace_back(rank_of(stack, request, catalog), std::move(stack));
+      ranked.emplace_back(rank_of(stack, problem), std::move(stack));
     }
   }
   std::stable_sort(ranked.begin(), ranked.end(),

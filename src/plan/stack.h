@@ -1,78 +1,10 @@
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "plan/needs.h"
-#include "snapshot/target.h"
 
 namespace gpuready {
-
-struct PythonOption {
-  std::string series;  // "3.12"
-  std::string version;
-  std::optional<std::string> interpreter;  // without one, uv downloads it
-  GPUREADY_FIELDS(series, version, interpreter)
-};
-
-GPUREADY_ENUM(ToolkitKind, unneeded, installed, python_packages, missing)
-
-struct ToolkitChoice {
-  ToolkitKind kind = ToolkitKind::unneeded;
-  std::string version;
-  std::string home;  // empty for one that only the target is said to have
-  GPUREADY_FIELDS(kind, version, home)
-};
-
-struct HostCompiler {
-  // Both are empty for the compiler that is used when none is named.
-  std::string cc;
-  std::string cxx;
-  int gcc_major = 0;  // 0 for another family
-};
-
-// The machine that setup runs on, as far as builds and the project's shell depend on it.
-struct BuildHost {
-  std::vector<HostCompiler> compilers;  // the preferred one first
-  Strings modules;
-  std::map<std::string, std::string> nccl_settings;
-  int processors = 1;
-  std::int64_t memory = 0;
-};
-
-struct PlanRequest {
-  std::vector<Requirement> requirements;
-  // These limit versions, but ask for nothing.
-  std::vector<Requirement> constraints;
-  Target target;
-  // The installed Pythons, the default one first.
-  std::vector<PythonOption> pythons;
-  // Set when there is no choice of Python, with the reason.
-  std::optional<PythonOption> fixed_python;
-  std::string fixed_python_reason;
-  std::vector<Specifier> requires_python;
-  // What an earlier setup chose, such as "2.10.0+cu128". It stays while it suits.
-  std::optional<std::string> earlier_torch;
-  std::shared_ptr<const StackKnowledge> stacks;
-  Strings own_sources;  // packages whose source the user's project names
-  bool takes_volunteers = false;
-  std::vector<ToolkitChoice> toolkits;
-  BuildHost host;
-
-  // These are learnt from the indexes. `found` has the packages that uv resolved, with their versions.
-  std::map<std::string, std::string> found;
-  // The files of extensions that the default index itself has as wheels, as a site's own may.
-  std::map<std::string, std::string> default_wheels;
-  std::optional<std::string> newest_torch;
-  Strings ruled_out;  // wheel sources, releases ("name version") and supply keys
-  bool avoids_python_download = false;
-  Needs needs;
-};
-
-GPUREADY_ENUM(TorchSource, default_index, torch_index)
 
 GPUREADY_ENUM(SupplyKind, none, wheel, build, checkout)
 
@@ -83,6 +15,7 @@ struct Supply {
   SupplyKind kind = SupplyKind::none;
   std::string source;  // of a wheel
   int cost = 0;
+  std::string file_cuda;                    // as WheelRow has it
   std::map<std::string, std::string> urls;  // its wheel and its siblings', once they are confirmed
   GPUREADY_FIELDS(name, version, kind, source, cost, urls)
 };
@@ -94,6 +27,8 @@ struct Stack {
   const TorchRelease* release = nullptr;
   const TorchBuild* build = nullptr;
   TorchSource source = TorchSource::default_index;
+  // "+cu128" where the packages' versions have that ending, as on PyTorch's index.
+  std::string local_version;
   std::vector<Supply> supplies;
   ToolkitChoice toolkit;
 
@@ -101,22 +36,25 @@ struct Stack {
   int cost() const;
   // As torch.__version__ has it.
   std::string full_version() const { return version + "+" + build->tag(); }
+  bool is_one_of(const KeptTorch& kept) const;
 };
 
 // Why a stack cannot be used. The order is the order in which they are tested.
-enum class Obstacle { requirement, platform, glibc, gpu, driver, python, limit, supply, toolkit };
+enum class Obstacle { requirement, platform, source, glibc, gpu, driver, python, limit, supply, toolkit };
 
-// Every stack in the catalogue that meets the request, best first.
-std::vector<Stack> rank_stacks(const PlanRequest& request, const Catalog& catalog);
+// Every stack in the catalogue that meets the request and has not failed, best first.
+std::vector<Stack> rank_stacks(const PlanProblem& problem);
 
 // Every stack in the catalogue, suitable or not. `wanted` sees each before its supplies are chosen, which is
 // the slow part.
-std::vector<Stack> all_stacks(const PlanRequest& request, const Catalog& catalog,
+std::vector<Stack> all_stacks(const PlanProblem& problem,
                               const std::function<bool(const Stack&)>& wanted = nullptr);
-std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanRequest& request, const Catalog& catalog);
+std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanProblem& problem);
 
 // How far the toolkit is from being at hand; 0 is best.
 int toolkit_distance(const Stack& stack, const Target& target);
+// How many days after the project's cutoff this torch was released; 0 for one before it.
+int days_past_cutoff(const Stack& stack, const IndexFacts& facts);
 
 // Whether the stack also suits what is assumed of a GPU or driver that is not known.
 bool meets_assumptions(const Stack& stack, const Target& target, const Catalog& catalog);

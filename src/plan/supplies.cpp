@@ -22,26 +22,33 @@ bool row_suits(const WheelRow& row, const Stack& stack, const Target& target, co
 }
 
 std::optional<Supply> best_wheel(const std::string& name, const ReleaseOption& option, const Stack& stack,
-                                 const PlanRequest& request, const Catalog& catalog) {
-  const auto known = request.stacks->wheels.find(name);
-  if (known == request.stacks->wheels.end()) {
+                                 const PlanProblem& problem) {
+  const auto known = problem.stacks.wheels.find(name);
+  if (known == problem.stacks.wheels.end()) {
     return std::nullopt;
   }
-  const auto& sources = request.stacks->wheel_source;
+  const auto& sources = problem.stacks.wheel_source;
   const ExtensionRelease& release = option.release;
   std::optional<Supply> best;
   for (const auto& [source, rows] : known->second) {
-    const bool listed = any(rows, [&](const WheelRow& row) {
-      return has(row.versions, release.version) && row_suits(row, stack, request.target, catalog);
+    const WheelRow* listed = first(rows, [&](const WheelRow& row) {
+      return has(row.versions, release.version) &&
+             row_suits(row, stack, problem.request.target, problem.catalog);
     });
-    if (!listed || (sources.at(source).volunteer && !request.takes_volunteers) ||
-        has(request.ruled_out, source) ||
+    if (listed == nullptr || (sources.at(source).volunteer && !problem.request.takes_volunteers) ||
+        problem.facts.unreachable_sources.contains(source) ||
         (best && sources.at(best->source).order < sources.at(source).order)) {
       continue;
     }
-    const Supply wheel{name, release.version, SupplyKind::wheel, source,
-                       release.caveat.empty() ? 0 : k_caveat_cost};
-    best = has(request.ruled_out, supply_key(wheel, stack)) ? best : wheel;
+    const Supply wheel{name,
+                       release.version,
+                       SupplyKind::wheel,
+                       source,
+                       release.caveat.empty() ? 0 : k_caveat_cost,
+                       listed->file_cuda};
+    if (!problem.facts.failed_supplies.contains(supply_key(wheel, stack))) {
+      best = wheel;
+    }
   }
   return best;
 }
@@ -51,18 +58,21 @@ std::optional<Supply> best_wheel(const std::string& name, const ReleaseOption& o
 const Limit* broken_limit(const std::vector<Limit>& limits, const Stack& stack) {
   return first(limits, [&](const Limit& limit) {
     const std::string& subject = limit.condition.name;
+    if (subject.empty()) {
+      return !any(stack.release->builds, [&](const TorchBuild& other) {
+        return other.on_pypi && major_of(other.cuda) == major_of(stack.build->cuda);
+      });
+    }
     return !limit.condition.accepts(subject == "torch"  ? stack.version
                                     : subject == "cuda" ? stack.build->cuda
                                                         : stack.python.series);
   });
 }
 
-Supply choose_supply(const NeededExtension& extension, const Stack& stack, const PlanRequest& request,
-                     const Catalog& catalog) {
+Supply choose_supply(const NeededExtension& extension, const Stack& stack, const PlanProblem& problem) {
   const Extension& known = *extension.known;
   for (const ReleaseOption& option : extension.options) {
-    if (auto wheel =
-            extension.own_source ? std::nullopt : best_wheel(extension.name, option, stack, request, catalog);
+    if (auto wheel = extension.own_source ? std::nullopt : best_wheel(extension.name, option, stack, problem);
         wheel && broken_limit(option.limits, stack) == nullptr) {
       return std::move(*wheel);
     }
@@ -73,26 +83,24 @@ Supply choose_supply(const NeededExtension& extension, const Stack& stack, const
                   known.build ? known.build->cost : 0};
     if ((known.build || known.checkout) && broken_limit(option.limits, stack) == nullptr &&
         broken_limit(option.build_limits, stack) == nullptr &&
-        !has(request.ruled_out, supply_key(supply, stack))) {
+        !problem.facts.failed_supplies.contains(supply_key(supply, stack))) {
       return supply;
     }
   }
   return {extension.name};
 }
 
-Strings compiling_packages(const Stack& stack, const PlanRequest& request, const Catalog& catalog) {
-  return filtered(request.needs.packages, [&](const std::string& name) {
-    const auto known = catalog.package.find(name);
-    return (known != catalog.package.end() && known->second.compiles == RunTimeBuild::cuda_code) ||
-           any(stack.supplies,
-               [&](const Supply& supply) { return supply.name == name && supply.kind == SupplyKind::build; });
-  });
+Strings compiling_packages(const Stack& stack, const PlanProblem& problem) {
+  Strings names = problem.needs.cuda_compilers;
+  for (const Supply& supply : stack.builds()) {
+    add_once(names, supply.name);
+  }
+  return names;
 }
 
-std::optional<std::string> exact_toolkit_package(const Stack& stack, const PlanRequest& request,
-                                                 const Catalog& catalog) {
-  for (const std::string& name : compiling_packages(stack, request, catalog)) {
-    if (const auto from = catalog.about(name).needs_exact_toolkit_from;
+std::optional<std::string> exact_toolkit_package(const Stack& stack, const PlanProblem& problem) {
+  for (const std::string& name : compiling_packages(stack, problem)) {
+    if (const auto from = problem.catalog.about(name).needs_exact_toolkit_from;
         from && major_of(stack.build->cuda) >= *from) {
       return name;
     }
@@ -100,35 +108,35 @@ std::optional<std::string> exact_toolkit_package(const Stack& stack, const PlanR
   return std::nullopt;
 }
 
-ToolkitChoice choose_toolkit(const Stack& stack, const PlanRequest& request, const Catalog& catalog) {
-  if (compiling_packages(stack, request, catalog).empty()) {
+ToolkitChoice choose_toolkit(const Stack& stack, const PlanProblem& problem) {
+  if (compiling_packages(stack, problem).empty()) {
     return {};
   }
   const std::string& cuda = stack.build->cuda;
   const auto knows_gpus = [&](const ToolkitChoice& toolkit) {
-    const auto release = catalog.cuda.release.find(toolkit.version);
-    return release == catalog.cuda.release.end() || release->second.targets.empty() ||
-           all(request.target.gpus, [&](const TargetGpu& gpu) {
+    const auto release = problem.catalog.cuda.release.find(toolkit.version);
+    return release == problem.catalog.cuda.release.end() || release->second.targets.empty() ||
+           all(problem.request.target.gpus, [&](const TargetGpu& gpu) {
              return !gpu.capability || has(release->second.targets, *gpu.capability);
            });
   };
   const ToolkitChoice* toolkit =
-      first(request.toolkits, [&](const ToolkitChoice& t) { return t.version == cuda; });
-  if (toolkit == nullptr && !exact_toolkit_package(stack, request, catalog)) {
-    toolkit = first(request.toolkits, [&](const ToolkitChoice& t) {
+      first(problem.request.host.toolkits, [&](const ToolkitChoice& t) { return t.version == cuda; });
+  if (toolkit == nullptr && !exact_toolkit_package(stack, problem)) {
+    toolkit = first(problem.request.host.toolkits, [&](const ToolkitChoice& t) {
       return major_of(t.version) == major_of(cuda) && knows_gpus(t);
     });
   }
   if (toolkit != nullptr) {
     return *toolkit;
   }
-  return {is_older(cuda, request.stacks->python_toolkit.from_cuda) ? ToolkitKind::missing
-                                                                   : ToolkitKind::python_packages,
+  return {is_older(cuda, problem.stacks.python_toolkit.from_cuda) ? ToolkitKind::missing
+                                                                  : ToolkitKind::python_packages,
           cuda};
 }
 
-Strings siblings_of(const Supply& supply, const Stack& stack, const PlanRequest& request) {
-  return mapped(request.stacks->extension.at(supply.name).siblings,
+Strings siblings_of(const Supply& supply, const Stack& stack, const PlanProblem& problem) {
+  return mapped(problem.stacks.extension.at(supply.name).siblings,
                 [&](const std::string& name) { return filled_for(stack, name); });
 }
 
@@ -140,7 +148,6 @@ std::string filled_for(const Stack& stack, std::string pattern) {
   const std::map<std::string, std::string> values{
       {"{cuda}", stack.build->cuda},
       {"{cuda_major}", std::to_string(major_of(stack.build->cuda))},
-      {"{file_cuda}", std::to_string(major_of(stack.build->cuda))},
       {"{cuda_tag}", stack.build->tag()},
       {"{torch}", major_minor(stack.version)},
       {"{abi}", stack.build->has_cxx11_abi() ? "TRUE" : "FALSE"},

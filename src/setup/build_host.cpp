@@ -18,9 +18,9 @@ bool builds_extensions(const Compiler& compiler) {
   return compiler.family != CompilerFamily::nvhpc && compiler.family != CompilerFamily::intel;
 }
 
-std::vector<ToolkitChoice> find_toolkits(const Job& job, const Toolchain& tools, const ShellSettings& saved,
-                                         const MachineFiles& files) {
-  const Target& target = job.request.target;
+std::vector<ToolkitChoice> find_toolkits(const SetupInputs& inputs, const Toolchain& tools,
+                                         const ShellSettings& saved, const MachineFiles& files) {
+  const Target& target = inputs.request.target;
   Strings homes = saved.set.contains("CUDA_HOME") ? Strings{saved.set.at("CUDA_HOME")} : Strings();
   if (tools.toolkit) {
     homes.insert(tools.toolkit->found_by.starts_with("CUDA_") ? homes.begin() : homes.end(),
@@ -35,7 +35,7 @@ std::vector<ToolkitChoice> find_toolkits(const Job& job, const Toolchain& tools,
     const Toolkit toolkit =
         tools.toolkit && tools.toolkit->home == home ? *tools.toolkit : probe_toolkit(files, home);
     if (toolkit.has_nvcc && toolkit.version && toolkit.version == target.toolkit.value_or(*toolkit.version) &&
-        !is_under(home, job.folder + "/.venv") &&
+        !is_under(home, inputs.project.folder + "/.venv") &&
         !any(toolkits, [&](const ToolkitChoice& t) { return t.version == toolkit.version; })) {
       toolkits.push_back({ToolkitKind::installed, *toolkit.version, home});
     }
@@ -86,13 +86,13 @@ bool needs_socket_network(const Snapshot& machine, const Catalog& catalog) {
          });
 }
 
-void judge_build_disk(const Job& job, const Stack& stack, Severity severity, Report& report) {
+void judge_build_disk(const SetupInputs& inputs, const Stack& stack, Severity severity, Report& report) {
   int needed = 0;
   for (const Supply& supply : stack.builds()) {
-    needed = std::max(needed, job.request.stacks->extension.at(supply.name).build->disk_gib);
+    needed = std::max(needed, inputs.request.stacks->extension.at(supply.name).build->disk_gib);
   }
   std::string place =
-      job.bundle.value_or(variable("UV_CACHE_DIR").value_or(user_folder("XDG_CACHE_HOME", ".cache") + "/uv"));
+      is_under(inputs.environment, inputs.project.folder) ? uv_cache_folder() : inputs.environment;
   for (place = absolute_path(place); !exists(place);) {
     place = parent_of(place);
   }
@@ -106,8 +106,8 @@ void judge_build_disk(const Job& job, const Stack& stack, Severity severity, Rep
   }
 }
 
-Finding lacking_toolkit(const Job& job, const Stack& stack, const BuildNeeds& needs) {
-  Strings evidence = mapped(job.request.toolkits, [](const ToolkitChoice& toolkit) {
+Finding lacking_toolkit(const SetupInputs& inputs, const Stack& stack, const BuildNeeds& needs) {
+  Strings evidence = mapped(inputs.request.host.toolkits, [](const ToolkitChoice& toolkit) {
     return toolkit.home.empty()
                ? compose("--toolkit says {}, but it is not in CUDA_HOME, on PATH or in /usr/local",
                          toolkit.version)
@@ -128,17 +128,19 @@ Finding lacking_toolkit(const Job& job, const Stack& stack, const BuildNeeds& ne
 
 }  // namespace
 
-void survey_build_host(Job& job, const Snapshot& machine, const MachineFiles& files, const Catalog& catalog) {
-  const ShellSettings saved = job.project.settings.shell.merged(job.project.settings.env, job.folder);
-  BuildHost& host = job.request.host;
-  if (needs_socket_network(machine, catalog) || job.project.settings.shell.set.contains("NCCL_NET")) {
+void survey_build_host(SetupInputs& inputs, const Snapshot& machine, const MachineFiles& files,
+                       const Catalog& catalog) {
+  const ShellSettings saved = inputs.settings.shell.merged(inputs.settings.env, inputs.project.folder);
+  BuildHost& host = inputs.request.host;
+  if (needs_socket_network(machine, catalog) || inputs.settings.shell.set.contains("NCCL_NET")) {
     host.nccl_settings["NCCL_NET"] = "Socket";
   }
-  if (!job.has_other_packages(catalog)) {
+  if (all(inputs.request.requirements,
+          [&](const Requirement& r) { return is_torch_or_companion(r.name, catalog); })) {
     return;
   }
-  const Toolchain& tools = job.toolchain = probe_toolchain(files, nullptr);
-  job.request.toolkits = find_toolkits(job, tools, saved, files);
+  const Toolchain& tools = inputs.toolchain = probe_toolchain(files, nullptr);
+  inputs.request.host.toolkits = find_toolkits(inputs, tools, saved, files);
   const Surroundings& surroundings = machine.machine.surroundings;
   const std::int64_t memory = surroundings.memory.value_or(surroundings.memory_limit.value_or(0));
   host.memory = std::min(memory, surroundings.memory_limit.value_or(memory));
@@ -147,27 +149,28 @@ void survey_build_host(Job& job, const Snapshot& machine, const MachineFiles& fi
       most > 0 && most < host.processors) {
     host.processors = static_cast<int>(*most);
   }
-  if (job.request.target.platform == host_platform()) {
+  if (inputs.request.target.platform == host_platform()) {
     host.compilers = find_compilers(tools, saved, files);
     // Beside another vendor's compiler, most modules depend on it.
     const bool keeps_all = builds_extensions(tools.cxx) && builds_extensions(tools.cc);
     host.modules = filtered(path_variable("LOADEDMODULES"), [&](const std::string& name) {
-      return keeps_all || matches_any(job.request.stacks->build_modules, lower(name));
+      return keeps_all || matches_any(inputs.request.stacks->build_modules, lower(name));
     });
   }
-  host.modules = host.modules.empty() ? job.project.settings.shell.modules : host.modules;
+  host.modules = host.modules.empty() ? inputs.settings.shell.modules : host.modules;
 }
 
-void judge_build_host(const Job& job, const Stack& stack, const Snapshot& machine, const MachineFiles& files,
-                      Severity severity, const Catalog& catalog, Report& report) {
-  const PlanRequest& request = job.request;
+void judge_build_host(const SetupInputs& inputs, const Stack& stack, const PlanProblem& problem,
+                      const Snapshot& machine, const MachineFiles& files, Severity severity, Report& report) {
+  const PlanRequest& request = inputs.request;
+  const Catalog& catalog = problem.catalog;
   const BuildNeeds needs{
-      .subject = listing(compiling_packages(stack, request, catalog)), .severity = severity, .cuda = true};
+      .subject = listing(compiling_packages(stack, problem)), .severity = severity, .cuda = true};
   const bool compiles_here = request.target.platform == host_platform();
   const bool absent = stack.toolkit.kind == ToolkitKind::installed && stack.toolkit.home.empty();
   // A plan may be made anywhere, so only setup insists that the named toolkit is here.
   if (stack.toolkit.kind == ToolkitKind::missing || (absent && severity == Severity::error)) {
-    report.add(lacking_toolkit(job, stack, needs));
+    report.add(lacking_toolkit(inputs, stack, needs));
   }
   if (!compiles_here || stack.builds().empty()) {
     return;
@@ -175,7 +178,7 @@ void judge_build_host(const Job& job, const Stack& stack, const Snapshot& machin
   const auto python =
       stack.python.interpreter ? describe_python(*stack.python.interpreter) : fail("uv's has headers");
   Snapshot snapshot = machine;
-  Toolchain& tools = snapshot.machine.toolchain = job.toolchain;
+  Toolchain& tools = snapshot.machine.toolchain = inputs.toolchain;
   if (python) {
     add_python_headers(tools, files, *python);
   }
@@ -188,12 +191,11 @@ void judge_build_host(const Job& job, const Stack& stack, const Snapshot& machin
     Report found;
     judge_host_tools({snapshot, target, catalog}, needs, found);
     judge_toolkit({snapshot, target, catalog}, needs, found);
-    judge_nvcc_architectures({snapshot, target, catalog}, needs, build_capabilities(stack, request, catalog),
-                             found);
+    judge_nvcc_architectures({snapshot, target, catalog}, needs, build_capabilities(stack, problem), found);
     return found;
   };
   Report found = judge();
-  ShellSettings shell = job.shell_for(stack, catalog);
+  ShellSettings shell = inputs.shell_for(stack, problem);
   if (shell.set.contains("CC") && shell.set.contains("CXX")) {
     const Report before = std::move(found);
     tools.cxx = probe_compiler(files, shell.set["CXX"]);
@@ -208,7 +210,7 @@ void judge_build_host(const Job& job, const Stack& stack, const Snapshot& machin
     }
   }
   report.merge(std::move(found));
-  judge_build_disk(job, stack, severity, report);
+  judge_build_disk(inputs, stack, severity, report);
 }
 
 }  // namespace gpuready

@@ -2,8 +2,9 @@
 
 #include <unistd.h>
 
+#include "install/uv_errors.h"
+#include "install/uv_program.h"
 #include "plan/refusal.h"
-#include "setup/saved_plan.h"
 #include "system/file_writing.h"
 #include "system/host.h"
 #include "util/paths.h"
@@ -14,38 +15,33 @@ namespace {
 
 constexpr std::string_view k_bundle_plan = "gpuready-plan.json";
 
-void use_bundle(Job& job, const std::string& cache) {
-  job.indexes.variables["UV_CACHE_DIR"] = cache;
-  job.indexes.variables["UV_NO_CACHE"] = std::nullopt;
-  job.indexes.variables["UV_PYTHON_INSTALL_DIR"] = *job.bundle + "/python";
-  // Links into the bundle would break when it is removed.
-  job.indexes.variables["UV_LINK_MODE"] =
-      variable("UV_LINK_MODE") == "symlink" ? std::nullopt : variable("UV_LINK_MODE");
-}
-
 // uv writes to its cache even when it only installs from it.
-Result<std::string> writable_cache(Job& job) {
-  const std::string cache = *job.bundle + "/cache";
+Result<std::string> writable_cache(const std::string& bundle, std::optional<TemporaryFolder>& scratch) {
+  const std::string cache = bundle + "/cache";
   if (access(cache.c_str(), W_OK) == 0) {
     return cache;
   }
   print_progress(compose("Copying {}, which is read-only", cache));
   return TemporaryFolder::create().and_then([&](TemporaryFolder folder) -> Result<std::string> {
-    job.scratch = std::make_shared<TemporaryFolder>(std::move(folder));
-    const std::string copy = job.scratch->path() + "/cache";
+    const std::string copy = scratch.emplace(std::move(folder)).path() + "/cache";
     for (const Strings& words :
          {Strings{"cp", "-RP", "--preserve=timestamps", cache, copy}, Strings{"chmod", "-R", "u+w", copy}}) {
       if (const auto done = run_command({words}); !done || !done->succeeded()) {
-        return fail("cannot copy {}: {}", cache, done ? last_words(*done).front() : done.error().message);
+        return fail("cannot copy {}: {}", cache, done ? error_lines(*done).front() : done.error().message);
       }
     }
     return copy;
   });
 }
 
-Strings unmet_by_bundle(const Job& job, const SavedPlan& saved) {
+Strings unmet_by_bundle(const SetupInputs& inputs, const SavedPlan& saved) {
   Strings unmet;
-  for (const Requirement& asked : job.request.requirements) {
+  for (const Requirement& asked : inputs.request.requirements) {
+    // The download has named the lines of conda that the index does not have.
+    if (any(inputs.project.copied.dependencies,
+            [&](const Dependency& line) { return line.is_translated && line.name == asked.name; })) {
+      continue;
+    }
     const auto* package =
         first(saved.plan.packages, [&](const PlannedPackage& known) { return known.name == asked.name; });
     if (!has(saved.requirements, asked.text) &&
@@ -58,55 +54,56 @@ Strings unmet_by_bundle(const Job& job, const SavedPlan& saved) {
 
 }  // namespace
 
-std::string bundled_uv(const std::string& bundle) {
-  return bundle + "/uv";
-}
-
-Result<void> begin_bundle(Job& job) {
-  const std::string& bundle = *job.bundle;
+Result<void> begin_bundle(const std::string& bundle, const std::string& project_folder, Uv& uv) {
   if (!names_in(bundle).empty() && !exists(bundle + "/cache/CACHEDIR.TAG") &&
       !exists(join_path(bundle, k_bundle_plan))) {
     return fail("--download {}: it holds other files; name a new folder", bundle);
   }
-  if (bundle == job.folder) {
+  if (bundle == project_folder) {
     return fail("--download {}: it is the project's folder; name a new one", bundle);
   }
-  use_bundle(job, bundle + "/cache");
+  uv.keep_downloads_in(bundle + "/cache", bundle + "/python");
   return {};
 }
 
-Result<void> finish_bundle(const Job& job, const Resolution& resolution, const Uv& uv) {
-  const std::string& bundle = *job.bundle;
-  remove_tree(job.environment());
-  return uv.copy_for(job.request.target.platform, bundled_uv(bundle), job.indexes)
-      .and_then([&] { return copy_file(job.folder + "/uv.lock", bundle + "/uv.lock"); })
-      .and_then([&] {
-        return write_file(join_path(bundle, k_bundle_plan), SavedPlan::of(job, resolution).text());
+Result<void> finish_bundle(const std::string& bundle, const SetupInputs& inputs, const SavedPlan& plan,
+                           const Uv& uv) {
+  remove_tree(inputs.environment);
+  return copy_uv_for(uv.path(), inputs.request.target.platform, bundle + "/uv", inputs.indexes)
+      .and_then([&] { return copy_file(inputs.managed.lock_path(), bundle + "/uv.lock"); })
+      .and_then([&] { return write_file(join_path(bundle, k_bundle_plan), plan.text()); });
+}
+
+Result<SavedPlan> read_bundle_plan(const std::string& bundle) {
+  const std::string path = join_path(bundle, k_bundle_plan);
+  return read_text(path)
+      .and_then([](const std::string& text) { return SavedPlan::parse(text); })
+      .map_error([&](const Error& error) {
+        return Error{
+            compose("--from: {}: {}. `gpuready setup --download` makes such a folder", path, error.message)};
       });
 }
 
-Result<std::optional<Resolution>> open_bundle(Job& job, const Catalog& catalog, Report& report) {
-  const std::string path = join_path(*job.bundle, k_bundle_plan);
-  const auto saved = read_text(path).and_then([](const std::string& text) { return SavedPlan::parse(text); });
-  if (!saved) {
-    return fail("--from: {}: {}. `gpuready setup --download` makes such a folder", path,
-                saved.error().message);
+Result<std::optional<Resolution>> open_bundle(const std::string& bundle, const SavedPlan& saved,
+                                              const SetupInputs& inputs, const Catalog& catalog,
+                                              Report& report) {
+  const std::optional<std::string>& text = inputs.managed.text;
+  if ((text && text != saved.pyproject && text != saved.pyproject_before) ||
+      saved.is_separate == inputs.project.is_uv_project) {
+    return fail("{} is not the one that {} was made for; download again, or use another --dir",
+                inputs.managed.path(), bundle);
   }
-  if (exists(job.folder + "/pyproject.toml") && job.project.text != saved->pyproject &&
-      job.project.text != saved->pyproject_before) {
-    return fail("{}/pyproject.toml is not the one that {} was made for; download again, or use another --dir",
-                job.folder, *job.bundle);
-  }
-  Strings unmet = unmet_by_bundle(job, *saved);
-  auto resolution = saved->restore(job, catalog);
+  const PlanRequest& request = inputs.request;
+  Strings unmet = unmet_by_bundle(inputs, saved);
+  auto resolution = saved.restore(inputs, catalog);
   if (!resolution) {
-    return fail("--from: {}: {}", path, resolution.error().message);
+    return fail("--from: {}: {}", join_path(bundle, k_bundle_plan), resolution.error().message);
   }
   Stack& stack = resolution->stack;
-  PlanRequest& request = job.request;
-  for (const Obstacle obstacle : obstacles_of(stack, request, catalog)) {
-    unmet.push_back(compose("its torch {} {}", stack.full_version(),
-                            describe_obstacle(obstacle, stack, request, catalog)));
+  const PlanProblem& problem = *resolution->problem;
+  for (const Obstacle obstacle : obstacles_of(stack, problem)) {
+    unmet.push_back(
+        compose("its torch {} {}", stack.full_version(), describe_obstacle(obstacle, stack, problem)));
   }
   if (request.fixed_python && request.fixed_python->series != stack.python.series) {
     unmet.push_back(
@@ -129,29 +126,35 @@ Result<std::optional<Resolution>> open_bundle(Job& job, const Catalog& catalog, 
   if (!unmet.empty()) {
     report.add({"no-solution",
                 Severity::error,
-                *job.bundle,
+                bundle,
                 "What was downloaded does not suit this request or this machine.",
                 unmet,
                 {{"bundle", {}}}});
   }
-  if (refuse_packages(request, catalog, report) || !unmet.empty()) {
+  if (refuse_packages(problem, report) || !unmet.empty()) {
     return std::nullopt;
   }
   const auto* here = first(request.pythons,
                            [&](const PythonOption& python) { return python.series == stack.python.series; });
   const bool same_path = stack.python.interpreter && exists(*stack.python.interpreter) &&
-                         !is_under(*stack.python.interpreter, job.environment());
+                         !is_under(*stack.python.interpreter, inputs.environment);
   stack.python = request.fixed_python ? *request.fixed_python
                  : here != nullptr    ? *here
                  : same_path          ? stack.python
                                       : PythonOption{stack.python.series, stack.python.series};
-  resolution->is_built = true;
-  job.indexes.variables["UV_OFFLINE"] = "1";
-  job.indexes.variables["UV_DEFAULT_INDEX"] = saved->default_index;
-  return writable_cache(job).map([&](const std::string& cache) {
-    use_bundle(job, cache);
-    return std::optional(std::move(*resolution));
-  });
+  return std::move(*resolution);
+}
+
+Result<Uv> uv_of_bundle(const std::string& bundle, const SavedPlan& saved, const IndexSettings& indexes,
+                        const Catalog& catalog, std::optional<TemporaryFolder>& scratch) {
+  auto uv =
+      require_uv_at(bundle + "/uv").and_then([&] { return Uv::create(bundle + "/uv", indexes, catalog); });
+  return uv.and_then([&](const Uv& /*runs*/) { return writable_cache(bundle, scratch); })
+      .map([&](const std::string& cache) {
+        uv->keep_downloads_in(cache, bundle + "/python");
+        uv->go_offline(saved.default_index);
+        return std::move(*uv);
+      });
 }
 
 }  // namespace gpuready

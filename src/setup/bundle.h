@@ -1,20 +1,24 @@
 #pragma once
 
-#include "setup/resolution.h"
+#include "setup/saved_plan.h"
 
 // The folder that `setup --download` fills and `setup --offline --from` installs from. It holds uv, uv's
 // cache, the plan and the lock, so that the installation is the very one that a network would have given.
 namespace gpuready {
 
 // Points uv at the bundle, for filling it.
-Result<void> begin_bundle(Job& job);
+Result<void> begin_bundle(const std::string& bundle, const std::string& project_folder, Uv& uv);
 // Adds the plan, the lock and uv, which make it usable.
-Result<void> finish_bundle(const Job& job, const Resolution& resolution, const Uv& uv);
+Result<void> finish_bundle(const std::string& bundle, const SetupInputs& inputs, const SavedPlan& plan,
+                           const Uv& uv);
 
-// The bundle's plan, with uv pointed at the bundle. Nothing when it does not suit the job; the report then
-// says why.
-Result<std::optional<Resolution>> open_bundle(Job& job, const Catalog& catalog, Report& report);
-
-std::string bundled_uv(const std::string& bundle);
+Result<SavedPlan> read_bundle_plan(const std::string& bundle);
+// Nothing when the bundle does not suit the request or the machine; the report then says why.
+Result<std::optional<Resolution>> open_bundle(const std::string& bundle, const SavedPlan& saved,
+                                              const SetupInputs& inputs, const Catalog& catalog,
+                                              Report& report);
+// The bundle's own uv, pointed at it. A bundle that is read-only is copied into `scratch`.
+Result<Uv> uv_of_bundle(const std::string& bundle, const SavedPlan& saved, const IndexSettings& indexes,
+                        const Catalog& catalog, std::optional<TemporaryFolder>& scratch);
 
 }  // namespace gpuready

@@ -1,23 +1,41 @@
+// The answer to a request: a stack with its packages, or why there is none.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "setup/job.h"
-#include "setup/uv.h"
+#include "install/draft.h"
+#include "plan/plan.h"
+#include "setup/inputs.h"
 
 namespace gpuready {
 
 struct Resolution {
+  std::shared_ptr<const PlanProblem> problem;
   Stack stack;
   Plan plan;
-  std::string pyproject;
+  // Why the indexes ruled out a better stack, if they did.
   std::string held_back;
-  bool is_built = false;  // nothing is left to compile
+  ResolverAids aids;
+  // Versions that the lock would not take by itself.
+  std::map<std::string, std::string> decided_versions;
 };
 
-// Takes the best stack that uv can resolve from the indexes that answer. Without one, the report says why.
-// With no uv, the catalogue alone decides.
-Result<std::optional<Resolution>> resolve_job(Job& job, const Uv* uv, const Catalog& catalog, Report& report);
+struct ResolverOutcome {
+  std::optional<Resolution> resolution;
+  Report report;  // says why, if there is no resolution
+  // Without one: the problem as it stood at the end, and the packages that the failure was about.
+  std::shared_ptr<const PlanProblem> problem;
+  std::set<std::string> suspects;
+};
+
+std::vector<PlannedPackage> planned_packages(const std::vector<LockedPackage>& packages,
+                                             const SetupInputs& inputs, const ResolverAids& aids);
+
+Resolution describe_resolution(const SetupInputs& inputs, const std::shared_ptr<const PlanProblem>& problem,
+                               const Stack& stack, std::vector<PlannedPackage> packages);
+
+// Names the project's own lines first, and then the installer's reasons.
+Finding describe_conflict(const UvFailure& conflict, const SetupInputs& inputs);
+
+// Decides from the catalogue alone.
+ResolverOutcome resolve_from_data(const SetupInputs& inputs, IndexFacts facts, const Catalog& catalog);
 
 }  // namespace gpuready

@@ -1,30 +1,43 @@
 #include "setup/saved_environment.h"
 
-#include "plan/project.h"
+#include "plan/project_settings.h"
 #include "system/host.h"
 #include "util/paths.h"
 
 namespace gpuready {
 
+namespace {
+
+Result<ProjectSettings> settings_in(const std::string& folder) {
+  const std::string path = join_path(folder, "pyproject.toml");
+  const auto text = read_text(path);
+  // Passing over a file that cannot be read would start the job without its settings.
+  if (!text && (file_size(path) || link_target(path))) {
+    return fail("{}: {}", path, text.error().message);
+  }
+  if (!text || !contains(*text, "gpuready")) {
+    return ProjectSettings();
+  }
+  return ProjectSettings::parse(*text).map_error(
+      [&](const Error& error) { return Error{compose("{}: {}", path, error.message)}; });
+}
+
+}  // namespace
+
 Result<std::optional<SavedEnvironment>> find_saved_environment(const std::string& folder) {
   for (std::string place = absolute_path(folder);; place = parent_of(place)) {
-    const std::string path = join_path(place, "pyproject.toml");
-    const auto text = read_text(path);
-    // Passing over a file that cannot be read would start the job without its settings.
-    if (!text && (file_size(path) || link_target(path))) {
-      return fail("{}: {}", path, text.error().message);
+    const auto own = settings_in(place);
+    const auto separate = settings_in(join_path(place, k_separate_folder));
+    if (!own || !separate) {
+      return fail((own ? separate : own).error());
     }
-    if (text && contains(*text, "gpuready")) {
-      const auto settings = ProjectSettings::parse(*text);
-      if (!settings) {
-        return fail("{}: {}", path, settings.error().message);
-      }
-      if (settings->torch || !settings->env.empty()) {
-        const std::string environment = join_path(place, ".venv");
-        return SavedEnvironment{
-            place, settings->shell.merged(settings->env, place),
-            exists(environment + "/bin/activate") ? std::optional(environment) : std::nullopt};
-      }
+    // The user's own settings are always in the folder's pyproject.toml.
+    const ProjectSettings& planned = separate->torch ? *separate : *own;
+    if ((planned.torch || !own->env.empty()) && file_name(place) != k_separate_folder) {
+      const std::string environment = join_path(place, ".venv");
+      return SavedEnvironment{
+          place, planned.shell.merged(own->env, place),
+          exists(environment + "/bin/activate") ? std::optional(environment) : std::nullopt};
     }
     if (place == "/") {
       return std::nullopt;

@@ -1,6 +1,7 @@
 #include "setup/saved_plan.h"
 
 #include "formats/json_codec.h"
+#include "install/uv_tables.h"
 #include "system/file_writing.h"
 #include "system/host.h"
 #include "util/paths.h"
@@ -15,39 +16,54 @@ Strings requirement_texts(const std::vector<Requirement>& requirements) {
   return texts;
 }
 
-std::string plan_cache_path(const Job& job) {
-  return compose("{}/plans/{:016x}.json", cache_folder(), std::hash<std::string>()(job.folder));
+std::string plan_cache_path(const SetupInputs& inputs) {
+  return compose("{}/plans/{:016x}.json", cache_folder(), std::hash<std::string>()(inputs.project.folder));
 }
 
-std::string plan_inputs(const Job& job, const Catalog& catalog) {
-  const PlanRequest& request = job.request;
-  const Json inputs = {
-      job.project.text,
-      read_bytes(job.folder + "/uv.lock").value_or(""),
-      requirement_texts(request.requirements),
-      requirement_texts(request.constraints),
+std::string plan_inputs(const SetupInputs& inputs, const Catalog& catalog) {
+  const PlanRequest& request = inputs.request;
+  const Project& project = inputs.project;
+  const Declarations declared = project.all();
+  const auto hashes_of = [](const Dependency& line) { return line.hashes; };
+  const Json parts = {
+      inputs.managed.text.value_or(""),
+      inputs.managed.own,
+      read_bytes(inputs.managed.lock_path()).value_or(""),
+      mapped(project.locked,
+             [](const LockedPackage& locked) { return locked.name + locked.version + locked.git; }),
+      uv_tables(declared, project.folder, ""),
+      local_package_tables(project),
+      mapped(declared.dependencies, hashes_of),
+      mapped(declared.constraints, hashes_of),
+      project.requires_hashes,
+      project.left_out,
+      mapped(request.requires_python, [](const Specifier& s) { return s.comparison + s.version; }),
+      encode(request.preferred_cuda),
+      encode(inputs.settings),
       encode(flags_for(request.target, catalog)),
       request.target.glibc,
       encode(request.fixed_python),
-      encode(request.toolkits),
+      encode(request.host.toolkits),
       mapped(request.host.compilers, [](const HostCompiler& compiler) { return compiler.cxx; }),
       request.host.modules,
       request.host.nccl_settings,
       request.takes_volunteers,
-      job.torch_index,
-      job.indexes.default_url,
-      job.from_files.find_links,
-      job.from_files.extra_indexes,
+      inputs.torch_index,
+      inputs.indexes.default_url,
       catalog.fingerprint};
-  return compose("{:016x}", std::hash<std::string>()(json_text(inputs)));
+  return compose("{:016x}", std::hash<std::string>()(json_text(parts)));
 }
 
 }  // namespace
 
-SavedPlan SavedPlan::of(const Job& job, const Resolution& resolution) {
+SavedPlan SavedPlan::of(const SetupInputs& inputs, const Resolution& resolution,
+                        const std::string& pyproject) {
   const Stack& stack = resolution.stack;
-  return {.requirements = requirement_texts(job.request.requirements),
-          .found = job.request.found,
+  const IndexFacts& facts = resolution.problem->facts;
+  return {.requirements = requirement_texts(resolution.problem->request.requirements),
+          .found = facts.versions,
+          .built_with_torch = facts.built_with_torch,
+          .cutoff_day = facts.cutoff_day,
           .python = stack.python,
           .torch = stack.full_version(),
           .platform = stack.build->platform,
@@ -56,9 +72,10 @@ SavedPlan SavedPlan::of(const Job& job, const Resolution& resolution) {
           .toolkit = stack.toolkit,
           .plan = resolution.plan,
           .held_back = resolution.held_back,
-          .default_index = without_credentials(job.indexes.default_url),
-          .pyproject_before = job.project.text,
-          .pyproject = resolution.pyproject};
+          .default_index = without_credentials(inputs.indexes.default_url),
+          .is_separate = !inputs.project.is_uv_project,
+          .pyproject_before = inputs.managed.text.value_or(""),
+          .pyproject = pyproject};
 }
 
 Result<SavedPlan> SavedPlan::parse(std::string_view text) {
@@ -75,8 +92,8 @@ std::string SavedPlan::text() const {
   return json_text(encode(*this));
 }
 
-Result<Resolution> SavedPlan::restore(Job& job, const Catalog& catalog) const {
-  PlanRequest& request = job.request;
+Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const Catalog& catalog) const {
+  PlanRequest request = inputs.request;
   request.requirements.clear();
   for (const std::string& line : requirements) {
     const auto requirement = Requirement::parse(line);
@@ -85,8 +102,9 @@ Result<Resolution> SavedPlan::restore(Job& job, const Catalog& catalog) const {
     }
     request.requirements.push_back(*requirement);
   }
-  request.found = found;
-  request.needs = work_out_needs(request);
+  const auto problem = std::make_shared<const PlanProblem>(
+      request, IndexFacts{.versions = found, .built_with_torch = built_with_torch, .cutoff_day = cutoff_day},
+      catalog);
   const auto release = catalog.torch.release.find(std::string(cut(torch, "+").first));
   const TorchBuild* build =
       release == catalog.torch.release.end()
@@ -95,7 +113,7 @@ Result<Resolution> SavedPlan::restore(Job& job, const Catalog& catalog) const {
               return known.platform == platform && known.tag() == cut(torch, "+").second;
             });
   const auto is_known = [&](const Supply& supply) {
-    return any(request.needs.extensions, [&](const NeededExtension& needed) {
+    return any(problem->needs.extensions, [&](const NeededExtension& needed) {
       return needed.name == supply.name &&
              (supply.kind == SupplyKind::wheel   ? request.stacks->wheel_source.contains(supply.source)
               : supply.kind == SupplyKind::build ? needed.known->build.has_value()
@@ -107,28 +125,34 @@ Result<Resolution> SavedPlan::restore(Job& job, const Catalog& catalog) const {
         "this gpuready's data does not know torch {} or one of its extensions; use the gpuready that made it",
         torch);
   }
-  return Resolution{{python, release->first, &release->second, build, source, supplies, toolkit},
+  const bool has_tag =
+      source == TorchSource::torch_index || (request.own_torch && !request.own_torch->tag.empty());
+  return Resolution{problem,
+                    {python, release->first, &release->second, build, source,
+                     has_tag ? "+" + build->tag() : "", supplies, toolkit},
                     plan,
-                    pyproject,
                     held_back};
 }
 
-std::optional<Resolution> recall_plan(Job& job, const Catalog& catalog) {
-  const std::string stored = read_bytes(plan_cache_path(job)).value_or("");
-  const auto [inputs, text] = cut(stored, "\n");
-  const auto saved =
-      inputs == plan_inputs(job, catalog) ? SavedPlan::parse(text) : fail("something has changed");
-  if (!saved || (saved->python.interpreter && !exists(*saved->python.interpreter))) {
+std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const Catalog& catalog) {
+  const std::string stored = read_bytes(plan_cache_path(inputs)).value_or("");
+  const auto [key, text] = cut(stored, "\n");
+  if (key != plan_inputs(inputs, catalog)) {
     return std::nullopt;
   }
-  const auto resolution = saved->restore(job, catalog);
-  return resolution ? std::optional(*resolution) : std::nullopt;
+  const auto saved = SavedPlan::parse(text);
+  // The user may have edited the file while the last run installed.
+  if (!saved || saved->pyproject != inputs.managed.text ||
+      (saved->python.interpreter && !exists(*saved->python.interpreter))) {
+    return std::nullopt;
+  }
+  return *saved;
 }
 
-void remember_plan(const SavedPlan& plan, const Job& job, const Catalog& catalog) {
-  const std::string path = plan_cache_path(job);
+void remember_plan(const SavedPlan& plan, const SetupInputs& inputs, const Catalog& catalog) {
+  const std::string path = plan_cache_path(inputs);
   std::ignore = make_folders(parent_of(path)).and_then([&] {
-    return write_file(path, plan_inputs(job, catalog) + "\n" + plan.text(), FileMode::private_cache);
+    return write_file(path, plan_inputs(inputs, catalog) + "\n" + plan.text(), FileMode::private_cache);
   });
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "probe/probe.h"
-#include "setup/resolution.h"
+#include "setup/resolver.h"
 
 namespace gpuready {
 
 // Confirms that the planned torch is the installed one, runs the checks, and imports what was asked for.
 // All of that happens with the project's shell settings applied to this process.
 // The plan's versions become the installed ones, which an existing lock file may have held back.
-Result<void> verify_installation(const Job& job, Resolution& resolution, const ProbeRequest& probe,
-                                 const std::string& how_to_use, const Catalog& catalog, Report& report);
+Result<void> verify_installation(const SetupInputs& inputs, Resolution& resolution, const ProbeRequest& probe,
+                                 const std::string& how_to_use, Report& report);
 
 }  // namespace gpuready

@@ -1,9 +1,9 @@
 #include "setup/wheel_finder.h"
 
-#include "formats/wheel_archive.h"
+#include "formats/index_page.h"
 #include "formats/wheel_name.h"
+#include "install/uv_errors.h"
 #include "plan/supplies.h"
-#include "setup/uv.h"
 #include "system/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -18,13 +18,14 @@ bool is_wheel_for(const std::string& url, const std::string& name, const Supply&
   const auto wheel = WheelName::parse(url);
   const std::string& cuda = stack.build->cuda;
   return wheel && wheel->name == name && Version::parse(wheel->version) == Version::parse(supply.version) &&
-         (wheel->cuda.empty() || wheel->cuda == cuda || wheel->cuda == cut(cuda, ".").first) &&
+         (wheel->cuda.empty() || wheel->cuda == cuda || wheel->cuda == cut(cuda, ".").first ||
+          replace_all(wheel->cuda, ".", "") == supply.file_cuda) &&
          (wheel->torch.empty() || wheel->torch == major_minor(stack.version)) &&
          wheel->cxx11_abi != !stack.build->has_cxx11_abi() && wheel->runs_on_python(stack.python.series) &&
          wheel->runs_on_platform(target.platform, target.glibc);
 }
 
-// From a PEP 503 page, or from any text that has whole URLs.
+// From an index's page, or from any text that has whole URLs.
 Strings wheel_urls_in(const std::string& page, const std::string& page_url) {
   Strings urls = mapped(parse_index_page(page, page_url), [](const IndexLink& link) { return link.url; });
   const bool is_index = any(urls, [](const std::string& url) { return contains(url, ".whl"); }) ||
@@ -40,7 +41,7 @@ Strings wheel_urls_in(const std::string& page, const std::string& page_url) {
 
 Result<Downloaded> WheelFinder::ask(const std::string& url, bool only_asks) {
   if (!m_answers.contains(url)) {
-    Download request = m_job.indexes.request_for(url);
+    Download request = m_inputs.indexes.request_for(url);
     request.deadline = k_source_deadline;
     request.only_asks = only_asks;
     auto answer = download(request);
@@ -54,10 +55,12 @@ Result<Downloaded> WheelFinder::ask(const std::string& url, bool only_asks) {
 }
 
 Result<Strings> WheelFinder::candidates(const std::string& name, const Supply& supply, const Stack& stack) {
-  const WheelSource& source = m_job.request.stacks->wheel_source.at(supply.source);
+  const WheelSource& source = m_inputs.request.stacks->wheel_source.at(supply.source);
   std::string url = filled_for(stack, join_path(source.url, source.page.empty() ? source.file : source.page));
   const std::map<std::string, std::string> values{
-      {"{torch_index}", m_job.torch_index},
+      {"{torch_index}", m_inputs.torch_index},
+      {"{file_cuda}",
+       supply.file_cuda.empty() ? std::to_string(major_of(stack.build->cuda)) : supply.file_cuda},
       {"{name}", name},
       {"{module}", replace_all(name, "-", "_")},
       {"{version}", supply.version},
@@ -72,26 +75,26 @@ Result<Strings> WheelFinder::candidates(const std::string& name, const Supply& s
   });
 }
 
-bool WheelFinder::confirm(Stack& stack) {
-  PlanRequest& request = m_job.request;
+bool WheelFinder::confirm(Stack& stack, const PlanProblem& problem, IndexFacts& facts) {
+  const PlanRequest& request = problem.request;
   for (Supply& supply : stack.supplies) {
     if (supply.kind != SupplyKind::wheel || request.stacks->wheel_source.at(supply.source).url.empty()) {
       continue;
     }
     Strings names{supply.name};
-    append(names, siblings_of(supply, stack, request));
+    append(names, siblings_of(supply, stack, problem));
     for (const std::string& name : names) {
       const auto suits = [&](const std::string& url) {
         return is_wheel_for(url, name, supply, stack, request.target);
       };
       // A source that is down for an hour must not turn a project's wheel into a build.
-      const Strings& chosen = m_job.project.chosen_urls;
+      const Strings chosen = m_inputs.managed.stored_urls();
       const auto urls = any(chosen, suits) ? chosen : candidates(name, supply, stack);
       const std::string* url = urls ? first(*urls, suits) : nullptr;
       if (url != nullptr) {
         supply.urls[name] = without_credentials(*url);
       } else if (!urls) {
-        request.ruled_out.push_back(supply.source);
+        facts.unreachable_sources.insert(supply.source);
         m_report.add(
             {"index-unreachable",
              Severity::warning,
@@ -101,7 +104,7 @@ bool WheelFinder::confirm(Stack& stack) {
              {urls.error().message}});
         return false;
       } else if (name == supply.name) {
-        request.ruled_out.push_back(supply_key(supply, stack));
+        facts.failed_supplies.insert(supply_key(supply, stack));
         return false;
       }
     }
@@ -109,13 +112,13 @@ bool WheelFinder::confirm(Stack& stack) {
   return true;
 }
 
-void WheelFinder::ask_repositories(const Stack& stack) {
-  for (const NeededExtension& extension : m_job.request.needs.extensions) {
+void WheelFinder::ask_repositories(const Stack& stack, const PlanProblem& problem, const Uv& uv) {
+  for (const NeededExtension& extension : problem.needs.extensions) {
     const Extension& known = *extension.known;
     const auto git = known.checkout ? known.checkout->git : known.build ? known.build->git : std::nullopt;
     const bool is_here = known.checkout
-                             ? exists(join_path(m_job.folder, known.checkout->folder))
-                             : extension.own_source || has(m_job.project.settings.sources, extension.name);
+                             ? exists(join_path(m_inputs.project.folder, known.checkout->folder))
+                             : extension.own_source || m_inputs.managed.has_stored_source(extension.name);
     if (!git || is_here || any(stack.supplies, [&](const Supply& s) {
           return s.name == extension.name && s.kind == SupplyKind::wheel;
         })) {
@@ -130,14 +133,13 @@ void WheelFinder::ask_repositories(const Stack& stack) {
                     {{"no_git", {}}, {"repository", {}}}});
       continue;
     }
-    const auto answer =
-        run_command(git_command({"ls-remote", git->url, "HEAD"}, m_job.indexes, k_source_deadline));
+    const auto answer = run_command(uv.git_command({"ls-remote", git->url, "HEAD"}, k_source_deadline));
     if (answer && !answer->succeeded()) {
       m_report.add({"index-unreachable",
                     Severity::warning,
                     without_credentials(git->url),
                     compose("This repository cannot be reached, and {} has no other source.", extension.name),
-                    last_words(*answer),
+                    error_lines(*answer),
                     {{"repository", {}}}});
     }
   }

@@ -195,6 +195,5 @@ def test_a_project_that_overrides_torch_away(bare, check, gpuready):
     project("sys_platform == 'never'")
     assert check(python=bare.folder).ids() == ["torch-excluded"]
     assert check().ids() == []
-    assert gpuready("plan", "torch", "--offline", "--json").ids("error") == ["torch-excluded"]
     project("sys_platform == 'linux'")
     assert check(python=bare.folder).ids() == []

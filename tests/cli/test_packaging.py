@@ -46,7 +46,7 @@ def test_the_version_is_the_wheels_and_has_the_date_of_the_data(gpuready):
 
 def test_the_metadata_is_valid_and_asks_for_the_uv_that_the_program_needs():
     metadata = Metadata.from_email(archives.metadata(["LICENSE"]), validate=True)
-    oldest = re.search(r'k_oldest_uv = "(.*)"', (REPOSITORY / "src/setup/uv.cpp").read_text())[1]
+    oldest = re.search(r'k_oldest_uv = "(.*)"', (REPOSITORY / "src/install/uv_program.cpp").read_text())[1]
     assert [str(requirement) for requirement in metadata.requires_dist] == [f"uv>={oldest}"]
 
 
@@ -120,7 +120,7 @@ def test_every_missing_header_is_named_at_once(tmp_path, monkeypatch):
     write(tmp_path / "system/include/zlib.h", "")
     settings = f"set(CMAKE_FIND_ROOT_PATH {tmp_path}/system)\nset(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)\n"
     message = build_wheel(tmp_path, CMAKE_TOOLCHAIN_FILE=str(write(tmp_path / "bare.cmake", settings)))
-    packages = "libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev libexpected-dev"
+    packages = "libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev libexpected-dev libyaml-dev"
     assert f"sudo apt-get install {packages} sudo" in message
     assert "sudo dnf install cli11-devel fmt-devel json-devel tomlplusplus-devel expected-devel" in message
 

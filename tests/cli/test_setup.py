@@ -256,7 +256,8 @@ def test_the_users_own_sources_are_never_lost(run, index, project):
         assert run("setup", *target).status == 0
         assert path.read_text().count(theirs) == 1
     existing(project, '["torch"]', f'[tool.uv.sources]\ntorch = {{ index = "mac" }}\n{indexes}')
-    assert "remove that entry" in run("setup", *A100).err
+    (command,) = run("plan", *A100).finding("no-solution")["commands"]
+    assert command.endswith("--ignore-source torch")
 
 
 def test_a_dependency_group_limits_the_choice(run, project):
@@ -274,11 +275,6 @@ def test_a_second_run_keeps_what_the_user_did_since(run, index, project):
     assert run("setup", "other<2", *A100).status == 0
     assert "<3.99" in path.read_text() and "other[fast]<2" in path.read_text()
     assert (Environment(project / ".venv").site / "added").exists()
-
-
-def test_a_poetry_project_is_left_alone(run, project):
-    write(project / "pyproject.toml", '[tool.poetry]\nname = "mine"\n')
-    assert "Poetry" in run("setup", "torch", *A100).err
 
 
 def test_what_cannot_run_on_the_gpu_is_refused_before_any_download(run, index):

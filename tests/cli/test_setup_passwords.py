@@ -1,9 +1,13 @@
 """A password reaches its own server, and no other server, no file and no build code."""
 
+import json
+import subprocess
+
 import pytest
 
 from support.environments import write
 from support.indexes import Index
+from support.stacks import package_files, write_files
 
 A100 = ("--gpu", "A100", "--driver", "570.86.15")
 
@@ -67,3 +71,29 @@ def test_pips_password_does_not_go_to_an_index_of_the_project(world, private, na
         "plan", "torch", *A100, UV_DEFAULT_INDEX=None, PIP_INDEX_URL=f"{with_login(private)}/simple"
     )
     assert (outcome.status, world.index.logins) == (0, set())
+
+
+@pytest.mark.parametrize("command", ["plan", "setup"])
+def test_build_code_sees_no_password(world, private, command):
+    private.torch("2.10.0", "12.8")
+    private.wheel("priv", "1.0")
+    world.sdist("source", "1.0", package_files("source", dynamic=True))
+    write_files(world.project, package_files("mine", ["priv", "source"], dynamic=True))
+    asked = write(world.folder / "asked", "")
+    variables = {
+        "PIP_INDEX_URL": f"{with_login(private)}/simple",
+        "PIP_EXTRA_INDEX_URL": f"{world.index.url}/simple",
+    }
+    assert world(command, *A100, UV_DEFAULT_INDEX=None, ASKED=asked, **variables).status == 0
+    builds = {json.loads(line)["folder"].rpartition("/")[2] for line in asked.read_text().splitlines()}
+    assert len(builds) >= 1 + (command == "setup") and "S3CRET" not in asked.read_text()
+
+
+def test_a_repositorys_password_goes_to_git_and_into_no_file(world, private):
+    source = world.git_repository("source", package_files("priv"))
+    subprocess.run(["git", "clone", "-q", "--bare", source, private.folder / "priv.git"], check=True)
+    subprocess.run(["git", "-C", private.folder / "priv.git", "update-server-info"], check=True)
+    path = write(world.folder / "list.txt", f"priv @ git+{with_login(private, '${TOKEN}')}/priv.git")
+    outcome = world("setup", "-r", path, *A100, TOKEN="S3CRET")
+    assert "priv-1.0" in world.installed, outcome
+    assert files_with_the_password(world.gpuready.home) == []

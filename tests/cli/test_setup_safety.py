@@ -106,10 +106,6 @@ def tree(folder):
     return sorted(str(path.relative_to(folder)) for path in paths)
 
 
-def installed(world):
-    return sorted(path.name[:-10] for path in world.project.glob(".venv/lib/*/site-packages/*.dist-info"))
-
-
 @pytest.mark.native
 @pytest.mark.parametrize("damage", ["kill", "full disk"])
 @pytest.mark.parametrize("start", ["new project", "torch changes", "their environment"])
@@ -151,7 +147,7 @@ def test_stopped_at_any_step_it_harms_nothing_and_goes_on(
 
     assert run_until(10**9) == 0
     steps = list(range(1, counter.stat().st_size + 1))
-    finished = (world.files, installed(world))
+    finished = (world.files, world.installed)
     assert len(steps) > 15
     seed = pytestconfig.getoption("--seed")
     for step in steps if seed == "all" else random.Random(f"{seed} {start} {damage}").sample(steps, 5):
@@ -161,7 +157,7 @@ def test_stopped_at_any_step_it_harms_nothing_and_goes_on(
             assert (project / "pyproject.toml").read_text().startswith(PYPROJECT), step
         outcome = world(*call)
         assert outcome.status == 0, (step, outcome)
-        assert (world.files, installed(world)) == finished, step
+        assert (world.files, world.installed) == finished, step
         assert Environment(project / ".venv").really_runs("from parts.b import x") == "", step
         assert start == "new project" or (project / ".venv/notes.txt").read_text() == "mine"
         assert tree(private_python.parents[1]) == base, step
@@ -174,7 +170,7 @@ def test_a_folder_without_pyvenv_cfg_is_not_taken_for_an_environment(world, priv
     assert world("setup", "torch", *A100, "--python", private_python).status == 2
     write(world.project / ".venv/.gpuready", "")
     assert world("setup", "torch", *A100, "--python", private_python).status == 0
-    assert (tree(private_python.parents[1]), installed(world)) == (base, ["torch-2.10.0"])
+    assert (tree(private_python.parents[1]), world.installed) == (base, ["torch-2.10.0"])
 
 
 @pytest.mark.parametrize("maker", ["user", "setup"])
@@ -191,7 +187,7 @@ def test_an_environment_that_uv_would_delete_is_kept(world, maker, trouble):
         write(settings, re.sub(r"(version\w* = 3\.\d+)\.\d+", r"\1.99", settings.read_text()))
     preference = trouble if trouble == "only-managed" else None
     assert world("setup", "einops", *A100, UV_PYTHON_PREFERENCE=preference).status == 0
-    assert notes.exists() and installed(world) == ["einops-99.0", "six-99.0", "torch-2.10.0"]
+    assert notes.exists() and world.installed == ["einops-99.0", "six-99.0", "torch-2.10.0"]
 
 
 def test_a_new_torch_removes_only_what_the_old_one_brought(world):
@@ -203,7 +199,7 @@ def test_a_new_torch_removes_only_what_the_old_one_brought(world):
     world("setup", "torch==2.8.0", *A100)
     world.uv("pip", "install", "added")
     assert world("setup", "torch==2.10.0", *A100).status == 0
-    assert installed(world) == ["added-1.0", "nccl_new-1.0", "regex-99.0", "torch-2.10.0"]
+    assert world.installed == ["added-1.0", "nccl_new-1.0", "regex-99.0", "torch-2.10.0"]
     assert Environment(world.project / ".venv").really_runs("import nccl; assert 'new' in nccl.name") == ""
 
 

@@ -1,6 +1,5 @@
 """Builds that `setup` manages, through real uv and a build backend that notes what it was given."""
 
-import importlib.metadata
 import shutil
 import signal
 import subprocess
@@ -10,7 +9,7 @@ import pytest
 
 from support.environments import MODULE_SOURCE, Environment, write
 from support.program import BINARY
-from support.stacks import nvcc_script, planned
+from support.stacks import nvcc_script, package_files, planned
 
 A100 = ("--gpu", "A100", "--driver", "570.86.15")
 H100 = ("--gpu", "H100", "--driver", "580.65.06")
@@ -163,17 +162,7 @@ def test_a_repository_that_cannot_be_reached_stops_it_before_torch_is_fetched(wo
 
 
 def test_setuptools_does_not_reuse_the_modules_of_an_earlier_build(world):
-    real = importlib.metadata.distribution("setuptools")
-    files = {
-        str(f): f.read_binary() for f in real.files if f.suffix != ".pyc" and ".dist-info" not in f.parts[0]
-    }
-    world.index.wheel(
-        "setuptools",
-        "100.0",
-        {**files, "setuptools-100.0.dist-info/entry_points.txt": real.read_text("entry_points.txt")},
-    )
-    for name in ("wheel", "packaging"):
-        world.index.wheel(name, "100.0", {f"{name}_placeholder.py": ""})
+    world.serve_real_setuptools()
     script = """from setuptools import Extension, setup
 from torch.version import __version__ as torch
 kernels = Extension("causal_conv1d_cuda", ["kernels.c"], define_macros=[("TORCH", f'"for torch {torch}"')])
@@ -185,3 +174,16 @@ setup(name="causal_conv1d", version="1.7.0", ext_modules=[kernels], py_modules=[
         assert world("setup", "causal-conv1d", f"torch=={torch}", *A100, *world.toolkit("12.8")).status == 0
         (module,) = Environment(world.project / ".venv").site.glob("causal_conv1d_cuda*.so")
         assert f"for torch {torch}".encode() in module.read_bytes()
+
+
+def test_an_unknown_package_whose_build_imports_torch_is_given_the_planned_one(world):
+    world.sdist("scatter", "1.0")
+    outcome = world("setup", "scatter", "torch<2.9", *A100, *world.toolkit("12.8"))
+    assert (outcome.status, outcome.finding("source-build")["subject"]) == (0, "scatter 1.0"), outcome
+    assert {(made["torch"], made["TORCH_CUDA_ARCH_LIST"]) for made in world.builds} == {("2.8.0", "8.0")}
+
+
+def test_a_build_that_imports_an_undeclared_tool_is_given_it(world):
+    files = package_files("old", dynamic=True)
+    world.sdist("old", "1.0", {**files, "backend.py": "import psutil\n" + files["backend.py"]})
+    assert (world("setup", "old", *A100).status, world.installed) == (0, ["old-1.0", "torch-2.10.0"])

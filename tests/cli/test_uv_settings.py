@@ -34,17 +34,20 @@ def test_wheels_are_installed_though_the_projects_settings_are_masked(world, mas
 
 
 @pytest.mark.parametrize("mask", MASKS)
-def test_a_build_whose_settings_would_be_ignored_is_refused(world, mask):
+def test_a_build_gets_its_settings_though_the_projects_are_masked(world, mask):
     world.sdist("causal-conv1d", "1.7.0")
     outcome = world("setup", "causal-conv1d", *world.toolkit("12.8"), *A100, **masking(world, mask))
-    assert (outcome.status, world.builds) == (2, []) and mask in outcome.err
+    (made,) = world.builds
+    assert (outcome.status, made["torch"], made["CAUSAL_CONV1D_FORCE_BUILD"]) == (0, "2.10.0", "TRUE")
 
 
-def test_variables_that_only_uv_pip_obeys_change_nothing(world):
-    world.torch_build("2.14.1", "12.6")
-    pins = write(world.folder / "pins.txt", "torch==2.8.0\n")
-    outcome = world("plan", "torch", *A100, UV_CONSTRAINT=pins, UV_OVERRIDE=pins, COLUMNS=30)
-    assert (outcome.ids(), planned(outcome)["torch"]["version"]) == ([], "2.14.1+cu126")
+@pytest.mark.parametrize("name", ["UV_CONSTRAINT", "PIP_CONSTRAINT", "UV_OVERRIDE"])
+def test_a_file_that_a_variable_names_is_obeyed_while_the_variable_is_set(world, name):
+    world.index.wheel("six", "1.0")
+    pins = write(world.folder / "my pins.txt", "torch==2.8.0\nsix<2\n")
+    packages = planned(world("setup", "six", *A100, COLUMNS=30, **{name: pins}))
+    assert (packages["torch"]["version"], packages["six"]["version"]) == ("2.8.0", "1.0")
+    assert planned(world("setup", "six>2", *A100))["six"]["version"] == "99.0"
 
 
 def test_a_sites_index_for_uv_comes_before_pips(world):

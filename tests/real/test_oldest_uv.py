@@ -7,11 +7,24 @@ import sys
 
 from support.program import REPOSITORY
 
-SUITES = ["setup", "source_builds", "downloads", "stack_choice", "requirement_files", "uv_settings"]
+SUITES = [
+    "setup",
+    "source_builds",
+    "downloads",
+    "stack_choice",
+    "requirement_files",
+    "uv_settings",
+    "setup_safety",
+    "setup_passwords",
+    "project_formats",
+    "release_dates",
+    "refusals",
+    "verification",
+]
 
 
 def test_the_oldest_uv(installed):
-    (version,) = re.findall(r'k_oldest_uv = "(.*)"', (REPOSITORY / "src/setup/uv.cpp").read_text())
+    (version,) = re.findall(r'k_oldest_uv = "(.*)"', (REPOSITORY / "src/install/uv_program.cpp").read_text())
     assert f'"uv>={version}"' in (REPOSITORY / "pyproject.toml").read_text()
     path = f"{installed(f'uv=={version}', bare=True)}/bin:{os.environ['PATH']}"
     command = [sys.executable, "-m", "pytest", "-n", "2", *(f"tests/cli/test_{name}.py" for name in SUITES)]

@@ -4,6 +4,7 @@ import base64
 import functools
 import hashlib
 import http.server
+import json
 import threading
 import zipfile
 
@@ -36,7 +37,10 @@ class Index:
                     index.credentials and "Basic " + base64.b64encode(index.credentials.encode()).decode()
                 )
                 if expected and self.headers["Authorization"] != expected:
-                    return self.send_error(401)
+                    self.send_response(401)
+                    self.send_header("WWW-Authenticate", 'Basic realm="index"')
+                    self.send_header("Content-Length", "0")
+                    return self.end_headers()
                 return super().send_head()
 
             def log_message(self, *arguments):
@@ -60,7 +64,11 @@ class Index:
             + f">{f.name}</a>"
             for f in files
         )
-        write(path.parent / "index.html", "\n".join(links))
+        page = "\n".join(links)
+        if "astral" in path.relative_to(self.folder).parts:  # It answers in JSON, whatever was asked for.
+            listed = [{"filename": f.name, "url": f.name, "hashes": {"sha256": sha256(f)}} for f in files]
+            page = json.dumps({"meta": {"api-version": "1.1"}, "name": path.parent.name, "files": listed})
+        write(path.parent / "index.html", page)
         return path
 
     def wheel(
@@ -95,8 +103,9 @@ class Index:
 
     def torch(self, version, cuda, vision=None, under="simple", requires=()):
         source = f"__version__ = {version!r}\ncuda = {cuda!r}\n"
-        self.wheel(
+        wheel = self.wheel(
             "torch", version, {"torch/__init__.py": "", "torch/version.py": source}, requires, under=under
         )
         if vision:
             self.wheel("torchvision", vision, requires=[f"torch=={version.split('+')[0]}"], under=under)
+        return wheel

@@ -1,6 +1,7 @@
 """Every source of a training stack on loopback, with the real file names and metadata but tiny contents."""
 
 import functools
+import importlib.metadata
 import io
 import json
 import shutil
@@ -9,7 +10,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from support.environments import BASE_PYTHON, SERIES, library, write
+from support.environments import BASE_PYTHON, SERIES, Environment, library, write
 from support.program import REPOSITORY
 
 CP = "cp" + SERIES.replace(".", "")
@@ -78,6 +79,61 @@ def source_tree(name, version):
     }
 
 
+# A back end that needs nothing from an index. It notes each question in $ASKED, with its variables.
+PLAIN_BACKEND = """
+import json, os, zipfile
+from pathlib import Path
+
+def build_wheel(folder, config_settings=None, metadata_directory=None, editable=False):
+    name, requires = json.loads(Path("package.json").read_text())
+    module = name.replace("-", "_")
+    info, file = f"{module}-1.0.dist-info", f"{module}-1.0-py3-none-any.whl"
+    Path("built-here").touch()
+    if "ASKED" in os.environ:
+        with open(os.environ["ASKED"], "a") as asked:
+            print(json.dumps({**os.environ, "folder": os.getcwd()}), file=asked)
+    extras = {line.split("'")[1] for line in requires if "extra ==" in line}
+    headers = [f"Requires-Dist: {line}" for line in requires] + [f"Provides-Extra: {name}" for name in extras]
+    with zipfile.ZipFile(Path(folder, file), "w") as wheel:
+        if editable:
+            wheel.writestr(f"{module}.pth", os.getcwd())
+        else:
+            wheel.write(f"{module}/__init__.py")
+        metadata = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1.0", *headers]
+        wheel.writestr(f"{info}/METADATA", "\\n".join(metadata) + "\\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        paths = [*wheel.namelist(), f"{info}/RECORD"]
+        wheel.writestr(paths[-1], "".join(f"{path},,\\n" for path in paths))
+    return file
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    return build_wheel(folder, editable=True)
+"""
+PLAIN_BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+
+
+def package_files(name, requires=(), dynamic=False, more=""):
+    """A package whose pyproject.toml lists `requires`, or leaves them to its back end."""
+    listed = (
+        'dynamic = ["dependencies", "optional-dependencies"]'
+        if dynamic
+        else f"dependencies = {json.dumps(requires)}"
+    )
+    return {
+        "pyproject.toml": f'{PLAIN_BUILD_SYSTEM}[project]\nname = "{name}"\nversion = "1.0"\n'
+        f"{listed}\n{more}",
+        "backend.py": PLAIN_BACKEND,
+        "package.json": json.dumps([name, requires]),
+        f"{name.replace('-', '_')}/__init__.py": "",
+    }
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        write(folder / name, content)
+    return folder
+
+
 def nvcc_script(version):
     return (
         f'#!/bin/sh\n[ "$1" = --version ] && echo "release {version}, V{version}.1" || printf "%s\\n" "$@"\n'
@@ -127,6 +183,25 @@ class World:
     def files(self):
         return {path.name: path.read_bytes() for path in self.project.iterdir() if path.is_file()}
 
+    @property
+    def installed(self):
+        return sorted(path.name[:-10] for path in self.project.glob(".venv/lib/*/site-packages/*.dist-info"))
+
+    def really_runs(self, code):
+        return Environment(self.project / ".venv").really_runs(code)
+
+    def serve_real_setuptools(self):
+        real = importlib.metadata.distribution("setuptools")
+        files = {
+            str(f): f.read_binary()
+            for f in real.files
+            if f.suffix != ".pyc" and ".dist-info" not in f.parts[0]
+        }
+        files["setuptools-100.0.dist-info/entry_points.txt"] = real.read_text("entry_points.txt")
+        self.index.wheel("setuptools", "100.0", files)
+        for name in ("wheel", "packaging"):
+            self.index.wheel(name, "100.0", {f"{name}_placeholder.py": ""})
+
     def uv(self, *arguments, **variables):
         environment = self.gpuready.environment(variables)
         return subprocess.run(["uv", *arguments], cwd=self.project, env=environment).returncode
@@ -154,14 +229,16 @@ class World:
                 archive.addfile(header, io.BytesIO(data))
         self.index.publish(path)
 
-    def repository(self, setting, files):
-        folder = self.folder / setting
-        for name, content in files.items():
-            write(folder / name, content)
+    def git_repository(self, name, files):
+        folder = write_files(self.folder / name, files)
         git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
         for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
             subprocess.run([*git, *step], check=True)
-        revision = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+        return folder
+
+    def repository(self, setting, files):
+        folder = self.git_repository(setting, files)
+        revision = subprocess.check_output(["git", "-C", folder, "rev-parse", "HEAD"], text=True).strip()
         self.override(
             f"made-{setting}",
             f'[extension.{setting}.git]\nurl = "file://{folder}"\nrevision = "{revision}"\n',

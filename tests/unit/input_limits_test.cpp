@@ -9,7 +9,9 @@
 #include "formats/requirement.h"
 #include "formats/requirements_file.h"
 #include "formats/toml_document.h"
+#include "formats/toml_update.h"
 #include "formats/wheel_archive.h"
+#include "formats/yaml_document.h"
 #include "support.h"
 
 namespace gpuready {
@@ -83,9 +85,18 @@ TEST_CASE("limits of TOML") {
   CHECK(parse_toml(compose("a = \"\\\"{0}\" # {0}\nb = '''\n'{0}'''", many(40, "[."))));
   CHECK(refusal_of(parse_toml(many(50'001, "[[a]]\n"))) == "it has more than 50000 tables");
   CHECK(refusal_of(parse_toml("a = [" + std::string(2'000'000, ','))) == "it has more than 2000000 values");
-  TomlEditor editor("\n" + many(100'000, "a.") + "a = 1");
-  editor.set({"tool"}, "b", "1");
-  CHECK(refusal_of(editor.text()) == too_deep);
+  CHECK(refusal_of(update_toml("\n" + many(100'000, "a.") + "a = 1", Json::object())) == too_deep);
+}
+
+TEST_CASE("limits of YAML") {
+  CHECK(parse_yaml(many(32, "[") + many(32, "]")));
+  CHECK(contains(refusal_of(parse_yaml(many(500'000, "["))), "more than 32 levels"));
+  std::string doubling = "a0: &a0 [x, x]\n";
+  for (int i = 1; i < 30; ++i) {
+    doubling += compose("a{0}: &a{0} [*a{1}, *a{1}]\n", i, i - 1);
+  }
+  CHECK(contains(refusal_of(parse_yaml(doubling)), "30000 values"));
+  CHECK(refusal_of(parse_yaml(many(600'000, "#\n"))) == "it is larger than 1 MiB");
 }
 
 TEST_CASE("limits of Python source") {

@@ -1,19 +1,24 @@
 #include "plan/refusal.h"
 #include "support.h"
+#include "util/dates.h"
 
 namespace gpuready {
 namespace {
 
-PlanRequest request_for(const TargetFlags& flags, const std::string& requirement = "torch",
-                        const std::string& python = "3.12") {
-  return {{*Requirement::parse(requirement)},
-          {},
-          apply_flags({.platform = "x86_64", .glibc = "2.36"}, flags, built_in_catalog()).value(),
-          {{python, python + ".1", "/usr/bin/python3"}}};
+PlanProblem request_for(const TargetFlags& flags, const std::string& requirement = "torch",
+                        const std::string& python = "3.12", const IndexFacts& facts = {}) {
+  static const auto stacks =
+      std::make_shared<const StackKnowledge>(StackKnowledge::load(built_in_catalog()).value());
+  return {{.requirements = {*Requirement::parse(requirement)},
+           .target = apply_flags({.platform = "x86_64", .glibc = "2.36"}, flags, built_in_catalog()).value(),
+           .pythons = {{python, python + ".1", "/usr/bin/python3"}},
+           .stacks = stacks},
+          facts,
+          built_in_catalog()};
 }
 
-std::string best_stack(const PlanRequest& request) {
-  const Stack stack = rank_stacks(request, built_in_catalog()).at(0);
+std::string best_stack(const PlanProblem& problem) {
+  const Stack stack = rank_stacks(problem).at(0);
   return compose("{} {} {}", stack.python.series, stack.full_version(),
                  stack.source == TorchSource::default_index ? "pypi" : "torch-index");
 }
@@ -43,19 +48,34 @@ TEST_CASE("an installed Python is preferred, unless it is very old") {
   CHECK(best_stack(request_for({{"H100"}, "580.65.06"}, "torch<2.15", "3.8")) == "3.12 2.14.1+cu130 pypi");
 }
 
+TEST_CASE("an old torch limits the Python, and its CUDA must still suit the GPU") {
+  CHECK(best_stack(request_for({{"H100"}, "570.86.15"}, "torch==2.1.2")) == "3.11 2.1.2+cu121 pypi");
+  CHECK(best_stack(request_for({{"A100"}, "570.86.15"}, "torch==2.0.1", "3.10")) == "3.10 2.0.1+cu117 pypi");
+  CHECK(best_stack(request_for({{"H100"}, "570.86.15"}, "torch==2.0.1", "3.10")) ==
+        "3.10 2.0.1+cu118 torch-index");
+}
+
+TEST_CASE("an old project gets the torch and the Python of its time, or the first that suits after it") {
+  const IndexFacts facts{.cutoff_day = parse_day("2023-12-31")};
+  CHECK(best_stack(request_for({{"H100"}, "580.65.06"}, "torch", "3.13", facts)) == "3.11 2.1.2+cu121 pypi");
+  CHECK(best_stack(request_for({{"B200"}, "580.65.06"}, "torch", "3.11", facts)) ==
+        "3.11 2.7.0+cu128 torch-index");
+}
+
 TEST_CASE("with no target, a CUDA 12 build for Ampere to Blackwell is assumed") {
   CHECK(best_stack(request_for({})) == "3.12 2.10.0+cu128 pypi");
   CHECK(best_stack(request_for({}, "torch==2.15.0")) == "3.12 2.15.0+cu132 pypi");
 }
 
 TEST_CASE("a refusal names what collides, and each single change that helps") {
-  const Finding finding =
-      explain_refusal(request_for({{"T4"}, "570.86.15"}, "torch==2.15.0"), built_in_catalog());
+  const Finding finding = explain_refusal(request_for({{"T4"}, "570.86.15"}, "torch==2.15.0"));
   CHECK(finding.id == "no-solution");
   CHECK(contains(finding.evidence.at(0), "needs driver 580 or newer, and the driver is 570.86.15"));
-  CHECK(finding.values.at("torch") == Strings{"torch==2.14.1"});
+  CHECK(nearest_stack(request_for({{"T4"}, "570.86.15"}, "torch==2.15.0"))->version == "2.14.1");
+  CHECK(nearest_stack(request_for({{"B200"}, "570.86.15"}, "torch==2.1.2"))->version == "2.7.0");
+  CHECK(nearest_stack(request_for({{"A100"}, "570.86.15"}, "torch==1.13.1"))->version == "2.0.0");
   CHECK(finding.values.at("driver") == Strings{"580"});
-  CHECK(explain_refusal(request_for({{"sm_35"}}), built_in_catalog()).id == "gpu-arch-unsupported");
+  CHECK(explain_refusal(request_for({{"sm_35"}})).id == "gpu-arch-unsupported");
 }
 
 }  // namespace gpuready

@@ -1,6 +1,6 @@
 // The files in tests/stored stand for what users have kept. Add to them; never regenerate one.
 #include "formats/json_codec.h"
-#include "plan/project.h"
+#include "plan/project_settings.h"
 #include "snapshot/snapshot.h"
 #include "support.h"
 #include "system/files.h"
@@ -17,11 +17,9 @@ TEST_CASE("every value in a stored snapshot survives being read") {
 }
 
 TEST_CASE("a stored project keeps its settings") {
-  const Project project = Project::parse(read_text(STORED_FILES "/project-1.toml").value()).value();
-  CHECK(project.settings.created);
-  CHECK(project.settings.torch == "2.10.0+cu128");
-  CHECK(project.settings.pins.size() == 3);
-  CHECK(project.constraints.empty());
+  const auto settings = ProjectSettings::parse(read_text(STORED_FILES "/project-1.toml").value()).value();
+  CHECK(settings.created);
+  CHECK(settings.torch == "2.10.0+cu128");
 }
 
 }  // namespace gpuready

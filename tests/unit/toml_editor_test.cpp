@@ -1,14 +1,23 @@
-#include "formats/json_codec.h"
 #include "formats/toml_document.h"
+#include "formats/toml_update.h"
 #include "support.h"
+#include "util/ranges.h"
 
 namespace gpuready {
 namespace {
 
-std::string with_dependency(std::string text) {
-  TomlEditor editor(std::move(text));
-  editor.put_in_array({"project"}, "dependencies", "b>2", [](const std::string& old) { return old == "b"; });
-  return editor.text().value();
+// The text after the value at `pointer` has become `value`.
+std::string with_value(const std::string& text, const std::string& pointer, const Json& value) {
+  Json wanted = parse_toml(text).value();
+  wanted[Json::json_pointer(pointer)] = value;
+  return update_toml(text, wanted).value();
+}
+
+std::string with_dependency(const std::string& text) {
+  Strings lines = texts_in(parse_toml(text).value(), "/project/dependencies");
+  std::replace(lines.begin(), lines.end(), std::string("b"), std::string("b>2"));
+  add_once(lines, "b>2");
+  return with_value(text, "/project/dependencies", lines);
 }
 
 }  // namespace
@@ -21,27 +30,20 @@ TEST_CASE("arrays keep their layout and comments") {
   CHECK(with_dependency("[project]\r\ndependencies = [\r\n  \"a\" # why\r\n]\r\n") ==
         "[project]\r\ndependencies = [\r\n  \"a\", # why\r\n  \"b>2\",\r\n]\r\n");
   CHECK(with_dependency("\xEF\xBB\xBF[project]\nname = 'x' # c\n\n[tool.a]\n") ==
-        "\xEF\xBB\xBF[project]\nname = 'x' # c\ndependencies = [\n    \"b>2\",\n]\n\n[tool.a]\n");
+        "\xEF\xBB\xBF[project]\nname = 'x' # c\ndependencies = [\"b>2\"]\n\n[tool.a]\n");
 }
 
 TEST_CASE("a table that is only implied gets a header of its own") {
-  TomlEditor editor("[tool.uv.sources]\nx = { path = 'p' }\ny = 1\n");
-  editor.set({"tool", "uv"}, "package", "false");
-  editor.set({"tool", "uv", "sources", "x"}, "path", "'/p'");
-  editor.remove({"tool", "uv", "sources"}, "y");
-  CHECK(editor.text().value() == "[tool.uv.sources]\nx = { path = '/p' }\n\n[tool.uv]\npackage = false\n");
+  CHECK(with_value("[tool.uv.sources]\ny = 1\n", "/tool/uv/package", false) ==
+        "[tool.uv.sources]\ny = 1\n\n[tool.uv]\npackage = false\n");
 }
 
 TEST_CASE("a key is removed however its table is written") {
-  const auto without_b = [](const std::string& text) {
-    TomlEditor editor(text);
-    editor.remove({"t", "u"}, "b");
-    return editor.text().value();
-  };
+  const auto without_b = [](const std::string& text) { return with_value(text, "/t/u/b", Json()); };
   CHECK(without_b("[t]\nu.a = 1\nu.b = 2\n") == "[t]\nu.a = 1\n");
   CHECK(without_b("t.u = { a = 1, b = [2, 3] }") == "t.u = { a = 1 }");
-  CHECK(without_b("t = { u.b = 2, u.c = 3 }") == "t = { u.c = 3 }");
-  CHECK(without_b("t.u = { b = 2 }") == "t.u = {}");
+  CHECK(without_b("t = { u.b = 2, u.c = 3 }") == "t = { u = { c = 3 } }");
+  CHECK(without_b("x = 1\n\n[t.u.b]\nc = 2\n\n[v]\nw = 3\n") == "x = 1\n\n[v]\nw = 3\n");
 }
 
 TEST_CASE("what toml++ takes to be impossible is read or refused") {
@@ -53,11 +55,19 @@ TEST_CASE("what toml++ takes to be impossible is read or refused") {
 }
 
 TEST_CASE("tables are appended in the style that the file has") {
-  TomlEditor editor("[tool.uv]\nindex = [{ name = 'a' }]\npins = [\n  'x',\n  'y',\n]\n");
-  editor.append_table({"tool", "uv"}, "index", {"name = 'b'"});
-  editor.remove_from_array({"tool", "uv"}, "pins", "x");
-  CHECK(editor.text().value() ==
-        "[tool.uv]\nindex = [{ name = 'a' }, { name = 'b' }]\npins = [\n  'y',\n]\n");
+  const Json a = {{"name", "a"}};
+  const Json b = {{"name", "b"}};
+  CHECK(with_value("[tool.uv]\nindex = [{ name = 'a' }]\n", "/tool/uv/index", Json::array({a, b})) ==
+        "[tool.uv]\nindex = [{ name = 'a' }, { name = \"b\" }]\n");
+  CHECK(with_value("x = 1\n\n[[tool.uv.index]]\nname = 'a'\n", "/tool/uv/index", Json::array({b})) ==
+        "x = 1\n\n[[tool.uv.index]]\nname = \"b\"\n");
+}
+
+TEST_CASE("removing elements leaves the others and their comments") {
+  CHECK(with_value("a = [\n  'x',\n  'y',  # why\n  'z',\n]\n", "/a", Strings{"y"}) ==
+        "a = [\n  'y',  # why\n]\n");
+  CHECK(with_value("a = ['x', 'y', 'z']", "/a", Strings{"x"}) == "a = ['x']");
+  CHECK(with_value("a = ['x', 'y', 'z']", "/a", Strings{"z"}) == "a = ['z']");
 }
 
 }  // namespace gpuready

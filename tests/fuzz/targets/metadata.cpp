@@ -1,9 +1,13 @@
 #include "../targets.h"
+#include "formats/index_page.h"
+#include "formats/json_codec.h"
 #include "formats/package_metadata.h"
 #include "formats/requirement.h"
 #include "formats/requirements_file.h"
+#include "formats/version_ranges.h"
 #include "formats/wheel_archive.h"
 #include "formats/wheel_name.h"
+#include "formats/yaml_document.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
@@ -47,9 +51,10 @@ void try_requirements_file(std::string_view text) {
   int previous = 0;
   for (const RequirementsLine& line : parsed.value_or(std::vector<RequirementsLine>())) {
     insist(line.number > previous && std::cmp_less_equal(line.number, line_count), "lines are numbered");
-    insist(!line.value.empty() && !contains(line.value, "\n"), "a logical line is one line");
+    insist((!line.requirement.empty() || !line.options.empty()) && !contains(line.requirement, "\n"),
+           "a logical line is one line");
     previous = line.number;
-    try_requirement(line.value);
+    try_requirement(line.requirement);
   }
 }
 
@@ -57,6 +62,10 @@ void try_requirements_file(std::string_view text) {
 
 void fuzz_metadata(std::string_view bytes) {
   const std::string text = decode_text(std::string(bytes));
+  std::ignore = parse_yaml(text);
+  for (const auto& range : {from_poetry_range(text), from_conda_range(text)}) {
+    insist(!range || Requirement::parse("a" + *range), "a converted range is valid");
+  }
   if (const auto metadata = parse_package_metadata(text)) {
     insist(!metadata->name.empty() && !metadata->version.empty(), "a package has a name and a version");
     std::for_each(metadata->requirements.begin(), metadata->requirements.end(), try_requirement);

@@ -1,0 +1,66 @@
+#include "install/hashes.h"
+
+#include "formats/wheel_name.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+std::vector<LockedFile> files_for_target(const LockedPackage& package, const std::string& series,
+                                         const Target& target) {
+  auto files = filtered(package.wheels, [&](const LockedFile& file) {
+    const auto wheel = WheelName::parse(file.url);
+    return !wheel ||
+           (wheel->runs_on_python(series) && wheel->runs_on_platform(target.platform, target.glibc));
+  });
+  if (files.empty() && package.source_archive) {
+    files.push_back(*package.source_archive);
+  }
+  return files;
+}
+
+}  // namespace
+
+HashVerdict judge_hashes(const Project& project, const std::vector<LockedPackage>& packages,
+                         const std::string& python_series, const Target& target, bool trusts_unknown) {
+  Declarations declared = project.all();
+  append(declared.dependencies, declared.constraints);
+  std::multimap<std::string, const Dependency*> hashed;
+  const MarkerValues markers = marker_values(python_series + ".0", target.platform);
+  for (const Dependency& line : declared.dependencies) {
+    if (!line.hashes.empty() && evaluate_marker(line.marker, markers) != false) {
+      hashed.emplace(line.name, &line);
+    }
+  }
+  HashVerdict verdict;
+  for (const LockedPackage& package : packages) {
+    const std::vector<LockedFile> files = files_for_target(package, python_series, target);
+    if (project.requires_hashes && !trusts_unknown && !hashed.contains(package.name) && !files.empty()) {
+      verdict.problems.push_back(
+          compose("{} {} has no --hash, and --require-hashes is set", package.name, package.version));
+    }
+    for (auto [entry, end] = hashed.equal_range(package.name); entry != end; ++entry) {
+      const Dependency& line = *entry->second;
+      // A lock for many platforms may hold other versions too.
+      if (trusts_unknown && !line.accepts(package.version)) {
+        continue;
+      }
+      const auto allowed = filtered(files, [&](const LockedFile& file) {
+        return has(line.hashes, "sha256:" + file.sha256) || (trusts_unknown && file.sha256.empty());
+      });
+      if (allowed.empty() && (!files.empty() || !trusts_unknown)) {
+        verdict.problems.push_back(compose(
+            "{} ({}) allows no hash of {}", line.unconditional(), line.origin,
+            files.empty()
+                ? "a folder or a repository"
+                : compose("{}, which has sha256:{}", file_name(files.front().url), files.front().sha256)));
+      } else if (allowed.size() < files.size()) {
+        verdict.chosen_files[package.name] = allowed.front().url;
+      }
+    }
+  }
+  return verdict;
+}
+
+}  // namespace gpuready

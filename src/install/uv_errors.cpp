@@ -1,0 +1,111 @@
+#include "install/uv_errors.h"
+
+#include "formats/requirement.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+#include "util/unicode.h"
+
+namespace gpuready {
+namespace {
+
+bool says_any(std::string_view text, const Strings& phrases) {
+  return any(phrases, [&](const std::string& phrase) { return contains(text, phrase); });
+}
+
+std::string first_url_in(std::string_view text) {
+  const std::size_t mark = text.find("://");
+  if (mark == std::string_view::npos) {
+    return "";
+  }
+  const std::size_t start = text.find_last_of(" `'(\n", mark) + 1;
+  return without_credentials(text.substr(start, text.find_first_of(" `')\n", mark) - start));
+}
+
+std::set<std::string> names_in_text(std::string_view text) {
+  std::set<std::string> names;
+  for (std::string_view word : words(text)) {
+    word.remove_prefix(word.starts_with('`') ? 1 : 0);
+    word = word.substr(0, word.find_first_of("=<>![,{`'"));
+    names.insert(normalize_name(word.substr(0, word.find_last_not_of(".:") + 1)));
+  }
+  return names;
+}
+
+void read_build_failure(std::string_view text, UvFailure& failure) {
+  const auto subject =
+      Requirement::parse(cut(cut(text, "build `").second, "`").first).value_or(Requirement());
+  failure.package = subject.name;
+  failure.packages = names_in_text(cut(cut(text, "was included because").second, "\n").first);
+  failure.packages.insert(subject.name);
+  failure.version = subject.specifiers.empty() ? "" : subject.specifiers.front().version;
+  failure.missing_module = cut(cut(cut(text, "No module named '").second, "'").first, ".").first;
+  if (says_any(text, {"`torch` was declared as an extra build dependency", "torch is not installed",
+                      "install pytorch", "Unable to import torch", "PyTorch is not installed",
+                      "torch to be installed"})) {
+    failure.missing_module = "torch";
+  }
+}
+
+}  // namespace
+
+UvFailure classify_failure(const Completion& completion) {
+  const std::string text = without_escapes(completion.errors);
+  // Warnings and progress come before the error, which old releases start with a cross.
+  const std::size_t start = std::min(text.find("error: "), text.find("× "));
+  const std::string_view error = std::string_view(text).substr(start == std::string::npos ? 0 : start);
+  UvFailure failure{.evidence = error_lines(completion)};
+  const bool is_git_unreachable = contains(error, "Git operation failed") &&
+                                  says_any(error, {"unable to access", "Could not read from remote",
+                                                   "could not read Username", "Git executable not found"});
+  if (says_any(text, {"No space left on device", "quota exceeded"})) {
+    failure.kind = UvFailure::Kind::disk_full;
+  } else if (says_any(error, {"build backend", "Build backend", "Failed to resolve requirements from"}) &&
+             contains(error, "build `")) {
+    failure.kind = UvFailure::Kind::build;
+    read_build_failure(error, failure);
+  } else if (completion.timed_out || is_git_unreachable ||
+             says_any(error, {"Failed to fetch", "Request failed", "error sending request"})) {
+    failure.kind = UvFailure::Kind::unreachable;
+    failure.url = completion.timed_out ? "" : first_url_in(error);
+  } else if (contains(error, "No solution found")) {
+    failure.kind = UvFailure::Kind::conflict;
+    failure.concerns_python = contains(error, "Python");
+    failure.lacks_torch_version = contains(error, "no version of torch");
+    failure.packages = names_in_text(error);
+    for (const std::string_view line : lines(error)) {
+      failure.without_wheels.merge(
+          names_in_text(cut(cut(line, "Wheels are required for ").second, " ").first));
+      failure.without_releases.merge(
+          names_in_text(cut(cut(line, "there are no versions of ").second, " ").first));
+    }
+  }
+  return failure;
+}
+
+UvFailure classify_failure(const Error& error) {
+  return classify_failure(Completion{.status = 1, .errors = error.message});
+}
+
+Strings error_lines(const Completion& completion) {
+  constexpr std::size_t k_most_lines = 12;
+  const std::string text = without_credentials(without_escapes(completion.errors));
+  Strings kept;
+  for (const std::string_view line : lines(text)) {
+    if (trim(line).starts_with("error: ") &&
+        !any(kept, [](const std::string& earlier) { return earlier.starts_with("error: "); })) {
+      kept.clear();
+    }
+    if (!trim(line).empty()) {
+      kept.emplace_back(trim(line).substr(0, 600));
+    }
+  }
+  if (kept.size() > k_most_lines) {
+    kept.erase(kept.begin() + 2, kept.end() - (k_most_lines - 2));
+  }
+  if (completion.timed_out || kept.empty()) {
+    kept.push_back(completion.timed_out ? "no answer in time" : compose("exit status {}", completion.status));
+  }
+  return kept;
+}
+
+}  // namespace gpuready

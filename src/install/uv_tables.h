@@ -1,0 +1,24 @@
+#pragma once
+
+#include "project/project.h"
+
+namespace gpuready {
+
+// The declarations as a pyproject.toml has them. Paths inside `project_folder` become relative to `base`, the
+// folder of that file; with an empty `base` all stay absolute.
+Json uv_tables(const Declarations& declarations, const std::string& project_folder, const std::string& base);
+
+// For a uv project that lists the dependencies of local packages itself. It tells uv that they have none, so
+// that uv neither runs their build code to ask nor applies their own sources.
+Json local_package_tables(const Project& project);
+
+// The tables of `pyproject`, joined with what the project declares elsewhere, and with absolute paths in its
+// indexes.
+Json all_uv_tables(const Project& project, const std::string& pyproject);
+
+Json index_table(const IndexEntry& index);
+
+// The indexes in [tool.uv] that have a name.
+std::vector<IndexEntry> named_indexes_in(const Json& uv_table);
+
+}  // namespace gpuready

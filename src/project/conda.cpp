@@ -1,0 +1,240 @@
+#include "project/conda.h"
+
+#include "formats/toml_update.h"
+#include "formats/version_ranges.h"
+#include "formats/yaml_document.h"
+#include "system/files.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+struct CondaSpec {
+  std::string name;
+  std::string range;
+  std::string build;
+};
+
+// "channel::name=1.2=build", "name >=1,<2 build" or "name[version='>=1']".
+CondaSpec parse_conda_spec(std::string_view text) {
+  text = trim(contains(text, "::") ? cut(text, "::").second : text);
+  const std::size_t end = std::min(text.find_first_of("=<>!~ ["), text.size());
+  CondaSpec spec{std::string(text.substr(0, end))};
+  const std::string_view rest = trim(text.substr(end));
+  if (rest.starts_with('[')) {
+    const std::string_view value = cut(rest, "version=").second;
+    spec.range =
+        value.substr(0, value.find_first_of("]'\"", 1)).substr(value.find_first_of("'\"") == 0 ? 1 : 0);
+    return spec;
+  }
+  // The build follows a space or an equals sign that stands right after the version.
+  std::size_t split_at = 1;
+  while (split_at < rest.size() && !((rest[split_at] == '=' || rest[split_at] == ' ') &&
+                                     (is_alphanumeric(rest[split_at - 1]) || rest[split_at - 1] == '*'))) {
+    ++split_at;
+  }
+  spec.range = rest.substr(0, split_at);
+  spec.build = trim(rest.substr(std::min(split_at + 1, rest.size())));
+  return spec;
+}
+
+class CondaTranslator {
+public:
+  CondaTranslator(DeclarationReader& reader, std::string origin)
+      : m_reader(reader), m_origin(std::move(origin)) {}
+
+  Result<void> add(const CondaSpec& spec) {
+    const CondaKnowledge& known = *m_reader.request.conda;
+    Project& project = m_reader.project;
+    const std::string name = normalize_name(spec.name);
+    const auto range = from_conda_range(spec.range);
+    const auto renamed = known.renamed.find(name);
+    // The builds of Python packages are named like py310h1234_0 or pyhd8ed1ab_0.
+    const bool may_be_python =
+        !matches_any(known.not_python, name) &&
+        (spec.build.empty() || contains(spec.build, "py") || contains(spec.build, "*"));
+    if (has(known.cuda_packages, name)) {
+      prefer_cuda(name, range.value_or(""));
+      return {};
+    }
+    if (name != "python" && (!range || (renamed == known.renamed.end() && !may_be_python))) {
+      add_once(m_left_out, spec.name);
+      return {};
+    }
+    auto dependency = range.and_then([&](const std::string& versions) {
+      return parse_dependency((renamed == known.renamed.end() ? name : renamed->second) + versions, m_origin);
+    });
+    if (!dependency) {
+      return fail(dependency.error());
+    }
+    for (Specifier& specifier : dependency->specifiers) {
+      const std::string version = replace_all(specifier.version, ".*", "");
+      if (specifier.comparison == "==" && name == "python") {
+        // Any patch release will do, since conda's own Python is not used.
+        specifier.version = (contains(version, ".") ? major_minor(version) : version) + ".*";
+      } else if (specifier.comparison == "==" && dependency->name.starts_with("torch") &&
+                 split(version, '.').size() == 3) {
+        specifier.version = version;
+      }
+    }
+    if (name == "python") {
+      append(project.requires_python, dependency->specifiers);
+    } else {
+      dependency->text = requirement_text(*dependency);
+      dependency->is_translated = !has(Strings{"torch", "torchvision", "torchaudio"}, dependency->name);
+      m_translated.push_back(std::move(*dependency));
+    }
+    return {};
+  }
+
+  // pip installs after conda, so its line wins where both name a package.
+  void finish() {
+    std::vector<Dependency>& dependencies = m_reader.project.copied.dependencies;
+    std::erase_if(m_translated, [&](const Dependency& translated) {
+      return any(dependencies, [&](const Dependency& from_pip) {
+        return from_pip.name == translated.name && !from_pip.specifiers.empty();
+      });
+    });
+    dependencies.insert(dependencies.begin(), m_translated.begin(), m_translated.end());
+    if (!m_left_out.empty()) {
+      m_reader.leave_out(compose("what only conda installs ({}): {}", m_origin, join(m_left_out, ", ")));
+    }
+  }
+
+private:
+  void prefer_cuda(const std::string& name, const std::string& range) {
+    std::optional<std::string>& preferred = m_reader.project.preferred_cuda;
+    const std::string version = replace_all(cut(range, "==").second, ".*", "");
+    if (contains(version, ".") && (!preferred || name == "pytorch-cuda")) {
+      preferred = major_minor(version);
+    }
+  }
+
+  DeclarationReader& m_reader;
+  std::string m_origin;
+  std::vector<Dependency> m_translated;
+  Strings m_left_out;
+};
+
+Result<void> add_pixi_pypi_dependency(const std::string& name, const Json& entry, const std::string& origin,
+                                      DeclarationReader& reader) {
+  Declarations& into = reader.project.copied;
+  const Strings extras = texts_in(entry, "/extras");
+  std::string text = name + (extras.empty() ? "" : "[" + join(extras, ",") + "]");
+  const std::string version = text_in(entry, entry.is_string() ? "" : "/version");
+  if (entry.contains("git")) {
+    const std::string revision = text_in(entry, "/rev") + text_in(entry, "/tag") + text_in(entry, "/branch");
+    const std::string inside = text_in(entry, "/subdirectory");
+    text += compose(" @ git+{}{}{}", text_in(entry, "/git"), revision.empty() ? "" : "@" + revision,
+                    inside.empty() ? "" : "#subdirectory=" + inside);
+  } else if (entry.contains("url") || entry.contains("path")) {
+    text += " @ " + text_in(entry, "/url") + text_in(entry, "/path");
+  } else if (version != "*") {
+    text += version;
+  }
+  auto added = reader.add_dependency({text, origin, value_in(entry, "/editable") == true}, into);
+  if (!added || !entry.contains("index")) {
+    return added;
+  }
+  return reader.clean_url(text_in(entry, "/index")).map([&](const std::string& url) {
+    const std::string index = compose("pixi-{:08x}", std::hash<std::string>()(url) & 0xffffffffU);
+    into.add({.indexes = {{index, url, IndexEntry::Role::only_named_packages}}});
+    into.sources[normalize_name(name)] = {{.index = index}};
+  });
+}
+
+Result<void> add_pixi_table(const Json& table, const std::string& origin, CondaTranslator& conda,
+                            DeclarationReader& reader) {
+  Result<void> done;
+  const auto then = [&](const auto& step) { done = done.and_then(step); };
+  Declarations& into = reader.project.copied;
+  for (const auto& item : value_in(table, "/dependencies").items()) {
+    const Json& entry = item.value();
+    then([&] { return conda.add({item.key(), text_in(entry, entry.is_string() ? "" : "/version")}); });
+  }
+  for (const auto& item : value_in(table, "/pypi-dependencies").items()) {
+    then([&] { return add_pixi_pypi_dependency(item.key(), item.value(), origin, reader); });
+  }
+  for (const std::string& url : texts_in(table, "/pypi-options/index-url")) {
+    then([&] { return reader.add_index(url, IndexEntry::Role::default_index, origin, into); });
+  }
+  for (const std::string& url : texts_in(table, "/pypi-options/extra-index-urls")) {
+    then([&] { return reader.add_index(url, IndexEntry::Role::extra, origin, into); });
+  }
+  for (const Json& link : value_in(table, "/pypi-options/find-links")) {
+    then([&] {
+      return reader.add_find_links(text_in(link, "/url") + text_in(link, "/path"), reader.project.folder,
+                                   origin, into);
+    });
+  }
+  for (const auto& item : value_in(table, "/pypi-options").items()) {
+    if (!has(Strings{"index-url", "extra-index-urls", "find-links"}, item.key())) {
+      reader.leave_out(compose("the option {} ({})", item.key(), origin));
+    }
+  }
+  if (table.contains("activation")) {
+    reader.leave_out(compose("the activation settings ({}): `gpuready env --set` saves a variable", origin));
+  }
+  for (const std::string target :
+       {"unix", "linux", reader.request.platform == "x86_64" ? "linux-64" : "linux-aarch64"}) {
+    if (const Json& inner = value_in(table, "/target/" + target); inner.is_object()) {
+      then([&] { return add_pixi_table(inner, origin, conda, reader); });
+    }
+  }
+  return done;
+}
+
+}  // namespace
+
+Result<void> read_conda_environment(const std::string& path, DeclarationReader& reader,
+                                    RequirementFileReader& pip_files) {
+  const std::string origin = reader.shown_path(path);
+  const auto file = read_text(path).and_then([](const std::string& text) { return parse_yaml(text); });
+  if (!file || !value_in(*file, "/dependencies").is_array()) {
+    return fail("{}: {}", origin, file ? "it has no list of dependencies" : file.error().message);
+  }
+  add_once(reader.project.files_read, origin);
+  CondaTranslator conda(reader, origin);
+  Strings pip_lines;
+  for (const Json& entry : value_in(*file, "/dependencies")) {
+    append(pip_lines, texts_in(entry, "/pip"));
+    const std::string text = text_in(entry, "");
+    if (const auto added = text.empty() ? Result<void>() : conda.add(parse_conda_spec(text)); !added) {
+      return fail("{}: {}", origin, added.error().message);
+    }
+  }
+  if (file->contains("variables")) {
+    reader.leave_out(compose("the variables ({}): `gpuready env --set` saves one", origin));
+  }
+  return pip_files
+      .read_text_of(path, join(pip_lines, "\n"), FileUse::dependencies, reader.project.copied, false)
+      .map([&] { conda.finish(); });
+}
+
+Result<void> read_pixi_manifest(const Json& manifest, const std::string& path, const Strings& features,
+                                DeclarationReader& reader) {
+  const std::string origin = reader.shown_path(path);
+  add_once(reader.project.files_read, origin);
+  CondaTranslator conda(reader, origin);
+  const Json& by_default = value_in(manifest, "/environments/default");
+  Strings chosen = texts_in(by_default, by_default.is_object() ? "/features" : "");
+  append(chosen, features);
+  chosen = mapped(chosen, normalize_name);
+  Result<void> done = add_pixi_table(manifest, origin, conda, reader);
+  Strings unused;
+  for (const auto& feature : value_in(manifest, "/feature").items()) {
+    if (has(chosen, normalize_name(feature.key()))) {
+      done = done.and_then([&] { return add_pixi_table(feature.value(), origin, conda, reader); });
+    } else {
+      unused.push_back(feature.key());
+    }
+  }
+  if (!unused.empty()) {
+    reader.leave_out(compose("the features {} ({}): --extra NAME adds one", listing(unused, 40), origin));
+  }
+  conda.finish();
+  return done.map_error([&](const Error& error) { return Error{compose("{}: {}", origin, error.message)}; });
+}
+
+}  // namespace gpuready

@@ -1,0 +1,65 @@
+#include "project/declarations.h"
+
+#include "formats/toml_update.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+
+void Declarations::add(const Declarations& more) {
+  append(dependencies, more.dependencies);
+  append(constraints, more.constraints);
+  append(overrides, more.overrides);
+  sources.insert(more.sources.begin(), more.sources.end());
+  const auto is_default = [](const IndexEntry& index) {
+    return index.role == IndexEntry::Role::default_index;
+  };
+  for (IndexEntry index : more.indexes) {
+    if (is_default(index) && any(indexes, is_default)) {
+      index.role = IndexEntry::Role::extra;
+    }
+    if (!any(indexes,
+             [&](const IndexEntry& old) { return old.name == index.name && old.url == index.url; })) {
+      indexes.push_back(std::move(index));
+    }
+  }
+  for (const std::string& link : more.find_links) {
+    add_once(find_links, link);
+  }
+  merge_values(settings, more.settings);
+}
+
+Result<Dependency> parse_dependency(std::string_view text, const std::string& origin) {
+  return Requirement::parse(text).map([&](Requirement parsed) {
+    return Dependency{std::move(parsed), origin};
+  });
+}
+
+std::string requirement_text(const Requirement& requirement) {
+  return requirement.unconditional() + (requirement.marker.empty() ? "" : " ; " + requirement.marker);
+}
+
+bool may_apply(const std::string& marker, const std::string& platform) {
+  return marker.empty() || evaluate_marker(marker, platform_markers(platform)) != false;
+}
+
+std::string torch_index_tag(std::string_view url) {
+  const auto parts = split(url, '/');
+  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
+    if (cuda_of_tag(*part) || matches_any({"cpu", "cpu-*", "rocm*", "xpu"}, *part)) {
+      return std::string(*part);
+    }
+    if (!part->empty() && !matches_any({"torch*", "simple"}, *part)) {
+      break;
+    }
+  }
+  return "";
+}
+
+std::optional<std::string> cuda_of_tag(std::string_view tag) {
+  if (tag.size() != 5 || !tag.starts_with("cu") || !all(tag.substr(2), is_digit)) {
+    return std::nullopt;
+  }
+  return compose("{}.{}", tag.substr(2, 2), tag.substr(4));
+}
+
+}  // namespace gpuready

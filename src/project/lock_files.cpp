@@ -1,0 +1,55 @@
+#include "project/lock_files.h"
+
+#include "formats/requirement.h"
+#include "formats/toml_document.h"
+#include "formats/toml_update.h"
+#include "util/dates.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+LockedFile locked_file(const Json& file) {
+  return {text_in(file, "/url") + text_in(file, "/path"),
+          text_in(file, "/hashes/sha256") + std::string(cut(text_in(file, "/hash"), "sha256:").second),
+          parse_day(text_in(file, "/upload-time"))};
+}
+
+LockedPackage locked_package(const Json& entry) {
+  LockedPackage package{normalize_name(text_in(entry, "/name")), text_in(entry, "/version")};
+  const Json& source = value_in(entry, "/source");
+  const bool is_direct = any(Strings{"/archive", "/directory", "/vcs"},
+                             [&](const std::string& key) { return !value_in(entry, key).is_null(); });
+  package.is_from_index =
+      source.is_null() ? !is_direct : source.contains("registry") || text_in(source, "/type") == "legacy";
+  package.git = text_in(source, "/git");
+  package.wheels = mapped(value_in(entry, "/wheels"), locked_file);
+  for (const std::string key : {"/sdist", "/archive"}) {
+    if (const Json& file = value_in(entry, key); !file.is_null() && contains(locked_file(file).url, ".whl")) {
+      package.wheels.push_back(locked_file(file));
+    } else if (!file.is_null()) {
+      package.source_archive = locked_file(file);
+    }
+  }
+  return package;
+}
+
+}  // namespace
+
+std::optional<int> LockedPackage::release_day() const {
+  std::optional<int> day = source_archive ? source_archive->upload_day : std::nullopt;
+  for (const LockedFile& wheel : wheels) {
+    if (wheel.upload_day && (!day || wheel.upload_day < day)) {
+      day = wheel.upload_day;
+    }
+  }
+  return day;
+}
+
+Result<std::vector<LockedPackage>> parse_lock_file(std::string_view text) {
+  return parse_toml(text).map([](const Json& lock) {
+    return mapped(value_in(lock, lock.contains("packages") ? "/packages" : "/package"), locked_package);
+  });
+}
+
+}  // namespace gpuready

@@ -1,0 +1,246 @@
+#include "project/package_files.h"
+
+#include "formats/requirements_file.h"
+#include "formats/toml_document.h"
+#include "formats/toml_update.h"
+#include "project/poetry.h"
+#include "system/files.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+// Some folders have a setup.py that installs or downloads things, and is no package's.
+std::optional<std::string> packaging_script(const std::string& folder) {
+  std::string text = read_text(folder + "/setup.py").value_or("");
+  if (!contains(text, "setuptools") && !contains(text, "distutils") && !contains(text, "skbuild")) {
+    return std::nullopt;
+  }
+  return text;
+}
+
+// Build back ends take only requirements and comments in such files, and pass over pip's options.
+Result<Strings> requirements_in_files(const Strings& names, const std::string& folder) {
+  Strings texts;
+  for (const std::string& name : names) {
+    const std::string path = join_path(folder, trim(name));
+    const auto parsed =
+        read_text(path).and_then([](const std::string& text) { return parse_requirements_file(text); });
+    if (!parsed) {
+      return fail("{}: {}", path, parsed.error().message);
+    }
+    for (const RequirementsLine& line : *parsed) {
+      if (line.requirement.empty()) {
+        return fail("{}, line {}: the package's build back end takes no options of pip here", path,
+                    line.number);
+      }
+      texts.push_back(line.requirement);
+    }
+  }
+  return texts;
+}
+
+// Fills in the dynamic fields whose values are files that pyproject.toml names, and takes them off the list.
+Result<void> read_dynamic_files(Json& pyproject, Strings& dynamic, const std::string& folder) {
+  const Json setuptools = value_in(pyproject, "/tool/setuptools/dynamic");
+  const Json hatch = value_in(pyproject, "/tool/hatch/metadata/hooks/requirements_txt");
+  const auto fill = [&](const std::string& field, const Strings& files, Json& into) {
+    return requirements_in_files(files, folder).map([&](const Strings& texts) {
+      into = texts;
+      std::erase(dynamic, field);
+    });
+  };
+  Strings files = texts_in(setuptools, "/dependencies/file");
+  append(files, texts_in(hatch, "/files"));
+  Result<void> read;
+  if (has(dynamic, "dependencies") && !files.empty()) {
+    read = fill("dependencies", files, pyproject["project"]["dependencies"]);
+  }
+  for (const Json* table : {&setuptools, &hatch}) {
+    for (const auto& extra : value_in(*table, "/optional-dependencies").items()) {
+      read = read.and_then([&] {
+        merge_values(pyproject["project"], {{"optional-dependencies", {{extra.key(), Json::array()}}}});
+        return fill("optional-dependencies", texts_in(extra.value(), table == &hatch ? "" : "/file"),
+                    pyproject["project"]["optional-dependencies"][extra.key()]);
+      });
+    }
+  }
+  return read;
+}
+
+Result<Strings> setup_cfg_list(const std::string& value, const std::string& folder) {
+  if (value.starts_with("file:")) {
+    return requirements_in_files(mapped(split(std::string_view(value).substr(5), ','),
+                                        [](std::string_view name) { return std::string(name); }),
+                                 folder);
+  }
+  Strings texts;
+  for (const std::string_view line : lines(value)) {
+    texts.emplace_back(trim(cut(line, " #").first));
+  }
+  return texts;
+}
+
+// [project] from setup.cfg, if that has all the dependencies and setup.py cannot replace them. Else null.
+Result<Json> read_setup_cfg(const std::string& folder, const std::string& script) {
+  auto settings = parse_settings(read_text(folder + "/setup.cfg").value_or(""), "\n");
+  const auto is_computed = [](const auto& entry) {
+    return entry.first.starts_with("options") && contains(entry.second, "%(");
+  };
+  if (!settings.contains("metadata.name") || !settings.contains("options.install_requires") ||
+      contains(script, "install_requires") || contains(script, "extras_require") ||
+      any(settings, is_computed)) {
+    return Json();
+  }
+  Json project = {{"name", settings["metadata.name"]},
+                  {"requires-python", settings["options.python_requires"]}};
+  if (Version::parse(settings["metadata.version"])) {
+    project["version"] = settings["metadata.version"];
+  }
+  for (const auto& [key, value] : settings) {
+    const std::string extra(cut(key, "options.extras_require.").second);
+    if (extra.empty() && key != "options.install_requires") {
+      continue;
+    }
+    const auto texts = setup_cfg_list(value, folder);
+    if (!texts) {
+      return fail(texts.error());
+    }
+    (extra.empty() ? project["dependencies"] : project["optional-dependencies"][extra]) = *texts;
+  }
+  return project;
+}
+
+// Metadata marks an extra's requirement with `extra == 'name'`. This gives each such clause a fixed value.
+std::string with_extra_decided(std::string_view marker, const std::string& extra) {
+  std::string decided;
+  for (std::size_t at = marker.find("extra =="); at != std::string_view::npos; at = marker.find("extra ==")) {
+    const std::string_view quoted = trim(marker.substr(at + 8));
+    const auto [name, rest] =
+        cut(quoted.substr(std::min<std::size_t>(1, quoted.size())), quoted.substr(0, 1));
+    decided.append(marker.substr(0, at))
+        .append(normalize_name(name) == extra ? "os_name == 'posix'" : "os_name == 'nt'");
+    marker = rest;
+  }
+  return decided.append(marker);
+}
+
+Json project_from_metadata(const PackageMetadata& metadata) {
+  Json project = {{"name", metadata.name},
+                  {"version", metadata.version},
+                  {"requires-python", metadata.requires_python},
+                  {"dependencies", Json::array()}};
+  const MarkerValues on_linux{{"os_name", "posix"}};
+  for (const std::string& extra : metadata.extras) {
+    project["optional-dependencies"][normalize_name(extra)] = Json::array();
+  }
+  for (const std::string& text : metadata.requirements) {
+    const auto parsed = Requirement::parse(text);
+    if (!parsed || !contains(parsed->marker, "extra ==")) {
+      project["dependencies"].push_back(text);
+      continue;
+    }
+    for (const std::string& extra : mapped(metadata.extras, normalize_name)) {
+      Requirement requirement = *parsed;
+      requirement.marker = with_extra_decided(parsed->marker, extra);
+      const auto holds = evaluate_marker(requirement.marker, on_linux);
+      if (holds != false) {
+        project["optional-dependencies"][extra].push_back(holds ? requirement.unconditional()
+                                                                : requirement_text(requirement));
+      }
+    }
+  }
+  return project;
+}
+
+Result<PackageDescription> describe_poetry_package(PackageDescription package, const std::string& folder) {
+  const Json poetry = value_in(package.pyproject, "/tool/poetry");
+  auto translated = with_poetry_translated(package.pyproject);
+  if (!translated) {
+    return fail("{}/pyproject.toml: {}", folder, translated.error().message);
+  }
+  package.pyproject = std::move(*translated);
+  package.is_standard = false;
+  package.can_be_built &=
+      value_in(poetry, "/package-mode") != false &&
+      (poetry.contains("packages") || has_module_named(folder, text_in(package.pyproject, "/project/name")));
+  return package;
+}
+
+bool is_managed_by_poetry(const Json& pyproject) {
+  const Json& poetry = value_in(pyproject, "/tool/poetry");
+  return !poetry.is_null() && (!pyproject.contains("project") || poetry.contains("dependencies") ||
+                               poetry.contains("source") || poetry.contains("group"));
+}
+
+}  // namespace
+
+Result<Json> read_toml_file(const std::string& path) {
+  if (is_absent(path)) {
+    return Json();
+  }
+  return read_text(path)
+      .and_then([](const std::string& text) { return parse_toml(text); })
+      .map_error([&](const Error& error) { return Error{compose("{}: {}", path, error.message)}; });
+}
+
+bool has_module_named(const std::string& folder, const std::string& package) {
+  const std::string module = replace_all(normalize_name(package), "-", "_");
+  return !module.empty() && any(Strings{"", "/src"}, [&](const std::string& place) {
+    return is_folder(compose("{}{}/{}", folder, place, module)) ||
+           exists(compose("{}{}/{}.py", folder, place, module));
+  });
+}
+
+Result<PackageDescription> describe_package(const std::string& folder, const Json& pyproject,
+                                            bool needs_extras, const Project& project,
+                                            const ProjectTools& tools) {
+  PackageDescription package{pyproject.is_object() ? pyproject : Json::object()};
+  const auto script = packaging_script(folder);
+  const bool has_table = value_in(pyproject, "/project").is_object();
+  const bool has_back_end = pyproject.contains("build-system");
+  package.can_be_built = has_back_end || script;
+  package.builds_with_torch =
+      script && (contains(*script, "\nimport torch") || contains(*script, "\nfrom torch"));
+  if (is_managed_by_poetry(pyproject)) {
+    return describe_poetry_package(std::move(package), folder);
+  }
+  Strings dynamic = texts_in(pyproject, "/project/dynamic");
+  if (has_table) {
+    package.is_standard = !has(dynamic, "dependencies") && (has_back_end || !script);
+    if (const auto read = read_dynamic_files(package.pyproject, dynamic, folder); !read) {
+      return fail(read.error());
+    }
+  } else {
+    const auto from_cfg = read_setup_cfg(folder, script.value_or(""));
+    if (!from_cfg) {
+      return fail(from_cfg.error());
+    }
+    package.can_be_built = script || contains(read_text(folder + "/setup.cfg").value_or(""), "[options");
+    package.is_standard = !package.can_be_built && !has_back_end;
+    if (!from_cfg->is_null()) {
+      package.pyproject["project"] = *from_cfg;
+      package.file = "setup.cfg";
+    } else if (package.can_be_built) {
+      dynamic = {"dependencies", "optional-dependencies"};
+    }
+  }
+  package.has_unread_dependencies = has(dynamic, "dependencies");
+  package.has_unread_extras = has(dynamic, "optional-dependencies");
+  if (package.has_unread_dependencies && script) {
+    package.file = "setup.py";
+  }
+  if (!tools.build_metadata ||
+      !(package.has_unread_dependencies || (package.has_unread_extras && needs_extras))) {
+    return package;
+  }
+  return tools.build_metadata(folder, project).map([&](const BuiltMetadata& built) {
+    package.pyproject["project"] = project_from_metadata(built.metadata);
+    package.builds_with_torch |= built.imports_torch;
+    package.has_unread_dependencies = package.has_unread_extras = false;
+    return std::move(package);
+  });
+}
+
+}  // namespace gpuready

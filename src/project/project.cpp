@@ -1,0 +1,228 @@
+#include "project/project.h"
+
+#include "formats/toml_update.h"
+#include "project/conda.h"
+#include "system/files.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+// Every file that may list what to install, the likeliest first. Those in `usual` are read unasked.
+struct DependencyFiles {
+  Strings usual;
+  Strings others;
+};
+
+DependencyFiles find_dependency_files(const std::string& folder) {
+  DependencyFiles found;
+  const auto add = [&](const std::string& pattern, Strings& list) {
+    for (const std::string& path : glob_paths(join_path(folder, pattern))) {
+      const std::string name(relative_to(path, folder));
+      if (!has(found.usual, name) && !is_folder(path)) {
+        add_once(list, name);
+      }
+    }
+  };
+  add("requirements.txt", found.usual);
+  for (const std::string name :
+       {"requirements", "base", "main", "default", "core", "common", "runtime", "prod"}) {
+    add(compose("requirements/{}.txt", name), found.usual);
+  }
+  for (const std::string name :
+       {"requirements.in", "requirement.txt", "environment.y*ml", "pixi.toml", "env.y*ml", "conda*.y*ml"}) {
+    add(name, found.usual);
+  }
+  for (const std::string name :
+       {"requirements*.txt", "*requirements.txt", "requirements/*.txt", "environment*.y*ml"}) {
+    add(name, found.others);
+  }
+  return found;
+}
+
+// Names such as env.yml are also used for files that are not conda's.
+bool lists_dependencies(const std::string& path) {
+  return !matches_pattern("*.y*ml", path) || contains(read_text(path).value_or(""), "dependencies");
+}
+
+class ProjectReader {
+public:
+  ProjectReader(const ProjectRequest& request, ProjectTools& tools)
+      : m_project{.folder = request.folder, .requires_hashes = request.requires_hashes},
+        m_request(request),
+        m_reader(m_project, m_request, tools),
+        m_files(m_reader) {}
+
+  Result<Project> read() {
+    return read_package()
+        .and_then([&] { return read_uv_settings_file(); })
+        .and_then([&] { return read_dependency_files(); })
+        .and_then([&] { return read_typed(); })
+        .and_then([&] { return read_ambient_files(); })
+        .and_then([&] { return read_lock(); })
+        .map([&] {
+          m_reader.finish();
+          return std::move(m_project);
+        });
+  }
+
+private:
+  // pixi's features are chosen like extras, but are not the package's.
+  void separate_features() {
+    for (const Json& manifest : {read_toml_file(m_project.folder + "/pixi.toml").value_or(Json()),
+                                 value_in(m_request.pyproject, "/tool/pixi")}) {
+      for (const auto& feature : value_in(manifest, "/feature").items()) {
+        const std::string name = normalize_name(feature.key());
+        if (has(m_request.extras, name) &&
+            value_in(m_request.pyproject, "/project/optional-dependencies/" + name).is_null()) {
+          std::erase(m_request.extras, name);
+          m_features.push_back(name);
+        }
+      }
+    }
+  }
+
+  Result<void> read_package() {
+    separate_features();
+    auto package = m_request.reads_package
+                       ? describe_package(m_project.folder, m_request.pyproject, !m_request.extras.empty(),
+                                          m_project, m_reader.tools)
+                       : PackageDescription{.is_standard = false};
+    return package.and_then([&](PackageDescription& description) {
+      if (!value_in(description.pyproject, "/project").is_null()) {
+        m_project.files_read.push_back(description.file);
+      }
+      m_declares_dependencies = !value_in(description.pyproject, "/project/dependencies").empty() ||
+                                !value_in(description.pyproject, "/tool/uv/workspace/members").empty();
+      return m_reader.add_root(std::move(description));
+    });
+  }
+
+  Result<void> read_uv_settings_file() {
+    const std::string& path = m_request.uv_settings_file;
+    if (path.empty()) {
+      return {};
+    }
+    // Beside a uv.toml, uv would ignore the indexes and builds that the plan writes into pyproject.toml.
+    m_project.is_uv_project &= parent_of(path) != m_project.folder;
+    return read_toml_file(path).and_then([&](const Json& settings) {
+      return m_reader.add_uv_settings(settings, parent_of(path), m_reader.shown_path(path), m_project.native)
+          .map_error([&](const Error& error) { return Error{compose("{}: {}", path, error.message)}; });
+    });
+  }
+
+  Result<void> read_dependency_file(const std::string& name) {
+    const std::string path = join_path(m_project.folder, name);
+    if (is_pipe(path) || m_reader.tools.piped.contains(path)) {
+      return m_files.read_file(path, FileUse::dependencies, m_project.typed);
+    }
+    m_project.requirement_files.push_back(name);
+    if (matches_any({"*.yml", "*.yaml"}, name)) {
+      return read_conda_environment(path, m_reader, m_files);
+    }
+    if (file_name(name) == "pixi.toml") {
+      return read_toml_file(path).and_then(
+          [&](const Json& manifest) { return read_pixi_manifest(manifest, path, m_features, m_reader); });
+    }
+    if (name.ends_with(".toml") || name.ends_with(".py") || name.ends_with(".cfg")) {
+      return fail("-r {}: it is not a list of requirements; name its folder with --dir", name);
+    }
+    return m_files.read_file(path, FileUse::dependencies, m_project.copied);
+  }
+
+  Result<void> read_dependency_files() {
+    DependencyFiles found = find_dependency_files(m_project.folder);
+    const auto is_other_file = [&](const std::string& name) {
+      return !lists_dependencies(join_path(m_project.folder, name));
+    };
+    std::erase_if(found.usual, is_other_file);
+    std::erase_if(found.others, is_other_file);
+    Strings names = m_request.requirement_files;
+    if (names.empty() && m_request.looks_for_files && !m_declares_dependencies && !found.usual.empty()) {
+      names = {found.usual.front()};
+    }
+    Result<void> done;
+    if (const Json& pixi = value_in(m_request.pyproject, "/tool/pixi");
+        pixi.is_object() && !exists(m_project.folder + "/uv.lock")) {
+      m_project.is_uv_project = false;
+      done = read_pixi_manifest(pixi, m_project.folder + "/pyproject.toml", m_features, m_reader);
+    }
+    for (const std::string& name : names) {
+      done = done.and_then([&] { return read_dependency_file(name); });
+    }
+    append(found.usual, found.others);
+    m_project.unused_files = filtered(found.usual, [&](const std::string& name) {
+      return !has(names, name) && !m_files.has_read(join_path(m_project.folder, name));
+    });
+    if (!m_project.unused_files.empty()) {
+      m_reader.leave_out(compose("the file{} {}: -r FILE adds one",
+                                 m_project.unused_files.size() == 1 ? "" : "s",
+                                 listing(m_project.unused_files, 20)));
+    }
+    return done;
+  }
+
+  Result<void> read_typed() {
+    for (const std::string& text : m_request.typed) {
+      if (auto added = m_reader.add_dependency({text, "the command line"}, m_project.typed); !added) {
+        return added;
+      }
+    }
+    return {};
+  }
+
+  Result<void> read_ambient_files() {
+    for (const AmbientFile& file : m_request.ambient_files) {
+      if (const auto read = m_files.read_file(file.path, file.use, m_project.copied); !read) {
+        return fail("{} names {}", file.named_by, read.error().message);
+      }
+    }
+    return {};
+  }
+
+  Result<void> read_lock() {
+    if (exists(m_project.folder + "/pixi.lock") && has(m_project.files_read, "pixi.toml")) {
+      m_reader.leave_out("pixi.lock: its versions are those of conda's builds");
+    }
+    for (const std::string name : {"uv.lock", "poetry.lock"}) {
+      const std::string path = join_path(m_project.folder, name);
+      if (is_absent(path) ||
+          (name == "poetry.lock" && value_in(m_request.pyproject, "/tool/poetry").is_null())) {
+        continue;
+      }
+      const auto locked =
+          read_text(path).and_then([](const std::string& text) { return parse_lock_file(text); });
+      if (!locked) {
+        return fail("{}: {}", path, locked.error().message);
+      }
+      m_project.locked = *locked;
+      m_project.is_uv_project &= name == "uv.lock";
+      m_project.files_read.push_back(name);
+      break;
+    }
+    return {};
+  }
+
+  Project m_project;
+  ProjectRequest m_request;
+  DeclarationReader m_reader;
+  RequirementFileReader m_files;
+  Strings m_features;
+  bool m_declares_dependencies = false;
+};
+
+}  // namespace
+
+Declarations Project::all() const {
+  Declarations joined = typed;
+  joined.add(copied);
+  joined.add(native);
+  return joined;
+}
+
+Result<Project> read_project(const ProjectRequest& request, ProjectTools& tools) {
+  return ProjectReader(request, tools).read();
+}
+
+}  // namespace gpuready

@@ -1,0 +1,392 @@
+// Packages in folders: their extras, groups and sources, and the members of a workspace.
+#include "formats/toml_update.h"
+#include "formats/wheel_name.h"
+#include "project/reader.h"
+#include "system/files.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+#include "util/spelling.h"
+
+namespace gpuready {
+namespace {
+
+constexpr std::size_t k_most_local_packages = 500;
+
+// Keys that are names of packages, extras or groups may be spelt in several ways.
+const Json& member_named(const Json& table, const std::string& name) {
+  for (const auto& item : table.items()) {
+    if (normalize_name(item.key()) == name) {
+      return item.value();
+    }
+  }
+  return value_in(table, "/ ");
+}
+
+Strings normalized_keys(const Json& table) {
+  Strings keys;
+  for (const auto& item : table.items()) {
+    keys.push_back(normalize_name(item.key()));
+  }
+  return keys;
+}
+
+Json groups_of(const Json& pyproject) {
+  Json groups = value_in(pyproject, "/dependency-groups");
+  if (const Json& old_style = value_in(pyproject, "/tool/uv/dev-dependencies"); !old_style.is_null()) {
+    merge_values(groups, {{"dev", old_style}});
+  }
+  return groups;
+}
+
+Strings default_groups_of(const Json& pyproject) {
+  const Strings all_groups = normalized_keys(groups_of(pyproject));
+  const Json& named = value_in(pyproject, "/tool/uv/default-groups");
+  const Strings chosen = named.is_null() ? Strings{"dev"} : mapped(texts_in(named, ""), normalize_name);
+  return filtered(all_groups, [&](const std::string& name) { return named == "all" || has(chosen, name); });
+}
+
+Strings sections_named(std::string_view kind, const Strings& names) {
+  return mapped(names, [&](const std::string& name) { return compose("{}:{}", kind, normalize_name(name)); });
+}
+
+}  // namespace
+
+Result<DeclarationReader::Package*> DeclarationReader::open_package(const std::string& folder,
+                                                                    bool needs_extras) {
+  auto known = m_packages.find(folder);
+  if (known != m_packages.end() && !(needs_extras && known->second.description.has_unread_extras)) {
+    return &known->second;
+  }
+  if (m_packages.size() > k_most_local_packages) {
+    return fail("more than {} folders are installed as packages", k_most_local_packages);
+  }
+  if (!any(Strings{"/pyproject.toml", "/setup.py", "/setup.cfg"},
+           [&](const std::string& f) { return exists(folder + f); })) {
+    return fail("{} has no pyproject.toml or setup.py{}", shown_path(folder),
+                exists(project.folder + "/.gitmodules")
+                    ? "; if it is a git submodule, run `git submodule update --init --recursive`"
+                    : "");
+  }
+  return (folder == project.folder ? request.pyproject : read_toml_file(folder + "/pyproject.toml"))
+      .and_then([&](const Json& pyproject) {
+        return describe_package(folder, pyproject, needs_extras, project, tools);
+      })
+      .map([&](PackageDescription description) {
+        Package& package = m_packages[folder];
+        package.name = normalize_name(text_in(description.pyproject, "/project/name"));
+        package.description = std::move(description);
+        return &package;
+      });
+}
+
+const std::map<std::string, std::string>& DeclarationReader::workspace_members() {
+  if (!m_members) {
+    m_members.emplace();
+    const Strings excluded = mapped(texts_in(request.pyproject, "/tool/uv/workspace/exclude"), normal_path);
+    for (const std::string& pattern : texts_in(request.pyproject, "/tool/uv/workspace/members")) {
+      for (const std::string& folder : glob_paths(normal_path(join_path(project.folder, pattern)))) {
+        const std::string name =
+            text_in(read_toml_file(folder + "/pyproject.toml").value_or(Json()), "/project/name");
+        if (!name.empty() && !matches_any(excluded, relative_to(folder, project.folder))) {
+          m_members->emplace(normalize_name(name), folder);
+        }
+      }
+    }
+  }
+  return *m_members;
+}
+
+Result<void> DeclarationReader::complete_source(SourceEntry& source, const std::string& name,
+                                                const std::string& folder) {
+  if (source.workspace == true && name == m_packages[project.folder].name) {
+    source = {.path = project.folder, .editable = true};
+  } else if (source.workspace == true) {
+    if (!workspace_members().contains(name)) {
+      return fail("{} is no member of the workspace{}", name,
+                  exists(project.folder + "/.gitmodules")
+                      ? "; if it is in a git submodule, run `git submodule update --init --recursive`"
+                      : "");
+    }
+    source.path = workspace_members().at(name);
+    source.editable = source.editable.value_or(true);
+  } else if (source.path) {
+    source.path = normal_path(join_path(folder, *source.path));
+  }
+  // An index that only a local package defines is needed just for this source.
+  if (source.index &&
+      !any(project.native.indexes, [&](const IndexEntry& i) { return i.name == source.index; })) {
+    Declarations its_own;
+    const Json table = {{"index", value_in(m_packages[folder].description.pyproject, "/tool/uv/index")}};
+    if (auto read = add_uv_settings(table, folder, "", its_own); !read) {
+      return read;
+    }
+    if (IndexEntry* index =
+            first(its_own.indexes, [&](const IndexEntry& i) { return i.name == source.index; })) {
+      project.native.indexes.push_back({index->name, index->url, IndexEntry::Role::only_named_packages});
+    }
+  }
+  source.extra = source.group = std::nullopt;
+  std::optional<std::string>& url = source.git ? source.git : source.url;
+  if (!url) {
+    return {};
+  }
+  // The prefix tells that its password is for git.
+  const std::string prefix = source.git && url->starts_with("http") ? "git+" : "";
+  return clean_url(prefix + *url).map([&](const std::string& clean) { url = clean.substr(prefix.size()); });
+}
+
+// The package's own entries for `name`, or else the root's, as far as they hold for this platform and choice.
+Result<std::vector<SourceEntry>> DeclarationReader::sources_for(const std::string& folder,
+                                                                const std::string& name) {
+  const Package& package = m_packages[folder];
+  const Json& written = member_named(value_in(package.description.pyproject, "/tool/uv/sources"), name);
+  if (written.is_null()) {
+    return folder == project.folder ? std::vector<SourceEntry>() : sources_for(project.folder, name);
+  }
+  auto entries = decode<std::vector<SourceEntry>>(written.is_array() ? written : Json::array({written}));
+  if (!entries) {
+    return fail("in the source of {}, {}", name, entries.error().message);
+  }
+  std::erase_if(*entries, [&](const SourceEntry& entry) {
+    return !may_apply(entry.marker.value_or(""), request.platform) ||
+           (entry.extra && !package.sections.contains("extra:" + normalize_name(*entry.extra))) ||
+           (entry.group && !package.sections.contains("group:" + normalize_name(*entry.group)));
+  });
+  for (SourceEntry& entry : *entries) {
+    if (const auto completed = complete_source(entry, name, folder); !completed) {
+      return fail(completed.error());
+    }
+  }
+  return entries;
+}
+
+void DeclarationReader::install_root() {
+  const Package& root = m_packages[project.folder];
+  if (any(project.local_packages,
+          [&](const LocalPackage& known) { return known.folder == project.folder; })) {
+    return;
+  }
+  const Json& pyproject = root.description.pyproject;
+  project.local_packages.push_back({root.name, text_in(pyproject, "/project/version"), project.folder,
+                                    normalized_keys(value_in(pyproject, "/project/optional-dependencies")),
+                                    root.description.builds_with_torch});
+  project.native.dependencies.push_back({{.text = root.name, .name = root.name}, root.description.file});
+  project.native.sources[root.name] = {{.path = project.folder, .editable = true}};
+}
+
+Result<void> DeclarationReader::add_local(const Dependency& dependency, SourceEntry source,
+                                          Declarations& into) {
+  const std::string folder = *source.path;
+  // A member that nothing depends on is installed only if it says how to build it.
+  const bool is_unrequired = std::exchange(source.workspace, std::nullopt) == true && !source.editable;
+  if (is_unrequired) {
+    source.editable = true;
+  }
+  if (!may_apply(dependency.marker, request.platform)) {
+    return {};
+  }
+  if (folder == project.folder) {
+    const Package& root = m_packages[folder];
+    if (root.name.empty() && !root.description.has_unread_dependencies) {
+      leave_out(compose("the project itself ({}): the folder is not a package", dependency.origin));
+      return {};
+    }
+    if (&into != &project.native && !root.description.can_be_built && has_module_named(folder, root.name)) {
+      // pip builds it with setuptools, although uv would not.
+      project.is_uv_project = false;
+      install_root();
+    }
+    return open_package(folder, !dependency.extras.empty()).and_then([&](Package* /*opened*/) {
+      return add_sections(folder, sections_named("extra", dependency.extras));
+    });
+  }
+  if (!is_folder(folder) && matches_any({"*.whl", "*.tar.*", "*.zip", "*.tgz"}, folder)) {
+    if (const auto readable = require_readable(folder); !readable) {
+      return fail("{}: {}", shown_path(folder), readable.error().message);
+    }
+    into.dependencies.push_back(dependency);
+    into.sources[dependency.name] = {{.path = folder, .marker = source.marker}};
+    return {};
+  }
+  const auto opened = open_package(folder, !dependency.extras.empty());
+  if (!opened) {
+    return fail(opened.error());
+  }
+  const PackageDescription& description = (*opened)->description;
+  Dependency named = dependency;
+  named.name = (*opened)->name.empty() ? dependency.name : (*opened)->name;
+  named.text = requirement_text(named);
+  const bool is_built =
+      source.package.value_or(value_in(description.pyproject, "/tool/uv/package") != false &&
+                              (description.can_be_built || !is_unrequired));
+  if (is_built || &into != &project.native) {
+    into.dependencies.push_back(named);
+    into.sources[named.name] = {source};
+    if (!any(project.local_packages, [&](const LocalPackage& known) { return known.folder == folder; })) {
+      project.local_packages.push_back(
+          {named.name, text_in(description.pyproject, "/project/version"), folder,
+           normalized_keys(value_in(description.pyproject, "/project/optional-dependencies")),
+           description.builds_with_torch});
+    }
+  }
+  Strings sections = sections_named("extra", dependency.extras);
+  sections.emplace_back("");
+  return add_sections(folder, sections);
+}
+
+Result<void> DeclarationReader::add_package_line(const std::string& folder, const std::string& text,
+                                                 const std::string& origin) {
+  const auto dependency = parse_dependency(text, origin);
+  if (!dependency) {
+    return fail(dependency.error());
+  }
+  if (!may_apply(dependency->marker, request.platform)) {
+    return {};
+  }
+  if (dependency->name == m_packages[folder].name) {
+    return add_sections(folder, sections_named("extra", dependency->extras));
+  }
+  const auto sources = sources_for(folder, dependency->name);
+  if (!sources) {
+    return fail(sources.error());
+  }
+  if (sources->empty()) {
+    return add_dependency({text, origin}, project.native);
+  }
+  if (sources->front().path && !WheelName::parse(*sources->front().path)) {
+    return add_local(*dependency, sources->front(), project.native);
+  }
+  project.native.dependencies.push_back(*dependency);
+  project.native.sources.emplace(dependency->name, *sources);
+  return {};
+}
+
+Result<void> DeclarationReader::add_section(const std::string& folder, const std::string& section) {
+  const PackageDescription description = m_packages[folder].description;
+  const Json& pyproject = description.pyproject;
+  const std::string kind(cut(section, ":").first);
+  const std::string name(cut(section, ":").second);
+  const std::string file = shown_path(join_path(folder, description.file));
+  const Json choices =
+      kind == "group" ? groups_of(pyproject) : value_in(pyproject, "/project/optional-dependencies");
+  const Json& entries =
+      kind.empty() ? value_in(pyproject, "/project/dependencies") : member_named(choices, name);
+  if (kind.empty() ? description.has_unread_dependencies : kind == "extra" && description.has_unread_extras) {
+    project.unread_file = file;
+    return {};
+  }
+  if (!kind.empty() && entries.is_null()) {
+    const Strings names = normalized_keys(choices);
+    return fail("{} has no {} named {}{}", file, kind, name,
+                names.empty() ? "" : "; " + expected_one_of(name, names));
+  }
+  if (kind.empty()) {
+    const auto python = Requirement::parse("python " + text_in(pyproject, "/project/requires-python"));
+    if (!python) {
+      return fail("{}: {}", file, python.error().message);
+    }
+    append(project.requires_python, python->specifiers);
+  }
+  const std::string origin = kind.empty() ? file : compose("{}, {} {}", file, kind, name);
+  for (const Json& entry : entries) {
+    const std::string included = text_in(entry, "/include-group");
+    if (!entry.is_string() && included.empty()) {
+      return fail("{}: a list of dependencies holds something other than strings", origin);
+    }
+    auto added = included.empty() ? add_package_line(folder, entry.get<std::string>(), origin)
+                                  : add_sections(folder, sections_named("group", {included}));
+    if (!added) {
+      return fail("{}: {}", origin, added.error().message);
+    }
+  }
+  return {};
+}
+
+Result<void> DeclarationReader::add_sections(const std::string& folder, const Strings& sections) {
+  Package& package = m_packages[folder];
+  package.sections.insert(sections.begin(), sections.end());
+  for (const std::string& section : sections) {
+    if (package.sections_read.insert(section).second) {
+      if (auto added = add_section(folder, section); !added) {
+        return added;
+      }
+    }
+  }
+  return {};
+}
+
+Result<void> DeclarationReader::add_root(PackageDescription package) {
+  const Json pyproject = package.pyproject;
+  const Json& uv = value_in(pyproject, "/tool/uv");
+  const Json& is_package = value_in(uv, "/package");
+  const bool is_built = is_package.is_boolean() ? is_package == true : package.can_be_built;
+  project.is_uv_project &= package.is_standard && value_in(uv, "/managed") != false;
+  Package& root =
+      m_packages[project.folder] = {std::move(package), normalize_name(text_in(pyproject, "/project/name"))};
+  if (is_built && !root.name.empty()) {
+    install_root();
+  }
+  Strings sections{""};
+  append(sections, sections_named("extra", request.extras));
+  append(sections, sections_named("group", request.groups));
+  append(sections, sections_named("group", default_groups_of(pyproject)));
+  auto done = add_uv_settings(uv, project.folder, "pyproject.toml", project.native)
+                  .map_error([](const Error& error) { return Error{"pyproject.toml: " + error.message}; })
+                  .and_then([&] { return add_sections(project.folder, sections); });
+  // uv would copy a password from a dependency's URL into its lock.
+  project.is_uv_project &= all(project.logins, [&](const Login& login) {
+    return any(project.native.indexes, [&](const IndexEntry& index) { return index.url == login.url; });
+  });
+  // A workspace's root that has no dependencies stands for all its members.
+  if (value_in(pyproject, "/project/dependencies").empty()) {
+    for (const auto& [name, folder] : workspace_members()) {
+      project.is_uv_project = false;
+      done = done.and_then([&, &name = name, &folder = folder] {
+        return add_local({{.text = name, .name = name}, "the workspace"}, {.path = folder, .workspace = true},
+                         project.native);
+      });
+    }
+  }
+  // The root's sources also hold for its overrides.
+  for (const Dependency& line : std::vector(project.native.overrides)) {
+    if (const auto sources = sources_for(project.folder, line.name);
+        sources && !sources->empty() && !sources->front().path) {
+      project.native.sources.emplace(line.name, *sources);
+    }
+  }
+  return done;
+}
+
+void DeclarationReader::finish() {
+  const Package& root = m_packages[project.folder];
+  const Json& pyproject = root.description.pyproject;
+  const Strings by_default = default_groups_of(pyproject);
+  for (const std::string kind : {"extra", "group"}) {
+    const Json choices =
+        kind == "group" ? groups_of(pyproject) : value_in(pyproject, "/project/optional-dependencies");
+    Strings unused;
+    for (const std::string& name : normalized_keys(choices)) {
+      if (root.sections.contains(compose("{}:{}", kind, name))) {
+        if (kind == "extra" || !has(by_default, name)) {
+          (kind == "extra" ? project.extras : project.groups).push_back(name);
+        }
+        continue;
+      }
+      unused.push_back(name);
+      for (const std::string& text : texts_in(member_named(choices, name), "")) {
+        if (const auto line = Requirement::parse(text); line && may_apply(line->marker, request.platform)) {
+          project.optional_requirements.push_back(*line);
+        }
+      }
+    }
+    if (!unused.empty()) {
+      leave_out(compose("the {0}{1} {2}: --{0} NAME adds one", kind, unused.size() == 1 ? "" : "s",
+                        listing(unused, 40)));
+    }
+  }
+  if (root.description.has_unread_extras && !root.description.has_unread_dependencies) {
+    leave_out("the extras that its build computes: --extra NAME adds one");
+  }
+}
+
+}  // namespace gpuready

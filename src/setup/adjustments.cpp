@@ -1,0 +1,269 @@
+#include "setup/adjustments.h"
+
+#include "formats/wheel_name.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+bool is_bare(const Requirement& requirement) {
+  return requirement.unconditional() == requirement.name;
+}
+
+Result<void> refuse_slips(const std::string& text, const StackKnowledge& stacks) {
+  // Such a name is also a valid package's, which anyone could publish.
+  if (!contains(text, "@") && matches_any({"*.txt", "*.toml", "*.yml", "*.yaml", "setup.py"}, text)) {
+    return fail(
+        "{} is a file, not a package. Pass a requirements file with -r, or a project's folder with --dir",
+        text);
+  }
+  const auto requirement = Requirement::parse(text);
+  if (requirement && stacks.misnamed.contains(requirement->name) && is_bare(*requirement)) {
+    return fail(
+        "{} is the name of another package; ask for {}. If you do want that other one, give its version, as "
+        "in '{}>=0'",
+        text, stacks.misnamed.at(requirement->name), text);
+  }
+  return {};
+}
+
+Strings package_names(const Strings& typed) {
+  Strings names;
+  for (const std::string& text : typed) {
+    for (const std::string_view name : split(text, ',')) {
+      add_once(names, trim(name) == "." ? "." : normalize_name(trim(name)));
+    }
+  }
+  std::erase(names, "");
+  return names;
+}
+
+// Projects that expect a container's torch override it away, and its companions with it.
+void keep_torch(const std::string& platform, const StackKnowledge& stacks, const Catalog& catalog,
+                Project& project) {
+  for (Declarations* declarations : {&project.native, &project.copied}) {
+    const std::vector<Dependency> overrides = declarations->overrides;
+    const auto removes = [&](const std::string& name) {
+      const auto lines = filtered(overrides, [&](const Dependency& line) { return line.name == name; });
+      return !lines.empty() &&
+             !any(lines, [&](const Dependency& line) { return may_apply(line.marker, platform); });
+    };
+    if (!removes("torch")) {
+      continue;
+    }
+    Strings names;
+    std::erase_if(declarations->overrides, [&](const Dependency& line) {
+      const bool goes_with_torch = is_torch_or_companion(line.name, catalog) ||
+                                   has(stacks.dates.pinned_by_torch, line.name) ||
+                                   matches_any(stacks.dates.brought_by_torch, line.name);
+      if (goes_with_torch && removes(line.name)) {
+        add_once(names, line.name);
+      }
+      return has(names, line.name);
+    });
+    project.is_uv_project &= declarations != &project.native;
+    project.left_out.push_back(
+        compose("the overrides that remove {} ({}): they are meant for a container that has its own torch",
+                listing(names), overrides.front().origin));
+  }
+}
+
+// The typed requirement, with the extras and the marker of the line that it replaces.
+Dependency in_place_of(Dependency typed, const Dependency& old) {
+  if (typed.extras.empty() && typed.marker.empty() && old.extras.empty() && old.marker.empty()) {
+    return typed;
+  }
+  if (typed.extras.empty()) {
+    typed.extras = old.extras;
+  }
+  if (typed.marker.empty()) {
+    typed.marker = old.marker;
+  }
+  if (typed.specifiers.empty() && typed.url.empty()) {
+    typed.specifiers = old.specifiers;
+    typed.url = old.url;
+  }
+  typed.text = requirement_text(typed);
+  return typed;
+}
+
+void apply_remembered(Project& project, std::vector<Replacement>& replaced) {
+  std::vector<Replacement> still_used;
+  for (Dependency& line : project.copied.dependencies) {
+    const Replacement* known = first(replaced, [&](const Replacement& r) { return r.line == line.text; });
+    const auto by = known == nullptr ? fail("none") : parse_dependency(known->by, "the command line");
+    if (by) {
+      project.left_out.push_back(
+          compose("{} ({}): {} was asked for in its place", line.text, line.origin, by->text));
+      still_used.push_back(*known);
+      line = *by;
+    }
+  }
+  replaced = std::move(still_used);
+}
+
+}  // namespace
+
+Result<Strings> remember_options(const SetupOptions& options, const StackKnowledge& stacks,
+                                 ProjectSettings& settings) {
+  Strings typed;
+  Strings extras = options.extras;
+  bool names_root = false;
+  for (const std::string& text : options.requirements) {
+    const auto [place, inside] = cut(trim(text), "[");
+    if (place == "." || place == "./") {
+      names_root = true;
+      extras.emplace_back(cut(inside, "]").first);
+      std::erase(settings.without, ".");
+    } else if (const auto fine = refuse_slips(text, stacks); !fine) {
+      return fail(fine.error());
+    } else {
+      typed.push_back(text);
+      std::erase(settings.without, Requirement::parse(text).value_or(Requirement()).name);
+    }
+  }
+  // A choice of extras or groups replaces the earlier one, and a plain `.` chooses none.
+  if (names_root || !extras.empty()) {
+    settings.extras = package_names(extras);
+  }
+  if (names_root || !options.groups.empty()) {
+    settings.groups = package_names(options.groups);
+  }
+  for (const std::string& name : package_names(options.without)) {
+    add_once(settings.without, name);
+  }
+  for (const std::string& name : package_names(options.ignored_sources)) {
+    add_once(settings.ignored_sources, name);
+  }
+  settings.newest |= options.newest;
+  return typed;
+}
+
+Result<void> set_lines_aside(const SetupOptions& options, const std::string& platform,
+                             const StackKnowledge& stacks, const Catalog& catalog, Project& project,
+                             ProjectSettings& settings) {
+  keep_torch(platform, stacks, catalog, project);
+  Strings used{"."};
+  for (Declarations* declarations : {&project.native, &project.copied}) {
+    const std::size_t before = project.left_out.size();
+    std::erase_if(declarations->dependencies, [&](const Dependency& line) {
+      if (has(settings.without, line.name)) {
+        used.push_back(line.name);
+        project.left_out.push_back(compose("{} ({}): as --without asks", line.text, line.origin));
+        std::erase_if(project.local_packages,
+                      [&](const LocalPackage& local) { return local.name == line.name; });
+        declarations->sources.erase(line.name);
+      }
+      return has(settings.without, line.name);
+    });
+    for (const std::string& name : settings.ignored_sources) {
+      bool had_source = declarations->sources.erase(name) > 0;
+      for (Dependency& line : declarations->dependencies) {
+        if (line.name == name && !std::exchange(line.url, "").empty()) {
+          line.text = requirement_text(line);
+          had_source = true;
+        }
+      }
+      const auto is_torchs = [&](const IndexEntry& index) {
+        return name == "torch" && !torch_index_tag(index.url).empty() &&
+               index.role != IndexEntry::Role::only_named_packages;
+      };
+      if (std::erase_if(declarations->indexes, is_torchs) > 0 || had_source) {
+        used.push_back(name);
+        std::erase_if(project.local_packages, [&](const LocalPackage& local) { return local.name == name; });
+        project.left_out.push_back(compose("the project's source for {}: as --ignore-source asks", name));
+      }
+    }
+    project.is_uv_project &= declarations != &project.native || project.left_out.size() == before;
+  }
+  for (const auto& [flag, names] :
+       {std::pair("--without", &options.without), std::pair("--ignore-source", &options.ignored_sources)}) {
+    for (const std::string& name : package_names(*names)) {
+      if (!has(used, name)) {
+        return fail("{} {}: the project has no such line", flag, name);
+      }
+    }
+  }
+  const auto is_unused = [&](const std::string& name) { return !has(used, name); };
+  std::erase_if(settings.without, is_unused);
+  std::erase_if(settings.ignored_sources, is_unused);
+  return {};
+}
+
+bool needs_separate_project(const Project& project) {
+  return any(project.typed.dependencies, [&](const Dependency& typed) {
+    const auto version = exact_version(typed);
+    return !typed.specifiers.empty() && any(project.native.dependencies, [&](const Dependency& line) {
+      return line.name == typed.name && line.origin != "pyproject.toml" && !line.specifiers.empty() &&
+             !(version && line.accepts(*version));
+    });
+  });
+}
+
+void apply_typed(const std::string& platform, Project& project, ManagedProject& managed,
+                 ProjectSettings& settings) {
+  std::vector<Dependency> typed_lines = std::exchange(project.typed.dependencies, {});
+  for (const Dependency& typed : typed_lines) {
+    const auto is_same = [&](const Dependency& line) {
+      return line.name == typed.name && may_apply(line.marker, platform);
+    };
+    const bool has_source = project.typed.sources.contains(typed.name);
+    bool is_listed = false;
+    for (const Dependency& line : filtered(project.copied.dependencies, is_same)) {
+      is_listed = true;
+      if (!is_bare(typed) || has_source) {
+        std::erase_if(settings.replaced, [&](const Replacement& r) { return r.line == line.text; });
+        if (const std::string by = in_place_of(typed, line).text; by != line.text) {
+          settings.replaced.push_back({line.text, by});
+        }
+      }
+    }
+    for (Dependency& line : project.native.dependencies) {
+      if (is_same(line) && line.origin == "pyproject.toml" &&
+          !has(mapped(typed_lines, [](const Dependency& d) { return d.text; }), line.text)) {
+        is_listed = true;
+        if (!is_bare(typed)) {
+          const std::string old = line.text;
+          line = in_place_of(typed, line);
+          line.origin = "pyproject.toml";
+          managed.set_dependency(old, line.text);
+        }
+      }
+    }
+    if (has_source) {
+      project.copied.sources.erase(typed.name);
+      project.native.sources.erase(typed.name);
+    }
+    if (!is_listed || has_source) {
+      managed.set_dependency("", typed.text);
+      project.native.dependencies.push_back(typed);
+      project.native.dependencies.back().origin = "pyproject.toml";
+    }
+  }
+  apply_remembered(project, settings.replaced);
+}
+
+void keep_locked_commits(Project& project) {
+  for (const LockedPackage& locked : project.locked) {
+    const auto [request, commit] = cut(locked.git, "#");
+    const std::string decoded = percent_decoded(request);
+    const auto is_same_request = [&](std::string_view url, std::string_view revision) {
+      return !commit.empty() && cut(decoded, "?").first == url &&
+             (revision.empty() ? !matches_any({"*rev=*", "*tag=*", "*branch=*"}, decoded)
+                               : contains(decoded, compose("={}", revision)));
+    };
+    const auto sources = project.native.sources.find(locked.name);
+    if (sources == project.native.sources.end()) {
+      continue;
+    }
+    for (SourceEntry& source : sources->second) {
+      if (source.git && is_same_request(*source.git, source.rev.value_or(
+                                                         source.tag.value_or(source.branch.value_or(""))))) {
+        source.rev = commit;
+        source.tag = source.branch = std::nullopt;
+      }
+    }
+  }
+}
+
+}  // namespace gpuready

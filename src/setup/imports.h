@@ -1,0 +1,14 @@
+#pragma once
+
+#include "setup/resolver.h"
+#include "snapshot/snapshot.h"
+
+namespace gpuready {
+
+// Imports each package that the project names in a process of its own, as a user's script would: its top
+// level, the main names that a lazy top level hides, and what the project's code takes from it. Returns the
+// modules that passed.
+Strings verify_imports(const SetupInputs& inputs, const Resolution& resolution, const Snapshot& snapshot,
+                       Report& report);
+
+}  // namespace gpuready

@@ -1,0 +1,117 @@
+#include "setup/project_imports.h"
+
+#include <map>
+#include <set>
+
+#include "formats/python_imports.h"
+#include "system/files.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+constexpr std::size_t k_most_project_files = 5000;
+constexpr std::size_t k_most_project_folders = 5000;
+
+// Breadth first, so that the limits drop the deepest folders, such as those of a data set.
+std::set<std::string> project_sources(const std::string& top) {
+  const Strings other_peoples{".*",           "__pycache__",   "test*",    "doc",     "docs",
+                              "example*",     "third*party*",  "3rdparty", "vendor*", "build",
+                              "node_modules", "site-packages", "wandb"};
+  std::set<std::string> files;
+  Strings folders{""};
+  for (std::size_t i = 0;
+       i < std::min(folders.size(), k_most_project_folders) && files.size() < k_most_project_files; ++i) {
+    const std::string folder = folders[i];
+    if (exists(compose("{}/{}/pyvenv.cfg", top, folder)) ||
+        exists(compose("{}/{}/conda-meta", top, folder))) {
+      continue;
+    }
+    for (const FolderEntry& entry :
+         list_folder(join_path(top, folder)).value_or(std::vector<FolderEntry>())) {
+      if (entry.is_folder && !entry.is_link && !matches_any(other_peoples, entry.name)) {
+        folders.push_back(join_path(folder, entry.name));
+      } else if (entry.name.ends_with(".py") &&
+                 !matches_any({"setup.py", "conftest.py", "test_*", "*_test.py", "noxfile.py"}, entry.name)) {
+        files.insert(join_path(folder, entry.name));
+      }
+    }
+  }
+  return files;
+}
+
+std::vector<PythonImport> unconditional_imports(const std::string& top, const std::string& file) {
+  const std::string text = read_text(join_path(top, file)).value_or("");
+  const PythonSource source(text);
+  const std::vector<bool> always_runs = unconditional_statements(source);
+  const std::string package = contains(file, "/") ? replace_all(parent_of(file), "/", ".") : "";
+  std::vector<PythonImport> imports;
+  for (std::size_t i = 0; i < always_runs.size(); ++i) {
+    if (always_runs[i]) {
+      append(imports, parse_import(source.statements()[i], package));
+    }
+  }
+  return imports;
+}
+
+// Python looks beside a script, and scripts often add a folder above them to its path.
+std::optional<std::string> own_module_base(const std::string& top, const std::string& file,
+                                           std::string_view module) {
+  Strings bases{"", "src"};
+  for (std::string folder = parent_of(file); folder != "."; folder = parent_of(folder)) {
+    if (!exists(compose("{}/{}/__init__.py", top, folder)) || folder == parent_of(file)) {
+      bases.push_back(folder);
+    }
+  }
+  const auto* base = first(bases, [&](const std::string& place) {
+    const std::string path = compose("{}/{}/{}", top, place, cut(module, ".").first);
+    return (exists(path + ".py") && normal_path(path + ".py") != join_path(top, file)) ||
+           !glob_paths(path + "/*.py").empty() || !glob_paths(path + "/*/*.py").empty();
+  });
+  return base == nullptr ? std::nullopt : std::optional(*base);
+}
+
+bool is_entry_file(const std::string& file) {
+  const auto parts = split(file.starts_with("src/") ? std::string_view(file).substr(4) : file, '/');
+  return parts.size() == 1 || (parts.size() == 2 && parts.back().starts_with("__"));
+}
+
+}  // namespace
+
+std::vector<ProjectImport> find_project_imports(const std::string& folder) {
+  std::set<std::string> unread = project_sources(folder);
+  Strings queue;
+  std::copy_if(unread.begin(), unread.end(), std::back_inserter(queue), is_entry_file);
+  std::map<std::pair<std::string, std::string>, ProjectImport> found;
+  std::map<std::pair<std::string, std::string>, std::optional<std::string>> bases;
+  for (const bool is_main : {true, false}) {
+    while (!queue.empty()) {
+      const std::string file = queue.back();
+      queue.pop_back();
+      for (const PythonImport& line :
+           unread.erase(file) > 0 ? unconditional_imports(folder, file) : std::vector<PythonImport>()) {
+        const auto [known, is_new] =
+            bases.try_emplace({parent_of(file), std::string(cut(line.module, ".").first)});
+        if (is_new) {
+          known->second = own_module_base(folder, file, line.module);
+        }
+        const std::string member = line.member == "*" ? "" : line.member;
+        if (!known->second && !line.module.empty()) {
+          found.try_emplace({line.module, member}, ProjectImport{line.module, member, file, is_main});
+          continue;
+        }
+        std::string path = known->second.value_or("");
+        const std::string dotted = line.module + "." + member;
+        for (const std::string_view part : split(dotted, '.')) {
+          path = join_path(path, part);
+          append(queue, {path + ".py", path + "/__init__.py"});
+        }
+      }
+    }
+    queue.assign(unread.begin(), unread.end());
+  }
+  return mapped(found, [](const auto& entry) { return entry.second; });
+}
+
+}  // namespace gpuready

@@ -1,0 +1,111 @@
+#include "setup/pythons.h"
+
+#include "formats/toml_update.h"
+#include "install/environment.h"
+#include "probe/python/interpreter.h"
+#include "project/package_files.h"
+#include "system/files.h"
+#include "util/ranges.h"
+
+namespace gpuready {
+namespace {
+
+PythonOption option_for(const Python& python) {
+  return {major_minor(python.version), python.version, python.interpreter};
+}
+
+Result<PythonOption> named_python(const std::string& text, const std::vector<PythonOption>& installed) {
+  const auto version = Version::parse(text);
+  if (!version || exists(text)) {
+    const auto python = describe_python(text);
+    if (!python || python->problem) {
+      return fail("--python {}: {}", text, python ? *python->problem : python.error().message);
+    }
+    return option_for(*python);
+  }
+  if (version->part(0) != 3 || version->release.size() < 2) {
+    return fail("--python {}: expected a version such as 3.12, or an interpreter", text);
+  }
+  const Specifier wanted{"==", text + ".*"};
+  const auto* found =
+      first(installed, [&](const PythonOption& option) { return wanted.accepts(option.version); });
+  return found != nullptr ? *found : PythonOption{major_minor(text), text};
+}
+
+// The first request in a .python-version.
+std::string requested_version(std::string_view text) {
+  for (const std::string_view line : lines(text)) {
+    if (const std::string wanted = lower(trim(line)); !wanted.empty() && !wanted.starts_with('#')) {
+      // uv also writes cpython@3.12 and cpython-3.12.4-linux-x86_64-gnu.
+      const bool is_named = matches_any({"cpython*", "python*"}, wanted) && contains(wanted, "3.");
+      return is_named ? std::string(cut(wanted.substr(wanted.find("3.")), "-").first) : wanted;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs& inputs) {
+  PlanRequest& request = inputs.request;
+  request.pythons = mapped(installed_pythons(), option_for);
+  if (asked) {
+    const auto python = named_python(*asked, request.pythons);
+    if (!python) {
+      return fail(python.error());
+    }
+    request.fixed_python = *python;
+    request.fixed_python_reason = "as --python asks";
+  }
+  const ProjectEnvironment environment(inputs.environment);
+  const auto present = environment.python();
+  if (environment.owner() == ProjectEnvironment::Owner::user) {
+    if (!present || (request.fixed_python && request.fixed_python->series != major_minor(present->version))) {
+      return fail(
+          "{} {}, and gpuready replaces no environment that it did not make; move it away or use another "
+          "--dir",
+          environment.folder(), present ? "has Python " + present->version : "is not a working environment");
+    }
+    request.fixed_python = option_for(*present);
+    request.fixed_python_reason = "the folder's environment has it";
+  } else if (present) {
+    PythonOption kept = option_for(*present);
+    kept.interpreter = real_path(present->interpreter);
+    request.pythons.insert(request.pythons.begin(), kept);
+  }
+  const auto pin = read_text(inputs.project.folder + "/.python-version");
+  if (!pin || inputs.managed.wrote_python_pin(*pin)) {
+    return {};
+  }
+  const std::string& pinned = inputs.users_python_pin.emplace(requested_version(*pin));
+  if (!Version::parse(pinned) || !contains(pinned, ".")) {
+    return {};
+  }
+  if (!request.fixed_python) {
+    request.fixed_python =
+        named_python(pinned, request.pythons).value_or(PythonOption{major_minor(pinned), pinned});
+    request.fixed_python_reason = "as .python-version asks";
+  } else if (request.fixed_python->series != major_minor(pinned)) {
+    inputs.project.left_out.push_back(
+        compose(".python-version, which asks for {}: change it to {} before you use `uv run` or `uv sync`",
+                pinned, request.fixed_python->series));
+  }
+  return {};
+}
+
+std::optional<std::string> python_for_builds(const std::optional<std::string>& asked,
+                                             const std::string& folder) {
+  const std::vector<PythonOption> installed = mapped(installed_pythons(), option_for);
+  if (const auto named = named_python(asked.value_or("0"), installed); named && named->interpreter) {
+    return named->interpreter;
+  }
+  const Json pyproject = read_toml_file(folder + "/pyproject.toml").value_or(Json());
+  const Requirement allowed =
+      Requirement::parse("python " + text_in(pyproject, "/project/requires-python")).value_or(Requirement());
+  const auto* found = first(installed, [&](const PythonOption& python) {
+    return allowed.accepts(python.version) && !is_older(python.series, "3.8");
+  });
+  return found == nullptr ? std::nullopt : found->interpreter;
+}
+
+}  // namespace gpuready

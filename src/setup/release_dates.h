@@ -1,0 +1,56 @@
+#pragma once
+
+#include "install/draft.h"
+#include "setup/inputs.h"
+
+// A resolver trusts the ranges that packages declare, and those have no upper bounds and too low lower ones.
+// So beside an old pin it takes a new neighbour that does not work with it, and to keep one package new it
+// takes an ancient release of another. Release dates are the best guide to what belongs together.
+namespace gpuready {
+
+class ReleaseDates {
+public:
+  ReleaseDates(const SetupInputs& inputs, Draft& draft) : m_inputs(inputs), m_draft(draft) {}
+
+  // `best` has the release that each named package would get alone. Sets the cutoff if the project holds an
+  // important package at an old release.
+  void start(const std::vector<LockedPackage>& best, const PlanProblem& problem);
+
+  // Resolves with no unpinned package from after the cutoff. If the project needs something newer, the cutoff
+  // moves on until it resolves.
+  Resolved resolve(const Stack& stack, const PlanProblem& problem, const ResolverAids& aids, Purpose purpose);
+
+  // Resolves again with lower bounds on the outdated packages, and keeps each bound that does more good than
+  // harm.
+  std::vector<LockedPackage> lift_outdated(std::vector<LockedPackage> packages, const Stack& stack,
+                                           const PlanProblem& problem, const ResolverAids& aids);
+  // Sets the cutoff if there is none, and other packages hold an important one at an old release. Returns
+  // whether that holds anything else back.
+  bool date_by_held_packages(const std::vector<LockedPackage>& packages, const PlanProblem& problem);
+  // The named packages that are far older than both torch and the release that their own range allows.
+  std::vector<LockedPackage> outdated(const std::vector<LockedPackage>& packages,
+                                      const PlanProblem& problem) const;
+  Finding describe_outdated(const LockedPackage& package, const Stack& stack) const;
+
+  const std::optional<int>& cutoff_day() const { return m_limits.cutoff_day; }
+  // Whether dates or bounds decided its version, so that the lock must be told.
+  bool has_decided(const std::string& name) const {
+    return m_limits.dated.contains(name) || m_limits.floors.contains(name);
+  }
+  bool has_decided_any() const { return !m_limits.dated.empty() || !m_limits.floors.empty(); }
+
+private:
+  // Returns whether any was new.
+  bool hold_back_later_ones(const std::vector<LockedPackage>& packages, const PlanProblem& problem);
+
+  bool relax_for(const UvFailure& failure);
+
+  const SetupInputs& m_inputs;
+  Draft& m_draft;
+  VersionLimits m_limits;
+  std::map<std::string, LockedPackage> m_best;
+  std::set<std::string> m_exempt;
+  bool m_has_had_cutoff = false;
+};
+
+}  // namespace gpuready
