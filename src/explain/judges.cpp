@@ -6,7 +6,7 @@
 namespace gpuready {
 namespace {
 
-std::string value_in(const Sighting& sighting, const std::string& name) {
+std::string sighted_value(const Sighting& sighting, const std::string& name) {
   const auto found = sighting.values.find(name);
   return found == sighting.values.end() ? "" : found->second;
 }
@@ -53,7 +53,7 @@ std::vector<Frame> frames_above(const Passage& passage) {
 }
 
 void name_package(Sighting& sighting, const Passage& passage, const Rulebook& book) {
-  std::string package = package_at(value_in(sighting, "object"), book);
+  std::string package = package_at(sighted_value(sighting, "object"), book);
   for (const Frame& frame : package.empty() ? frames_above(passage) : std::vector<Frame>()) {
     // torch and ctypes load other packages' libraries for them.
     const std::string owner = package_at(frame.place, book);
@@ -75,7 +75,7 @@ std::string demangled(const std::string& symbol) {
 }
 
 void judge_symbol(Sighting& sighting, const Passage& passage, const Rulebook& book) {
-  const std::string symbol = value_in(sighting, "symbol");
+  const std::string symbol = sighted_value(sighting, "symbol");
   const std::string readable = demangled(symbol);
   name_package(sighting, passage, book);
   sighting.values["function"] = readable.substr(0, readable.find('('));
@@ -83,7 +83,7 @@ void judge_symbol(Sighting& sighting, const Passage& passage, const Rulebook& bo
     sighting.details.push_back("The symbol is " + readable);
   }
   if (book.catalog->libraries.is_torch_symbol(symbol)) {
-    const bool torch_itself = book.catalog->libraries.is_torch(value_in(sighting, "object"));
+    const bool torch_itself = book.catalog->libraries.is_torch(sighted_value(sighting, "object"));
     sighting.cause = torch_itself ? "cuda-library-shadowed" : "ext-abi-mismatch";
     sighting.says =
         torch_itself
@@ -109,7 +109,7 @@ void judge_symbol(Sighting& sighting, const Passage& passage, const Rulebook& bo
 
 void judge_library(Sighting& sighting, const Passage& passage, const Rulebook& book) {
   const LibraryKnowledge& known = book.catalog->libraries;
-  const std::string path = value_in(sighting, "library");
+  const std::string path = sighted_value(sighting, "library");
   const std::string library(file_name(path));
   sighting.values["library"] = library;
   name_package(sighting, passage, book);
@@ -140,10 +140,10 @@ void judge_library(Sighting& sighting, const Passage& passage, const Rulebook& b
 }
 
 void judge_xid(Sighting& sighting, const Rulebook& book) {
-  const std::string code = value_in(sighting, "xid");
+  const std::string code = sighted_value(sighting, "xid");
   const auto hardware = book.catalog->xid.find(code);
   const auto program = book.knowledge.program_xid.find(code);
-  sighting.shape = std::hash<std::string>()(code + value_in(sighting, "address"));
+  sighting.shape = std::hash<std::string>()(code + sighted_value(sighting, "address"));
   if (hardware != book.catalog->xid.end()) {
     sighting.values["meaning"] = hardware->second.meaning;
     // The GPU survives the others, which matter only if a job failed.
@@ -161,7 +161,7 @@ void judge_xid(Sighting& sighting, const Rulebook& book) {
 }
 
 bool judge_cuda_error(Sighting& sighting, const Rulebook& book) {
-  const auto known = book.knowledge.cuda_error.find(value_in(sighting, "code"));
+  const auto known = book.knowledge.cuda_error.find(sighted_value(sighting, "code"));
   if (known == book.knowledge.cuda_error.end()) {
     return false;
   }
@@ -174,7 +174,7 @@ bool judge_cuda_error(Sighting& sighting, const Rulebook& book) {
 bool judge_caller(Sighting& sighting, const Passage& passage, const Rulebook& book) {
   const std::vector<Frame> frames = frames_above(passage);
   const Frame* caller = frames.empty() ? nullptr : &frames.front();
-  if (const std::string callee = replace_all(value_in(sighting, "callee"), ".__init__", "");
+  if (const std::string callee = replace_all(sighted_value(sighting, "callee"), ".__init__", "");
       !callee.empty()) {
     const std::string call = callee.substr(callee.rfind('.') + 1) + "(";
     caller = first(frames, [&](const Frame& frame) { return contains(frame.source, call); });
@@ -183,7 +183,7 @@ bool judge_caller(Sighting& sighting, const Passage& passage, const Rulebook& bo
                  : first(frames, [&](const Frame& frame) { return !contains(frame.source, "**"); });
   }
   // Libraries pass on the keywords that they are given.
-  const std::string keyword = value_in(sighting, "argument");
+  const std::string keyword = sighted_value(sighting, "argument");
   const Frame* giver = first(frames, [&](const Frame& frame) {
     return !keyword.empty() && package_at(frame.place, book).empty() && contains(frame.source, keyword + "=");
   });
@@ -193,7 +193,7 @@ bool judge_caller(Sighting& sighting, const Passage& passage, const Rulebook& bo
     sighting.values["package"] = package;
     sighting.details.push_back(caller->place);
   }
-  const std::string module = value_in(sighting, "module");
+  const std::string module = sighted_value(sighting, "module");
   if (!module.empty()) {
     sighting.values["provider"] = package_at("-packages/" + module, book);
   }
@@ -204,7 +204,8 @@ bool judge_caller(Sighting& sighting, const Passage& passage, const Rulebook& bo
 // No release imports a module of its own that it does not ship.
 bool judge_own_part(Sighting& sighting, const Passage& passage, const Rulebook& book) {
   const std::vector<Frame> frames = frames_above(passage);
-  if (frames.empty() || !contains(frames.front().place, "-packages/" + value_in(sighting, "module") + "/")) {
+  if (frames.empty() ||
+      !contains(frames.front().place, "-packages/" + sighted_value(sighting, "module") + "/")) {
     return false;
   }
   sighting.values["package"] = package_at(frames.front().place, book);
@@ -213,7 +214,7 @@ bool judge_own_part(Sighting& sighting, const Passage& passage, const Rulebook& 
 
 // A script with a package's name imports itself in its place. Modules that import each other are a bug.
 bool judge_self_import(Sighting& sighting, const Passage& passage) {
-  const std::string module = value_in(sighting, "module");
+  const std::string module = sighted_value(sighting, "module");
   sighting.values["file"] = module + ".py";
   return any(frames_above(passage), [&](const Frame& frame) {
     const auto statement = words(frame.source);
@@ -225,7 +226,7 @@ bool judge_self_import(Sighting& sighting, const Passage& passage) {
 
 // pip lists what it passed over of every package that it looked at, without their names.
 bool judge_ignored_releases(const Sighting& sighting, const Passage& passage) {
-  std::string wanted = value_in(sighting, "wanted");
+  std::string wanted = sighted_value(sighting, "wanted");
   while (wanted.ends_with(".0")) {
     wanted.resize(wanted.size() - 2);
   }

@@ -10,10 +10,12 @@ import pytest
 from support.environments import write
 from support.program import BINARY, REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Flags of other programs that the pages name without their command.
-FOREIGN_FLAGS = {"--every", "--extra-index-url", "--nv", "--source"}
+PIP_FLAGS = """--config-settings --extra-index-url --hash --no-binary --no-index --only-binary --pre
+    --prefer-binary --require-hashes --trusted-host --use-feature"""
+FOREIGN_FLAGS = {"--every", "--nv", "--source", *PIP_FLAGS.split()}
 
 
 def blocks(page, language):
