@@ -215,10 +215,11 @@ class Trial:
             (self.out / "oracle.txt").write_text("\n".join(failures))
             if not fault:
                 return WRONG, f"{said}, but uv resolves torch {versions['torch']} on Python {python}"
+        absent = empty_submodules(self.copy)
+        named = [folder for folder in absent if folder in json.dumps(findings) + stderr]
         for failure in failures:
-            for folder in empty_submodules(self.copy):
-                if folder in failure and folder in json.dumps(findings) + stderr:
-                    return UNREACHABLE, f"{folder} is an empty submodule"
+            if named and any(folder in failure for folder in absent):
+                return UNREACHABLE, f"{named[0]} is an empty submodule"
             for host in re.findall(r"(?:https?|ssh)://(?:git@)?([\w.-]+)", failure):
                 if oracle.NO_NETWORK.search(failure) and host in hosts:
                     return UNREACHABLE, host

@@ -101,7 +101,7 @@ Result<Draft> Draft::create(const Project& project, const std::vector<LockedPack
 
 Json Draft::tables(const Declarations& declarations) const {
   Json pyproject = uv_tables(declarations, m_project.folder, "");
-  merge_values(pyproject, local_package_tables(m_project));
+  merge_values(pyproject, local_package_tables(m_project, true));
   return pyproject;
 }
 

@@ -146,6 +146,28 @@ void add_connection_settings(const PipSettings& pip, IndexSettings& settings) {
   }
 }
 
+// uv always asks the default index last, so that one is listed once more in front of these.
+void order_after_default(const std::string& default_url, Declarations& declarations) {
+  std::vector<IndexEntry>& indexes = declarations.indexes;
+  const auto later = std::stable_partition(indexes.begin(), indexes.end(), [](const IndexEntry& index) {
+    return index.role != IndexEntry::Role::after_default;
+  });
+  if (later != indexes.end()) {
+    std::for_each(later, indexes.end(), [](IndexEntry& index) { index.role = IndexEntry::Role::extra; });
+    indexes.insert(later, {"default-first", default_url});
+  }
+}
+
+void add_poetry_logins(Project& project) {
+  for (const IndexEntry& index : project.copied.indexes) {
+    const std::string stem = "POETRY_HTTP_BASIC_" + variable_spelling(index.name);
+    if (const auto password = variable(stem + "_PASSWORD")) {
+      project.logins.push_back({index.url, variable(stem + "_USERNAME").value_or(""), *password});
+      add_once(project.secret_variables, stem + "_PASSWORD");
+    }
+  }
+}
+
 Strings variables_with_passwords(const Project& project, const VariableChanges& for_logins) {
   Strings names = project.secret_variables;
   append(names, mapped(for_logins, [](const auto& entry) { return entry.first; }));
@@ -216,6 +238,13 @@ IndexSettings settle_indexes(Project& project, const std::vector<IndexEntry>& st
     from_pip = filtered(stored, [&](const IndexEntry& index) { return has(pip_indexes, index.name); });
   }
   project.copied.add({.indexes = from_pip});
+  const Declarations declared = project.all();
+  const IndexEntry* own = default_index_of(declared);
+  settings.default_url = take_login(
+      in_variables.value_or(own != nullptr ? own->url : in_files.value_or(catalog.torch.default_index)),
+      settings.logins);
+  order_after_default(settings.default_url, project.copied);
+  add_poetry_logins(project);
   std::vector<IndexEntry> known = project.all().indexes;
   append(known, stored);
   for (const Json& file : files) {
@@ -236,12 +265,7 @@ IndexSettings settle_indexes(Project& project, const std::vector<IndexEntry>& st
   const VariableChanges for_logins = login_variables(project.logins, known);
   settings.variables.insert(for_logins.begin(), for_logins.end());
   settings.secret_variables = variables_with_passwords(project, for_logins);
-  settings.logins = project.logins;
-  const Declarations declared = project.all();
-  const IndexEntry* own = default_index_of(declared);
-  settings.default_url = take_login(
-      in_variables.value_or(own != nullptr ? own->url : in_files.value_or(catalog.torch.default_index)),
-      settings.logins);
+  settings.logins.insert(settings.logins.begin(), project.logins.begin(), project.logins.end());
   if (lacks_cache_folder(files, project)) {
     settings.variables["UV_NO_CACHE"] = "1";
   }

@@ -67,6 +67,9 @@ UvFailure classify_failure(const Completion& completion) {
              says_any(error, {"Failed to fetch", "Request failed", "error sending request"})) {
     failure.kind = UvFailure::Kind::unreachable;
     failure.url = completion.timed_out ? "" : first_url_in(error);
+  } else if (contains(error, "401 Unauthorized")) {
+    failure.kind = UvFailure::Kind::unreachable;
+    failure.url = first_url_in(contains(error, "hint: ") ? cut(error, "hint: ").second : error);
   } else if (contains(error, "No solution found")) {
     failure.kind = UvFailure::Kind::conflict;
     failure.concerns_python = contains(error, "Python");

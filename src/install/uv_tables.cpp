@@ -21,6 +21,15 @@ Json distinct_texts(const std::vector<Dependency>& dependencies) {
   return texts;
 }
 
+std::string file_url(std::string_view path) {
+  std::string url = "file://";
+  for (const char c : path) {
+    url += is_alphanumeric(c) || c == '/' ? std::string(1, c)
+                                          : compose("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return url;
+}
+
 }  // namespace
 
 Json index_table(const IndexEntry& index) {
@@ -78,7 +87,7 @@ Json all_uv_tables(const Project& project, const std::string& pyproject) {
   return tables;
 }
 
-Json local_package_tables(const Project& project) {
+Json local_package_tables(const Project& project, bool is_draft) {
   Json uv = Json::object();
   for (const LocalPackage& package : project.local_packages) {
     const bool has_version = Version::parse(package.version).has_value();
@@ -87,8 +96,10 @@ Json local_package_tables(const Project& project) {
                                          {"requires-dist", Json::array()},
                                          {"provides-extras", package.extras}});
     if (!has_version) {
-      // No other package's condition may be held against the made-up version.
-      uv["override-dependencies"].push_back(package.name);
+      // No other package's condition may be held against the made-up version. `uv pip compile` applies no
+      // source to an override, and would look for a bare name on the index.
+      uv["override-dependencies"].push_back(is_draft ? package.name + " @ " + file_url(package.folder)
+                                                     : package.name);
     }
   }
   return {{"tool", {{"uv", uv}}}};

@@ -10,7 +10,7 @@ Json uv_tables(const Declarations& declarations, const std::string& project_fold
 
 // For a uv project that lists the dependencies of local packages itself. It tells uv that they have none, so
 // that uv neither runs their build code to ask nor applies their own sources.
-Json local_package_tables(const Project& project);
+Json local_package_tables(const Project& project, bool is_draft = false);
 
 // The tables of `pyproject`, joined with what the project declares elsewhere, and with absolute paths in its
 // indexes.

@@ -45,7 +45,7 @@ std::vector<PythonOption> python_options(const PlanProblem& problem) {
   std::vector<PythonOption> options;
   const auto offer = [&](const PythonOption& option) {
     const bool allowed = all(problem.request.requires_python, [&](const Specifier& s) {
-      return s.accepts(option.interpreter ? option.version : option.series + ".99");
+      return s.accepts(option.version == option.series ? option.series + ".99" : option.version);
     });
     if (allowed && !any(options, [&](const PythonOption& known) { return known.series == option.series; })) {
       options.push_back(option);
@@ -60,6 +60,12 @@ std::vector<PythonOption> python_options(const PlanProblem& problem) {
   std::for_each(installed.begin(), installed.end(), offer);
   for (const std::string& series : problem.catalog.torch.download_pythons) {
     offer({series, series});
+  }
+  // A condition may rule out the newest patch release, and name another.
+  for (const Specifier& bound : problem.request.requires_python) {
+    if (const auto named = Version::parse(bound.version); named && named->release.size() > 1) {
+      offer({major_minor(bound.version), compose("{}.{}", major_minor(bound.version), named->part(2))});
+    }
   }
   return options;
 }

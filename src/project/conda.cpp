@@ -54,6 +54,9 @@ public:
     const bool may_be_python =
         !matches_any(known.not_python, name) &&
         (spec.build.empty() || contains(spec.build, "py") || contains(spec.build, "*"));
+    if (renamed != known.renamed.end() && renamed->second == "torch") {
+      prefer_cuda_of_build(spec.build);
+    }
     if (has(known.cuda_packages, name)) {
       prefer_cuda(name, range.value_or(""));
       return {};
@@ -111,6 +114,15 @@ private:
     }
   }
 
+  // "py3.10_cuda12.1_cudnn8_0" or "cuda126*".
+  void prefer_cuda_of_build(std::string_view build) {
+    const std::string_view rest = cut(build, "cuda").second;
+    const std::string digits = replace_all(rest.substr(0, rest.find_first_not_of("0123456789.")), ".", "");
+    if (const auto cuda = cuda_of_tag("cu" + digits); cuda && !m_reader.project.preferred_cuda) {
+      m_reader.project.preferred_cuda = cuda;
+    }
+  }
+
   DeclarationReader& m_reader;
   std::string m_origin;
   std::vector<Dependency> m_translated;
@@ -144,14 +156,33 @@ Result<void> add_pixi_pypi_dependency(const std::string& name, const Json& entry
   });
 }
 
-Result<void> add_pixi_table(const Json& table, const std::string& origin, CondaTranslator& conda,
+// A target's line takes the place of a more general one.
+Json pixi_table_for(const Json& general, const std::string& platform) {
+  Json table = Json::object();
+  for (const std::string place : {"", "/target/unix", "/target/linux",
+                                  platform == "x86_64" ? "/target/linux-64" : "/target/linux-aarch64"}) {
+    for (const std::string key : {"host-dependencies", "dependencies", "pypi-dependencies", "pypi-options",
+                                  "activation", "build-dependencies", "system-requirements"}) {
+      for (const auto& item : value_in(general, compose("{}/{}", place, key)).items()) {
+        table[key == "host-dependencies" ? "dependencies" : key][item.key()] = item.value();
+      }
+    }
+  }
+  return table;
+}
+
+Result<void> add_pixi_table(const Json& general, const std::string& origin, CondaTranslator& conda,
                             DeclarationReader& reader) {
+  const Json table = pixi_table_for(general, reader.request.platform);
   Result<void> done;
   const auto then = [&](const auto& step) { done = done.and_then(step); };
   Declarations& into = reader.project.copied;
   for (const auto& item : value_in(table, "/dependencies").items()) {
     const Json& entry = item.value();
-    then([&] { return conda.add({item.key(), text_in(entry, entry.is_string() ? "" : "/version")}); });
+    then([&] {
+      return conda.add(
+          {item.key(), text_in(entry, entry.is_string() ? "" : "/version"), text_in(entry, "/build")});
+    });
   }
   for (const auto& item : value_in(table, "/pypi-dependencies").items()) {
     then([&] { return add_pixi_pypi_dependency(item.key(), item.value(), origin, reader); });
@@ -176,11 +207,11 @@ Result<void> add_pixi_table(const Json& table, const std::string& origin, CondaT
   if (table.contains("activation")) {
     reader.leave_out(compose("the activation settings ({}): `gpuready env --set` saves a variable", origin));
   }
-  for (const std::string target :
-       {"unix", "linux", reader.request.platform == "x86_64" ? "linux-64" : "linux-aarch64"}) {
-    if (const Json& inner = value_in(table, "/target/" + target); inner.is_object()) {
-      then([&] { return add_pixi_table(inner, origin, conda, reader); });
-    }
+  if (table.contains("build-dependencies")) {
+    reader.leave_out(compose("the build-dependencies ({})", origin));
+  }
+  if (table.contains("system-requirements")) {
+    reader.leave_out(compose("the system-requirements ({}): the target decides", origin));
   }
   return done;
 }
@@ -199,7 +230,8 @@ Result<void> read_conda_environment(const std::string& path, DeclarationReader& 
   Strings pip_lines;
   for (const Json& entry : value_in(*file, "/dependencies")) {
     append(pip_lines, texts_in(entry, "/pip"));
-    const std::string text = text_in(entry, "");
+    const std::string text =
+        text_in(entry, "") + text_in(entry, "/sel(linux)") + text_in(entry, "/sel(unix)");
     if (const auto added = text.empty() ? Result<void>() : conda.add(parse_conda_spec(text)); !added) {
       return fail("{}: {}", origin, added.error().message);
     }

@@ -42,6 +42,30 @@ bool may_apply(const std::string& marker, const std::string& platform) {
   return marker.empty() || evaluate_marker(marker, platform_markers(platform)) != false;
 }
 
+std::string with_extras_decided(std::string_view marker, const Strings& extras) {
+  if (!contains(marker, "extra")) {
+    return std::string(marker);
+  }
+  std::string decided;
+  while (contains(marker, "extra")) {
+    const auto [before, after] = cut(marker, "extra");
+    const std::string_view clause = trim(after);
+    if (!clause.starts_with("==") && !clause.starts_with("!=")) {
+      decided.append(before).append("extra");
+      marker = after;
+      continue;
+    }
+    const std::string_view quoted = trim(clause.substr(2));
+    const auto [name, rest] =
+        cut(quoted.substr(std::min<std::size_t>(1, quoted.size())), quoted.substr(0, 1));
+    const bool holds = has(extras, normalize_name(name)) == clause.starts_with("==");
+    decided.append(before).append(holds ? "os_name == 'posix'" : "os_name == 'nt'");
+    marker = rest;
+  }
+  decided.append(marker);
+  return evaluate_marker(decided, {{"os_name", "posix"}}) == true ? "" : decided;
+}
+
 std::string torch_index_tag(std::string_view url) {
   const auto parts = split(url, '/');
   for (auto part = parts.rbegin(); part != parts.rend(); ++part) {

@@ -29,7 +29,8 @@ struct SourceEntry {
 };
 
 struct IndexEntry {
-  enum class Role { only_named_packages, extra, default_index };
+  // uv asks an extra index before the default one. Poetry and PDM also have indexes that come after it.
+  enum class Role { only_named_packages, extra, default_index, after_default };
 
   std::string name;  // may be empty
   std::string url;   // without a password
@@ -58,6 +59,9 @@ Result<Dependency> parse_dependency(std::string_view text, const std::string& or
 std::string requirement_text(const Requirement& requirement);
 // Whether the marker can hold on Linux with this processor, for some Python.
 bool may_apply(const std::string& marker, const std::string& platform);
+
+// Gives each `extra == 'name'` or `extra != 'name'` in the marker its value. Empty if it then always holds.
+std::string with_extras_decided(std::string_view marker, const Strings& extras);
 
 // The build that an index of PyTorch's holds, by the end of its URL: "cu128", "cpu", "rocm6.4". Else empty.
 std::string torch_index_tag(std::string_view url);

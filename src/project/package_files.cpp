@@ -3,6 +3,7 @@
 #include "formats/requirements_file.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
+#include "project/pdm.h"
 #include "project/poetry.h"
 #include "system/files.h"
 #include "util/paths.h"
@@ -20,8 +21,10 @@ std::optional<std::string> packaging_script(const std::string& folder) {
   return text;
 }
 
-// Build back ends take only requirements and comments in such files, and pass over pip's options.
-Result<Strings> requirements_in_files(const Strings& names, const std::string& folder) {
+using Listed = Result<std::optional<Strings>>;
+
+// Nothing if a file has one of pip's options: only the back end knows what it makes of those.
+Listed requirements_in_files(const Strings& names, const std::string& folder) {
   Strings texts;
   for (const std::string& name : names) {
     const std::string path = join_path(folder, trim(name));
@@ -32,8 +35,7 @@ Result<Strings> requirements_in_files(const Strings& names, const std::string& f
     }
     for (const RequirementsLine& line : *parsed) {
       if (line.requirement.empty()) {
-        return fail("{}, line {}: the package's build back end takes no options of pip here", path,
-                    line.number);
+        return std::nullopt;
       }
       texts.push_back(line.requirement);
     }
@@ -45,10 +47,14 @@ Result<Strings> requirements_in_files(const Strings& names, const std::string& f
 Result<void> read_dynamic_files(Json& pyproject, Strings& dynamic, const std::string& folder) {
   const Json setuptools = value_in(pyproject, "/tool/setuptools/dynamic");
   const Json hatch = value_in(pyproject, "/tool/hatch/metadata/hooks/requirements_txt");
+  Strings unread;
   const auto fill = [&](const std::string& field, const Strings& files, Json& into) {
-    return requirements_in_files(files, folder).map([&](const Strings& texts) {
-      into = texts;
+    return requirements_in_files(files, folder).map([&](const std::optional<Strings>& texts) {
+      into = texts.value_or(Strings());
       std::erase(dynamic, field);
+      if (!texts) {
+        unread.push_back(field);
+      }
     });
   };
   Strings files = texts_in(setuptools, "/dependencies/file");
@@ -66,17 +72,20 @@ Result<void> read_dynamic_files(Json& pyproject, Strings& dynamic, const std::st
       });
     }
   }
+  append(dynamic, unread);
   return read;
 }
 
-Result<Strings> setup_cfg_list(const std::string& value, const std::string& folder) {
+Listed setup_cfg_list(const std::string& value, const std::string& folder) {
   if (value.starts_with("file:")) {
     return requirements_in_files(mapped(split(std::string_view(value).substr(5), ','),
                                         [](std::string_view name) { return std::string(name); }),
                                  folder);
   }
   Strings texts;
-  for (const std::string_view line : lines(value)) {
+  // On one line, semicolons separate the requirements. A marker has a quoted value.
+  const bool is_one_line = value.find_first_of("\n'\"") == std::string::npos;
+  for (const std::string_view line : split(value, is_one_line ? ';' : '\n')) {
     texts.emplace_back(trim(cut(line, " #").first));
   }
   return texts;
@@ -107,23 +116,12 @@ Result<Json> read_setup_cfg(const std::string& folder, const std::string& script
     if (!texts) {
       return fail(texts.error());
     }
-    (extra.empty() ? project["dependencies"] : project["optional-dependencies"][extra]) = *texts;
+    if (!*texts) {
+      return Json();
+    }
+    (extra.empty() ? project["dependencies"] : project["optional-dependencies"][extra]) = **texts;
   }
   return project;
-}
-
-// Metadata marks an extra's requirement with `extra == 'name'`. This gives each such clause a fixed value.
-std::string with_extra_decided(std::string_view marker, const std::string& extra) {
-  std::string decided;
-  for (std::size_t at = marker.find("extra =="); at != std::string_view::npos; at = marker.find("extra ==")) {
-    const std::string_view quoted = trim(marker.substr(at + 8));
-    const auto [name, rest] =
-        cut(quoted.substr(std::min<std::size_t>(1, quoted.size())), quoted.substr(0, 1));
-    decided.append(marker.substr(0, at))
-        .append(normalize_name(name) == extra ? "os_name == 'posix'" : "os_name == 'nt'");
-    marker = rest;
-  }
-  return decided.append(marker);
 }
 
 Json project_from_metadata(const PackageMetadata& metadata) {
@@ -143,11 +141,9 @@ Json project_from_metadata(const PackageMetadata& metadata) {
     }
     for (const std::string& extra : mapped(metadata.extras, normalize_name)) {
       Requirement requirement = *parsed;
-      requirement.marker = with_extra_decided(parsed->marker, extra);
-      const auto holds = evaluate_marker(requirement.marker, on_linux);
-      if (holds != false) {
-        project["optional-dependencies"][extra].push_back(holds ? requirement.unconditional()
-                                                                : requirement_text(requirement));
+      requirement.marker = with_extras_decided(parsed->marker, {extra});
+      if (requirement.marker.empty() || evaluate_marker(requirement.marker, on_linux) != false) {
+        project["optional-dependencies"][extra].push_back(requirement_text(requirement));
       }
     }
   }
@@ -170,8 +166,9 @@ Result<PackageDescription> describe_poetry_package(PackageDescription package, c
 
 bool is_managed_by_poetry(const Json& pyproject) {
   const Json& poetry = value_in(pyproject, "/tool/poetry");
-  return !poetry.is_null() && (!pyproject.contains("project") || poetry.contains("dependencies") ||
-                               poetry.contains("source") || poetry.contains("group"));
+  return !poetry.is_null() &&
+         (!pyproject.contains("project") || poetry.contains("dependencies") || poetry.contains("source") ||
+          poetry.contains("group") || poetry.contains("package-mode"));
 }
 
 }  // namespace
@@ -197,9 +194,16 @@ Result<PackageDescription> describe_package(const std::string& folder, const Jso
                                             bool needs_extras, const Project& project,
                                             const ProjectTools& tools) {
   PackageDescription package{pyproject.is_object() ? pyproject : Json::object()};
-  const auto script = packaging_script(folder);
+  auto script = packaging_script(folder);
   const bool has_table = value_in(pyproject, "/project").is_object();
   const bool has_back_end = pyproject.contains("build-system");
+  // setuptools would take the name and the dependencies from that table, and not from setup.py.
+  if (script && !has_back_end && value_in(pyproject, "/tool/gpuready/created") == true) {
+    script.reset();
+    package.left_out.emplace_back(
+        "setup.py: the pyproject.toml that gpuready made hides it. To install it, move that file and uv.lock "
+        "away");
+  }
   package.can_be_built = has_back_end || script;
   package.builds_with_torch =
       script && (contains(*script, "\nimport torch") || contains(*script, "\nfrom torch"));
@@ -211,6 +215,12 @@ Result<PackageDescription> describe_package(const std::string& folder, const Jso
     package.is_standard = !has(dynamic, "dependencies") && (has_back_end || !script);
     if (const auto read = read_dynamic_files(package.pyproject, dynamic, folder); !read) {
       return fail(read.error());
+    }
+    // A project that has moved to uv may have kept its old tables.
+    if (has_pdm_settings(pyproject) && !exists(folder + "/uv.lock")) {
+      package.pyproject = with_pdm_translated(package.pyproject, package.left_out);
+      package.is_standard = false;
+      package.can_be_built &= value_in(pyproject, "/tool/pdm/distribution") != false;
     }
   } else {
     const auto from_cfg = read_setup_cfg(folder, script.value_or(""));

@@ -17,6 +17,7 @@ struct PackageDescription {
   // These are set where only running its build code could tell, and that was not done.
   bool has_unread_dependencies = false;
   bool has_unread_extras = false;
+  Strings left_out;
 };
 
 // Runs build code only for what is not written down statically: the dependencies, and with `needs_extras` the

@@ -3,6 +3,7 @@
 #include "formats/requirement.h"
 #include "formats/toml_update.h"
 #include "formats/version_ranges.h"
+#include "project/declarations.h"
 #include "util/ranges.h"
 
 namespace gpuready {
@@ -37,6 +38,10 @@ Json poetry_source(const Json& entry, const std::string& marker) {
       source[key] = entry[key];
     }
   }
+  // git's short form of an SSH address.
+  if (const std::string git = text_in(source, "/git"); !contains(git, "://") && contains(git, ":")) {
+    source["git"] = compose("ssh://{}/{}", cut(git, ":").first, cut(git, ":").second);
+  }
   if (source.contains("path")) {
     source["editable"] = value_in(entry, "/develop");
   }
@@ -53,6 +58,7 @@ struct PoetryLine {
   std::string name;
   std::string text;
   bool is_optional = false;
+  std::string constraint;  // empty without a range
 };
 
 // Adds the packages' sources to `sources`.
@@ -63,16 +69,21 @@ Result<std::vector<PoetryLine>> poetry_lines(const Json& table, Json& sources) {
       continue;
     }
     for (const Json& entry : item.value().is_array() ? item.value() : Json::array({item.value()})) {
-      const auto range = from_poetry_range(text_in(entry, entry.is_string() ? "" : "/version"));
+      auto range = from_poetry_range(text_in(entry, entry.is_string() ? "" : "/version"));
       const auto marker = poetry_marker(entry);
       if (!range || !marker) {
         return fail("for {}, {}", item.key(), (range ? marker : range).error().message);
+      }
+      if (value_in(entry, "/allow-prereleases") == true) {
+        // uv takes pre-releases of a package whose range names one.
+        *range += range->empty() ? ">=0.dev0" : ",>=0.dev0";
       }
       const Strings extras = texts_in(entry, "/extras");
       found.push_back({normalize_name(item.key()),
                        item.key() + (extras.empty() ? "" : "[" + join(extras, ",") + "]") + *range +
                            (marker->empty() ? "" : " ; " + *marker),
-                       value_in(entry, "/optional") == true});
+                       value_in(entry, "/optional") == true,
+                       range->empty() ? "" : item.key() + *range + (marker->empty() ? "" : " ; " + *marker)});
       if (const Json source = poetry_source(entry, *marker); !source.empty()) {
         merge_values(sources, {{item.key(), Json::array({source})}});
       }
@@ -93,8 +104,13 @@ Json poetry_indexes(const Json& sources) {
       continue;
     }
     indexes.push_back({{"name", text_in(source, "/name")}, {"url", source["url"]}});
-    if (priority == "explicit") {
+    const bool comes_later =
+        priority == "supplemental" || priority == "secondary" || value_in(source, "/secondary") == true;
+    // PyPI has every package that PyTorch's index has.
+    if (priority == "explicit" || (comes_later && !torch_index_tag(text_in(source, "/url")).empty())) {
       indexes.back()["explicit"] = true;
+    } else if (comes_later) {
+      indexes.back()["after-default"] = true;
     } else if (priority == "primary" || priority == "default" || value_in(source, "/default") == true) {
       last_primary = indexes.size() - 1;
     }
@@ -120,11 +136,15 @@ Result<Json> with_poetry_translated(Json pyproject) {
     return fail("in [tool.poetry.dependencies], {}", main ? python.error().message : main.error().message);
   }
   Json project = {{"name", value_in(poetry, "/name")}, {"version", value_in(poetry, "/version")}};
-  project["requires-python"] = *python;
-  // Where [project] has the dependencies, Poetry's table only adds sources to them.
+  // Where [project] has the dependencies, Poetry's table only adds sources and ranges to them.
+  Strings constraints;
   if (value_in(pyproject, "/project/dependencies").is_null()) {
     project["dependencies"] =
         texts_of_lines(filtered(*main, [](const PoetryLine& l) { return !l.is_optional; }));
+  } else {
+    constraints = mapped(*main, [](const PoetryLine& line) { return line.constraint; });
+    std::erase_if(constraints,
+                  [](const std::string& text) { return text.empty() || contains(text, "extra"); });
   }
   for (const auto& extra : value_in(poetry, "/extras").items()) {
     const Strings names = mapped(texts_in(extra.value(), ""), normalize_name);
@@ -132,6 +152,8 @@ Result<Json> with_poetry_translated(Json pyproject) {
         texts_of_lines(filtered(*main, [&](const PoetryLine& line) { return has(names, line.name); }));
   }
   merge_values(project, value_in(pyproject, "/project"));
+  const std::string stated = text_in(project, "/requires-python");
+  project["requires-python"] = stated + (stated.empty() || python->empty() ? "" : ",") + *python;
   project.erase("dynamic");
   pyproject["project"] = project;
   Json groups = value_in(poetry, "/group");
@@ -146,6 +168,7 @@ Result<Json> with_poetry_translated(Json pyproject) {
     }
   }
   const Json uv = {{"sources", sources},
+                   {"constraint-dependencies", constraints},
                    {"index", poetry_indexes(value_in(poetry, "/source"))},
                    {"default-groups", Json::array()}};
   merge_values(pyproject, {{"tool", {{"uv", uv}}}});

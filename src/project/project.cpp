@@ -140,7 +140,9 @@ private:
     std::erase_if(found.others, is_other_file);
     Strings names = m_request.requirement_files;
     if (names.empty() && m_request.looks_for_files && !m_declares_dependencies && !found.usual.empty()) {
-      names = {found.usual.front()};
+      names = {!m_features.empty() && has(found.usual, "pixi.toml") ? "pixi.toml" : found.usual.front()};
+    } else if (!m_features.empty() && has(found.usual, "pixi.toml")) {
+      add_once(names, "pixi.toml");
     }
     Result<void> done;
     if (const Json& pixi = value_in(m_request.pyproject, "/tool/pixi");
@@ -156,9 +158,12 @@ private:
       return !has(names, name) && !m_files.has_read(join_path(m_project.folder, name));
     });
     if (!m_project.unused_files.empty()) {
-      m_reader.leave_out(compose("the file{} {}: -r FILE adds one",
+      // The first -r takes the place of a file that is read unasked.
+      const bool is_unasked = m_request.requirement_files.empty() && !names.empty();
+      m_reader.leave_out(compose("the file{} {}: {}-r FILE adds one",
                                  m_project.unused_files.size() == 1 ? "" : "s",
-                                 listing(m_project.unused_files, 20)));
+                                 listing(m_project.unused_files, 20),
+                                 is_unasked ? compose("-r {} ", shell_quote(names.front())) : ""));
     }
     return done;
   }
@@ -185,7 +190,7 @@ private:
     if (exists(m_project.folder + "/pixi.lock") && has(m_project.files_read, "pixi.toml")) {
       m_reader.leave_out("pixi.lock: its versions are those of conda's builds");
     }
-    for (const std::string name : {"uv.lock", "poetry.lock"}) {
+    for (const std::string name : {"uv.lock", "poetry.lock", "pdm.lock"}) {
       const std::string path = join_path(m_project.folder, name);
       if (is_absent(path) ||
           (name == "poetry.lock" && value_in(m_request.pyproject, "/tool/poetry").is_null())) {

@@ -48,6 +48,8 @@ public:
   ProjectTools& tools;
 
 private:
+  using Members = std::map<std::string, std::string>;  // names and folders
+
   struct Package {
     PackageDescription description;
     std::string name;
@@ -66,10 +68,12 @@ private:
                                 const std::string& origin);
   Result<std::vector<SourceEntry>> sources_for(const std::string& folder, const std::string& name);
   Result<void> complete_source(SourceEntry& source, const std::string& name, const std::string& folder);
-  const std::map<std::string, std::string>& workspace_members();
+  const Members& workspace_members();
+  Strings chosen_sections() const;
+  Result<void> add_members(const Members& members);
 
   std::map<std::string, Package> m_packages;  // by folder
-  std::optional<std::map<std::string, std::string>> m_members;
+  std::optional<Members> m_members;
 };
 
 }  // namespace gpuready

@@ -265,6 +265,9 @@ Result<void> DeclarationReader::add_uv_settings(const Json& table, const std::st
     } else if (value_in(options, "/default") == true) {
       index.role = IndexEntry::Role::default_index;
     }
+    if (options.erase("after-default") > 0) {
+      index.role = IndexEntry::Role::after_default;
+    }
     options.erase("name");
     options.erase("url");
     index.options = std::move(options);

@@ -49,6 +49,34 @@ Strings sections_named(std::string_view kind, const Strings& names) {
   return mapped(names, [&](const std::string& name) { return compose("{}:{}", kind, normalize_name(name)); });
 }
 
+Strings sections_of(const Json& pyproject) {
+  Strings sections =
+      sections_named("extra", normalized_keys(value_in(pyproject, "/project/optional-dependencies")));
+  append(sections, sections_named("group", normalized_keys(groups_of(pyproject))));
+  return sections;
+}
+
+bool holds_password(const Json& value) {
+  if (!value.is_string()) {
+    return value.is_structured() && any(value, holds_password);
+  }
+  std::vector<Login> logins;
+  for (const std::string_view word : words(value.get_ref<const std::string&>())) {
+    take_login(std::string(word.substr(std::min(word.find("http"), word.size()))), logins);
+  }
+  return !logins.empty();
+}
+
+Strings extras_among(const std::set<std::string>& sections) {
+  Strings extras;
+  for (const std::string& section : sections) {
+    if (section.starts_with("extra:")) {
+      extras.emplace_back(cut(section, ":").second);
+    }
+  }
+  return extras;
+}
+
 }  // namespace
 
 Result<DeclarationReader::Package*> DeclarationReader::open_package(const std::string& folder,
@@ -79,7 +107,7 @@ Result<DeclarationReader::Package*> DeclarationReader::open_package(const std::s
       });
 }
 
-const std::map<std::string, std::string>& DeclarationReader::workspace_members() {
+const DeclarationReader::Members& DeclarationReader::workspace_members() {
   if (!m_members) {
     m_members.emplace();
     const Strings excluded = mapped(texts_in(request.pyproject, "/tool/uv/workspace/exclude"), normal_path);
@@ -146,6 +174,10 @@ Result<std::vector<SourceEntry>> DeclarationReader::sources_for(const std::strin
   auto entries = decode<std::vector<SourceEntry>>(written.is_array() ? written : Json::array({written}));
   if (!entries) {
     return fail("in the source of {}, {}", name, entries.error().message);
+  }
+  for (SourceEntry& entry : *entries) {
+    const std::string marker = with_extras_decided(entry.marker.value_or(""), extras_among(package.sections));
+    entry.marker = marker.empty() ? std::nullopt : std::optional(marker);
   }
   std::erase_if(*entries, [&](const SourceEntry& entry) {
     return !may_apply(entry.marker.value_or(""), request.platform) ||
@@ -236,9 +268,13 @@ Result<void> DeclarationReader::add_local(const Dependency& dependency, SourceEn
 
 Result<void> DeclarationReader::add_package_line(const std::string& folder, const std::string& text,
                                                  const std::string& origin) {
-  const auto dependency = parse_dependency(text, origin);
+  auto dependency = parse_dependency(text, origin);
   if (!dependency) {
     return fail(dependency.error());
+  }
+  if (contains(dependency->marker, "extra")) {
+    dependency->marker = with_extras_decided(dependency->marker, extras_among(m_packages[folder].sections));
+    dependency->text = requirement_text(*dependency);
   }
   if (!may_apply(dependency->marker, request.platform)) {
     return {};
@@ -251,7 +287,7 @@ Result<void> DeclarationReader::add_package_line(const std::string& folder, cons
     return fail(sources.error());
   }
   if (sources->empty()) {
-    return add_dependency({text, origin}, project.native);
+    return add_dependency({dependency->text, origin}, project.native);
   }
   if (sources->front().path && !WheelName::parse(*sources->front().path)) {
     return add_local(*dependency, sources->front(), project.native);
@@ -315,6 +351,36 @@ Result<void> DeclarationReader::add_sections(const std::string& folder, const St
   return {};
 }
 
+Strings DeclarationReader::chosen_sections() const {
+  Strings sections = sections_named("extra", request.extras);
+  append(sections, sections_named("group", request.groups));
+  return sections;
+}
+
+Result<void> DeclarationReader::add_members(const Members& members) {
+  for (const auto& [name, folder] : members) {
+    project.is_uv_project = false;
+    auto added = add_local({{.text = name, .name = name}, "the workspace"},
+                           {.path = folder, .workspace = true}, project.native);
+    if (!added) {
+      return added;
+    }
+    const Json pyproject = m_packages[folder].description.pyproject;
+    Strings sections = sections_named("group", default_groups_of(pyproject));
+    append(sections,
+           filtered(chosen_sections(), [&](const std::string& s) { return has(sections_of(pyproject), s); }));
+    if (added = add_sections(folder, sections); !added) {
+      return added;
+    }
+    for (const std::string& section : sections_of(pyproject)) {
+      if (const auto [kind, choice] = cut(section, ":"); !m_packages[folder].sections.contains(section)) {
+        leave_out(compose("the {0} {1} of {2}: --{0} NAME adds one", kind, choice, name));
+      }
+    }
+  }
+  return {};
+}
+
 Result<void> DeclarationReader::add_root(PackageDescription package) {
   const Json pyproject = package.pyproject;
   const Json& uv = value_in(pyproject, "/tool/uv");
@@ -323,30 +389,26 @@ Result<void> DeclarationReader::add_root(PackageDescription package) {
   project.is_uv_project &= package.is_standard && value_in(uv, "/managed") != false;
   Package& root =
       m_packages[project.folder] = {std::move(package), normalize_name(text_in(pyproject, "/project/name"))};
+  append(project.left_out, root.description.left_out);
   if (is_built && !root.name.empty()) {
     install_root();
   }
-  Strings sections{""};
-  append(sections, sections_named("extra", request.extras));
-  append(sections, sections_named("group", request.groups));
+  // A workspace's root that has no dependencies stands for all its members.
+  const auto members = value_in(pyproject, "/project/dependencies").empty() ? workspace_members() : Members();
+  Strings sections = chosen_sections();
+  std::erase_if(sections, [&](const std::string& section) {
+    return !has(sections_of(pyproject), section) && any(members, [&](const auto& member) {
+      return has(sections_of(read_toml_file(member.second + "/pyproject.toml").value_or(Json())), section);
+    });
+  });
+  sections.insert(sections.begin(), "");
   append(sections, sections_named("group", default_groups_of(pyproject)));
   auto done = add_uv_settings(uv, project.folder, "pyproject.toml", project.native)
                   .map_error([](const Error& error) { return Error{"pyproject.toml: " + error.message}; })
                   .and_then([&] { return add_sections(project.folder, sections); });
-  // uv would copy a password from a dependency's URL into its lock.
-  project.is_uv_project &= all(project.logins, [&](const Login& login) {
-    return any(project.native.indexes, [&](const IndexEntry& index) { return index.url == login.url; });
-  });
-  // A workspace's root that has no dependencies stands for all its members.
-  if (value_in(pyproject, "/project/dependencies").empty()) {
-    for (const auto& [name, folder] : workspace_members()) {
-      project.is_uv_project = false;
-      done = done.and_then([&, &name = name, &folder = folder] {
-        return add_local({{.text = name, .name = name}, "the workspace"}, {.path = folder, .workspace = true},
-                         project.native);
-      });
-    }
-  }
+  // A file that holds a password is not copied: to a backup, a download or a lock.
+  project.is_uv_project &= !holds_password(pyproject);
+  done = done.and_then([&] { return add_members(members); });
   // The root's sources also hold for its overrides.
   for (const Dependency& line : std::vector(project.native.overrides)) {
     if (const auto sources = sources_for(project.folder, line.name);

@@ -41,6 +41,12 @@ bool RequirementFileReader::has_read(const std::string& path) const {
   return any(m_visited, [&](const auto& visit) { return visit.first == real_path(path); });
 }
 
+// A URL's variables are filled in later, where its password can be kept apart.
+Result<std::string> RequirementFileReader::with_variables(const std::string& text) {
+  return contains(text, "${") && !contains(text, "://") && !contains(text, "@") ? m_reader.clean_url(text)
+                                                                                : text;
+}
+
 Result<std::string> RequirementFileReader::content_of(const std::string& path) {
   ProjectTools& tools = m_reader.tools;
   if (contains(path, "://")) {
@@ -114,7 +120,11 @@ Result<void> RequirementFileReader::apply_option(const PipOption& option, const 
                                                  const std::string& origin, FileUse use, Declarations& into) {
   const auto& [name, value] = option;
   if (name == "requirement" || name == "constraint") {
-    const std::string included = contains(value, "://") ? value : join_path(parent_of(path), value);
+    const auto place = with_variables(value);
+    if (!place) {
+      return fail(place.error());
+    }
+    const std::string included = contains(*place, "://") ? *place : join_path(parent_of(path), *place);
     return read_file(contains(included, "://") ? included : normal_path(included),
                      name == "constraint" ? FileUse::constraints : use, into);
   }
@@ -146,7 +156,11 @@ Result<void> RequirementFileReader::apply_option(const PipOption& option, const 
 
 Result<void> RequirementFileReader::add_line(const RequirementsLine& line, const std::string& path,
                                              const std::string& origin, FileUse use, Declarations& into) {
-  DeclarationReader::Line requirement{line.requirement, origin};
+  const auto text = line.requirement.starts_with("${") ? line.requirement : with_variables(line.requirement);
+  if (!text) {
+    return fail(text.error());
+  }
+  DeclarationReader::Line requirement{*text, origin};
   if (const auto* editable =
           first(line.options, [](const PipOption& option) { return option.name == "editable"; })) {
     requirement = {editable->value, origin, true};

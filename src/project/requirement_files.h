@@ -19,6 +19,7 @@ public:
   bool has_read(const std::string& path) const;
 
 private:
+  Result<std::string> with_variables(const std::string& text);
   Result<std::string> content_of(const std::string& path);
   Result<void> add_requirement(const DeclarationReader::Line& line, FileUse use, Declarations& into);
   Result<void> apply_option(const PipOption& option, const std::string& path, const std::string& origin,

@@ -8,6 +8,7 @@
 #include "setup/index_facts.h"
 #include "setup/index_survey.h"
 #include "setup/pythons.h"
+#include "system/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -25,6 +26,16 @@ std::optional<std::string> stored_name_for(const std::string& url, const std::st
     }
   }
   return std::nullopt;
+}
+
+// Build code in a repository's subfolder often reads a README or a version from above it.
+std::string tree_around(const std::string& folder) {
+  for (std::string above = folder; above != "/" && above != home_folder(); above = parent_of(above)) {
+    if (exists(above + "/.git")) {
+      return above;
+    }
+  }
+  return folder;
 }
 
 }  // namespace
@@ -51,8 +62,8 @@ Result<BuiltMetadata> Planner::metadata_of(const std::string& folder, const Proj
     Project settled = project;
     Strings pip_indexes;
     auto built = uv_for(settle_indexes(settled, {}, pip_indexes, m_catalog)).and_then([&](const Uv& uv) {
-      return build_metadata(folder, is_under(folder, project.folder) ? project.folder : folder, settled,
-                            python_for_builds(options.python, folder), uv, *m_stacks, m_catalog);
+      return build_metadata(folder, tree_around(is_under(folder, project.folder) ? project.folder : folder),
+                            settled, python_for_builds(options.python, folder), uv, *m_stacks, m_catalog);
     });
     m_metadata.emplace(folder, std::move(built));
   }

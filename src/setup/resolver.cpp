@@ -83,9 +83,13 @@ private:
   bool stop_at_unreachable(const UvFailure& failure) {
     const std::string source = source_of_url(failure.url, m_inputs);
     std::erase_if(m_outcome.report.findings, [&](const Finding& f) { return f.subject == source; });
-    m_outcome.report.add({"index-unreachable", Severity::error, source,
-                          "The project needs this source of packages, and it cannot be reached.",
-                          failure.evidence});
+    Finding finding{"index-unreachable", Severity::error, source,
+                    "The project needs this source of packages, and it cannot be reached.", failure.evidence};
+    if (contains(join(failure.evidence, " "), "401 Unauthorized")) {
+      finding.summary = "The project needs this source of packages, and it asks for a valid password.";
+      finding.values["password"] = {};
+    }
+    m_outcome.report.add(std::move(finding));
     return false;
   }
 

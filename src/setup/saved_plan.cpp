@@ -140,16 +140,21 @@ std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const Catalog& c
   if (key != plan_inputs(inputs, catalog)) {
     return std::nullopt;
   }
-  const auto saved = SavedPlan::parse(text);
-  // The user may have edited the file while the last run installed.
-  if (!saved || saved->pyproject != inputs.managed.text ||
-      (saved->python.interpreter && !exists(*saved->python.interpreter))) {
+  auto saved = SavedPlan::parse(text);
+  if (!saved || (saved->python.interpreter && !exists(*saved->python.interpreter))) {
     return std::nullopt;
   }
+  saved->pyproject = inputs.managed.text.value_or("");
   return *saved;
 }
 
-void remember_plan(const SavedPlan& plan, const SetupInputs& inputs, const Catalog& catalog) {
+void remember_plan(SavedPlan plan, const SetupInputs& inputs, const Catalog& catalog) {
+  // The user may have edited the file while this run installed.
+  if (plan.pyproject != inputs.managed.text) {
+    return;
+  }
+  // The key stands for the file, whose text stays out of the cache.
+  plan.pyproject = plan.pyproject_before = "";
   const std::string path = plan_cache_path(inputs);
   std::ignore = make_folders(parent_of(path)).and_then([&] {
     return write_file(path, plan_inputs(inputs, catalog) + "\n" + plan.text(), FileMode::private_cache);

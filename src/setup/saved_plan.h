@@ -39,6 +39,6 @@ struct SavedPlan {
 // the same.
 std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const Catalog& catalog);
 // `inputs` are as a second run would read them.
-void remember_plan(const SavedPlan& plan, const SetupInputs& inputs, const Catalog& catalog);
+void remember_plan(SavedPlan plan, const SetupInputs& inputs, const Catalog& catalog);
 
 }  // namespace gpuready

@@ -122,7 +122,8 @@ private:
       rows.push_back(
           {"Saved in", compose("{}/, so that the project's own files stay as they are", k_separate_folder)});
     } else if (const auto& old = m_inputs.managed.text; old && *old != m_texts.pyproject) {
-      report.sections.push_back({"Changes to pyproject.toml", {}, line_diff(*old, m_texts.pyproject)});
+      report.sections.push_back(
+          {"Changes to pyproject.toml", {}, mapped(line_diff(*old, m_texts.pyproject), without_credentials)});
     }
     return report;
   }

@@ -97,3 +97,26 @@ def test_a_repositorys_password_goes_to_git_and_into_no_file(world, private):
     outcome = world("setup", "-r", path, *A100, TOKEN="S3CRET")
     assert "priv-1.0" in world.installed, outcome
     assert files_with_the_password(world.gpuready.home) == []
+
+
+def test_a_password_in_pyproject_toml_is_neither_shown_nor_copied(world, private):
+    private.wheel("priv", "1.0")
+    text = '[project]\nname = "mine"\nversion = "1"\ndependencies = ["priv"]\n[[tool.uv.index]]\nname = "p"\n'
+    path = write(world.project / "pyproject.toml", f'{text}url = "{with_login(private)}/simple"\n')
+    outcome = world("setup", *A100)
+    assert "priv-1.0" in world.installed and "S3CRET" not in outcome.out + outcome.err, outcome
+    assert files_with_the_password(world.gpuready.home) == [path]
+
+
+def test_an_index_that_wants_a_password_says_so_and_takes_poetrys_variables(world, private):
+    private.wheel("priv", "1.0")
+    text = '[tool.poetry.dependencies]\npriv = { version = "*", source = "my-own" }\n[[tool.poetry.source]]\n'
+    write(
+        world.project / "pyproject.toml",
+        f'{text}name = "my-own"\npriority = "explicit"\nurl = "{private.url}/simple"\n',
+    )
+    finding = world("plan", *A100).json["findings"][0]
+    assert finding["subject"] == f"{private.url}/simple" and "password" in finding["summary"]
+    login = {"POETRY_HTTP_BASIC_MY_OWN_USERNAME": "ada", "POETRY_HTTP_BASIC_MY_OWN_PASSWORD": "S3CRET"}
+    assert world("setup", *A100, **login).status == 0 and "priv-1.0" in world.installed
+    assert (files_with_the_password(world.gpuready.home), world.index.logins) == ([], set())
