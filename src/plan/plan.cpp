@@ -190,6 +190,25 @@ void report_assumptions(const Stack& stack, const Target& target, const Catalog&
   }
 }
 
+// A setup.py may choose its CUDA libraries by this machine's toolkit, and not by the torch beside it.
+void report_overlaps(const Plan& plan, Report& report) {
+  const std::string ending = compose("-cu{}", major_of(plan.cuda));
+  const Strings libraries =
+      filtered(mapped(plan.packages, [](const PlannedPackage& p) { return p.name; }),
+               [](const std::string& name) { return matches_pattern("nvidia-*-cu1?", name); });
+  for (const std::string& name : libraries) {
+    const std::string torchs = name.substr(0, name.rfind('-')) + ending;
+    if (name != torchs && has(libraries, torchs)) {
+      report.add({"cuda-packages-overlap",
+                  Severity::warning,
+                  listing(Strings{torchs, name}),
+                  compose("Both would be installed, and torch for CUDA {} needs the first.", plan.cuda),
+                  {},
+                  {{"unwanted", {name}}}});
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<PlannedPackage> catalog_packages(const Stack& stack, const PlanProblem& problem) {
@@ -266,7 +285,11 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& proble
         section.rows.push_back({label, "the release that goes with " + leader->name});
       } else if (problem.needs.includes(package.name) &&
                  (names_all || problem.stacks.dates.supported_days.contains(package.name))) {
+        const bool is_pinned = any(problem.request.requirements, [&](const Requirement& line) {
+          return line.name == package.name && exact_version(line);
+        });
         section.rows.push_back({label, package.version.empty() ? "its version is chosen when it is installed"
+                                       : is_pinned             ? "the version that was asked for"
                                                                : "chosen by the installer to suit the rest"});
       } else {
         ++others;
@@ -301,6 +324,7 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& proble
         {"At each login", compose("`gpuready env` gives {}", listing(settings, settings.size()))});
   }
   report_unsupported_gpus(problem, report);
+  report_overlaps(plan, report);
   report.sections.push_back(std::move(section));
   report.attachments["plan"] = json_text(encode(plan));
   report_assumptions(stack, problem.request.target, problem.catalog, report);

@@ -99,17 +99,16 @@ public:
     if (m_problem.request.own_torch && (is_refused_by_data || suspects.contains("torch"))) {
       ignore_torch_source();
     }
-    if (is_refused_by_data) {
-      move_torch();
-    }
     for (const std::string& name : suspects) {
       if (is_pinned(name) && !is_torch_or_companion(name, m_problem.catalog)) {
         m_first.push_back({{{name, std::string(k_any_version)}}});
       }
     }
-    if (!is_refused_by_data && any(suspects, [&](const std::string& name) {
-          return is_torch_or_companion(name, m_problem.catalog) && is_pinned(name);
-        })) {
+    if (is_refused_by_data) {
+      move_torch();
+    } else if (any(suspects, [&](const std::string& name) {
+                 return is_torch_or_companion(name, m_problem.catalog) && is_pinned(name);
+               })) {
       m_first.push_back(for_torch(nullptr));
     }
     std::for_each(suspects.begin(), suspects.end(), [&](const std::string& name) { leave_out(name); });

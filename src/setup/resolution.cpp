@@ -5,6 +5,22 @@
 #include "util/ranges.h"
 
 namespace gpuready {
+namespace {
+
+Strings lines_about(const std::set<std::string>& packages, const SetupInputs& inputs) {
+  Strings evidence;
+  const Declarations declared = inputs.project.all();
+  for (const auto* lines : {&declared.dependencies, &declared.constraints, &declared.overrides}) {
+    for (const Dependency& line : *lines) {
+      if (packages.contains(line.name) && may_apply(line.marker, inputs.request.target.platform)) {
+        add_once(evidence, compose("{} asks for {}", line.origin, line.text));
+      }
+    }
+  }
+  return evidence;
+}
+
+}  // namespace
 
 std::vector<PlannedPackage> planned_packages(const std::vector<LockedPackage>& packages,
                                              const SetupInputs& inputs, const ResolverAids& aids) {
@@ -42,15 +58,7 @@ Resolution describe_resolution(const SetupInputs& inputs, const std::shared_ptr<
 }
 
 Finding describe_conflict(const UvFailure& conflict, const SetupInputs& inputs) {
-  Strings evidence;
-  const Declarations declared = inputs.project.all();
-  for (const auto* lines : {&declared.dependencies, &declared.constraints, &declared.overrides}) {
-    for (const Dependency& line : *lines) {
-      if (conflict.packages.contains(line.name) && may_apply(line.marker, inputs.request.target.platform)) {
-        add_once(evidence, compose("{} asks for {}", line.origin, line.text));
-      }
-    }
-  }
+  Strings evidence = lines_about(conflict.packages, inputs);
   append(evidence, conflict.evidence);
   return {"no-solution",
           Severity::error,
@@ -58,6 +66,21 @@ Finding describe_conflict(const UvFailure& conflict, const SetupInputs& inputs) 
           "uv finds no set of versions that fits together on this target.",
           evidence,
           {{"conflict", {}}}};
+}
+
+Finding describe_refusal(const PlanProblem& problem, const SetupInputs& inputs) {
+  Finding finding = explain_refusal(problem);
+  std::set<std::string> packages{"torch"};
+  for (const std::string key : {"package", "unpinned"}) {
+    if (const auto named = finding.values.find(key); named != finding.values.end()) {
+      packages.insert(named->second.front());
+    }
+  }
+  if (!inputs.project.files_read.empty()) {
+    append(finding.evidence, filtered(lines_about(packages, inputs),
+                                      [](const std::string& line) { return !line.ends_with(" torch"); }));
+  }
+  return finding;
 }
 
 ResolverOutcome resolve_from_data(const SetupInputs& inputs, IndexFacts facts, const Catalog& catalog) {
@@ -69,7 +92,7 @@ ResolverOutcome resolve_from_data(const SetupInputs& inputs, IndexFacts facts, c
   }
   const std::vector<Stack> stacks = rank_stacks(problem);
   if (stacks.empty()) {
-    outcome.report.add(explain_refusal(problem));
+    outcome.report.add(describe_refusal(problem, inputs));
     return outcome;
   }
   std::vector<PlannedPackage> packages = catalog_packages(stacks.front(), problem);

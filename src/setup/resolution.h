@@ -35,6 +35,9 @@ Resolution describe_resolution(const SetupInputs& inputs, const std::shared_ptr<
 // Names the project's own lines first, and then the installer's reasons.
 Finding describe_conflict(const UvFailure& conflict, const SetupInputs& inputs);
 
+// Why no stack suits, with the project's lines that it concerns.
+Finding describe_refusal(const PlanProblem& problem, const SetupInputs& inputs);
+
 // Decides from the catalogue alone.
 ResolverOutcome resolve_from_data(const SetupInputs& inputs, IndexFacts facts, const Catalog& catalog);
 

@@ -414,7 +414,7 @@ private:
       report.add(describe_conflict(*m_conflict, m_inputs));
     } else if (!report.has_finding("index-unreachable") ||
                rank_stacks(PlanProblem(m_inputs.request, with_every_source, m_catalog)).empty()) {
-      report.add(explain_refusal(*m_problem));
+      report.add(describe_refusal(*m_problem, m_inputs));
     } else {
       for (Finding& finding : report.findings) {
         finding.severity = Severity::error;

@@ -89,3 +89,25 @@ def test_only_the_index_that_is_down_is_named(world, closed_port, place):
         True,
     )
     assert world.index.url not in outcome.out
+
+
+def test_a_package_that_limits_torch_is_named_with_its_line_and_moves_first(world):
+    for version in ("0.45.0", "0.48.0"):
+        world.index.wheel("bitsandbytes", version)
+    write(world.project / "requirements.txt", "bitsandbytes==0.45.0\ntorch>=2.6\n")
+    finding = world("plan", *A100).finding("no-solution")
+    assert finding["evidence"][-2:] == [
+        "requirements.txt, line 1 asks for bitsandbytes==0.45.0",
+        "requirements.txt, line 2 asks for torch>=2.6",
+    ]
+    assert finding["commands"][0].endswith(" bitsandbytes==0.48.0")
+
+
+def test_libraries_of_two_cuda_versions_are_named_before_they_overwrite_each_other(world):
+    for name in ("nvidia-nccl-cu12", "nvidia-nccl-cu13"):
+        world.index.wheel(name, "1.0")
+    world.index.torch("2.9.0", "12.8", requires=["nvidia-nccl-cu12"])
+    write(world.project / "requirements.txt", "torch==2.9.0\nnvidia-nccl-cu13\n")
+    finding = world("plan", *A100).finding("cuda-packages-overlap")
+    assert "--without nvidia-nccl-cu13" in finding["fix"][0]["text"]
+    assert "cuda-packages-overlap" not in world("plan", "--without", "nvidia-nccl-cu13", *A100).out
