@@ -61,10 +61,19 @@ def is_optional_for(package: str, module: str) -> bool:
     )
 
 
-def attempt(statement: str, required_by: str | None = None) -> bool:
+def take_name(module: str, name: str) -> None:
+    """__all__ often lists names that are gone. `from` would hide whether it is this name that is missing."""
+    try:
+        getattr(sys.modules[module], name)
+    except AttributeError as error:
+        if name not in str(error):
+            raise
+
+
+def attempt(statement: str, required_by: str | None = None, code: str | None = None) -> bool:
     say(statement, "started")
     try:
-        exec(statement, {})
+        exec(code or statement, {"take_name": take_name})
     except BaseException as error:
         missing = missing_module(error)
         if missing and (required_by is None or is_optional_for(required_by, missing)):
@@ -117,6 +126,7 @@ def hidden_names(module: str, main_names: list[str]) -> list[str]:
         name
         for name in lazy
         if hasattr(type(loaded), "__getattr__") or "__getattr__" in vars(loaded)
+        if not name.startswith("_")
         if not any(
             os.path.exists(os.path.join(folder, name + ending))
             for folder in folders
@@ -133,7 +143,8 @@ def import_package(package: str, modules: list[str], main_names: list[str]) -> b
             for inner in inner_packages(package, module)[:3]:
                 attempt(f"import {inner}")
         for name in hidden_names(module, main_names if module == modules[0] else []):
-            attempt(f"from {module} import {name}")
+            code = None if main_names else f"take_name({module!r}, {name!r})"
+            attempt(f"from {module} import {name}", code=code)
     return True
 
 

@@ -114,10 +114,12 @@ struct DateKnowledge {
   std::map<std::string, int> supported_days;
   Strings pinned_by_torch;
   Strings brought_by_torch;
+  std::string torch_wheels_agree_from;
   Strings always_newest;
   int outdated_days = 0;
   std::map<std::string, std::string> python;
-  GPUREADY_FIELDS(supported_days, pinned_by_torch, brought_by_torch, always_newest, outdated_days, python)
+  GPUREADY_FIELDS(supported_days, pinned_by_torch, brought_by_torch, torch_wheels_agree_from, always_newest,
+                  outdated_days, python)
 };
 
 struct CondaKnowledge {

@@ -120,6 +120,9 @@ private:
         !any(m_problem.request.requirements, needs_numpy2)) {
       pin("numpy<2");
     }
+    for (const std::string& text : aids.torch_dependencies) {
+      name_in_project(text);
+    }
     const auto index = state_torch_index(aids);
     for (const std::string& name : names) {
       if (index && !m_problem.request.own_sources.contains(name)) {

@@ -24,6 +24,8 @@ struct ResolverAids {
   std::map<std::string, std::string> unasked;
   // For packages of which only one file has a hash that the project allows.
   std::map<std::string, std::string> chosen_files;
+  // What the target's wheel of torch requires, where its other wheels do not say so.
+  Strings torch_dependencies;
 };
 
 struct StackEntries {

@@ -190,6 +190,18 @@ void report_assumptions(const Stack& stack, const Target& target, const Catalog&
   }
 }
 
+std::string why_version(const PlannedPackage& package, const PlanRequest& request) {
+  const auto pins_it = [&](const Requirement& line) {
+    return line.name == package.name && exact_version(line);
+  };
+  if (request.own_sources.contains(package.name)) {
+    return "from the folder or source that the project names";
+  }
+  return package.version.empty()              ? "its version is chosen when it is installed"
+         : any(request.requirements, pins_it) ? "the version that was asked for"
+                                              : "chosen by the installer to suit the rest";
+}
+
 // A setup.py may choose its CUDA libraries by this machine's toolkit, and not by the torch beside it.
 void report_overlaps(const Plan& plan, Report& report) {
   const std::string ending = compose("-cu{}", major_of(plan.cuda));
@@ -285,12 +297,7 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& proble
         section.rows.push_back({label, "the release that goes with " + leader->name});
       } else if (problem.needs.includes(package.name) &&
                  (names_all || problem.stacks.dates.supported_days.contains(package.name))) {
-        const bool is_pinned = any(problem.request.requirements, [&](const Requirement& line) {
-          return line.name == package.name && exact_version(line);
-        });
-        section.rows.push_back({label, package.version.empty() ? "its version is chosen when it is installed"
-                                       : is_pinned             ? "the version that was asked for"
-                                                               : "chosen by the installer to suit the rest"});
+        section.rows.push_back({label, why_version(package, problem.request)});
       } else {
         ++others;
       }

@@ -130,9 +130,9 @@ std::vector<ImportAnswer> run_import_task(const ImportTask& task, const std::str
 
 class ImportJudge {
 public:
-  ImportJudge(const std::vector<ProjectImport>& used, const StackKnowledge& stacks, const Snapshot& snapshot,
-              Report& report)
-      : m_stacks(stacks), m_snapshot(snapshot), m_report(report) {
+  ImportJudge(const Project& project, const std::vector<ProjectImport>& used, const StackKnowledge& stacks,
+              const Snapshot& snapshot, Report& report)
+      : m_project(project), m_stacks(stacks), m_snapshot(snapshot), m_report(report) {
     for (const ProjectImport& line : used) {
       m_used[statement_of(line)] = &line;
     }
@@ -212,17 +212,33 @@ private:
       }
     }
     append(evidence, answer.error);
-    m_report.add(
-        {"import-failed",
-         severity,
-         task.package,
-         severity == Severity::error
-             ? compose("It was installed, but `{}` fails.", answer.statement)
-             : compose("`{}` fails, so the files of the project that have it cannot run.", answer.statement),
-         evidence,
-         {{"python", {m_snapshot.environment->python.interpreter}}, {"statement", {answer.statement}}}});
+    Finding finding = {
+        "import-failed",
+        severity,
+        task.package,
+        severity == Severity::error
+            ? compose("It was installed, but `{}` fails.", answer.statement)
+            : compose("`{}` fails, so the files of the project that have it cannot run.", answer.statement),
+        evidence,
+        {{"python", {m_snapshot.environment->python.interpreter}}, {"statement", {answer.statement}}}};
+    const auto names_it = [&](const Dependency& line) {
+      return line.name == task.package && !m_project.all().sources.contains(line.name);
+    };
+    if (!m_used.empty() && task.statements.empty() && task.package != "torch" &&
+        any(m_project.all().dependencies, names_it)) {
+      finding.values["unwanted"] = {task.package};
+    }
+    const Package* installed = m_snapshot.environment->package(task.package);
+    const auto version = Version::parse(installed != nullptr ? installed->version : "");
+    if (version && m_used.contains(answer.statement) && contains(answer.error.back(), "cannot import name")) {
+      finding.values["older"] = {version->part(0) > 0 ? compose("{}<{}", task.package, version->part(0))
+                                                      : compose("{}<0.{}", task.package, version->part(1))};
+    }
+    finding.values["folder"] = {m_project.folder};
+    m_report.add(std::move(finding));
   }
 
+  const Project& m_project;
   const StackKnowledge& m_stacks;
   const Snapshot& m_snapshot;
   Report& m_report;
@@ -258,7 +274,7 @@ Strings verify_imports(const SetupInputs& inputs, const Resolution& resolution, 
                                    compose("{}/{}", scratch->path(), i), resolution.problem->catalog);
     }
   });
-  ImportJudge judge(used, resolution.problem->stacks, snapshot, report);
+  ImportJudge judge(project, used, resolution.problem->stacks, snapshot, report);
   Strings imported;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     for (const std::string& module : judge.judge(tasks[i], answers[i]) ? tasks[i].modules : Strings()) {

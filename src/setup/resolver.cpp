@@ -380,6 +380,13 @@ private:
     std::erase_if(facts.built_with_torch, is_unplanned);
     std::erase_if(aids.build_imports,
                   [&](const auto& entry) { return entry.second.empty() || is_unplanned(entry.first); });
+    const DateKnowledge& known = m_problem->stacks.dates;
+    for (const LockedPackage& package : packages) {
+      if (is_older(stack.version, known.torch_wheels_agree_from) && package.is_from_index &&
+          (has(known.pinned_by_torch, package.name) || matches_any(known.brought_by_torch, package.name))) {
+        aids.torch_dependencies.push_back(compose("{}=={}", package.name, package.version));
+      }
+    }
     facts.cutoff_day = m_dates.has_decided_any() || days_past_cutoff(m_ranked.back(), facts) > 0
                            ? m_dates.cutoff_day()
                            : std::nullopt;

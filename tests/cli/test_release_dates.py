@@ -82,3 +82,15 @@ def test_an_old_torch_gets_numpy_1_and_an_old_bitsandbytes_a_cuda_that_it_ships(
     assert versions(world("plan", "torch==2.1.2", "numpy", *A100), "numpy") == ["1.26.4"]
     plan = world("plan", "--offline", "bitsandbytes==0.41.1", *A100).json["plan"]
     assert plan["cuda"] in ("11.8", "12.1")
+
+
+def test_an_old_torch_gets_the_libraries_that_only_one_of_its_wheels_lists(world):
+    files = {"torch/__init__.py": "", "torch/version.py": "__version__ = '2.0.0'\ncuda = '11.7'\n"}
+    for version in ("1.0", "2.0"):
+        world.index.wheel("nvidia-cublas-cu11", version)
+    for platform in ("macosx_11_0_arm64", "manylinux1_x86_64", "manylinux2014_aarch64", "win_amd64"):
+        requires = ["nvidia-cublas-cu11==1.0"] if "x86_64" in platform else []
+        world.index.wheel("torch", "2.0.0", files, requires, tag=f"py3-none-{platform}")
+    assert world("setup", "torch==2.0.0", "--gpu", "A100", "--driver", "570.86.15").status == 0
+    assert world.installed == ["nvidia_cublas_cu11-1.0", "torch-2.0.0"]
+    assert "nvidia-cublas-cu11==1.0" in (world.project / "pyproject.toml").read_text()

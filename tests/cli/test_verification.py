@@ -70,3 +70,19 @@ def test_what_the_projects_code_imports_is_imported(world):
     write(world.project / "lab/data.py", "from models import Moved\n")
     outcome = world("setup")
     assert outcome.status == 1 and "lab/data.py has `from models import Moved`" in outcome.out
+
+
+def test_a_listed_name_that_is_gone_is_no_failure_but_one_that_needs_something_gone_is(world):
+    stale = LAZY.replace('["Model"]', '["Model", "Gone", "__author__"]').replace("in __all__", '== "Model"')
+    world.index.wheel("stale", "1.0", {"stale/__init__.py": stale, "stale/model.py": "Model = 1"})
+    assert world("setup", "stale", *A100).status == 0
+    plain = '__all__ = ["Model"]\ndef __getattr__(name):\n    import os\n    return os.removed\n'
+    world.index.wheel("lazy", "1.0", {"lazy/__init__.py": plain})
+    assert "'removed'" in world("setup", "lazy", *A100).finding("import-failed")["evidence"][-1]
+
+
+def test_a_broken_package_that_the_code_does_not_import_can_be_left_out(world):
+    world.index.wheel("old", "1.0", {"old/__init__.py": "from collections import Mapping"})
+    write_files(world.project, {"requirements.txt": "old\nsix", "train.py": "import six"})
+    assert world("setup", *A100).finding("import-failed")["commands"][0].endswith("--without old")
+    assert world("setup", "--without", "old").status == 0
