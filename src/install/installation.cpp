@@ -90,6 +90,9 @@ private:
     } else if (failure.kind == UvFailure::Kind::build) {
       finding.subject = failure.package;
       finding.summary = "Its build failed. The project's files are as they were.";
+      if (!failure.version.empty()) {
+        finding.values["package"] = {failure.package};
+      }
     } else if (!python.interpreter && !obtain_python(python, m_order.uv)) {
       finding.summary = compose("Python {} is not installed, and uv could not download it.", python.series);
       finding.values["python"] = {python.series};

@@ -67,16 +67,15 @@ std::string with_extras_decided(std::string_view marker, const Strings& extras) 
 }
 
 std::string torch_index_tag(std::string_view url) {
-  const auto parts = split(url, '/');
-  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-    if (cuda_of_tag(*part) || matches_any({"cpu", "cpu-*", "rocm*", "xpu"}, *part)) {
-      return std::string(*part);
-    }
-    if (!part->empty() && !matches_any({"torch*", "simple"}, *part)) {
-      break;
+  std::string tag;
+  for (const std::string_view part : split(url, '/')) {
+    if (cuda_of_tag(part) || matches_any({"cpu", "cpu-*", "rocm*", "xpu"}, part)) {
+      tag = part;
+    } else if (!part.empty() && !matches_any({"torch*", "simple"}, part)) {
+      tag.clear();
     }
   }
-  return "";
+  return tag;
 }
 
 std::optional<std::string> cuda_of_tag(std::string_view tag) {

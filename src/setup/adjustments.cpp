@@ -245,8 +245,8 @@ void apply_typed(const std::string& platform, Project& project, ManagedProject& 
 
 void keep_locked_commits(Project& project) {
   for (const LockedPackage& locked : project.locked) {
-    const auto [request, commit] = cut(locked.git, "#");
-    const std::string decoded = percent_decoded(request);
+    const std::string_view commit = cut(locked.git, "#").second;
+    const std::string decoded = percent_decoded(cut(locked.git, "#").first);
     const auto is_same_request = [&](std::string_view url, std::string_view revision) {
       return !commit.empty() && cut(decoded, "?").first == url &&
              (revision.empty() ? !matches_any({"*rev=*", "*tag=*", "*branch=*"}, decoded)

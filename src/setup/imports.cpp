@@ -227,14 +227,11 @@ private:
     if (!m_used.empty() && task.statements.empty() && task.package != "torch" &&
         any(m_project.all().dependencies, names_it)) {
       finding.values["unwanted"] = {task.package};
+      finding.values["folder"] = {m_project.folder};
     }
-    const Package* installed = m_snapshot.environment->package(task.package);
-    const auto version = Version::parse(installed != nullptr ? installed->version : "");
-    if (version && m_used.contains(answer.statement) && contains(answer.error.back(), "cannot import name")) {
-      finding.values["older"] = {version->part(0) > 0 ? compose("{}<{}", task.package, version->part(0))
-                                                      : compose("{}<0.{}", task.package, version->part(1))};
+    if (m_used.contains(answer.statement) && contains(answer.error.back(), "cannot import name")) {
+      finding.values["package"] = {task.package};
     }
-    finding.values["folder"] = {m_project.folder};
     m_report.add(std::move(finding));
   }
 

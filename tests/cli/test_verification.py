@@ -70,6 +70,7 @@ def test_what_the_projects_code_imports_is_imported(world):
     write(world.project / "lab/data.py", "from models import Moved\n")
     outcome = world("setup")
     assert outcome.status == 1 and "lab/data.py has `from models import Moved`" in outcome.out
+    assert "an older models" in outcome.finding("import-failed")["fix"][0]["text"]
 
 
 def test_a_listed_name_that_is_gone_is_no_failure_but_one_that_needs_something_gone_is(world):
