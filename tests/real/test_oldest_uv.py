@@ -17,6 +17,7 @@ SUITES = [
     "setup_safety",
     "setup_passwords",
     "project_formats",
+    "other_tools",
     "release_dates",
     "refusals",
     "verification",
