@@ -56,4 +56,8 @@ Result<StackKnowledge> StackKnowledge::load(const Catalog& catalog) {
       });
 }
 
+bool DateKnowledge::comes_with_torch(const std::string& name) const {
+  return has(pinned_by_torch, name) || matches_any(brought_by_torch, name);
+}
+
 }  // namespace gpuready

@@ -120,6 +120,9 @@ struct DateKnowledge {
   std::map<std::string, std::string> python;
   GPUREADY_FIELDS(supported_days, pinned_by_torch, brought_by_torch, torch_wheels_agree_from, always_newest,
                   outdated_days, python)
+
+  // Whether torch's own requirements decide this package's version.
+  bool comes_with_torch(const std::string& name) const;
 };
 
 struct CondaKnowledge {

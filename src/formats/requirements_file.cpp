@@ -63,9 +63,9 @@ std::size_t next_option(std::string_view text, std::size_t from) {
 
 // pip also takes any start of a long name that only one option has.
 const KnownPipOption* pip_option_named(std::string_view name) {
-  const auto starts_so = [&](const KnownPipOption& known) { return known.name.starts_with(name); };
-  if (std::count_if(k_pip_options.begin(), k_pip_options.end(), starts_so) == 1) {
-    return first(k_pip_options, starts_so);
+  const auto has_prefix = [&](const KnownPipOption& known) { return known.name.starts_with(name); };
+  if (std::count_if(k_pip_options.begin(), k_pip_options.end(), has_prefix) == 1) {
+    return first(k_pip_options, has_prefix);
   }
   return first(k_pip_options, [&](const KnownPipOption& known) { return known.name == name; });
 }

@@ -12,6 +12,8 @@ std::string_view authority_of(std::string_view url) {
   return location.substr(0, location.find('/'));
 }
 
+}  // namespace
+
 std::string percent_encoded(std::string_view text) {
   std::string encoded;
   for (const char c : text) {
@@ -19,8 +21,6 @@ std::string percent_encoded(std::string_view text) {
   }
   return encoded;
 }
-
-}  // namespace
 
 std::string take_login(const std::string& url, std::vector<Login>& logins) {
   const auto [scheme, location] = cut(url, "://");

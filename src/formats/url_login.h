@@ -19,6 +19,9 @@ std::string take_login(const std::string& url, std::vector<Login>& logins);
 // The reverse, for a URL that has none.
 std::string with_login(std::string_view url, const Login& login);
 
+// Every byte but letters and digits becomes %XX.
+std::string percent_encoded(std::string_view text);
+
 // "https://host:8080" for any URL on that server.
 std::string origin_of(std::string_view url);
 

@@ -22,12 +22,7 @@ Json distinct_texts(const std::vector<Dependency>& dependencies) {
 }
 
 std::string file_url(std::string_view path) {
-  std::string url = "file://";
-  for (const char c : path) {
-    url += is_alphanumeric(c) || c == '/' ? std::string(1, c)
-                                          : compose("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return url;
+  return "file://" + replace_all(percent_encoded(path), "%2F", "/");
 }
 
 }  // namespace

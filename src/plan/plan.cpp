@@ -209,11 +209,11 @@ void report_overlaps(const Plan& plan, Report& report) {
       filtered(mapped(plan.packages, [](const PlannedPackage& p) { return p.name; }),
                [](const std::string& name) { return matches_pattern("nvidia-*-cu1?", name); });
   for (const std::string& name : libraries) {
-    const std::string torchs = name.substr(0, name.rfind('-')) + ending;
-    if (name != torchs && has(libraries, torchs)) {
+    const std::string matching = name.substr(0, name.rfind('-')) + ending;
+    if (name != matching && has(libraries, matching)) {
       report.add({"cuda-packages-overlap",
                   Severity::warning,
-                  listing(Strings{torchs, name}),
+                  listing(Strings{matching, name}),
                   compose("Both would be installed, and torch for CUDA {} needs the first.", plan.cuda),
                   {},
                   {{"unwanted", {name}}}});

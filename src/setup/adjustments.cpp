@@ -10,7 +10,7 @@ bool is_bare(const Requirement& requirement) {
   return requirement.unconditional() == requirement.name;
 }
 
-Result<void> refuse_slips(const std::string& text, const StackKnowledge& stacks) {
+Result<void> refuse_mistaken_name(const std::string& text, const StackKnowledge& stacks) {
   // Such a name is also a valid package's, which anyone could publish.
   if (!contains(text, "@") && matches_any({"*.txt", "*.toml", "*.yml", "*.yaml", "setup.py"}, text)) {
     return fail(
@@ -53,9 +53,8 @@ void keep_torch(const std::string& platform, const StackKnowledge& stacks, const
     }
     Strings names;
     std::erase_if(declarations->overrides, [&](const Dependency& line) {
-      const bool goes_with_torch = is_torch_or_companion(line.name, catalog) ||
-                                   has(stacks.dates.pinned_by_torch, line.name) ||
-                                   matches_any(stacks.dates.brought_by_torch, line.name);
+      const bool goes_with_torch =
+          is_torch_or_companion(line.name, catalog) || stacks.dates.comes_with_torch(line.name);
       if (goes_with_torch && removes(line.name)) {
         add_once(names, line.name);
       }
@@ -115,7 +114,7 @@ Result<Strings> remember_options(const SetupOptions& options, const StackKnowled
       names_root = true;
       extras.emplace_back(cut(inside, "]").first);
       std::erase(settings.without, ".");
-    } else if (const auto fine = refuse_slips(text, stacks); !fine) {
+    } else if (const auto fine = refuse_mistaken_name(text, stacks); !fine) {
       return fail(fine.error());
     } else {
       typed.push_back(text);
@@ -164,11 +163,11 @@ Result<void> set_lines_aside(const SetupOptions& options, const std::string& pla
           had_source = true;
         }
       }
-      const auto is_torchs = [&](const IndexEntry& index) {
+      const auto is_torch_index = [&](const IndexEntry& index) {
         return name == "torch" && !torch_index_tag(index.url).empty() &&
                index.role != IndexEntry::Role::only_named_packages;
       };
-      if (std::erase_if(declarations->indexes, is_torchs) > 0 || had_source) {
+      if (std::erase_if(declarations->indexes, is_torch_index) > 0 || had_source) {
         used.push_back(name);
         std::erase_if(project.local_packages, [&](const LocalPackage& local) { return local.name == name; });
         project.left_out.push_back(compose("the project's source for {}: as --ignore-source asks", name));

@@ -221,11 +221,12 @@ private:
             : compose("`{}` fails, so the files of the project that have it cannot run.", answer.statement),
         evidence,
         {{"python", {m_snapshot.environment->python.interpreter}}, {"statement", {answer.statement}}}};
+    const Declarations declared = m_project.all();
     const auto names_it = [&](const Dependency& line) {
-      return line.name == task.package && !m_project.all().sources.contains(line.name);
+      return line.name == task.package && !declared.sources.contains(line.name);
     };
     if (!m_used.empty() && task.statements.empty() && task.package != "torch" &&
-        any(m_project.all().dependencies, names_it)) {
+        any(declared.dependencies, names_it)) {
       finding.values["unwanted"] = {task.package};
       finding.values["folder"] = {m_project.folder};
     }

@@ -16,9 +16,9 @@ constexpr std::size_t k_most_project_folders = 5000;
 
 // Breadth first, so that the limits drop the deepest folders, such as those of a data set.
 std::set<std::string> project_sources(const std::string& top) {
-  const Strings other_peoples{".*",           "__pycache__",   "test*",    "doc",     "docs",
-                              "example*",     "third*party*",  "3rdparty", "vendor*", "build",
-                              "node_modules", "site-packages", "wandb"};
+  const Strings skipped_folders{".*",           "__pycache__",   "test*",    "doc",     "docs",
+                                "example*",     "third*party*",  "3rdparty", "vendor*", "build",
+                                "node_modules", "site-packages", "wandb"};
   std::set<std::string> files;
   Strings folders{""};
   for (std::size_t i = 0;
@@ -30,7 +30,7 @@ std::set<std::string> project_sources(const std::string& top) {
     }
     for (const FolderEntry& entry :
          list_folder(join_path(top, folder)).value_or(std::vector<FolderEntry>())) {
-      if (entry.is_folder && !entry.is_link && !matches_any(other_peoples, entry.name)) {
+      if (entry.is_folder && !entry.is_link && !matches_any(skipped_folders, entry.name)) {
         folders.push_back(join_path(folder, entry.name));
       } else if (entry.name.ends_with(".py") &&
                  !matches_any({"setup.py", "conftest.py", "test_*", "*_test.py", "noxfile.py"}, entry.name)) {

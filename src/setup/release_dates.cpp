@@ -109,9 +109,8 @@ bool ReleaseDates::hold_back_later_ones(const std::vector<LockedPackage>& packag
   for (const LockedPackage& package : packages) {
     const std::string& name = package.name;
     // The plan chooses an extension's release by its wheels.
-    const bool follows_torch =
-        is_torch_or_companion(name, problem.catalog) || has(known.pinned_by_torch, name) ||
-        matches_any(known.brought_by_torch, name) || problem.stacks.extension.contains(name);
+    const bool follows_torch = is_torch_or_companion(name, problem.catalog) || known.comes_with_torch(name) ||
+                               problem.stacks.extension.contains(name);
     if (m_limits.cutoff_day && package.release_day() > m_limits.cutoff_day && package.is_from_index &&
         !m_exempt.contains(name) && !follows_torch && !has(known.always_newest, name)) {
       is_any_new |= m_limits.dated.insert(name).second;

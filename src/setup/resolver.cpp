@@ -19,7 +19,7 @@ namespace {
 
 constexpr int k_most_attempts = 24;
 // How many releases of torch are passed over because they force an outdated package.
-constexpr int k_most_detours = 4;
+constexpr int k_most_skipped_releases = 4;
 
 class Resolver {
 public:
@@ -350,7 +350,7 @@ private:
     }
     m_held_back = compose("beside {}, only an outdated {} resolves", stack.version, outdated.front().name);
     m_facts.failed_stacks.push_back({.torch = stack.version});
-    return ++m_detours <= k_most_detours;
+    return ++m_skipped_releases <= k_most_skipped_releases;
   }
 
   void try_stacks() {
@@ -383,7 +383,7 @@ private:
     const DateKnowledge& known = m_problem->stacks.dates;
     for (const LockedPackage& package : packages) {
       if (is_older(stack.version, known.torch_wheels_agree_from) && package.is_from_index &&
-          (has(known.pinned_by_torch, package.name) || matches_any(known.brought_by_torch, package.name))) {
+          known.comes_with_torch(package.name)) {
         aids.torch_dependencies.push_back(compose("{}=={}", package.name, package.version));
       }
     }
@@ -448,7 +448,7 @@ private:
   std::string m_held_back;
   std::optional<UvFailure> m_conflict;  // the first
   std::size_t m_outdated_anyway = 0;
-  int m_detours = 0;
+  int m_skipped_releases = 0;
   // The first stack that resolved, but only with an outdated package.
   std::optional<Resolution> m_fallback;
   std::vector<Finding> m_fallback_findings;

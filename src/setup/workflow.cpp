@@ -84,7 +84,7 @@ private:
     const auto texts =
         project_texts(m_inputs, m_resolution->stack, *m_resolution->problem, m_resolution->aids);
     if (!texts && m_inputs.project.is_uv_project) {
-      return go_separate(texts.error().message);
+      return use_separate_project(texts.error().message);
     }
     return texts.map([&](const ProjectTexts& written) { m_texts = written; });
   }
@@ -95,7 +95,7 @@ private:
     return read().and_then([&] { return resolve(); });
   }
 
-  Result<void> go_separate(const std::string& reason) {
+  Result<void> use_separate_project(const std::string& reason) {
     m_options.is_separate = true;
     return plan_again(compose("{}. The plan goes into {} instead.", reason, k_separate_folder));
   }
@@ -312,7 +312,7 @@ private:
       m_options.build_imports = build_imports;
       auto planned =
           goes_separate
-              ? go_separate("pyproject.toml is as it was")
+              ? use_separate_project("pyproject.toml is as it was")
               : plan_again("That build imports a module that it does not declare, and will be given it.");
       if (!planned) {
         return planned;

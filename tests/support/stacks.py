@@ -29,8 +29,20 @@ MAMBA_EXTRA = [
     "Requires-Dist: causal-conv1d>=1.2.0; extra == 'causal-conv1d'",
 ]
 
+# How both back ends below finish a wheel.
+END_OF_BACKEND = """\
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        paths = [*wheel.namelist(), f"{info}/RECORD"]
+        wheel.writestr(paths[-1], "".join(f"{path},,\\n" for path in paths))
+    return file
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    return build_wheel(folder, editable=True)
+"""
+
 # Like the real setup.py files, it needs torch even to tell its metadata. It notes each build in $BUILDS.
-BACKEND = """
+BACKEND = (
+    """
 import json, os, subprocess, sys, time, zipfile
 from pathlib import Path
 from torch import version as torch
@@ -53,14 +65,9 @@ def build_wheel(folder, config_settings=None, metadata_directory=None, editable=
         for module in kernels if name != "apex" or os.environ.get("APEX_CUDA_EXT") == "1" else []:
             wheel.write(module)
         wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\\nName: {name}\\nVersion: {version}\\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        paths = [*wheel.namelist(), f"{info}/RECORD"]
-        wheel.writestr(paths[-1], "".join(f"{path},,\\n" for path in paths))
-    return file
-
-def build_editable(folder, config_settings=None, metadata_directory=None):
-    return build_wheel(folder, editable=True)
 """
+    + END_OF_BACKEND
+)
 
 
 @functools.cache
@@ -80,7 +87,8 @@ def source_tree(name, version):
 
 
 # A back end that needs nothing from an index. It notes each question in $ASKED, with its variables.
-PLAIN_BACKEND = """
+PLAIN_BACKEND = (
+    """
 import json, os, zipfile
 from pathlib import Path
 
@@ -101,14 +109,9 @@ def build_wheel(folder, config_settings=None, metadata_directory=None, editable=
             wheel.write(f"{module}/__init__.py")
         metadata = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1.0", *headers]
         wheel.writestr(f"{info}/METADATA", "\\n".join(metadata) + "\\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        paths = [*wheel.namelist(), f"{info}/RECORD"]
-        wheel.writestr(paths[-1], "".join(f"{path},,\\n" for path in paths))
-    return file
-
-def build_editable(folder, config_settings=None, metadata_directory=None):
-    return build_wheel(folder, editable=True)
 """
+    + END_OF_BACKEND
+)
 PLAIN_BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
