@@ -9,7 +9,7 @@ foreach(name ${names})
 endforeach()
 file(WRITE ${OUTPUT} "#include \"catalog/data_files.h\"
 
-std::vector<gpuready::DataFile> gpuready::embedded_data_files() {
+std::vector<gpuready::catalog::DataFile> gpuready::catalog::embedded_data_files() {
   return {
 ${entries}  };
 }

@@ -61,7 +61,7 @@ def require_tools() -> None:
 def compile_program(folder: Path) -> Path:
     generator = "Ninja" if shutil.which("ninja") else "Unix Makefiles"
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(min(len(os.sched_getaffinity(0)), MOST_JOBS))
-    configure = ["-S", str(archives.TOP), "-B", str(folder), "-G", generator, "-DCMAKE_UNITY_BUILD=ON"]
+    configure = ["-S", str(archives.TOP), "-B", str(folder), "-G", generator, "-DGPUREADY_UNIT_BYTES=1000000"]
     for arguments in ([*configure, "--log-level=WARNING"], ["--build", str(folder), "--parallel", jobs]):
         if subprocess.run(["cmake", *arguments]).returncode != 0:
             sys.exit("gpuready could not be built; the reason is above.")

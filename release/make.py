@@ -33,7 +33,7 @@ def compile_for(processor: str, target: str) -> Path:
         "CMAKE_TOOLCHAIN_FILE": archives.TOP / "cmake/portable.cmake",
         "CMAKE_MAKE_PROGRAM": programs / "ninja",
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_UNITY_BUILD": "ON",
+        "GPUREADY_UNIT_BYTES": "1000000",
         "GPUREADY_TESTS": "ON",
         "TOOLCHAIN": toolchain.FOLDER,
         "PROCESSOR": processor,

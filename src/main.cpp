@@ -1,13 +1,13 @@
 #include <malloc.h>
 
 #include "cli/command.h"
-#include "system/host.h"
+#include "os/host.h"
 
 int main(int argc, char** argv) {
   // Large buffers are reused instead of being mapped, and faulted in, afresh for every file.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   mallopt(M_TOP_PAD, 1 << 20);
-  gpuready::reserve_standard_streams();
-  return gpuready::run_program({argv + 1, argv + argc});
+  gpuready::os::reserve_standard_streams();
+  return gpuready::cli::run_program({argv + 1, argv + argc});
 }

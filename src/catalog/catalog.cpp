@@ -6,12 +6,12 @@
 #include "formats/toml_document.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
-Result<Json> parse_data_file(const DataFile& file) {
-  auto json = parse_toml(file.text);
-  const auto header = json.and_then(decode<DataHeader>);
+Result<formats::Json> parse_data_file(const DataFile& file) {
+  auto json = formats::parse_toml(file.text);
+  const auto header = json.and_then(formats::decode<DataHeader>);
   if (!header) {
     return fail(header.error());
   }
@@ -24,9 +24,9 @@ Result<Json> parse_data_file(const DataFile& file) {
 }  // namespace
 
 Result<void> read_data_files(const std::vector<DataFile>& files, const Strings& folders,
-                             const std::function<Result<void>(const Json&)>& read) {
+                             const std::function<Result<void>(const formats::Json&)>& read) {
   for (const DataFile& file : files) {
-    const std::string_view folder = contains(file.name, "/") ? cut(file.name, "/").first : "";
+    const std::string_view folder = contains(file.name, "/") ? split_once(file.name, "/").first : "";
     if (!file.users_own && !(file.name.ends_with(".toml") && has(folders, folder))) {
       continue;
     }
@@ -39,9 +39,9 @@ Result<void> read_data_files(const std::vector<DataFile>& files, const Strings& 
 
 Result<Catalog> Catalog::load(std::vector<DataFile> files) {
   Catalog catalog{std::move(files)};
-  const auto read = read_data_files(catalog.files, {"", "causes"}, [&](const Json& json) {
+  const auto read = read_data_files(catalog.files, {"", "causes"}, [&](const formats::Json& json) {
     catalog.updated = std::max(catalog.updated, json.value("updated", ""));
-    return decode_into(json, catalog);
+    return formats::decode_into(json, catalog);
   });
   if (!read) {
     return fail(read.error());
@@ -72,18 +72,18 @@ PackageKnowledge Catalog::about(const std::string& package_name) const {
 const std::string& Catalog::text_of(std::string_view name) const {
   const DataFile* file = first(files, [&](const DataFile& known) { return known.name == name; });
   if (file == nullptr) {
-    throw std::out_of_range(compose("data/{} is not built in", name));
+    throw std::out_of_range(fmt::format("data/{} is not built in", name));
   }
   return file->text;
 }
 
-void Catalog::explain(Report& report) const {
-  for (Finding& finding : report.findings) {
+void Catalog::explain(report::Report& report) const {
+  for (report::Finding& finding : report.findings) {
     const Cause& known = cause.at(finding.id);
     finding.explanation = known.explanation;
-    for (Fix& fix : known.fixes_for(finding.values, finding.remedies)) {
+    for (report::Fix& fix : known.fixes_for(finding.values, finding.remedies)) {
       // A fix that was tried stands first, and is not offered twice.
-      if (!any(finding.fix, [&](const Fix& own) {
+      if (!any(finding.fix, [&](const report::Fix& own) {
             return fix.command ? own.command == fix.command : own.text == fix.text;
           })) {
         finding.fix.push_back(std::move(fix));
@@ -92,4 +92,4 @@ void Catalog::explain(Report& report) const {
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -14,7 +14,7 @@
 #include "catalog/secrets.h"
 #include "catalog/torch_releases.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // Everything in data/.
 struct Catalog {
@@ -25,7 +25,7 @@ struct Catalog {
   std::vector<DataFile> files;
   std::string updated;
   std::size_t fingerprint = 0;  // changes when any file does
-  std::map<std::string, Cause> cause;
+  std::map<report::CauseId, Cause> cause;
   std::map<std::string, GpuModel> gpu;
   Strings gpu_name_qualifiers;
   CudaKnowledge cuda;
@@ -53,7 +53,7 @@ struct Catalog {
   // A built-in file by its path under data/, such as a template. Throws if there is none.
   const std::string& text_of(std::string_view name) const;
   // Gives each finding its cause's explanation and fixes.
-  void explain(Report& report) const;
+  void explain(report::Report& report) const;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

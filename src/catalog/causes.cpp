@@ -1,76 +1,78 @@
 #include "catalog/causes.h"
 
 #include "report/command_template.h"
-#include "util/compose.h"
+#include "util/message.h"
+#include "util/placeholders.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
-std::string origin_advice(const PackageOrigin& package) {
+std::string origin_advice(const report::PackageOrigin& package) {
   const std::string advice = "Get it from the same place: on PyPI, that name may be another package.";
-  return package.place.empty() ? compose("gpuready cannot tell where {} came from. {}", package.name, advice)
-                               : compose("{} came from {}. {}", package.name, package.place, advice);
+  return package.place.empty()
+             ? fmt::format("gpuready cannot tell where {} came from. {}", package.name, advice)
+             : fmt::format("{} came from {}. {}", package.name, package.place, advice);
 }
 
 class FixFiller {
 public:
-  FixFiller(const Cause& cause, FixValues values, const std::vector<Remedy>& remedies)
-      : m_values(std::move(values)),
-        m_remedies(
-            filtered(remedies, [](const Remedy& one) { return one.lacks_origin() || shell_text(one); })) {
+  FixFiller(const Cause& cause, report::FixValues values, const std::vector<report::Remedy>& remedies)
+      : m_values(std::move(values)), m_remedies(filtered(remedies, [](const report::Remedy& one) {
+          return one.lacks_origin() || report::shell_text(one);
+        })) {
     std::erase_if(m_values, [&](const auto& entry) {
       const auto kind = cause.kinds.find(entry.first);
       return kind != cause.kinds.end() && !all(entry.second, [&](const std::string& word) {
-               return is_valid_argument(kind->second, word);
+               return report::is_valid_argument(kind->second, word);
              });
     });
   }
 
-  std::optional<Fix> fill(const FixTemplate& option) {
+  std::optional<report::Fix> fill(const FixTemplate& option) {
     const auto text = fill_sentence(option.text, m_values);
     if (!text || (option.when && !knows(*option.when)) || (option.unless && knows(*option.unless))) {
       return std::nullopt;
     }
     if (!option.action && !option.command) {
-      return Fix{*text};
+      return report::Fix{*text};
     }
     m_without_origin.reset();
     const auto command = option.action ? action_command(option) : template_command(*option.command);
     if (command && m_without_origin) {
-      return Fix{compose("{} {}", *text, origin_advice(*m_without_origin))};
+      return report::Fix{fmt::format("{} {}", *text, origin_advice(*m_without_origin))};
     }
-    return command ? std::optional(Fix{*text, command}) : std::nullopt;
+    return command ? std::optional(report::Fix{*text, command}) : std::nullopt;
   }
 
 private:
-  const Remedy* remedy_named(std::string_view name) const {
-    return first(m_remedies, [&](const Remedy& remedy) { return name_of(remedy.action) == name; });
+  const report::Remedy* remedy_named(std::string_view name) const {
+    return first(m_remedies, [&](const report::Remedy& remedy) { return name_of(remedy.action) == name; });
   }
 
-  bool knows(const std::string& name) const {
-    return m_values.contains(name) || remedy_named(name) != nullptr;
+  bool knows(const report::FixKey& key) const {
+    return m_values.contains(key) || remedy_named(key.text()) != nullptr;
   }
 
   // If the origin is lacking, the text is empty, and the fix is offered without a command.
-  std::optional<std::string> text_of(const Remedy& remedy) {
+  std::optional<std::string> text_of(const report::Remedy& remedy) {
     if (remedy.lacks_origin()) {
       m_without_origin = remedy.package;
       return "";
     }
-    return shell_text(remedy);
+    return report::shell_text(remedy);
   }
 
   std::optional<std::string> action_command(const FixTemplate& option) {
-    const Remedy* prepared = remedy_named(name_of(*option.action));
-    if (prepared == nullptr && needs_preparing(*option.action)) {
+    const report::Remedy* prepared = remedy_named(name_of(*option.action));
+    if (prepared == nullptr && report::needs_preparing(*option.action)) {
       return std::nullopt;
     }
-    Remedy remedy = prepared != nullptr ? *prepared : Remedy{*option.action};
+    report::Remedy remedy = prepared != nullptr ? *prepared : report::Remedy{*option.action};
     for (const std::string& pattern : option.with) {
       // A placeholder that stands alone gives an argument for each of its words.
       const auto* list =
-          first(m_values, [&](const auto& entry) { return pattern == "{" + entry.first + "}"; });
+          first(m_values, [&](const auto& entry) { return pattern == "{" + entry.first.text() + "}"; });
       const auto filled = fill_sentence(pattern, m_values);
       if (!filled || filled->empty()) {
         return std::nullopt;
@@ -82,38 +84,42 @@ private:
 
   std::optional<std::string> template_command(const std::string& pattern) {
     return fill_placeholders(pattern, [&](const std::string& name, std::string_view before) {
-      if (const Remedy* remedy = remedy_named(name)) {
+      if (const report::Remedy* remedy = remedy_named(name)) {
         return text_of(*remedy);
       }
-      return m_values.contains(name) ? template_arguments(m_values.at(name), pattern, before) : std::nullopt;
+      const auto value = m_values.find(report::FixKey::from_text(name));
+      return value == m_values.end() ? std::nullopt
+                                     : report::template_arguments(value->second, pattern, before);
     });
   }
 
-  FixValues m_values;
-  std::vector<Remedy> m_remedies;
-  std::optional<PackageOrigin> m_without_origin;
+  report::FixValues m_values;
+  std::vector<report::Remedy> m_remedies;
+  std::optional<report::PackageOrigin> m_without_origin;
 };
 
 }  // namespace
 
-std::optional<std::string> fill_sentence(std::string_view sentence, const FixValues& values) {
+std::optional<std::string> fill_sentence(std::string_view sentence, const report::FixValues& values) {
   return fill_placeholders(
       sentence, [&](const std::string& name, std::string_view before) -> std::optional<std::string> {
-        if (!values.contains(name)) {
+        const auto value = values.find(report::FixKey::from_text(name));
+        if (value == values.end()) {
           return std::nullopt;
         }
         if (std::count(before.begin(), before.end(), '`') % 2 == 0) {
-          return join(values.at(name), " ");
+          return join(value->second, " ");
         }
         const std::size_t start = before.rfind('`') + 1;
-        return template_arguments(values.at(name), cut(sentence.substr(start), "`").first,
-                                  before.substr(start));
+        return report::template_arguments(value->second, split_once(sentence.substr(start), "`").first,
+                                          before.substr(start));
       });
 }
 
-std::vector<Fix> Cause::fixes_for(const FixValues& values, const std::vector<Remedy>& remedies) const {
+std::vector<report::Fix> Cause::fixes_for(const report::FixValues& values,
+                                          const std::vector<report::Remedy>& remedies) const {
   FixFiller filler(*this, values, remedies);
-  std::vector<Fix> fixes;
+  std::vector<report::Fix> fixes;
   for (const FixTemplate& option : fix) {
     if (auto filled = filler.fill(option)) {
       fixes.push_back(std::move(*filled));
@@ -122,19 +128,20 @@ std::vector<Fix> Cause::fixes_for(const FixValues& values, const std::vector<Rem
   return fixes;
 }
 
-std::vector<Fix> Cause::general_fixes() const {
+std::vector<report::Fix> Cause::general_fixes() const {
   const auto labelled = [](const std::string& pattern) {
     return *fill_placeholders(pattern, [](const std::string& name, std::string_view /*before*/) {
-      return std::optional(compose("<{}>", name));
+      return std::optional(fmt::format("<{}>", name));
     });
   };
   return mapped(fix, [&](const FixTemplate& option) {
     if (option.action) {
-      return Fix{labelled(option.text), example_text(*option.action, mapped(option.with, labelled))};
+      return report::Fix{labelled(option.text),
+                         report::example_text(*option.action, mapped(option.with, labelled))};
     }
-    return Fix{labelled(option.text),
-               option.command ? std::optional(labelled(*option.command)) : std::nullopt};
+    return report::Fix{labelled(option.text),
+                       option.command ? std::optional(labelled(*option.command)) : std::nullopt};
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

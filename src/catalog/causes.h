@@ -8,16 +8,16 @@
 #include "report/arguments.h"
 #include "report/report.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // A fix is offered when the finding has a value for each of its {placeholders}, and for `when`, and none
 // for `unless`. Its command is an `action` applied to the arguments in `with`, or else a template.
 struct FixTemplate {
   std::string text;
   std::optional<std::string> command;
-  std::optional<std::string> when;
-  std::optional<std::string> unless;
-  std::optional<Action> action;
+  std::optional<report::FixKey> when;
+  std::optional<report::FixKey> unless;
+  std::optional<report::Action> action;
   Strings with;
   GPUREADY_FIELDS(text, command, when, unless, action, with)
 };
@@ -27,15 +27,16 @@ struct Cause {
   std::string explanation;
   std::vector<FixTemplate> fix;
   // A value of another kind than is given here counts as missing.
-  std::map<std::string, ArgumentKind> kinds;
+  std::map<report::FixKey, report::ArgumentKind> kinds;
   GPUREADY_FIELDS(title, explanation, fix, kinds)
 
-  std::vector<Fix> fixes_for(const FixValues& values, const std::vector<Remedy>& remedies = {}) const;
+  std::vector<report::Fix> fixes_for(const report::FixValues& values,
+                                     const std::vector<report::Remedy>& remedies = {}) const;
   // Every fix, with placeholders shown as <name>.
-  std::vector<Fix> general_fixes() const;
+  std::vector<report::Fix> general_fixes() const;
 };
 
 // Nothing if a value is missing. What stands between backticks may be pasted, and is filled as a command is.
-std::optional<std::string> fill_sentence(std::string_view sentence, const FixValues& values);
+std::optional<std::string> fill_sentence(std::string_view sentence, const report::FixValues& values);
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -1,9 +1,9 @@
 #include "catalog/cuda.h"
 
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
 std::string letters_and_digits(std::string_view name) {
@@ -55,7 +55,7 @@ std::optional<int> spelled_capability(std::string_view name) {
 }  // namespace
 
 std::optional<std::string> CudaKnowledge::oldest_driver_for(std::string_view cuda) const {
-  const auto found = oldest_driver.find(std::to_string(major_of(cuda)));
+  const auto found = oldest_driver.find(std::to_string(formats::major_of(cuda)));
   return found == oldest_driver.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -65,13 +65,15 @@ std::optional<bool> CudaKnowledge::driver_runs(std::string_view driver, std::str
     return std::nullopt;
   }
   // A driver named by its branch alone, such as 525, may be any release of that branch.
-  return contains(driver, ".") ? !is_older(driver, *oldest) : major_of(driver) >= major_of(*oldest);
+  return contains(driver, ".") ? !formats::is_older(driver, *oldest)
+                               : formats::major_of(driver) >= formats::major_of(*oldest);
 }
 
 std::optional<std::string> CudaKnowledge::cuda_of_driver(std::string_view driver) const {
   std::optional<std::string> newest;
   for (const auto& [version, facts] : release) {
-    if (major_of(facts.ships_with_driver) <= major_of(driver) && (!newest || is_older(*newest, version))) {
+    if (formats::major_of(facts.ships_with_driver) <= formats::major_of(driver) &&
+        (!newest || formats::is_older(*newest, version))) {
       newest = version;
     }
   }
@@ -81,9 +83,9 @@ std::optional<std::string> CudaKnowledge::cuda_of_driver(std::string_view driver
 std::optional<std::string> CudaKnowledge::driver_for_ptx(std::string_view ptx) const {
   std::optional<int> oldest;
   for (const auto& [version, facts] : release) {
-    if (!facts.ptx.empty() && !is_older(facts.ptx, ptx) &&
-        (!oldest || major_of(facts.ships_with_driver) < *oldest)) {
-      oldest = major_of(facts.ships_with_driver);
+    if (!facts.ptx.empty() && !formats::is_older(facts.ptx, ptx) &&
+        (!oldest || formats::major_of(facts.ships_with_driver) < *oldest)) {
+      oldest = formats::major_of(facts.ships_with_driver);
     }
   }
   return oldest ? std::optional(std::to_string(*oldest)) : std::nullopt;
@@ -94,14 +96,14 @@ std::optional<std::string> CudaKnowledge::nearest_release_for(int capability,
   std::optional<std::string> nearest;
   for (const auto& [candidate, facts] : release) {
     if (has(facts.targets, capability) &&
-        (!nearest || is_older(candidate, *nearest) == is_older(version, candidate))) {
+        (!nearest || formats::is_older(candidate, *nearest) == formats::is_older(version, candidate))) {
       nearest = candidate;
     }
   }
   return nearest;
 }
 
-bool CudaKnowledge::runs_on(const GpuCode& code, int capability, std::string_view cuda) const {
+bool CudaKnowledge::runs_on(const formats::GpuCode& code, int capability, std::string_view cuda) const {
   if (code.arch == capability ||
       (has(renamed_capabilities, code.arch) && has(renamed_capabilities, capability))) {
     return true;
@@ -113,7 +115,7 @@ bool CudaKnowledge::runs_on(const GpuCode& code, int capability, std::string_vie
     return true;
   }
   const bool unified = has(embedded_with_desktop_code, capability) && !cuda.empty() &&
-                       !is_older(cuda, desktop_code_on_embedded_from);
+                       !formats::is_older(cuda, desktop_code_on_embedded_from);
   return code.arch / 10 == capability / 10 && !has(embedded_capabilities, code.arch) &&
          (unified || !has(embedded_capabilities, capability));
 }
@@ -121,7 +123,7 @@ bool CudaKnowledge::runs_on(const GpuCode& code, int capability, std::string_vie
 std::optional<GpuModel> match_gpu_name(const std::map<std::string, GpuModel>& models,
                                        const Strings& qualifiers, std::string_view name) {
   if (const auto capability = spelled_capability(name)) {
-    return GpuModel{.name = compose("sm_{} GPU", *capability), .capability = *capability};
+    return GpuModel{.name = fmt::format("sm_{} GPU", *capability), .capability = *capability};
   }
   const std::string wanted = letters_and_digits(name);
   std::optional<GpuModel> best;
@@ -144,4 +146,4 @@ std::optional<GpuModel> match_gpu_name(const std::map<std::string, GpuModel>& mo
   return best;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/fatbin.h"
+#include "formats/elf/fatbin.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 struct GpuModel {
   std::string name;
@@ -53,11 +53,11 @@ struct CudaKnowledge {
   // The release closest to `version` whose nvcc compiles for this GPU.
   std::optional<std::string> nearest_release_for(int capability, std::string_view version) const;
   // `cuda` is the release that built the code, if known.
-  bool runs_on(const GpuCode& code, int capability, std::string_view cuda = "") const;
+  bool runs_on(const formats::GpuCode& code, int capability, std::string_view cuda = "") const;
 };
 
 // Takes "A100", "a100-80gb", "NVIDIA GeForce RTX 5090", and also "sm_90" or "9.0".
 std::optional<GpuModel> match_gpu_name(const std::map<std::string, GpuModel>& models,
                                        const Strings& qualifiers, std::string_view name);
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 struct DataFile {
   std::string name;
@@ -14,4 +14,4 @@ struct DataFile {
 // The files of data/, which the build embeds.
 std::vector<DataFile> embedded_data_files();
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

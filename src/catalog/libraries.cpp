@@ -3,10 +3,10 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 std::string_view library_stem(std::string_view library) {
-  const std::string_view name = cut(file_name(library), ".").first;
+  const std::string_view name = split_once(file_name(library), ".").first;
   const std::size_t dash = name.rfind('-');
   const bool hashed =
       dash != std::string_view::npos && name.size() - dash == 9 && parse_integer(name.substr(dash + 1), 16);
@@ -40,4 +40,4 @@ bool LibraryKnowledge::is_torch_symbol(std::string_view symbol) const {
   return matches_any(torch_symbols, symbol);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

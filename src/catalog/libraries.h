@@ -5,7 +5,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // Patterns from data/libraries.toml, which explains each.
 struct LibraryKnowledge {
@@ -39,4 +39,4 @@ struct LibraryKnowledge {
 // "libcudart" for "lib/libcudart.so.12", and for the renamed copies that wheels carry.
 std::string_view library_stem(std::string_view library);
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 bool SurroundingsKnowledge::records(std::string_view variable) const {
   return matches_any(recorded_variables, variable) && !any(split(variable, '_'), [&](std::string_view word) {
@@ -20,4 +20,4 @@ std::optional<std::string> for_system(const std::map<std::string, std::string>& 
   return std::nullopt;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

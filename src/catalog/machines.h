@@ -7,7 +7,7 @@
 #include "report/report.h"
 
 // From data/surroundings.toml, nccl.toml and xids.toml, which explain each field.
-namespace gpuready {
+namespace gpuready::catalog {
 
 struct ContainerKind {
   int order = 0;
@@ -74,7 +74,7 @@ struct NcclNetwork {
 
 struct NcclConflict {
   std::map<std::string, Strings> when;
-  Severity severity = Severity::warning;
+  report::Severity severity = report::Severity::warning;
   std::string summary;
   std::string remove;
   GPUREADY_FIELDS(when, severity, summary, remove)
@@ -101,4 +101,4 @@ struct XidMeaning {
   GPUREADY_FIELDS(meaning, needs_reset)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

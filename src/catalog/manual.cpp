@@ -3,7 +3,7 @@
 #include "catalog/topics.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
 // Not as a part of a longer name, such as NCCL_NET or --nproc-per-node.
@@ -30,17 +30,17 @@ Strings ManualKnowledge::words_in(std::string_view text) const {
   return filtered(all_words(), [&](const std::string& name) { return uses_word(text, name); });
 }
 
-std::vector<Fix> ManualKnowledge::sample_fixes(const Cause& cause) const {
+std::vector<report::Fix> ManualKnowledge::sample_fixes(const Cause& cause) const {
   const auto filled = [&](std::string text) {
     for (const auto& entry : sample) {
       text = replace_all(text, "<" + entry.first + ">", entry.second);
     }
     return text;
   };
-  return mapped(cause.general_fixes(), [&](const Fix& fix) {
+  return mapped(cause.general_fixes(), [&](const report::Fix& fix) {
     // A command whose very program is unknown tells nothing.
     const std::string command = filled(fix.command.value_or("<"));
-    return Fix{filled(fix.text), command.starts_with('<') ? std::nullopt : std::optional(command)};
+    return report::Fix{filled(fix.text), command.starts_with('<') ? std::nullopt : std::optional(command)};
   });
 }
 
@@ -51,4 +51,4 @@ Strings ManualKnowledge::all_words() const {
   return names;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

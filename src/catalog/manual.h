@@ -2,7 +2,7 @@
 
 #include "catalog/catalog.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // data/manual/: what gpuready says about itself and its words.
 struct ManualKnowledge {
@@ -19,7 +19,7 @@ struct ManualKnowledge {
   Strings words_in(std::string_view text) const;
   Strings all_words() const;
   // A cause's general fixes, with samples for their placeholders.
-  std::vector<Fix> sample_fixes(const Cause& cause) const;
+  std::vector<report::Fix> sample_fixes(const Cause& cause) const;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -7,7 +7,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 GPUREADY_ENUM(RunTimeBuild, nothing, host_code, cuda_code)
 
@@ -30,4 +30,4 @@ struct PackageKnowledge {
                   source, impostor_requires, numpy2_from)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -3,7 +3,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // From data/python_api.toml, which explains each.
 struct PythonApiKnowledge {
@@ -18,4 +18,4 @@ struct PythonApiKnowledge {
                   keywords_missing_from_stubs, guard_words, unscanned)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -6,7 +6,7 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
 // Anything shorter would be found inside harmless text.
@@ -14,7 +14,7 @@ constexpr std::size_t k_shortest_known_secret = 6;
 constexpr std::size_t k_most_known_secrets = 200;
 
 // A block of lines is one text, because a private key spans several.
-void for_each_text(Report& report, const std::function<void(std::string&)>& visit) {
+void for_each_text(report::Report& report, const std::function<void(std::string&)>& visit) {
   const auto visit_block = [&](Strings& block) {
     std::string text = join(block, "\n");
     const std::string before = text;
@@ -23,26 +23,26 @@ void for_each_text(Report& report, const std::function<void(std::string&)>& visi
       block = mapped(split(text, '\n'), [](std::string_view line) { return std::string(line); });
     }
   };
-  for (Section& section : report.sections) {
+  for (report::Section& section : report.sections) {
     visit(section.title);
     visit_block(section.drawing);
-    for (Row& row : section.rows) {
+    for (report::Row& row : section.rows) {
       visit(row.label);
       visit(row.text);
     }
   }
-  for (Finding& finding : report.findings) {
+  for (report::Finding& finding : report.findings) {
     visit(finding.subject);
     visit(finding.summary);
     std::for_each(finding.evidence.begin(), finding.evidence.end(), visit);
-    for (Fix& fix : finding.fix) {
+    for (report::Fix& fix : finding.fix) {
       visit(fix.text);
       if (fix.command) {
         visit(*fix.command);
       }
     }
   }
-  for (Skipped& skipped : report.skipped) {
+  for (report::Skipped& skipped : report.skipped) {
     visit(skipped.reason);
   }
   visit(report.success);
@@ -87,14 +87,14 @@ std::string Redactor::text(std::string_view original) const {
   for (const std::string_view secret : secrets) {
     const auto start = static_cast<std::size_t>(secret.data() - text.data());
     if (start >= done) {
-      result.append(text.substr(done, start - done)).append(k_withheld);
+      result.append(text.substr(done, start - done)).append(report::k_withheld);
     }
     done = std::max(done, start + secret.size());
   }
   return result.append(text.substr(done));
 }
 
-Report Redactor::report(Report original) const {
+report::Report Redactor::report(report::Report original) const {
   Redactor informed = *this;
   for_each_text(original, [&](const std::string& part) {
     for (const std::string_view secret : find_secrets(m_catalog, part, SecretSearch::thorough)) {
@@ -105,4 +105,4 @@ Report Redactor::report(Report original) const {
   return original;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -6,7 +6,7 @@
 
 #include "catalog/catalog.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // Takes passwords, keys and tokens out of what is meant for sharing.
 class Redactor {
@@ -16,7 +16,7 @@ public:
 
   std::string text(std::string_view original) const;
   // A secret that one part of the report gives away is also withheld from the others.
-  Report report(Report original) const;
+  report::Report report(report::Report original) const;
 
 private:
   void remember(std::string_view secret);
@@ -25,4 +25,4 @@ private:
   std::set<std::string> m_known;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

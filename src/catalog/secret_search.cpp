@@ -6,7 +6,7 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
 constexpr std::size_t k_shortest_key = 16;
@@ -146,10 +146,10 @@ void find_named_values(const SecretKnowledge& known, std::string_view line, Secr
 // USER:PASSWORD@HOST, with or without a scheme.
 void find_logins(std::string_view line, SecretParts& found) {
   for (const std::string_view word : words(line)) {
-    const std::string_view address = contains(word, "://") ? cut(word, "://").second : word;
+    const std::string_view address = contains(word, "://") ? split_once(word, "://").second : word;
     const std::string_view authority = address.substr(0, address.find('/'));
-    const auto [login, host] = cut(authority, "@");
-    const auto [user, password] = cut(login, ":");
+    const auto [login, host] = split_once(authority, "@");
+    const auto [user, password] = split_once(login, ":");
     // Not an image's digest, a symbol's version or a time of day.
     if (!host.empty() && !host.starts_with("sha256:") && !user.empty() && is_letter(user.back()) &&
         !contains(password, ":") && !user.ends_with("mailto")) {
@@ -269,4 +269,4 @@ SecretParts find_secrets(const Catalog& catalog, std::string_view text, SecretSe
   return found;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

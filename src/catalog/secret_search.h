@@ -8,7 +8,7 @@
 
 #include "catalog/catalog.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // Withholding a harmless value costs little. Refusing a job for one costs much.
 enum class SecretSearch { thorough, certain };
@@ -21,4 +21,4 @@ SecretParts find_secrets(const Catalog& catalog, std::string_view text, SecretSe
 // For the name of a variable, a flag or a key.
 bool is_named_secret(const SecretKnowledge& known, std::string_view name, std::string_view value);
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

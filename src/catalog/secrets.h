@@ -6,7 +6,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // data/secrets.toml explains the members.
 struct SecretKnowledge {
@@ -20,4 +20,4 @@ struct SecretKnowledge {
   GPUREADY_FIELDS(names, weak_names, harmless_names, harmless_values, prefixes, hint_words, program_flags)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

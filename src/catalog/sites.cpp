@@ -4,7 +4,7 @@
 #include "util/digits.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
 std::string amount_text(double amount, bool shows_cents) {
@@ -26,7 +26,7 @@ std::optional<std::string> resource_mistake(const Resource& resource) {
     return "gpu is missing, and should name the GPU, as in \"A100 80GB\"";
   }
   if (!within(resource.price, 0, 1e9) || !within(resource.spot_price, 0, 1e9)) {
-    return compose("{} should be from 0 to 1e9", within(resource.price, 0, 1e9) ? "spot_price" : "price");
+    return fmt::format("{} should be from 0 to 1e9", within(resource.price, 0, 1e9) ? "spot_price" : "price");
   }
   if (!within(resource.gpu_mib, 1024, 1e8) || !within(resource.cpus, 1, 1e5)) {
     return within(resource.cpus, 1, 1e5) ? "gpu_mib should be from 1024 to 1e8"
@@ -45,8 +45,8 @@ std::optional<std::string> site_mistake(const Site& site, const Sites& sites) {
   const bool sells =
       any(site.resource, [](const auto& entry) { return entry.second.price || entry.second.spot_price; });
   if (!site.scheduler.empty() && !sites.scheduler.contains(site.scheduler)) {
-    return compose("scheduler should be one of {}",
-                   join(mapped(sites.scheduler, [](const auto& entry) { return entry.first; }), ", "));
+    return fmt::format("scheduler should be one of {}",
+                       join(mapped(sites.scheduler, [](const auto& entry) { return entry.first; }), ", "));
   }
   if (sells && site.unit.empty() && site.currency.empty()) {
     return "currency or unit is missing, and should say what the prices are in";
@@ -57,18 +57,18 @@ std::optional<std::string> site_mistake(const Site& site, const Sites& sites) {
   if (const auto* name = first(site.default_resources, [&](const std::string& each) {
         return !site.resource.empty() && !site.resource.contains(each);
       })) {
-    return compose("default_resources names {}, which is no resource", *name);
+    return fmt::format("default_resources names {}, which is no resource", *name);
   }
   for (const auto& [name, resource] : site.resource) {
     if (const auto mistake = resource_mistake(resource)) {
-      return compose("resource.{}.{}", name, *mistake);
+      return fmt::format("resource.{}.{}", name, *mistake);
     }
   }
   return std::nullopt;
 }
 
-Result<void> add_sites(const Json& json, Sites& sites, Strings& names) {
-  if (auto decoded = decode_into(json, sites); !decoded || !json.contains("site")) {
+Result<void> add_sites(const formats::Json& json, Sites& sites, Strings& names) {
+  if (auto decoded = formats::decode_into(json, sites); !decoded || !json.contains("site")) {
     return decoded;
   }
   for (const auto& entry : json.at("site").items()) {
@@ -105,14 +105,14 @@ std::optional<double> Resource::most_hours(int nodes) const {
 }
 
 std::string Cost::describe() const {
-  std::string cash = money ? compose("{} {}", amount_text(*money, !units), currency) : "";
+  std::string cash = money ? fmt::format("{} {}", amount_text(*money, !units), currency) : "";
   if (!units) {
     return cash;
   }
   const std::string amount = amount_text(*units, false);
   const bool singular = amount == "1" && unit.ends_with('s');
-  return compose("{} {}{}", amount, unit.substr(0, unit.size() - (singular ? 1 : 0)),
-                 money ? " (" + cash + ")" : "");
+  return fmt::format("{} {}{}", amount, unit.substr(0, unit.size() - (singular ? 1 : 0)),
+                     money ? " (" + cash + ")" : "");
 }
 
 std::string Cost::describe_date() const {
@@ -141,13 +141,13 @@ Result<Sites> Sites::load(const Catalog& catalog) {
   Sites sites;
   Strings names;
   return read_data_files(catalog.files, {"sites"},
-                         [&](const Json& json) { return add_sites(json, sites, names); })
+                         [&](const formats::Json& json) { return add_sites(json, sites, names); })
       .map([&] { return std::move(sites); });
 }
 
 Result<Strings> Sites::add_file(const DataFile& file) {
   Strings names;
-  return read_data_files({file}, {}, [&](const Json& json) { return add_sites(json, *this, names); })
+  return read_data_files({file}, {}, [&](const formats::Json& json) { return add_sites(json, *this, names); })
       .and_then([&]() -> Result<Strings> {
         if (names.empty()) {
           return fail("{}: it has no [site.NAME] table", file.name);
@@ -156,4 +156,4 @@ Result<Strings> Sites::add_file(const DataFile& file) {
       });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -8,7 +8,7 @@
 #include "catalog/catalog.h"
 
 // From data/sites/. docs/emit.md explains each field.
-namespace gpuready {
+namespace gpuready::catalog {
 
 struct QueueLimit {
   int nodes = 1;
@@ -129,4 +129,4 @@ struct Sites {
   Result<Strings> add_file(const DataFile& file);
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -1,10 +1,10 @@
 #include "catalog/stacks.h"
 
 #include "catalog/topics.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 namespace {
 
 Strings requirements_in(const StackKnowledge& knowledge) {
@@ -41,7 +41,7 @@ Result<StackKnowledge> StackKnowledge::load(const Catalog& catalog) {
   return read_topic<StackKnowledge>(catalog, "stacks")
       .and_then([](StackKnowledge knowledge) -> Result<StackKnowledge> {
         for (const std::string& text : requirements_in(knowledge)) {
-          if (const auto requirement = Requirement::parse(text); !requirement) {
+          if (const auto requirement = formats::Requirement::parse(text); !requirement) {
             return fail("in the data on extensions and rules, {}", requirement.error().message);
           }
         }
@@ -60,4 +60,4 @@ bool DateKnowledge::comes_with_torch(const std::string& name) const {
   return has(pinned_by_torch, name) || matches_any(brought_by_torch, name);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

@@ -8,7 +8,7 @@
 #include "catalog/catalog.h"
 
 // From data/stacks/, which explains each field.
-namespace gpuready {
+namespace gpuready::catalog {
 
 struct WheelSource {
   int order = 0;
@@ -153,4 +153,4 @@ struct StackKnowledge {
                   build_modules, imports, main_names, misnamed, build_tools, dates, conda)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

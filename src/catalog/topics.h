@@ -6,7 +6,7 @@
 #include "formats/json_codec.h"
 
 // Knowledge that only some commands need has a subfolder of data/, and costs the others no time.
-namespace gpuready {
+namespace gpuready::catalog {
 
 constexpr int k_data_schema = 1;
 
@@ -18,14 +18,14 @@ struct DataHeader {
 
 // Parses the built-in TOML files of `folders`, then all of the user's own. An error names the file.
 Result<void> read_data_files(const std::vector<DataFile>& files, const Strings& folders,
-                             const std::function<Result<void>(const Json&)>& read);
+                             const std::function<Result<void>(const formats::Json&)>& read);
 
 template <typename Knowledge>
 Result<Knowledge> read_topic(const Catalog& catalog, const std::string& folder) {
   Knowledge knowledge;
   return read_data_files(catalog.files, {folder},
-                         [&](const Json& json) { return decode_into(json, knowledge); })
+                         [&](const formats::Json& json) { return formats::decode_into(json, knowledge); })
       .map([&] { return std::move(knowledge); });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

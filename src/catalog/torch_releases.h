@@ -7,7 +7,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
 
 // One CUDA build of a release, for one platform.
 struct TorchBuild {
@@ -45,4 +45,4 @@ struct TorchKnowledge {
                   assumed_driver, assumed_capabilities, release)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::catalog

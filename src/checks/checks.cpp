@@ -1,14 +1,16 @@
 #include "checks/checks.h"
 
-namespace gpuready {
+#include "catalog/cause_ids.h"
 
-Report run_checks(const CheckInput& input) {
-  Report report{.sections = {summarize(input)}};
+namespace gpuready::checks {
+
+report::Report run_checks(const CheckInput& input) {
+  report::Report report{.sections = {summarize(input)}};
   if (input.target.named) {
-    report.skip({"driver-not-loaded", "gpu-not-visible", "gpu-hardware-fault", "pcie-acs-redirect",
-                 "iommu-translating", "shm-too-small"},
+    report.skip({cause::driver_not_loaded, cause::gpu_not_visible, cause::gpu_hardware_fault,
+                 cause::pcie_acs_redirect, cause::iommu_translating, cause::shm_too_small},
                 "a target was named, so this machine's GPUs, driver and container were not judged");
-    judge_driver_age(input.target, input.catalog, report);
+    snapshot::judge_driver_age(input.target, input.catalog, report);
   } else {
     for (const auto check : {check_driver, check_gpu_health, check_pcie, check_limits}) {
       check(input, report);
@@ -26,9 +28,10 @@ Report run_checks(const CheckInput& input) {
     }
   } else {
     report.skip(
-        {"ext-abi-mismatch", "cuda-library-missing", "cuda-library-shadowed", "glibc-too-old",
-         "library-damaged", "gpu-arch-unsupported", "torch-cpu-build", "driver-too-old", "requirement-unmet",
-         "api-version-mismatch", "host-compiler-unsupported"},
+        {cause::ext_abi_mismatch, cause::cuda_library_missing, cause::cuda_library_shadowed,
+         cause::glibc_too_old, cause::library_damaged, cause::gpu_arch_unsupported, cause::torch_cpu_build,
+         cause::driver_too_old, cause::requirement_unmet, cause::api_version_mismatch,
+         cause::host_compiler_unsupported},
         "no Python environment was found: " + input.snapshot.no_environment.value_or("none was looked for"));
   }
   const bool complete = environment && environment->torch && !input.target.gpus.empty();
@@ -38,4 +41,4 @@ Report run_checks(const CheckInput& input) {
   return report;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

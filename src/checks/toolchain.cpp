@@ -1,16 +1,17 @@
 #include "checks/toolchain.h"
 
+#include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::checks {
 namespace {
 
 // How a compiler came to be chosen, and the module that brought it if one did.
-std::pair<std::string, std::optional<std::string>> trace_compiler(const Snapshot& snapshot,
-                                                                  const Compiler& compiler,
+std::pair<std::string, std::optional<std::string>> trace_compiler(const snapshot::Snapshot& snapshot,
+                                                                  const snapshot::Compiler& compiler,
                                                                   const std::string& variable) {
   const bool named = contains(snapshot.variable(variable).value_or(""), compiler.command);
   const auto origin =
@@ -18,35 +19,36 @@ std::pair<std::string, std::optional<std::string>> trace_compiler(const Snapshot
   std::optional<std::string> module = origin != snapshot.origins.end() ? origin->second.module : std::nullopt;
   const std::string loaded = snapshot.variable("LOADEDMODULES").value_or("");
   for (const std::string_view name : split(loaded, ':')) {
-    if (!module && compiler.family == CompilerFamily::nvhpc &&
+    if (!module && compiler.family == snapshot::CompilerFamily::nvhpc &&
         matches_any({"nvidia/*", "nvidia", "nvhpc*", "pgi*", "prgenv-nv*"}, lower(name))) {
       module = name;
     }
   }
   return {named ? snapshot.describe_variable(variable)
-                : compose("{} is {}", compiler.command, compiler.path.value_or("not found")),
+                : fmt::format("{} is {}", compiler.command, compiler.path.value_or("not found")),
           module};
 }
 
-void judge_family(const CheckInput& input, const BuildNeeds& needs, Report& report) {
-  const Toolchain& tools = input.snapshot.machine.toolchain;
-  Finding finding{"host-compiler-unsupported", needs.severity, needs.subject};
+void judge_family(const CheckInput& input, const BuildNeeds& needs, report::Report& report) {
+  const snapshot::Toolchain& tools = input.snapshot.machine.toolchain;
+  report::Finding finding{cause::host_compiler_unsupported, needs.severity, needs.subject};
   for (const auto& [compiler, variable] : {std::pair(&tools.cxx, "CXX"), std::pair(&tools.cc, "CC")}) {
-    if (compiler->family == CompilerFamily::nvhpc ||
-        (compiler->family == CompilerFamily::intel && needs.cuda)) {
+    if (compiler->family == snapshot::CompilerFamily::nvhpc ||
+        (compiler->family == snapshot::CompilerFamily::intel && needs.cuda)) {
       const auto [how, module] = trace_compiler(input.snapshot, *compiler, variable);
-      finding.summary = compose(
+      finding.summary = fmt::format(
           "It compiles code, and the compiler that it will pick is {}, which torch's extensions do not build "
           "with.",
-          compiler->family == CompilerFamily::nvhpc ? "NVIDIA's HPC compiler (nvc++)" : "Intel's");
+          compiler->family == snapshot::CompilerFamily::nvhpc ? "NVIDIA's HPC compiler (nvc++)" : "Intel's");
       finding.evidence.push_back(how);
-      finding.values["other_family"] = {};
+      finding.values[fix::other_family] = {};
       if (module) {
-        finding.values["module"] = {*module};
-        add_once(finding.evidence, compose("the module {} is loaded", *module));
+        finding.values[fix::module] = {*module};
+        add_once(finding.evidence, fmt::format("the module {} is loaded", *module));
       }
-    } else if (compiler->path && compiler->family == CompilerFamily::unknown && !compiler->version) {
-      report.skip({finding.id}, compose("it is unknown which compiler {} is", *compiler->path));
+    } else if (compiler->path && compiler->family == snapshot::CompilerFamily::unknown &&
+               !compiler->version) {
+      report.skip({finding.id}, fmt::format("it is unknown which compiler {} is", *compiler->path));
     }
   }
   if (!finding.evidence.empty()) {
@@ -60,27 +62,27 @@ std::optional<std::string> toolkit_version(const CheckInput& input) {
 }
 
 // The installed toolkit, unless the target names another.
-const Toolkit* local_toolkit(const CheckInput& input) {
+const snapshot::Toolkit* local_toolkit(const CheckInput& input) {
   const auto& toolkit = input.snapshot.machine.toolchain.toolkit;
   return toolkit && toolkit->version == toolkit_version(input) ? &*toolkit : nullptr;
 }
 
 std::string describe_toolkit(const CheckInput& input) {
-  const Toolkit* toolkit = local_toolkit(input);
+  const snapshot::Toolkit* toolkit = local_toolkit(input);
   if (toolkit == nullptr) {
-    return compose("the target's toolkit is {}", toolkit_version(input).value_or("unknown"));
+    return fmt::format("the target's toolkit is {}", toolkit_version(input).value_or("unknown"));
   }
   const bool by_variable = toolkit->found_by.starts_with("CUDA_");
-  return compose("{}/bin/nvcc is {}, found by {}", toolkit->home,
-                 toolkit->version.value_or("of an unknown version"),
-                 by_variable ? input.snapshot.describe_variable(toolkit->found_by) : toolkit->found_by);
+  return fmt::format("{}/bin/nvcc is {}, found by {}", toolkit->home,
+                     toolkit->version.value_or("of an unknown version"),
+                     by_variable ? input.snapshot.describe_variable(toolkit->found_by) : toolkit->found_by);
 }
 
 void judge_compiler_version(const CheckInput& input, const BuildNeeds& needs, const std::string& version,
-                            Report& report) {
-  const Compiler& compiler = input.snapshot.machine.toolchain.nvcc_host;
-  const bool clang = compiler.family == CompilerFamily::clang;
-  const Toolkit* toolkit = local_toolkit(input);
+                            report::Report& report) {
+  const snapshot::Compiler& compiler = input.snapshot.machine.toolchain.nvcc_host;
+  const bool clang = compiler.family == snapshot::CompilerFamily::clang;
+  const snapshot::Toolkit* toolkit = local_toolkit(input);
   const auto release = input.catalog.cuda.release.find(version);
   int limit = toolkit == nullptr ? 0 : (clang ? toolkit->newest_clang : toolkit->newest_gcc).value_or(0);
   if (limit == 0 && release != input.catalog.cuda.release.end()) {
@@ -88,63 +90,64 @@ void judge_compiler_version(const CheckInput& input, const BuildNeeds& needs, co
   }
   const std::string flags = input.snapshot.variable("NVCC_APPEND_FLAGS").value_or("") +
                             input.snapshot.variable("NVCC_PREPEND_FLAGS").value_or("");
-  if (!compiler.path || compiler.family == CompilerFamily::nvhpc ||
-      compiler.family == CompilerFamily::intel || contains(flags, "allow-unsupported-compiler") ||
+  if (!compiler.path || compiler.family == snapshot::CompilerFamily::nvhpc ||
+      compiler.family == snapshot::CompilerFamily::intel || contains(flags, "allow-unsupported-compiler") ||
       contains(flags, "ccbin")) {
     return;
   }
   if (limit == 0 || !compiler.version) {
-    report.skip({"host-compiler-unsupported"},
-                compose("it is unknown whether nvcc {} takes {}", version, *compiler.path));
-  } else if (major_of(*compiler.version) > limit) {
-    report.add(
-        {"host-compiler-unsupported",
-         needs.severity,
-         needs.subject,
-         compose("It compiles CUDA code, and nvcc {} takes {} only up to version {}.", version,
-                 clang ? "clang" : "gcc", limit),
-         {compose("{}, version {}", trace_compiler(input.snapshot, compiler, "CC").first, *compiler.version),
-          describe_toolkit(input)},
-         {{"compilers",
-           {compose("CC={}-{}", clang ? "clang" : "gcc", limit),
-            compose("CXX={}-{}", clang ? "clang++" : "g++", limit)}}}});
+    report.skip({cause::host_compiler_unsupported},
+                fmt::format("it is unknown whether nvcc {} takes {}", version, *compiler.path));
+  } else if (formats::major_of(*compiler.version) > limit) {
+    report.add({cause::host_compiler_unsupported,
+                needs.severity,
+                needs.subject,
+                fmt::format("It compiles CUDA code, and nvcc {} takes {} only up to version {}.", version,
+                            clang ? "clang" : "gcc", limit),
+                {fmt::format("{}, version {}", trace_compiler(input.snapshot, compiler, "CC").first,
+                             *compiler.version),
+                 describe_toolkit(input)},
+                {{fix::compilers,
+                  {fmt::format("CC={}-{}", clang ? "clang" : "gcc", limit),
+                   fmt::format("CXX={}-{}", clang ? "clang++" : "g++", limit)}}}});
   }
 }
 
 void judge_toolkit_match(const CheckInput& input, const BuildNeeds& needs, const std::string& version,
-                         Report& report) {
-  const std::string torch = major_minor(*needs.torch_cuda);
-  const bool other_major = major_of(version) != major_of(torch);
+                         report::Report& report) {
+  const std::string torch = formats::major_minor(*needs.torch_cuda);
+  const bool other_major = formats::major_of(version) != formats::major_of(torch);
   if (version == torch) {
     return;
   }
   const bool refused = other_major || needs.exact_toolkit_for;
-  report.add({"toolkit-torch-mismatch",
-              refused ? needs.severity : Severity::note,
+  report.add({cause::toolkit_torch_mismatch,
+              refused ? needs.severity : report::Severity::note,
               other_major && needs.cuda ? needs.subject : needs.exact_toolkit_for.value_or(needs.subject),
-              compose("The CUDA toolkit is {} and torch was built for {}{}.", version, torch,
-                      other_major ? ", so torch refuses to compile extensions"
-                      : refused   ? ", and this package builds its kernels only when the two are the same"
-                                  : ", which usually works"),
+              fmt::format("The CUDA toolkit is {} and torch was built for {}{}.", version, torch,
+                          other_major ? ", so torch refuses to compile extensions"
+                          : refused   ? ", and this package builds its kernels only when the two are the same"
+                                      : ", which usually works"),
               {describe_toolkit(input)},
-              refused ? FixValues{{"cuda", {torch}}, {"home", {"/usr/local/cuda-" + torch}}} : FixValues()});
+              refused ? report::FixValues{{fix::cuda, {torch}}, {fix::home, {"/usr/local/cuda-" + torch}}}
+                      : report::FixValues()});
 }
 
 }  // namespace
 
-void judge_host_tools(const CheckInput& input, const BuildNeeds& needs, Report& report) {
-  const Toolchain& tools = input.snapshot.machine.toolchain;
+void judge_host_tools(const CheckInput& input, const BuildNeeds& needs, report::Report& report) {
+  const snapshot::Toolchain& tools = input.snapshot.machine.toolchain;
   const std::string& system = input.snapshot.machine.surroundings.system_family;
   judge_family(input, needs, report);
-  Finding missing{"build-tool-missing", needs.severity, needs.subject,
-                  "It compiles code, and a tool for that is missing."};
-  for (const Compiler* compiler : {&tools.cc, &tools.cxx}) {
-    if (!compiler->path && compiler->family != CompilerFamily::nvhpc &&
+  report::Finding missing{cause::build_tool_missing, needs.severity, needs.subject,
+                          "It compiles code, and a tool for that is missing."};
+  for (const snapshot::Compiler* compiler : {&tools.cc, &tools.cxx}) {
+    if (!compiler->path && compiler->family != snapshot::CompilerFamily::nvhpc &&
         (compiler == &tools.cc || needs.cuda)) {
-      missing.evidence.push_back(compose("the compiler {} is not on PATH", compiler->command));
-      missing.values["compiler"] = {};
-      if (const auto install = for_system(input.catalog.surroundings.compiler_install, system)) {
-        missing.remedies = {{.action = Action::script_install, .script = *install}};
+      missing.evidence.push_back(fmt::format("the compiler {} is not on PATH", compiler->command));
+      missing.values[fix::compiler] = {};
+      if (const auto install = catalog::for_system(input.catalog.surroundings.compiler_install, system)) {
+        missing.remedies = {{.action = report::Action::script_install, .script = *install}};
       }
     }
   }
@@ -156,44 +159,45 @@ void judge_host_tools(const CheckInput& input, const BuildNeeds& needs, Report& 
     report.add(std::move(missing));
   }
   if (tools.python_headers == false) {
-    Finding finding{"header-missing",
-                    needs.severity,
-                    needs.subject,
-                    "It compiles Python extensions, and Python's C headers are not installed.",
-                    {"Python.h is not in the interpreter's include folder"}};
-    if (const auto install = for_system(input.catalog.surroundings.python_headers_install, system);
+    report::Finding finding{cause::header_missing,
+                            needs.severity,
+                            needs.subject,
+                            "It compiles Python extensions, and Python's C headers are not installed.",
+                            {"Python.h is not in the interpreter's include folder"}};
+    if (const auto install = catalog::for_system(input.catalog.surroundings.python_headers_install, system);
         install && tools.python_series) {
-      finding.remedies = {
-          {.action = Action::script_install, .arguments = {*tools.python_series}, .script = *install}};
+      finding.remedies = {{.action = report::Action::script_install,
+                           .arguments = {*tools.python_series},
+                           .script = *install}};
     }
     report.add(std::move(finding));
   }
 }
 
-void judge_toolkit(const CheckInput& input, const BuildNeeds& needs, Report& report) {
+void judge_toolkit(const CheckInput& input, const BuildNeeds& needs, report::Report& report) {
   const auto& toolkit = input.snapshot.machine.toolchain.toolkit;
   const auto version = toolkit_version(input);
   if (!input.target.toolkit && (!toolkit || !toolkit->has_nvcc)) {
     if (needs.cuda) {
       const std::string where =
           !toolkit ? "CUDA_HOME is not set, nvcc is not on PATH, and there is no /usr/local/cuda"
-                   : compose("there is no {}/bin/nvcc{}", toolkit->home,
-                             toolkit->found_by.starts_with("CUDA_")
-                                 ? "; " + input.snapshot.describe_variable(toolkit->found_by)
-                                 : "");
-      const std::string cuda = major_minor(needs.torch_cuda.value_or("12.8"));
-      report.add({"cuda-toolkit-missing",
+                   : fmt::format("there is no {}/bin/nvcc{}", toolkit->home,
+                                 toolkit->found_by.starts_with("CUDA_")
+                                     ? "; " + input.snapshot.describe_variable(toolkit->found_by)
+                                     : "");
+      const std::string cuda = formats::major_minor(needs.torch_cuda.value_or("12.8"));
+      report.add({cause::cuda_toolkit_missing,
                   needs.severity,
                   needs.subject,
                   "It compiles CUDA code, and there is no CUDA compiler (nvcc).",
                   {where},
-                  {{"cuda", {cuda}}, {"home", {"/usr/local/cuda-" + cuda}}}});
+                  {{fix::cuda, {cuda}}, {fix::home, {"/usr/local/cuda-" + cuda}}}});
     }
     return;
   }
   if (!version) {
-    report.skip({"toolkit-torch-mismatch", "nvcc-arch-unsupported"},
-                compose("the version of the toolkit in {} is unknown", toolkit->home));
+    report.skip({cause::toolkit_torch_mismatch, cause::nvcc_arch_unsupported},
+                fmt::format("the version of the toolkit in {} is unknown", toolkit->home));
     return;
   }
   if (needs.cuda) {
@@ -205,29 +209,29 @@ void judge_toolkit(const CheckInput& input, const BuildNeeds& needs, Report& rep
 }
 
 void judge_nvcc_architectures(const CheckInput& input, const BuildNeeds& needs,
-                              const std::vector<int>& capabilities, Report& report) {
+                              const std::vector<int>& capabilities, report::Report& report) {
   const auto version = toolkit_version(input);
   const auto release = input.catalog.cuda.release.find(version.value_or(""));
   if (!version || capabilities.empty()) {
     return;
   }
   if (release == input.catalog.cuda.release.end() || release->second.targets.empty()) {
-    report.skip({"nvcc-arch-unsupported"},
-                compose("the GPUs that nvcc {} compiles for are unknown to this gpuready", *version));
+    report.skip({cause::nvcc_arch_unsupported},
+                fmt::format("the GPUs that nvcc {} compiles for are unknown to this gpuready", *version));
     return;
   }
   const std::vector<int>& targets = release->second.targets;
   if (const int* lacking = first(capabilities, [&](int capability) { return !has(targets, capability); })) {
     const bool dropped = *lacking < targets.front();
-    report.add(
-        {"nvcc-arch-unsupported",
-         needs.severity,
-         needs.subject,
-         compose("It compiles CUDA code, and nvcc {} is too {} for sm_{}.", *version, dropped ? "new" : "old",
-                 *lacking),
-         {describe_toolkit(input)},
-         {{"cuda", {input.catalog.cuda.nearest_release_for(*lacking, *version).value_or("a newer one")}}}});
+    report.add({cause::nvcc_arch_unsupported,
+                needs.severity,
+                needs.subject,
+                fmt::format("It compiles CUDA code, and nvcc {} is too {} for sm_{}.", *version,
+                            dropped ? "new" : "old", *lacking),
+                {describe_toolkit(input)},
+                {{fix::cuda,
+                  {input.catalog.cuda.nearest_release_for(*lacking, *version).value_or("a newer one")}}}});
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

@@ -3,18 +3,19 @@
 #include "formats/json_codec.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 struct ListedCause {
   std::string id;
   std::string title;
   std::string explanation;
-  std::vector<Fix> fix;
+  std::vector<report::Fix> fix;
   GPUREADY_FIELDS(id, title, explanation, fix)
 
   std::string prose() const {
-    return join({title, explanation, join(mapped(fix, [](const Fix& one) { return one.text; }), " ")}, " ");
+    return join({title, explanation, join(mapped(fix, [](const report::Fix& one) { return one.text; }), " ")},
+                " ");
   }
 };
 
@@ -24,9 +25,9 @@ struct ListedWord {
   GPUREADY_FIELDS(word, meaning)
 };
 
-Section cause_page(const ListedCause& cause) {
-  Section section{cause.id, {{"What", cause.title}, {"Why", cause.explanation}}};
-  for (const Fix& fix : cause.fix) {
+report::Section cause_page(const ListedCause& cause) {
+  report::Section section{cause.id, {{"What", cause.title}, {"Why", cause.explanation}}};
+  for (const report::Fix& fix : cause.fix) {
     section.rows.push_back({"Fix", fix.text});
     if (fix.command) {
       section.rows.push_back({"", "$ " + *fix.command});
@@ -35,9 +36,10 @@ Section cause_page(const ListedCause& cause) {
   return section;
 }
 
-Suggestions suggest_causes_and_words(const Catalog& catalog) {
+Suggestions suggest_causes_and_words(const catalog::Catalog& catalog) {
   Suggestions suggestions = suggest_causes(catalog);
-  append(suggestions, suggest_keys(ManualKnowledge::load(catalog).value_or(ManualKnowledge()).word));
+  append(suggestions,
+         suggest_keys(catalog::ManualKnowledge::load(catalog).value_or(catalog::ManualKnowledge()).word));
   return suggestions;
 }
 
@@ -53,21 +55,22 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     return m_output.validate(catalog)
-        .and_then([&] { return ManualKnowledge::load(catalog); })
-        .and_then([&](const ManualKnowledge& manual) { return look_up(manual, catalog); })
-        .and_then([&](const Report& report) { return m_output.print(report, catalog); });
+        .and_then([&] { return catalog::ManualKnowledge::load(catalog); })
+        .and_then([&](const catalog::ManualKnowledge& manual) { return look_up(manual, catalog); })
+        .and_then([&](const report::Report& report) { return m_output.print(report, catalog); });
   }
 
 private:
-  Result<Report> look_up(const ManualKnowledge& manual, const Catalog& catalog) const {
+  Result<report::Report> look_up(const catalog::ManualKnowledge& manual,
+                                 const catalog::Catalog& catalog) const {
     // As it was copied from a report, brackets and all.
     const std::string wanted = lower(replace_all(replace_all(m_id.value_or(""), "[", ""), "]", ""));
     std::vector<ListedCause> causes;
     for (const auto& [id, cause] : catalog.cause) {
-      if (!m_id || lower(id) == wanted) {
-        causes.push_back({id, cause.title, cause.explanation, manual.sample_fixes(cause)});
+      if (!m_id || lower(id.text()) == wanted) {
+        causes.push_back({id.text(), cause.title, cause.explanation, manual.sample_fixes(cause)});
       }
     }
     const auto is_wanted = [&](const std::string& word) { return !m_id || lower(word) == wanted; };
@@ -79,19 +82,19 @@ private:
     const auto glossary = mapped(names, [&](const std::string& word) {
       return ListedWord{word, manual.word.at(word)};
     });
-    Report report{
-        .attachments = {{"causes", json_text(encode(causes))}, {"words", json_text(encode(glossary))}}};
+    report::Report report{.attachments = {{"causes", formats::json_text(formats::encode(causes))},
+                                          {"words", formats::json_text(formats::encode(glossary))}}};
     if (!m_id) {
       report.sections = {{.rows = mapped(causes,
                                          [](const ListedCause& c) {
-                                           return Row{c.id, c.title};
+                                           return report::Row{c.id, c.title};
                                          })},
                          {.rows = {{"Words", join(names, ", ")}}}};
       return report;
     }
     report.sections = mapped(causes, cause_page);
     report.sections.push_back({causes.empty() ? "" : "Words", mapped(glossary, [](const ListedWord& entry) {
-                                 return Row{entry.word, entry.meaning};
+                                 return report::Row{entry.word, entry.meaning};
                                })});
     return report;
   }
@@ -106,4 +109,4 @@ SubcommandPointer make_causes_command() {
   return std::make_unique<CausesCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -1,10 +1,10 @@
 #include "checks/checks.h"
 #include "cli/machine_flags.h"
 #include "cli/output.h"
-#include "system/image.h"
+#include "probe/image.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 class CheckCommand final : public Subcommand {
@@ -28,13 +28,13 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     const auto snapshot =
         m_output.validate(catalog)
             .and_then([&] {
               return m_snapshot || m_image ? m_machine.machine_request() : m_machine.probe_request(*this);
             })
-            .and_then([&](const ProbeRequest& request) -> Result<Snapshot> {
+            .and_then([&](const probe::ProbeRequest& request) -> Result<snapshot::Snapshot> {
               if (m_snapshot && (request.python || !request.projects.empty() || !request.files.is_live())) {
                 return fail(
                     "--snapshot holds its own machine and environment, so it cannot be used with --python, "
@@ -47,29 +47,31 @@ public:
               if (m_image) {
                 return snapshot_of_image(request);
               }
-              return m_snapshot ? load_snapshot(*m_snapshot) : take_snapshot(request, catalog);
+              return m_snapshot ? load_snapshot(*m_snapshot) : probe::take_snapshot(request, catalog);
             });
     if (!snapshot) {
       return fail(snapshot.error());
     }
-    return judge(*snapshot, catalog).and_then([&](Report report) {
+    return judge(*snapshot, catalog).and_then([&](report::Report report) {
       return m_output.print(std::move(report), catalog);
     });
   }
 
 private:
-  Result<Report> judge(const Snapshot& snapshot, const Catalog& catalog) const {
+  Result<report::Report> judge(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog) const {
     const CheckedProject& project = m_machine.project();
     const auto saved = m_machine.names_gpus() ? std::nullopt : project.target_for(snapshot, catalog);
-    return m_machine.target(snapshot, catalog, saved).map([&](const Target& target) {
-      Report report = run_checks({snapshot, target, catalog, m_verbose ? Detail::verbose : Detail::normal});
-      std::vector<Row>& rows = report.sections.front().rows;
+    return m_machine.target(snapshot, catalog, saved).map([&](const snapshot::Target& target) {
+      report::Report report = checks::run_checks(
+          {snapshot, target, catalog, m_verbose ? checks::Detail::verbose : checks::Detail::normal});
+      std::vector<report::Row>& rows = report.sections.front().rows;
       append(rows, project.rows());
       if (saved) {
         rows.push_back(
             {"Target", "This machine has no GPU, so the target that `gpuready setup` saved was used."});
-        for (const Finding& warning : warnings_without_gpu(snapshot, catalog)) {
-          std::erase_if(report.skipped, [&](const Skipped& skipped) { return skipped.id == warning.id; });
+        for (const report::Finding& warning : warnings_without_gpu(snapshot, catalog)) {
+          std::erase_if(report.skipped,
+                        [&](const report::Skipped& skipped) { return skipped.id == warning.id; });
           report.add(warning);
         }
       }
@@ -77,23 +79,24 @@ private:
     });
   }
 
-  Result<Snapshot> snapshot_of_image(const ProbeRequest& request) const {
+  Result<snapshot::Snapshot> snapshot_of_image(const probe::ProbeRequest& request) const {
     if (m_snapshot || !request.files.is_live()) {
       return fail("--image cannot be used with --snapshot or --root");
     }
     // The default would be this shell's environment or ./.venv, which Apptainer lets into the container.
     Strings arguments{"snapshot",         "--no-cache",
                       "--python",         request.python.value_or("python3"),
-                      "--driver-timeout", compose("{:.0f}", request.driver_deadline.count())};
+                      "--driver-timeout", fmt::format("{:.0f}", request.driver_deadline.count())};
     append(arguments, request.projects);
-    return run_in_image(*m_image, arguments, request.projects)
+    return probe::run_in_image(*m_image, arguments, request.projects)
         .and_then([](std::string_view output) {
           // The image's start-up scripts may print a greeting first.
           const std::size_t start = output.starts_with('{') ? 0 : output.find("\n{\n");
-          return read_snapshot(start == std::string_view::npos ? output : output.substr(start));
+          return snapshot::read_snapshot(start == std::string_view::npos ? output : output.substr(start));
         })
-        .map_error(
-            [&](const Error& error) { return Error{compose("--image {}: {}", *m_image, error.message)}; });
+        .map_error([&](const Error& error) {
+          return Error{fmt::format("--image {}: {}", *m_image, error.message)};
+        });
   }
 
   std::optional<std::string> m_image;
@@ -109,4 +112,4 @@ SubcommandPointer make_check_command() {
   return std::make_unique<CheckCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 Strings Flag::spellings() const {
   return mapped(split(name, ','), [](std::string_view spelling) { return std::string(spelling); });
@@ -25,8 +25,8 @@ std::vector<Flag> in_group(std::string_view group, std::vector<Flag> flags) {
   return flags;
 }
 
-ProjectSearch project_search(Subcommand& command, const std::optional<std::string>& folder) {
-  ProjectSearch search{folder, {command.name()}};
+setup::ProjectSearch project_search(Subcommand& command, const std::optional<std::string>& folder) {
+  setup::ProjectSearch search{folder, {command.name()}};
   append(search.command_line, command.typed_arguments);
   if (const Strings* trailing = command.trailing_command(); trailing != nullptr && !trailing->empty()) {
     search.command_line.emplace_back("--");
@@ -46,4 +46,4 @@ std::vector<SubcommandPointer> all_commands() {
   return commands;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -10,7 +10,7 @@
 #include "cli/suggestions.h"
 #include "setup/project_search.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 constexpr std::string_view k_default_command = "check";
 constexpr std::string_view k_version_help = "Print the version, and the date of the built-in data";
@@ -51,14 +51,14 @@ public:
   // Whether it goes on with the built-in data when GPUREADY_DATA is unreadable, as a job must.
   virtual bool must_run() const { return false; }
   // The exit status. An error is a wrong call or unreadable input, and becomes status 2.
-  virtual Result<int> run(const Catalog& catalog) = 0;
+  virtual Result<int> run(const catalog::Catalog& catalog) = 0;
 
   // The words after the command's name.
   Strings typed_arguments;
 };
 
 // The search for the project of a command whose --dir says `folder`.
-ProjectSearch project_search(Subcommand& command, const std::optional<std::string>& folder);
+setup::ProjectSearch project_search(Subcommand& command, const std::optional<std::string>& folder);
 
 using SubcommandPointer = std::unique_ptr<Subcommand>;
 
@@ -82,4 +82,4 @@ std::vector<SubcommandPointer> all_commands();
 
 int run_program(const Strings& arguments);
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

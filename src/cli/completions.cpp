@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 GPUREADY_ENUM(CompletedShell, bash, zsh, fish)
@@ -36,7 +36,8 @@ Completable completable_of(const Flag& flag, std::string_view typed) {
 }
 
 // The value begins at `start` in the word that is being typed.
-NextWord next_value(const Flag& flag, const std::string& typed, std::size_t start, const Catalog& catalog) {
+NextWord next_value(const Flag& flag, const std::string& typed, std::size_t start,
+                    const catalog::Catalog& catalog) {
   const std::size_t comma = typed.rfind(',');
   const std::string kept = typed.substr(0, comma == std::string::npos ? start : comma + 1);
   Suggestions values = flag.suggest ? flag.suggest(catalog) : Suggestions();
@@ -56,7 +57,7 @@ public:
     }
   }
 
-  NextWord next(const std::string& typed, const Catalog& catalog) const {
+  NextWord next(const std::string& typed, const catalog::Catalog& catalog) const {
     if (m_awaited != nullptr) {
       return next_value(*m_awaited, typed, 0, catalog);
     }
@@ -66,7 +67,7 @@ public:
       const bool program = open && m_positionals.empty() && positional->value_name == "COMMAND";
       return {program ? completable_of(*positional, typed) : Completable::files};
     }
-    if (const Flag* flag = named(cut(typed, "=").first); flag != nullptr && contains(typed, "=")) {
+    if (const Flag* flag = named(split_once(typed, "=").first); flag != nullptr && contains(typed, "=")) {
       return next_value(*flag, typed, typed.find('=') + 1, catalog);
     }
     if (open && !typed.starts_with('-')) {
@@ -94,7 +95,7 @@ private:
 
   // Values are stored, since what one flag offers may depend on another.
   void read(const std::string& word) {
-    const Flag* flag = named(cut(word, "=").first);
+    const Flag* flag = named(split_once(word, "=").first);
     if (m_trailing) {
       m_positionals.push_back(word);
     } else if (m_awaited != nullptr) {
@@ -102,7 +103,7 @@ private:
     } else if (word == "--") {
       m_trailing = m_command.trailing_command() != nullptr;
     } else if (flag != nullptr && !flag->is_toggle() && contains(word, "=")) {
-      flag->store({std::string(cut(word, "=").second)});
+      flag->store({std::string(split_once(word, "=").second)});
     } else if (flag != nullptr && !flag->is_toggle()) {
       m_awaited = flag;
     } else if (!word.starts_with('-')) {
@@ -120,7 +121,7 @@ private:
   bool m_trailing = false;
 };
 
-NextWord next_word(Strings words, const Catalog& catalog) {
+NextWord next_word(Strings words, const catalog::Catalog& catalog) {
   const std::vector<SubcommandPointer> commands = all_commands();
   const std::string typed = words.back();
   words.pop_back();
@@ -157,14 +158,14 @@ public:
     return {{"shell", "SHELL", "bash, zsh or fish", &m_shell, suggest_words(value_names(CompletedShell()))}};
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     FlagValues values;
     values.require(m_shell || !m_words.empty(), "completions needs a shell: bash, zsh or fish");
     const CompletedShell shell = values.choice("completions", m_shell, CompletedShell::bash);
     return values.result()
         .and_then([&] {
           return print_output(m_words.empty()
-                                  ? catalog.text_of(compose("shells/completion.{}", name_of(shell)))
+                                  ? catalog.text_of(fmt::format("shells/completion.{}", name_of(shell)))
                                   : answer(catalog));
         })
         .map([] { return 0; });
@@ -172,15 +173,15 @@ public:
 
 private:
   // What the scripts read: the kind on a line, then a line for each word, with a tab before its meaning.
-  std::string answer(const Catalog& catalog) const {
+  std::string answer(const catalog::Catalog& catalog) const {
     const NextWord next = next_word(m_words, catalog);
-    std::string text = compose("{}\n", name_of(next.kind));
+    std::string text = fmt::format("{}\n", name_of(next.kind));
     for (const Suggestion& suggestion : next.words) {
       if (std::none_of(suggestion.word.begin(), suggestion.word.end(),
                        [](char c) { return c == '\t' || c == '\n'; })) {
         const Strings meaning =
             mapped(words(suggestion.meaning), [](std::string_view word) { return printable(word); });
-        text += compose("{}\t{}\n", printable(suggestion.word), join(meaning, " "));
+        text += fmt::format("{}\t{}\n", printable(suggestion.word), join(meaning, " "));
       }
     }
     return text;
@@ -196,4 +197,4 @@ SubcommandPointer make_completions_command() {
   return std::make_unique<CompletionsCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -12,7 +12,7 @@
 #include "selftest/knowledge.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 struct SelftestData {
@@ -20,15 +20,17 @@ struct SelftestData {
   GPUREADY_FIELDS(selftest)
 };
 
-void add_key_names(KnownKeys& keys, const Strings& names) {
+void add_key_names(formats::KnownKeys& keys, const Strings& names) {
   for (const std::string& name : names) {
     keys.member(name);
   }
 }
 
-KnownKeys known_data_keys() {
-  KnownKeys keys = KnownKeys::of<DataHeader, Catalog, LogKnowledge, StackKnowledge, Sites, FitKnowledge,
-                                 HostKnowledge, ManualKnowledge, SelftestData>();
+formats::KnownKeys known_data_keys() {
+  formats::KnownKeys keys =
+      formats::KnownKeys::of<catalog::DataHeader, catalog::Catalog, explain::LogKnowledge,
+                             catalog::StackKnowledge, catalog::Sites, fit::FitKnowledge, emit::HostKnowledge,
+                             catalog::ManualKnowledge, SelftestData>();
   // These are for people, tests and scripts; the program does not read them.
   keys.member("sources");
   add_key_names(keys.member("rule").each_entry(), {"examples", "examples_of", "healthy"});
@@ -42,28 +44,29 @@ KnownKeys known_data_keys() {
 }
 
 // Each field of a model's shape is used by some built-in family.
-void add_shape_fields(KnownKeys& family) {
-  std::ignore = read_data_files(embedded_data_files(), {"models"}, [&](const Json& json) -> Result<void> {
-    for (const Json& built_in : value_in(json, "/family")) {
-      for (const std::string table : {"/keys", "/values"}) {
-        for (const auto& field : value_in(built_in, table).items()) {
-          family.member("keys").member(field.key());
-          family.member("values").member(field.key());
+void add_shape_fields(formats::KnownKeys& family) {
+  std::ignore = catalog::read_data_files(
+      catalog::embedded_data_files(), {"models"}, [&](const formats::Json& json) -> Result<void> {
+        for (const formats::Json& built_in : formats::value_in(json, "/family")) {
+          for (const std::string table : {"/keys", "/values"}) {
+            for (const auto& field : formats::value_in(built_in, table).items()) {
+              family.member("keys").member(field.key());
+              family.member("values").member(field.key());
+            }
+          }
         }
-      }
-    }
-    return {};
-  });
+        return {};
+      });
 }
 
 }  // namespace
 
-Result<void> check_data_keys(const std::vector<DataFile>& files) {
-  if (!any(files, [](const DataFile& file) { return file.users_own; })) {
+Result<void> check_data_keys(const std::vector<catalog::DataFile>& files) {
+  if (!any(files, [](const catalog::DataFile& file) { return file.users_own; })) {
     return {};
   }
-  KnownKeys keys = known_data_keys();
-  return read_data_files(files, {}, [&](const Json& json) {
+  formats::KnownKeys keys = known_data_keys();
+  return catalog::read_data_files(files, {}, [&](const formats::Json& json) {
     if (json.contains("family")) {
       add_shape_fields(keys.member("family").each_entry());
     }
@@ -71,4 +74,4 @@ Result<void> check_data_keys(const std::vector<DataFile>& files) {
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

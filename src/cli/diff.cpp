@@ -6,7 +6,7 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 class DiffCommand final : public Subcommand {
@@ -23,23 +23,23 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     Strings paths;
     for (const std::string& path : m_paths) {
-      if (const auto usable = require_readable(path); !usable && path != "-") {
+      if (const auto usable = os::require_readable(path); !usable && path != "-") {
         return fail("{}: {}", path, usable.error().message);
       }
-      append(paths, is_folder(path) ? glob_paths(join_path(path, "*.json")) : Strings{path});
+      append(paths, os::is_folder(path) ? os::glob_paths(join_path(path, "*.json")) : Strings{path});
     }
     if (paths.size() < 2) {
       return fail("diff needs at least two snapshots; `gpuready snapshot > today.json` makes one");
     }
-    std::vector<Result<Traits>> traits(paths.size());
+    std::vector<Result<diff::Traits>> traits(paths.size());
     parallel_for(paths.size(), [&](std::size_t i) {
-      traits[i] =
-          load_snapshot(paths[i]).map([&](const Snapshot& snapshot) { return traits_of(snapshot, catalog); });
+      traits[i] = load_snapshot(paths[i]).map(
+          [&](const snapshot::Snapshot& snapshot) { return diff::traits_of(snapshot, catalog); });
     });
-    std::vector<NamedTraits> named;
+    std::vector<diff::NamedTraits> named;
     for (std::size_t i = 0; i < paths.size(); ++i) {
       if (!traits[i]) {
         return fail(traits[i].error());
@@ -47,7 +47,7 @@ public:
       named.push_back({paths[i], std::move(*traits[i])});
     }
     return m_output.validate(catalog).and_then(
-        [&] { return m_output.print(compare_snapshots(named), catalog); });
+        [&] { return m_output.print(diff::compare_snapshots(named), catalog); });
   }
 
 private:
@@ -61,4 +61,4 @@ SubcommandPointer make_diff_command() {
   return std::make_unique<DiffCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -4,39 +4,39 @@
 #include "emit/host.h"
 #include "emit/job.h"
 #include "emit/terraform.h"
-#include "formats/package_metadata.h"
+#include "formats/packaging/package_metadata.h"
 #include "install/managed_project.h"
-#include "system/files.h"
-#include "system/host.h"
+#include "os/files.h"
+#include "os/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 GPUREADY_ENUM(EmittedKind, job, apptainer, terraform, host)
 
 // "12.8" for "2.10.0+cu128".
-std::optional<std::string> cuda_of_project(const std::optional<ImageProject>& project) {
+std::optional<std::string> cuda_of_project(const std::optional<emit::ImageProject>& project) {
   const std::string torch = project ? project->settings.torch.value_or("") : "";
-  const std::string_view digits = cut(torch, "+cu").second;
+  const std::string_view digits = split_once(torch, "+cu").second;
   return digits.size() >= 3 && all(digits, is_digit)
-             ? std::optional(compose("{}.{}", digits.substr(0, 2), digits.substr(2)))
+             ? std::optional(fmt::format("{}.{}", digits.substr(0, 2), digits.substr(2)))
              : std::nullopt;
 }
 
 // This machine's system, if there is a script for it. Each has a name or alias such as "ubuntu24".
-std::optional<std::string> own_system(const HostFacts& facts) {
-  auto release = parse_settings(read_text("/etc/os-release").value_or(""));
+std::optional<std::string> own_system(const emit::HostFacts& facts) {
+  auto release = formats::parse_settings(os::read_text("/etc/os-release").value_or(""));
   const std::string name =
-      compose("{}{}", unquote(release["id"]), cut(unquote(release["version_id"]), ".").first);
+      fmt::format("{}{}", unquote(release["id"]), split_once(unquote(release["version_id"]), ".").first);
   const auto* entry = first(
       facts.system, [&](const auto& each) { return each.first == name || has(each.second.aliases, name); });
   return entry != nullptr ? std::optional(entry->first) : std::nullopt;
 }
 
-Suggestions suggest_systems(const Catalog& catalog) {
-  const auto knowledge = HostKnowledge::load(catalog);
+Suggestions suggest_systems(const catalog::Catalog& catalog) {
+  const auto knowledge = emit::HostKnowledge::load(catalog);
   return knowledge ? suggest_titled(knowledge->host.system) : Suggestions();
 }
 
@@ -57,9 +57,9 @@ public:
          "cloud machine) or host (a script that installs the driver, toolkit and compilers)",
          &m_kind, suggest_words(value_names(EmittedKind()))},
         {"--site", "SITE", "job, terraform: abci3, miyabi, slurm, pbs, gcp, aws, or a TOML file", &m_site,
-         [this](const Catalog& catalog) { return sites_for_kind(catalog); }},
+         [this](const catalog::Catalog& catalog) { return sites_for_kind(catalog); }},
         {"--resource", "NAME", "job, terraform: the queue, partition or machine type", &m_resource,
-         [this](const Catalog& catalog) { return suggest_resources(m_site.value_or(""), catalog); }},
+         [this](const catalog::Catalog& catalog) { return suggest_resources(m_site.value_or(""), catalog); }},
         {"--account", "NAME", "job, terraform: the group, account or GCP project that pays", &m_account},
         {"--name", "NAME", "job, terraform: its name", &m_name},
         {"--time", "H:MM:SS", "job: how long it may run", &m_time},
@@ -90,20 +90,20 @@ public:
   }
 
   bool takes(const Flag& flag) const override {
-    return flag.is_positional() || contains(cut(flag.help, ":").first, lower(m_kind.value_or("")));
+    return flag.is_positional() || contains(split_once(flag.help, ":").first, lower(m_kind.value_or("")));
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     FlagValues values;
     values.require(m_kind.has_value(), "emit needs a kind: job, apptainer, terraform or host");
     const EmittedKind kind = values.choice("emit", m_kind, EmittedKind::job);
     for (const Flag& flag : flags()) {
       values.require(!is_given(flag) || takes(flag),
-                     compose("{} is not for `emit {}`, but for: {}", flag.name, name_of(kind),
-                             cut(flag.help, ":").first));
+                     fmt::format("{} is not for `emit {}`, but for: {}", flag.name, name_of(kind),
+                                 split_once(flag.help, ":").first));
     }
     values.require(kind == EmittedKind::job || m_command.empty(), "only `emit job` takes a command");
-    if (const auto usable = m_folder ? require_folder(*m_folder) : Result<void>(); !usable) {
+    if (const auto usable = m_folder ? os::require_folder(*m_folder) : Result<void>(); !usable) {
       return fail("--dir {}: {}", *m_folder, usable.error().message);
     }
     return values.result()
@@ -112,8 +112,8 @@ public:
                                                 : project_search(*this, m_folder).require_trusted_start();
         })
         .and_then([&] { return emit(kind, catalog); })
-        .and_then([](const Emitted& emitted) {
-          std::for_each(emitted.remarks.begin(), emitted.remarks.end(), print_progress);
+        .and_then([](const emit::Emitted& emitted) {
+          std::for_each(emitted.remarks.begin(), emitted.remarks.end(), os::print_progress);
           return print_output(emitted.text);
         })
         .map([] { return 0; });
@@ -132,8 +132,8 @@ private:
     return std::get<Text*>(flag.destination)->has_value();
   }
 
-  Suggestions sites_for_kind(const Catalog& catalog) const {
-    Sites sites = Sites::load(catalog).value_or(Sites());
+  Suggestions sites_for_kind(const catalog::Catalog& catalog) const {
+    catalog::Sites sites = catalog::Sites::load(catalog).value_or(catalog::Sites());
     std::erase_if(sites.site, [&](const auto& entry) {
       return m_kind && (lower(*m_kind) == "job" ? entry.second.scheduler : entry.second.terraform).empty();
     });
@@ -142,16 +142,18 @@ private:
 
   std::string project_file(std::string_view name) const { return join_path(m_folder.value_or("."), name); }
 
-  Result<std::optional<ImageProject>> read_planned_project() const {
-    const bool is_separate = exists(project_file(join_path(k_separate_folder, "pyproject.toml")));
-    return ManagedProject::open(is_separate ? project_file(k_separate_folder) : m_folder.value_or("."))
-        .map([&](const ManagedProject& managed) -> std::optional<ImageProject> {
+  Result<std::optional<emit::ImageProject>> read_planned_project() const {
+    const bool is_separate = os::exists(project_file(join_path(plan::k_separate_folder, "pyproject.toml")));
+    return install::ManagedProject::open(is_separate ? project_file(plan::k_separate_folder)
+                                                     : m_folder.value_or("."))
+        .map([&](const install::ManagedProject& managed) -> std::optional<emit::ImageProject> {
           if (!managed.text) {
             return std::nullopt;
           }
-          ImageProject project{managed.settings, is_separate, managed.is_workspace(),
-                               managed.builds_with_torch()};
-          project.settings.env = ManagedProject::open(m_folder.value_or(".")).value_or(managed).settings.env;
+          emit::ImageProject project{managed.settings, is_separate, managed.is_workspace(),
+                                     managed.builds_with_torch()};
+          project.settings.env =
+              install::ManagedProject::open(m_folder.value_or(".")).value_or(managed).settings.env;
           return project;
         });
   }
@@ -161,13 +163,13 @@ private:
     return cuda_of_project(read_planned_project().value_or(std::nullopt));
   }
 
-  Result<Site> read_site(Sites& sites, const Catalog& catalog) const {
+  Result<catalog::Site> read_site(catalog::Sites& sites, const catalog::Catalog& catalog) const {
     if (!m_site) {
       return fail(
           "--site is needed: a TOML file, or one of {}",
           join(mapped(sites_for_kind(catalog), [](const Suggestion& site) { return site.word; }), ", "));
     }
-    return sites_named(*m_site, sites).and_then([&](const Strings& names) -> Result<Site> {
+    return sites_named(*m_site, sites).and_then([&](const Strings& names) -> Result<catalog::Site> {
       if (names.size() > 1) {
         return fail("--site {}: it holds several sites; put it under GPUREADY_DATA and name one", *m_site);
       }
@@ -175,80 +177,83 @@ private:
     });
   }
 
-  Result<Emitted> emit(EmittedKind kind, const Catalog& catalog) const {
-    const auto knowledge = HostKnowledge::load(catalog);
+  Result<emit::Emitted> emit(EmittedKind kind, const catalog::Catalog& catalog) const {
+    const auto knowledge = emit::HostKnowledge::load(catalog);
     if (!knowledge) {
       return fail(knowledge.error());
     }
     if (kind == EmittedKind::apptainer) {
-      return image_request().and_then(
-          [&](const ImageRequest& request) { return emit_apptainer(request, knowledge->image, catalog); });
+      return image_request().and_then([&](const emit::ImageRequest& request) {
+        return emit::emit_apptainer(request, knowledge->image, catalog);
+      });
     }
     if (kind == EmittedKind::host) {
       const Text system = m_system ? m_system : own_system(knowledge->host);
-      return system ? emit_host({*system, m_gpu, m_driver, m_toolkit, project_cuda(), m_reboots},
-                                knowledge->host, catalog)
+      return system ? emit::emit_host({*system, m_gpu, m_driver, m_toolkit, project_cuda(), m_reboots},
+                                      knowledge->host, catalog)
                     : fail("--os is needed: one of {}",
                            join(mapped(knowledge->host.system, [](const auto& entry) { return entry.first; }),
                                 ", "));
     }
-    auto sites = Sites::load(catalog);
-    const auto site = sites.and_then([&](Sites& known) { return read_site(known, catalog); });
+    auto sites = catalog::Sites::load(catalog);
+    const auto site = sites.and_then([&](catalog::Sites& known) { return read_site(known, catalog); });
     if (!site) {
       return fail(site.error());
     }
     if (kind == EmittedKind::job) {
       return job_request().and_then(
-          [&](const JobRequest& request) { return emit_job(request, *site, *sites, catalog); });
+          [&](const emit::JobRequest& request) { return emit::emit_job(request, *site, *sites, catalog); });
     }
     FlagValues values;
-    const MachineRequest request{m_resource, m_spot ? Tariff::spot : Tariff::regular, m_name, m_account,
-                                 m_zone,     values.whole("--disk", m_disk, 16384)};
-    return values.result().and_then([&] { return emit_terraform(request, *site, knowledge->host, catalog); });
+    const emit::MachineRequest request{m_resource, m_spot ? catalog::Tariff::spot : catalog::Tariff::regular,
+                                       m_name,     m_account,
+                                       m_zone,     values.whole("--disk", m_disk, 16384)};
+    return values.result().and_then(
+        [&] { return emit::emit_terraform(request, *site, knowledge->host, catalog); });
   }
 
-  Result<JobRequest> job_request() const {
+  Result<emit::JobRequest> job_request() const {
     FlagValues values;
-    const auto seconds = parse_walltime(m_time.value_or(""));
-    values.require(seconds.has_value(), m_time
-                                            ? compose("--time {}: expected H:MM:SS, such as 2:30:00", *m_time)
-                                            : "--time is needed, as in --time 2:30:00");
+    const auto seconds = emit::parse_walltime(m_time.value_or(""));
+    values.require(seconds.has_value(),
+                   m_time ? fmt::format("--time {}: expected H:MM:SS, such as 2:30:00", *m_time)
+                          : "--time is needed, as in --time 2:30:00");
     values.require(!m_command.empty() && !m_command.front().empty(),
                    "the job needs a command after --, as in: -- train.py --epochs 3");
-    JobRequest request{.resource = m_resource,
-                       .account = m_account,
-                       .name = m_name,
-                       .image = m_image,
-                       .nodes = static_cast<int>(values.whole("--nodes", m_nodes, 100'000).value_or(1)),
-                       .gpus = values.whole("--gpus", m_gpus, 1024),
-                       .cpus = values.whole("--cpus", m_cpus, 100'000),
-                       .memory_gb = values.whole("--memory", m_memory, 1'000'000),
-                       .seconds = seconds.value_or(0),
-                       .modules = m_modules,
-                       .variables = m_variables,
-                       .secrets = m_secrets,
-                       .command = m_command,
-                       .cuda = project_cuda(),
-                       .own_folder = parent_of(own_path()),
-                       .names_project = m_folder.has_value()};
+    emit::JobRequest request{.resource = m_resource,
+                             .account = m_account,
+                             .name = m_name,
+                             .image = m_image,
+                             .nodes = static_cast<int>(values.whole("--nodes", m_nodes, 100'000).value_or(1)),
+                             .gpus = values.whole("--gpus", m_gpus, 1024),
+                             .cpus = values.whole("--cpus", m_cpus, 100'000),
+                             .memory_gb = values.whole("--memory", m_memory, 1'000'000),
+                             .seconds = seconds.value_or(0),
+                             .modules = m_modules,
+                             .variables = m_variables,
+                             .secrets = m_secrets,
+                             .command = m_command,
+                             .cuda = project_cuda(),
+                             .own_folder = parent_of(os::own_path()),
+                             .names_project = m_folder.has_value()};
     return values.result().map([&] { return request; });
   }
 
-  Result<ImageRequest> image_request() const {
+  Result<emit::ImageRequest> image_request() const {
     return read_planned_project().and_then(
-        [&](const std::optional<ImageProject>& project) -> Result<ImageRequest> {
-          ImageRequest request{project,
-                               std::nullopt,
-                               exists(project_file(".python-version")),
-                               cuda_of_project(project),
-                               m_base,
-                               m_gpu,
-                               m_driver,
-                               own_path()};
+        [&](const std::optional<emit::ImageProject>& project) -> Result<emit::ImageRequest> {
+          emit::ImageRequest request{project,
+                                     std::nullopt,
+                                     os::exists(project_file(".python-version")),
+                                     cuda_of_project(project),
+                                     m_base,
+                                     m_gpu,
+                                     m_driver,
+                                     os::own_path()};
           if (const std::string path = project_file(
-                  join_path(project && project->is_separate ? k_separate_folder : "", "uv.lock"));
-              !is_absent(path)) {
-            const auto lock = read_text(path);
+                  join_path(project && project->is_separate ? plan::k_separate_folder : "", "uv.lock"));
+              !os::is_absent(path)) {
+            const auto lock = os::read_text(path);
             if (!lock) {
               return fail("{}: {}", path, lock.error().message);
             }
@@ -274,4 +279,4 @@ SubcommandPointer make_emit_command() {
   return std::make_unique<EmitCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -2,14 +2,15 @@
 
 #include <unistd.h>
 
+#include "catalog/cause_ids.h"
 #include "checks/checks.h"
 #include "cli/machine_flags.h"
 #include "cli/output.h"
 #include "explain/scanner.h"
-#include "system/streams.h"
+#include "os/streams.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 // Checkpoints and libraries lie beside logs. Text has few control characters other than NUL and escape.
@@ -25,7 +26,7 @@ bool is_log_in_folder(const std::string& path) {
                        "*.toml", "*.yaml", "*.yml",  "*.tsv",  "*.pt",          "*.pth",
                        "*.bin",  "*.npy",  "*.ckpt", "*.html", "*.safetensors", "*.sbatch"};
   const auto start =
-      OpenFile::open(path).and_then([](const OpenFile& file) { return file.read_start(4096); });
+      os::OpenFile::open(path).and_then([](const os::OpenFile& file) { return file.read_start(4096); });
   return !matches_any(others, path) && !(start && is_binary(*start));
 }
 
@@ -49,12 +50,12 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
-    if (m_logs.empty() && is_terminal(STDIN_FILENO)) {
+  Result<int> run(const catalog::Catalog& catalog) override {
+    if (m_logs.empty() && os::is_terminal(STDIN_FILENO)) {
       return fail(
           "name a log, or pipe one in: COMMAND 2>&1 | gpuready explain (to paste one, use `explain -`)");
     }
-    const auto book = m_output.validate(catalog).and_then([&] { return Rulebook::load(catalog); });
+    const auto book = m_output.validate(catalog).and_then([&] { return explain::Rulebook::load(catalog); });
     if (!book) {
       return fail(book.error());
     }
@@ -62,15 +63,15 @@ public:
       return fail("--encoding: {}", usable.error().message);
     }
     for (const std::string& path : m_logs.empty() ? Strings{"-"} : m_logs) {
-      const auto read = path != "-" && is_folder(path) ? read_folder(path, *book) : read_log(path, *book);
+      const auto read = path != "-" && os::is_folder(path) ? read_folder(path, *book) : read_log(path, *book);
       if (!read) {
-        const bool is_message = !exists(path) && words(path).size() > 2;
+        const bool is_message = !os::exists(path) && words(path).size() > 2;
         return fail(
             "{}: {}{}", path == "-" ? "standard input" : path, read.error().message,
             is_message ? ". To explain a message, run `gpuready explain -`, paste it, and press Ctrl-D" : "");
       }
     }
-    m_report.findings = diagnose(m_evidence, *book, JobEnd::unknown);
+    m_report.findings = explain::diagnose(m_evidence, *book, explain::JobEnd::unknown);
     describe_outcome(catalog);
     return (m_check ? check_machine(*book) : Result<void>()).and_then([&] {
       return m_output.print(m_report, catalog);
@@ -88,70 +89,75 @@ private:
     });
   }
 
-  Result<void> read_log(const std::string& path, const Rulebook& book) {
+  Result<void> read_log(const std::string& path, const explain::Rulebook& book) {
     const std::string name = path == "-" ? "standard input" : path;
-    LogScanner scanner(book, m_evidence, name, converter().value());
-    return read_in_pieces(path, [&](std::string_view piece) { return scanner.feed(piece); })
+    explain::LogScanner scanner(book, m_evidence, name, converter().value());
+    return os::read_in_pieces(path, [&](std::string_view piece) { return scanner.feed(piece); })
         .and_then([&] { return scanner.finish(); })
         .and_then([&]() -> Result<void> {
           if (scanner.is_damaged() && m_evidence.files.back().lines == 0) {
             return fail("its gzip data is cut off or corrupt");
           }
           if (scanner.is_damaged()) {
-            m_report.skip({"unknown-failure"},
-                          compose("{} is cut off or corrupt; only its start was read", path));
+            m_report.skip({cause::unknown_failure},
+                          fmt::format("{} is cut off or corrupt; only its start was read", path));
           }
           if (!scanner.is_all_utf8()) {
-            m_report.skip({"unknown-failure"},
-                          compose("parts of {} are not UTF-8, so messages that are not in English may have "
-                                  "been missed; name its encoding with --encoding",
-                                  name));
+            m_report.skip(
+                {cause::unknown_failure},
+                fmt::format("parts of {} are not UTF-8, so messages that are not in English may have "
+                            "been missed; name its encoding with --encoding",
+                            name));
           }
           return {};
         });
   }
 
-  Result<void> read_folder(const std::string& folder, const Rulebook& book) {
-    return files_under(folder).and_then([&](const Strings& files) -> Result<void> {
+  Result<void> read_folder(const std::string& folder, const explain::Rulebook& book) {
+    return os::files_under(folder).and_then([&](const Strings& files) -> Result<void> {
       const Strings logs = filtered(files, is_log_in_folder);
       for (const std::string& path : logs) {
         if (const auto read = read_log(path, book); !read) {
-          m_report.skip({"unknown-failure"}, compose("{} was not read: {}", path, read.error().message));
+          m_report.skip({cause::unknown_failure},
+                        fmt::format("{} was not read: {}", path, read.error().message));
         }
       }
       return logs.empty() ? fail("there is no log in this folder") : Result<void>();
     });
   }
 
-  void describe_outcome(const Catalog& catalog) {
+  void describe_outcome(const catalog::Catalog& catalog) {
     std::uint64_t lines = 0;
-    for (const LogEvidence::File& file : m_evidence.files) {
+    for (const explain::LogEvidence::File& file : m_evidence.files) {
       lines += file.lines;
     }
     const std::string read =
         counted(lines, "line") +
         (m_evidence.files.size() > 1 ? " of " + counted(m_evidence.files.size(), "file") : "");
-    m_report.success = m_report.has_finding("unknown-failure") ? compose("No known cause in {}.", read)
-                       : lines == 0                            ? "The log is empty, so it shows nothing."
-                       : m_report.count(Severity::warning) > 0 ? compose("No certain cause in {}.", read)
-                                                               : compose("No failure found in {}.", read);
-    if (m_report.count(Severity::error) > 0) {
-      m_report.failure = compose("Root cause: {}.", catalog.cause.at(m_report.findings.front().id).title);
+    m_report.success =
+        m_report.has_finding(cause::unknown_failure)    ? fmt::format("No known cause in {}.", read)
+        : lines == 0                                    ? "The log is empty, so it shows nothing."
+        : m_report.count(report::Severity::warning) > 0 ? fmt::format("No certain cause in {}.", read)
+                                                        : fmt::format("No failure found in {}.", read);
+    if (m_report.count(report::Severity::error) > 0) {
+      m_report.failure = fmt::format("Root cause: {}.", catalog.cause.at(m_report.findings.front().id).title);
     }
   }
 
-  Result<void> check_machine(const Rulebook& book) {
-    const Catalog& catalog = *book.catalog;
+  Result<void> check_machine(const explain::Rulebook& book) {
+    const catalog::Catalog& catalog = *book.catalog;
     return m_machine.probe_request(*this)
-        .and_then([&](const ProbeRequest& request) { return take_snapshot(request, catalog); })
-        .map([&](const Snapshot& snapshot) {
-          const Report checked = run_checks({snapshot, target_of(snapshot, catalog), catalog});
-          confirm_findings(m_report, checked, book);
+        .and_then([&](const probe::ProbeRequest& request) { return probe::take_snapshot(request, catalog); })
+        .map([&](const snapshot::Snapshot& snapshot) {
+          const report::Report checked =
+              checks::run_checks({snapshot, snapshot::target_of(snapshot, catalog), catalog});
+          explain::confirm_findings(m_report, checked, book);
           // What is wrong here may account for an error that no rule knows.
-          for (Finding finding :
-               m_report.has_finding("unknown-failure") ? checked.findings : std::vector<Finding>()) {
-            if (finding.severity == Severity::error) {
-              finding.severity = Severity::warning;
+          for (report::Finding finding : m_report.has_finding(cause::unknown_failure)
+                                             ? checked.findings
+                                             : std::vector<report::Finding>()) {
+            if (finding.severity == report::Severity::error) {
+              finding.severity = report::Severity::warning;
               finding.summary += " This was found on this machine, not in the log.";
               m_report.add(std::move(finding));
             }
@@ -164,8 +170,8 @@ private:
   bool m_check = false;
   MachineFlags m_machine;
   Output m_output;
-  LogEvidence m_evidence;
-  Report m_report;
+  explain::LogEvidence m_evidence;
+  report::Report m_report;
 };
 
 }  // namespace
@@ -174,4 +180,4 @@ SubcommandPointer make_explain_command() {
   return std::make_unique<ExplainCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

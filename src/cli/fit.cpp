@@ -3,20 +3,20 @@
 #include "cli/flag_values.h"
 #include "cli/machine_flags.h"
 #include "cli/output.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
+#include "hub/model_config.h"
 #include "probe/machine/nvml_probe.h"
 #include "snapshot/gpus.h"
-#include "system/model_config.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 constexpr std::string_view k_parallel_kinds = "ddp, zero1, zero2, zero3, fsdp";
 constexpr std::string_view k_weight_bits = "4, 8, 16";
 
-Suggestions suggest_optimizers(const Catalog& catalog) {
-  const auto knowledge = FitKnowledge::load(catalog);
+Suggestions suggest_optimizers(const catalog::Catalog& catalog) {
+  const auto knowledge = fit::FitKnowledge::load(catalog);
   return knowledge ? suggest_keys(knowledge->optimizer) : Suggestions();
 }
 
@@ -33,10 +33,10 @@ public:
         {"--mode", "MODE",
          "full (train every weight; the default), lora (train small adapters), qlora (those, on 4-bit "
          "weights) or infer (only run the model)",
-         &m_mode, suggest_words(value_names(Mode()))},
+         &m_mode, suggest_words(value_names(fit::Mode()))},
         {"--precision", "KIND",
          "bf16 (16-bit weights; the default), or mixed (32-bit weights under autocast)", &m_precision,
-         suggest_words(value_names(Precision()))},
+         suggest_words(value_names(fit::Precision()))},
         {"--batch", "N", "Sequences on each GPU at a time (default 1)", &m_batch},
         {"--seq", "N", "Tokens in a sequence, generated ones included (default 1024)", &m_sequence},
         {"--checkpointing", "", "Gradient checkpointing, which saves memory by computing results twice",
@@ -48,7 +48,7 @@ public:
         {"--bits", "N", "4 or 8, for frozen weights that are quantised", &m_bits,
          suggest_words(k_weight_bits)},
         {"--attention", "KIND", "sdpa (default; also for flash attention) or eager", &m_attention,
-         suggest_words(value_names(AttentionCode()))},
+         suggest_words(value_names(fit::AttentionCode()))},
         {"--copies", "N", "Instances of the model on each GPU", &m_copies},
         {"--with", "PACKAGE", "A package that the job uses, such as flash-attn; may be repeated", &m_packages,
          suggest_packages},
@@ -77,13 +77,14 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
-    const auto knowledge = m_output.validate(catalog).and_then([&] { return FitKnowledge::load(catalog); });
-    auto sites = Sites::load(catalog);
+  Result<int> run(const catalog::Catalog& catalog) override {
+    const auto knowledge =
+        m_output.validate(catalog).and_then([&] { return fit::FitKnowledge::load(catalog); });
+    auto sites = catalog::Sites::load(catalog);
     if (!knowledge || !sites) {
       return fail(knowledge ? sites.error() : knowledge.error());
     }
-    FitRequest request{.model_name = m_model, .lists_all_offers = m_all};
+    fit::FitRequest request{.model_name = m_model, .lists_all_offers = m_all};
     const auto model = read_work(request.workload, *knowledge)
                            .and_then([&] { return read_offer_flags(request, *sites, *knowledge); })
                            .and_then([&] { return read_gpus(request, catalog, *knowledge); })
@@ -96,18 +97,18 @@ public:
           std::min(request.workload.sequence, static_cast<std::int64_t>(model->longest_sequence));
     }
     if (model->quantization && !m_bits && request.workload.weight_bits == 16 &&
-        request.workload.mode != Mode::full) {
+        request.workload.mode != fit::Mode::full) {
       request.workload.weight_bits = model->quantization_bits;
     }
     request.uses_deepspeed = lower(m_parallel.value_or("")).starts_with("zero");
-    Estimator estimator(*model, *knowledge);
+    fit::Estimator estimator(*model, *knowledge);
     if (!estimator.divides_among(request.workload.tensor_parallel)) {
       return fail(
           "--tensor-parallel {}: the model's {:.0f} attention heads, with {:.0f} for keys and values, cannot "
           "be divided so",
           request.workload.tensor_parallel, model->attention.heads, model->attention.kv_heads);
     }
-    return report_fit(request, estimator, *sites, catalog).and_then([&](const Report& report) {
+    return fit::report_fit(request, estimator, *sites, catalog).and_then([&](const report::Report& report) {
       return m_output.print(report, catalog);
     });
   }
@@ -116,7 +117,7 @@ private:
   using Text = std::optional<std::string>;
   static constexpr std::int64_t k_most_gpus = 1'000'000;
 
-  Result<void> read_work(Workload& work, const FitKnowledge& knowledge) const {
+  Result<void> read_work(fit::Workload& work, const fit::FitKnowledge& knowledge) const {
     FlagValues values;
     values.require(!m_model.empty(),
                    "fit needs a model: a config.json, a folder, or a name such as Qwen/Qwen3-8B");
@@ -124,7 +125,7 @@ private:
     work.precision = values.choice("--precision", m_precision, work.precision);
     work.attention = values.choice("--attention", m_attention, work.attention);
     const auto sharding = values.choice("--parallel", m_parallel, names_in_list(k_parallel_kinds));
-    work.sharding = std::min(static_cast<Sharding>(sharding.value_or(0)), Sharding::fsdp);
+    work.sharding = std::min(static_cast<fit::Sharding>(sharding.value_or(0)), fit::Sharding::fsdp);
     const Strings optimizers = mapped(knowledge.optimizer, [](const auto& entry) { return entry.first; });
     if (const auto chosen = values.choice("--optimizer", m_optimizer, optimizers)) {
       work.optimizer = optimizers[*chosen];
@@ -136,20 +137,21 @@ private:
     work.copies = values.whole("--copies", m_copies, 1 << 14).value_or(1);
     work.tensor_parallel = values.whole("--tensor-parallel", m_tensor_parallel, 1 << 14).value_or(1);
     const auto bits = values.choice("--bits", m_bits, names_in_list(k_weight_bits));
-    work.weight_bits = bits ? 4 << *bits : work.mode == Mode::qlora ? 4 : 16;
+    work.weight_bits = bits ? 4 << *bits : work.mode == fit::Mode::qlora ? 4 : 16;
     work.checkpointing = m_checkpointing && work.trains();
-    values.require(work.mode != Mode::full || work.weight_bits == 16,
+    values.require(work.mode != fit::Mode::full || work.weight_bits == 16,
                    "--bits is for frozen weights, so it needs --mode infer, lora or qlora");
     values.require(work.adapts() || !m_rank, "--lora-rank needs --mode lora or qlora");
-    values.require(work.trains() || work.sharding == Sharding::ddp,
+    values.require(work.trains() || work.sharding == fit::Sharding::ddp,
                    "--parallel is for training; inference divides a model with --tensor-parallel");
     return values.result();
   }
 
-  Result<void> read_offer_flags(FitRequest& request, Sites& sites, const FitKnowledge& knowledge) const {
-    OfferRequest& offers = request.offers;
+  Result<void> read_offer_flags(fit::FitRequest& request, catalog::Sites& sites,
+                                const fit::FitKnowledge& knowledge) const {
+    fit::OfferRequest& offers = request.offers;
     for (const std::string& text : m_packages) {
-      const auto requirement = Requirement::parse(text);
+      const auto requirement = formats::Requirement::parse(text);
       if (!requirement) {
         return fail("--with {}: {}", text, requirement.error().message);
       }
@@ -175,31 +177,32 @@ private:
   }
 
   // The smallest of the GPUs that a job would see, since each must hold its share.
-  Result<void> read_machine_gpus(FitRequest& request, const Catalog& catalog,
-                                 const FitKnowledge& knowledge) const {
-    auto snapshot =
-        m_target ? load_snapshot(*m_target) : Snapshot{.machine = {.nvml = NvmlProbe(Seconds(30)).finish()}};
+  Result<void> read_machine_gpus(fit::FitRequest& request, const catalog::Catalog& catalog,
+                                 const fit::FitKnowledge& knowledge) const {
+    auto snapshot = m_target
+                        ? load_snapshot(*m_target)
+                        : snapshot::Snapshot{.machine = {.nvml = probe::NvmlProbe(os::Seconds(30)).finish()}};
     if (!snapshot) {
       return fail(snapshot.error());
     }
-    for (const auto& [key, value] : m_target ? std::map<std::string, std::string>() : all_variables()) {
+    for (const auto& [key, value] : m_target ? std::map<std::string, std::string>() : os::all_variables()) {
       if (key.starts_with("CUDA_")) {
         snapshot->variables[key] = value;
       }
     }
-    request.no_gpu = compose("{} shows no GPU; name one with --gpu", m_target.value_or("this machine"));
-    std::vector<Gpu> gpus = visible_gpus(*snapshot, catalog).gpus;
+    request.no_gpu = fmt::format("{} shows no GPU; name one with --gpu", m_target.value_or("this machine"));
+    std::vector<snapshot::Gpu> gpus = snapshot::visible_gpus(*snapshot, catalog).gpus;
     request.gpus_at_hand = std::max<std::int64_t>(1, std::ssize(gpus));
     // A job on one GPU takes the first.
     gpus.resize(m_gpus || m_parallel || m_tensor_parallel ? gpus.size()
                                                           : std::min<std::size_t>(gpus.size(), 1));
-    for (Gpu& gpu : gpus) {
+    for (snapshot::Gpu& gpu : gpus) {
       gpu.memory_used = m_target ? std::nullopt : gpu.memory_used;
-      const auto capacity = capacity_of(gpu, catalog, knowledge);
+      const auto capacity = fit::capacity_of(gpu, catalog, knowledge);
       if (!capacity) {
         request.gpu.reset();
         request.no_gpu =
-            compose("{}: {}; give its size with --gpu-memory", gpu.title(), capacity.error().message);
+            fmt::format("{}: {}; give its size with --gpu-memory", gpu.title(), capacity.error().message);
         break;
       }
       if (!request.gpu || capacity->bytes < request.gpu->bytes) {
@@ -209,42 +212,43 @@ private:
     return {};
   }
 
-  Result<void> read_gpus(FitRequest& request, const Catalog& catalog, const FitKnowledge& knowledge) const {
+  Result<void> read_gpus(fit::FitRequest& request, const catalog::Catalog& catalog,
+                         const fit::FitKnowledge& knowledge) const {
     FlagValues values;
     const std::string text = m_gpu.value_or("GPU");
-    const auto [gpu_name, count_text] = cut(text, ":");
+    const auto [gpu_name, count_text] = split_once(text, ":");
     const auto count =
         values.whole("--gpu's count", contains(text, ":") ? Text(count_text) : std::nullopt, k_most_gpus);
     const auto gib = values.positive("--gpu-memory", m_gpu_memory, 4096);
     if (m_gpu || m_gpu_memory) {
       const auto capacity =
-          capacity_named(gpu_name, gib ? std::optional(*gib * 1024) : std::nullopt, catalog, knowledge);
-      values.require(capacity.has_value(), compose("--gpu {}: {}. --gpu-memory gives the size of any GPU",
-                                                   text, capacity ? "" : capacity.error().message));
-      request.gpu = capacity.value_or(Capacity());
+          fit::capacity_named(gpu_name, gib ? std::optional(*gib * 1024) : std::nullopt, catalog, knowledge);
+      values.require(capacity.has_value(), fmt::format("--gpu {}: {}. --gpu-memory gives the size of any GPU",
+                                                       text, capacity ? "" : capacity.error().message));
+      request.gpu = capacity.value_or(fit::Capacity());
       request.gpus_at_hand = count.value_or(1);
     } else if (auto found = read_machine_gpus(request, catalog, knowledge); !found) {
       return found;
     }
-    Workload& work = request.workload;
+    fit::Workload& work = request.workload;
     work.gpus = values.whole("--gpus", m_gpus, k_most_gpus)
                     .value_or(std::max(work.tensor_parallel, count || m_parallel ? request.gpus_at_hand : 1));
     work.flash_kernels = !(request.gpu && request.gpu->lacks_bf16(knowledge));
     values.require(!count || work.gpus <= *count,
-                   compose("the work is spread over {} GPUs, and --gpu {} has fewer", work.gpus, text));
+                   fmt::format("the work is spread over {} GPUs, and --gpu {} has fewer", work.gpus, text));
     values.require(
         work.gpus % work.tensor_parallel == 0,
-        compose("--tensor-parallel {}: it should divide the {} GPUs", work.tensor_parallel, work.gpus));
-    values.require(work.gpus > 1 || work.sharding == Sharding::ddp,
-                   compose("--parallel {} needs several GPUs: add --gpus N", m_parallel.value_or("")));
+        fmt::format("--tensor-parallel {}: it should divide the {} GPUs", work.tensor_parallel, work.gpus));
+    values.require(work.gpus > 1 || work.sharding == fit::Sharding::ddp,
+                   fmt::format("--parallel {} needs several GPUs: add --gpus N", m_parallel.value_or("")));
     request.gpus_at_hand = std::max(request.gpus_at_hand, work.gpus);
     return values.result();
   }
 
-  Result<Architecture> read_model(const Catalog& catalog) const {
-    return find_model_config(m_model, m_revision).and_then([&](const ModelConfig& config) {
-      return read_architecture(config.text, catalog).map_error([&](const Error& error) {
-        return Error{compose("{}: {}", config.origin, error.message)};
+  Result<fit::Architecture> read_model(const catalog::Catalog& catalog) const {
+    return hub::find_model_config(m_model, m_revision).and_then([&](const hub::ModelConfig& config) {
+      return fit::read_architecture(config.text, catalog).map_error([&](const Error& error) {
+        return Error{fmt::format("{}: {}", config.origin, error.message)};
       });
     });
   }
@@ -266,4 +270,4 @@ SubcommandPointer make_fit_command() {
   return std::make_unique<FitCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

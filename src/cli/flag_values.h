@@ -5,7 +5,7 @@
 
 #include "catalog/sites.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 // From a list such as "a, b, c".
 Strings names_in_list(std::string_view list);
@@ -34,6 +34,6 @@ private:
 };
 
 // The sites that a --site flag names: a known one, or those in a TOML file, which are added to `sites`.
-Result<Strings> sites_named(const std::string& name, Sites& sites);
+Result<Strings> sites_named(const std::string& name, catalog::Sites& sites);
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

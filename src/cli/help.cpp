@@ -4,24 +4,28 @@
 
 #include "catalog/manual.h"
 #include "cli/output.h"
+#include "util/message.h"
 #include "util/spelling.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 // Help must work whatever GPUREADY_DATA holds.
-ManualKnowledge built_in_manual() {
-  return ManualKnowledge::load({embedded_data_files()}).value_or(ManualKnowledge());
+catalog::ManualKnowledge built_in_manual() {
+  return catalog::ManualKnowledge::load({catalog::embedded_data_files()})
+      .value_or(catalog::ManualKnowledge());
 }
 
 std::string advice_for(const std::string& typed, const Strings& names) {
-  const ManualKnowledge manual = built_in_manual();
-  return manual.instead.contains(typed) ? " " + manual.instead.at(typed) : did_you_mean(typed, names);
+  const catalog::ManualKnowledge manual = built_in_manual();
+  const std::string advice =
+      manual.instead.contains(typed) ? manual.instead.at(typed) : did_you_mean(typed, names);
+  return advice.empty() ? "" : " " + advice;
 }
 
-Section examples_of(const std::string& name, std::string_view prefix) {
-  ManualKnowledge manual = built_in_manual();
-  Section section{"Examples"};
+report::Section examples_of(const std::string& name, std::string_view prefix) {
+  catalog::ManualKnowledge manual = built_in_manual();
+  report::Section section{"Examples"};
   for (const Strings& example : manual.examples[name]) {
     if (contains(example.front(), prefix)) {
       append(section.drawing, {"# " + example.back(), example.front()});
@@ -37,18 +41,21 @@ std::string flag_label(const Flag& flag) {
   return join(flag.spellings(), ", ") + (flag.is_toggle() ? "" : " " + flag.value_name);
 }
 
-Result<void> print_page(const std::string& summary, const std::string& usage, std::vector<Section> sections) {
-  const TerminalStyle style = style_of(STDOUT_FILENO);
+Result<void> print_page(const std::string& summary, const std::string& usage,
+                        std::vector<report::Section> sections) {
+  const report::TerminalStyle style = style_of(STDOUT_FILENO);
   // A report with nothing but a verdict is a wrapped paragraph.
-  return print_output(compose("{}\nUsage: {}\n\n{}",
-                              render_terminal({.success = summary + "."}, {.width = style.width}), usage,
-                              render_terminal({std::move(sections)}, style)));
+  return print_output(fmt::format("{}\nUsage: {}\n\n{}",
+                                  report::render_terminal({.success = summary + "."}, {.width = style.width}),
+                                  usage, report::render_terminal({std::move(sections)}, style)));
 }
 
 }  // namespace
 
 Result<void> print_program_help(const std::vector<SubcommandPointer>& commands) {
-  const auto row = [](const SubcommandPointer& command) { return Row{command->name(), command->help()}; };
+  const auto row = [](const SubcommandPointer& command) {
+    return report::Row{command->name(), command->help()};
+  };
   return print_page(
       "gpuready gets an NVIDIA machine ready for training language models, or says why not and how to fix it",
       "gpuready [COMMAND] [FLAG]...",
@@ -65,48 +72,50 @@ Result<void> print_command_help(Subcommand& command, const Strings& arguments) {
   }
   const std::vector<Flag> taken = filtered(flags, [&](const Flag& flag) { return command.takes(flag); });
   const bool narrowed = taken.size() > 1 && taken.size() < flags.size();
-  std::vector<Section> sections{
+  std::vector<report::Section> sections{
       examples_of(command.name(), narrowed ? lower(arguments.front()) + " " : ""), {"Arguments"}, {"Flags"}};
   for (const Flag& flag : narrowed ? taken : flags) {
     const std::string title = flag.is_positional() ? "Arguments" : flag.group.empty() ? "Flags" : flag.group;
-    Section* section = first(sections, [&](const Section& known) { return known.title == title; });
-    (section != nullptr ? *section : sections.emplace_back(Section{title}))
+    report::Section* section =
+        first(sections, [&](const report::Section& known) { return known.title == title; });
+    (section != nullptr ? *section : sections.emplace_back(report::Section{title}))
         .rows.push_back({flag_label(flag), flag.help});
   }
   sections[2].rows.push_back({"-h, --help", "Print this help"});
   const bool is_job = positional != nullptr && positional->value_name == "COMMAND";
   return print_page(command.help(),
-                    compose("gpuready {} [FLAG]...{}", command.name(),
-                            positional == nullptr ? ""
-                            : is_job              ? " -- " + flag_label(*positional)
-                                                  : compose(" [{}]", flag_label(*positional))),
+                    fmt::format("gpuready {} [FLAG]...{}", command.name(),
+                                positional == nullptr ? ""
+                                : is_job              ? " -- " + flag_label(*positional)
+                                                      : fmt::format(" [{}]", flag_label(*positional))),
                     std::move(sections));
 }
 
 std::string unknown_command(const std::string& typed, const std::vector<SubcommandPointer>& commands) {
   const Strings names = mapped(commands, [](const SubcommandPointer& command) { return command->name(); });
   const std::string advice = advice_for(typed, names);
-  return compose("'{}' is not a command.{}", typed,
-                 advice.empty() ? compose(" The commands are {}.", listing(names, names.size())) : advice);
+  return fmt::format(
+      "'{}' is not a command.{}", typed,
+      advice.empty() ? fmt::format(" The commands are {}.", format_list(names, names.size())) : advice);
 }
 
 std::optional<std::string> wrong_arguments(Subcommand& command, const Strings& arguments) {
   const std::vector<Flag> flags = command.flags();
   const Flag* positional = first(flags, [](const Flag& flag) { return flag.is_positional(); });
-  const std::string see = compose(" See `gpuready {} --help`.", command.name());
+  const std::string see = fmt::format(" See `gpuready {} --help`.", command.name());
   std::size_t plain_words = 0;
   for (std::size_t i = 0; i < arguments.size() && arguments[i] != "--"; ++i) {
     const std::string& word = arguments[i];
-    const std::string name(cut(word, "=").first);
+    const std::string name(split_once(word, "=").first);
     const Flag* flag = first(flags, [&](const Flag& known) { return has(known.spellings(), name); });
     if (!word.starts_with('-') || word == "-") {
       if (++plain_words > (positional == nullptr ? 0 : 1) &&
           (positional == nullptr || !positional->is_list())) {
-        return compose("{} does not expect '{}'.{}", command.name(), word,
-                       command.trailing_command() != nullptr ? " A job's command goes after --." : see);
+        return fmt::format("{} does not expect '{}'.{}", command.name(), word,
+                           command.trailing_command() != nullptr ? " A job's command goes after --." : see);
       }
     } else if (flag == nullptr && plain_words > 0 && positional->value_name == "COMMAND") {
-      return compose(
+      return fmt::format(
           "{} has no flag {}. If it is your command's, put -- before the command: gpuready {} -- COMMAND...",
           command.name(), name, command.name());
     } else if (flag == nullptr) {
@@ -115,12 +124,12 @@ std::optional<std::string> wrong_arguments(Subcommand& command, const Strings& a
         append(names, known.spellings());
       }
       const std::string advice = advice_for(name, names);
-      return compose("{} has no flag {}.{}", command.name(), name, advice.empty() ? see : advice);
+      return fmt::format("{} has no flag {}.{}", command.name(), name, advice.empty() ? see : advice);
     } else if (!flag->is_toggle() && name == word && ++i == arguments.size()) {
-      return compose("{} needs a value: {}. {}.", name, flag->value_name, flag->help);
+      return fmt::format("{} needs a value: {}. {}.", name, flag->value_name, flag->help);
     }
   }
   return std::nullopt;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -4,11 +4,11 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
-Result<Snapshot> load_snapshot(const std::string& path) {
-  return read_input(path).and_then(read_snapshot).map_error([&](const Error& error) {
-    return Error{compose("{}: {}", path == "-" ? "standard input" : path, error.message)};
+Result<snapshot::Snapshot> load_snapshot(const std::string& path) {
+  return os::read_input(path).and_then(snapshot::read_snapshot).map_error([&](const Error& error) {
+    return Error{fmt::format("{}: {}", path == "-" ? "standard input" : path, error.message)};
   });
 }
 
@@ -50,46 +50,47 @@ std::vector<Flag> MachineFlags::target_flags() {
         &m_target_snapshot}});
 }
 
-Result<ProbeRequest> MachineFlags::machine_request() const {
-  ProbeRequest request{
-      .python = m_python, .projects = mapped(m_projects, absolute_path), .uses_cache = !m_no_cache};
-  if (const auto* absent = first(m_projects, is_absent)) {
+Result<probe::ProbeRequest> MachineFlags::machine_request() const {
+  probe::ProbeRequest request{
+      .python = m_python, .projects = mapped(m_projects, os::absolute_path), .uses_cache = !m_no_cache};
+  if (const auto* absent = first(m_projects, os::is_absent)) {
     return fail("{}: there is no such file or folder. A plain argument names your own Python code; {}",
                 *absent,
                 absent->ends_with(".json") ? "to save a snapshot, use: gpuready snapshot > FILE"
                                            : "an environment goes after --python");
   }
   for (const std::string& path : m_projects) {
-    if (const auto usable = require_readable(path); !usable) {
+    if (const auto usable = os::require_readable(path); !usable) {
       return fail("{}: {}", path, usable.error().message);
     }
   }
   if (m_root) {
-    if (const auto usable = require_current_folder(*m_root).and_then([&] { return require_folder(*m_root); });
+    if (const auto usable =
+            os::require_current_folder(*m_root).and_then([&] { return os::require_folder(*m_root); });
         !usable) {
       return fail("--root {}: {}", *m_root, usable.error().message);
     }
-    request.files = MachineFiles(*real_path(*m_root));
+    request.files = os::MachineFiles(*os::real_path(*m_root));
   }
   if (m_driver_timeout) {
     const auto seconds = parse_integer(*m_driver_timeout);
     if (!seconds || *seconds < 1 || *seconds > 86400) {
       return fail("--driver-timeout {}: expected a whole number of seconds", *m_driver_timeout);
     }
-    request.driver_deadline = Seconds(*seconds);
+    request.driver_deadline = os::Seconds(*seconds);
   }
   request.asks_driver = !m_root;
   return request;
 }
 
-Result<ProbeRequest> MachineFlags::probe_request(Subcommand& command) {
-  return machine_request().and_then([&](ProbeRequest request) {
-    ProjectSearch search = project_search(command, m_folder);
+Result<probe::ProbeRequest> MachineFlags::probe_request(Subcommand& command) {
+  return machine_request().and_then([&](probe::ProbeRequest request) {
+    setup::ProjectSearch search = project_search(command, m_folder);
     if (!request.projects.empty()) {
       const std::string& code = request.projects.front();
-      const std::string folder = is_folder(code) ? code : parent_of(code);
+      const std::string folder = os::is_folder(code) ? code : parent_of(code);
       // Code that is in no project goes with the current one.
-      if (exists(join_path(folder, ".venv")) || nearest_project(folder)) {
+      if (os::exists(join_path(folder, ".venv")) || project::nearest_project(folder)) {
         search.code = code;
       }
     }
@@ -101,25 +102,28 @@ Result<ProbeRequest> MachineFlags::probe_request(Subcommand& command) {
   });
 }
 
-Result<Target> MachineFlags::target(const Snapshot& snapshot, const Catalog& catalog,
-                                    const std::optional<TargetFlags>& saved) const {
+Result<snapshot::Target> MachineFlags::target(const snapshot::Snapshot& snapshot,
+                                              const catalog::Catalog& catalog,
+                                              const std::optional<snapshot::TargetFlags>& saved) const {
   if (saved) {
-    return apply_flags(target_of(snapshot, catalog), *saved, catalog)
+    return snapshot::apply_flags(snapshot::target_of(snapshot, catalog), *saved, catalog)
         .map_error([&](const Error& error) {
-          return Error{compose("in the target that is saved in {}, {}", m_project.folder(), error.message)};
+          return Error{
+              fmt::format("in the target that is saved in {}, {}", m_project.folder(), error.message)};
         })
-        .and_then([&](const Target& target) { return apply_flags(target, m_target, catalog); });
+        .and_then(
+            [&](const snapshot::Target& target) { return snapshot::apply_flags(target, m_target, catalog); });
   }
   if (!m_target_snapshot) {
-    return apply_flags(target_of(snapshot, catalog), m_target, catalog);
+    return snapshot::apply_flags(snapshot::target_of(snapshot, catalog), m_target, catalog);
   }
-  return load_snapshot(*m_target_snapshot).and_then([&](const Snapshot& other) {
-    Target target = target_of(other, catalog);
+  return load_snapshot(*m_target_snapshot).and_then([&](const snapshot::Snapshot& other) {
+    snapshot::Target target = snapshot::target_of(other, catalog);
     const auto& toolkit = other.machine.toolchain.toolkit;
     target.toolkit = toolkit && toolkit->has_nvcc ? toolkit->version : std::nullopt;
     target.named = true;
-    return apply_flags(target, m_target, catalog);
+    return snapshot::apply_flags(target, m_target, catalog);
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

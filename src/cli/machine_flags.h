@@ -5,7 +5,7 @@
 #include "probe/probe.h"
 #include "snapshot/target.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 // The flags that say which machine to look at, and which to judge for.
 class MachineFlags {
@@ -15,14 +15,14 @@ public:
   std::vector<Flag> target_flags();
 
   // What the flags alone say.
-  Result<ProbeRequest> machine_request() const;
+  Result<probe::ProbeRequest> machine_request() const;
   // The same, with the environment of the project that `command` is run in.
-  Result<ProbeRequest> probe_request(Subcommand& command);
+  Result<probe::ProbeRequest> probe_request(Subcommand& command);
   // Empty before probe_request().
   const CheckedProject& project() const { return m_project; }
   // The flags replace their parts of the `saved` target, if there is one, and else of the snapshot's machine.
-  Result<Target> target(const Snapshot& snapshot, const Catalog& catalog,
-                        const std::optional<TargetFlags>& saved = std::nullopt) const;
+  Result<snapshot::Target> target(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
+                                  const std::optional<snapshot::TargetFlags>& saved = std::nullopt) const;
   bool names_project() const { return m_folder.has_value(); }
   // Whether the flags leave nothing to be learnt from this machine's driver.
   bool names_gpus() const { return !m_target.gpus.empty() || m_target_snapshot; }
@@ -30,7 +30,7 @@ public:
 private:
   std::optional<std::string> m_root;
   std::optional<std::string> m_driver_timeout;
-  TargetFlags m_target;
+  snapshot::TargetFlags m_target;
   std::optional<std::string> m_target_snapshot;
   std::optional<std::string> m_python;
   std::optional<std::string> m_folder;
@@ -40,6 +40,6 @@ private:
 };
 
 // The error names the file.
-Result<Snapshot> load_snapshot(const std::string& path);
+Result<snapshot::Snapshot> load_snapshot(const std::string& path);
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -1,7 +1,7 @@
 #include "cli/output.h"
 #include "emit/template.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 // Troff would typeset these marks, and a pasted flag or command would then not work.
@@ -18,18 +18,18 @@ std::string troff_text(std::string_view text) {
 }
 
 std::string troff_flag(const Flag& flag) {
-  const std::string value = compose("\\fI{}\\fR", troff_text(flag.value_name));
+  const std::string value = fmt::format("\\fI{}\\fR", troff_text(flag.value_name));
   if (flag.is_positional()) {
     return value + (flag.is_list() ? "..." : "");
   }
-  return compose("\\fB{}\\fR{}", troff_text(join(flag.spellings(), ", ")),
-                 flag.is_toggle() ? "" : " " + value);
+  return fmt::format("\\fB{}\\fR{}", troff_text(join(flag.spellings(), ", ")),
+                     flag.is_toggle() ? "" : " " + value);
 }
 
 std::string troff_command(Subcommand& command) {
-  std::string text = compose(".SS gpuready {}\n{}.\n", command.name(), troff_text(command.help()));
+  std::string text = fmt::format(".SS gpuready {}\n{}.\n", command.name(), troff_text(command.help()));
   for (const Flag& flag : command.flags()) {
-    text += compose(".TP\n{}\n{}.\n", troff_flag(flag), troff_text(flag.help));
+    text += fmt::format(".TP\n{}\n{}.\n", troff_flag(flag), troff_text(flag.help));
   }
   // A sentence that ends in an ellipsis needs no further full stop.
   return std::string(trim(replace_all(text, "....\n", "...\n")));
@@ -41,13 +41,13 @@ public:
   std::string help() const override { return "Print the man page; to read it: gpuready manual | man -l -"; }
   std::vector<Flag> flags() override { return {}; }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     const Strings commands =
         mapped(all_commands(), [](const SubcommandPointer& command) { return troff_command(*command); });
-    return print_output(
-               fill_template(catalog.text_of("templates/manual.1.in"), {{"version", GPUREADY_VERSION},
-                                                                        {"date", catalog.updated},
-                                                                        {"commands", join(commands, "\n")}}))
+    return print_output(emit::fill_template(catalog.text_of("templates/manual.1.in"),
+                                            {{"version", GPUREADY_VERSION},
+                                             {"date", catalog.updated},
+                                             {"commands", join(commands, "\n")}}))
         .map([] { return 0; });
   }
 };
@@ -58,4 +58,4 @@ SubcommandPointer make_manual_command() {
   return std::make_unique<ManualCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

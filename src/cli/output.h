@@ -3,21 +3,21 @@
 #include "cli/command.h"
 #include "report/render.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 // The flags of every command that gives a report.
 class Output {
 public:
   std::vector<Flag> flags();
   // To be called before the work, so that a mistyped flag costs no time.
-  Result<void> validate(const Catalog& catalog) const;
-  Strings ignored_ids() const;
+  Result<void> validate(const catalog::Catalog& catalog) const;
+  std::vector<report::CauseId> ignored_ids() const;
   bool is_for_people() const { return !m_json && !m_markdown; }
 
   // Whether the report has an error that --ignore does not name.
-  bool has_error(Report report) const;
+  bool has_error(report::Report report) const;
   // Prints the report on standard output and returns the exit status.
-  Result<int> print(Report report, const Catalog& catalog) const;
+  Result<int> print(report::Report report, const catalog::Catalog& catalog) const;
 
 private:
   bool m_json = false;
@@ -25,9 +25,9 @@ private:
   Strings m_ignored;
 };
 
-TerminalStyle style_of(int descriptor);
+report::TerminalStyle style_of(int descriptor);
 Result<void> print_output(std::string_view text);
 // For an id that the catalogue does not have.
-std::string unknown_cause(const std::string& id, const Catalog& catalog);
+std::string unknown_cause(const std::string& id, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -1,7 +1,7 @@
 #include "cli/planning.h"
-#include "system/process.h"
+#include "os/process.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 class PlanCommand final : public PlanningCommand {
@@ -15,14 +15,14 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
-    m_options.mode = m_offline ? SetupMode::offline : SetupMode::online;
+  Result<int> run(const catalog::Catalog& catalog) override {
+    m_options.mode = m_offline ? setup::SetupMode::offline : setup::SetupMode::online;
     auto report = prepare(catalog).and_then(
-        [&](const PlanningMachine& machine) { return run_plan(m_options, machine, catalog); });
-    if (interruption() != 0) {
-      return 128 + interruption();
+        [&](const setup::PlanningMachine& machine) { return setup::run_plan(m_options, machine, catalog); });
+    if (os::interruption() != 0) {
+      return 128 + os::interruption();
     }
-    return report.and_then([&](Report& found) { return m_output.print(std::move(found), catalog); });
+    return report.and_then([&](report::Report& found) { return m_output.print(std::move(found), catalog); });
   }
 
 private:
@@ -35,4 +35,4 @@ SubcommandPointer make_plan_command() {
   return std::make_unique<PlanCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

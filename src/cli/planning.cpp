@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 std::vector<Flag> PlanningCommand::flags() {
   std::vector<Flag> flags{
@@ -37,22 +37,22 @@ std::vector<Flag> PlanningCommand::flags() {
   return flags;
 }
 
-Result<PlanningMachine> PlanningCommand::prepare(const Catalog& catalog) {
-  const ProjectSearch search = project_search(*this, m_folder);
+Result<setup::PlanningMachine> PlanningCommand::prepare(const catalog::Catalog& catalog) {
+  const setup::ProjectSearch search = project_search(*this, m_folder);
   m_options.command_line = search.command_line;
   m_options.folder = m_folder.value_or(".");
   return m_output.validate(catalog)
       .and_then([&] { return search.require_trusted_start(); })
       .and_then([&] { return m_machine.machine_request(); })
-      .and_then([&](ProbeRequest probe) {
-        probe.extent = ProbeRequest::Extent::machine;
-        probe.asks_driver &= !(m_options.mode == SetupMode::offline && m_machine.names_gpus());
-        return take_snapshot(probe, catalog).and_then([&](Snapshot snapshot) {
-          return m_machine.target(snapshot, catalog).map([&](const Target& target) {
-            return PlanningMachine{probe, std::move(snapshot), target};
+      .and_then([&](probe::ProbeRequest probe) {
+        probe.extent = probe::ProbeRequest::Extent::machine;
+        probe.asks_driver &= !(m_options.mode == setup::SetupMode::offline && m_machine.names_gpus());
+        return probe::take_snapshot(probe, catalog).and_then([&](snapshot::Snapshot snapshot) {
+          return m_machine.target(snapshot, catalog).map([&](const snapshot::Target& target) {
+            return setup::PlanningMachine{probe, std::move(snapshot), target};
           });
         });
       });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -4,7 +4,7 @@
 #include "cli/output.h"
 #include "setup/workflow.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 // The flags that `plan` and `setup` share.
 class PlanningCommand : public Subcommand {
@@ -13,9 +13,9 @@ public:
 
 protected:
   // Reads the machine, and completes the options.
-  Result<PlanningMachine> prepare(const Catalog& catalog);
+  Result<setup::PlanningMachine> prepare(const catalog::Catalog& catalog);
 
-  SetupOptions m_options;
+  setup::SetupOptions m_options;
   MachineFlags m_machine;
   Output m_output;
 
@@ -23,4 +23,4 @@ private:
   std::optional<std::string> m_folder;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -4,41 +4,41 @@
 #include "cli/data_keys.h"
 #include "cli/help.h"
 #include "cli/output.h"
-#include "system/host.h"
-#include "system/process.h"
-#include "system/tool_environment.h"
+#include "os/host.h"
+#include "os/process.h"
+#include "probe/python/tool_environment.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 constexpr int k_wrong_call = 2;
 
-Result<Catalog> load_catalog() {
-  std::vector<DataFile> files = embedded_data_files();
-  if (const auto folder = variable("GPUREADY_DATA")) {
-    if (const auto usable = require_folder(*folder); !usable) {
+Result<catalog::Catalog> load_catalog() {
+  std::vector<catalog::DataFile> files = catalog::embedded_data_files();
+  if (const auto folder = os::variable("GPUREADY_DATA")) {
+    if (const auto usable = os::require_folder(*folder); !usable) {
       return fail("GPUREADY_DATA={}: {}", *folder, usable.error().message);
     }
-    for (const FolderEntry& entry : list_folder(*folder).value_or(std::vector<FolderEntry>())) {
+    for (const os::FolderEntry& entry : os::list_folder(*folder).value_or(std::vector<os::FolderEntry>())) {
       const std::string path = join_path(*folder, entry.name);
-      if (const auto usable = require_folder(path);
+      if (const auto usable = os::require_folder(path);
           entry.is_folder && !usable && entry.name != "lost+found") {
         return fail("{}: {}", path, usable.error().message);
       }
     }
-    Strings paths = glob_paths(join_path(*folder, "*.toml"));
-    append(paths, glob_paths(join_path(*folder, "*/*.toml")));
+    Strings paths = os::glob_paths(join_path(*folder, "*.toml"));
+    append(paths, os::glob_paths(join_path(*folder, "*/*.toml")));
     for (const std::string& path : paths) {
-      const auto text = read_text(path);
+      const auto text = os::read_text(path);
       if (!text) {
         return fail("{}: {}", path, text.error().message);
       }
       files.push_back({path, *text, true});
     }
   }
-  return check_data_keys(files).and_then([&] { return Catalog::load(files); });
+  return check_data_keys(files).and_then([&] { return catalog::Catalog::load(files); });
 }
 
 void declare(CLI::App& app, const Flag& flag) {
@@ -107,15 +107,15 @@ Result<int> dispatch(Strings arguments) {
   }
   auto loaded = load_catalog();
   if (!loaded && chosen != nullptr && (*chosen)->must_run()) {
-    print_progress(compose("gpuready: {}; using the built-in data", loaded.error().message));
-    loaded = Catalog::load(embedded_data_files());
+    os::print_progress(fmt::format("gpuready: {}; using the built-in data", loaded.error().message));
+    loaded = catalog::Catalog::load(catalog::embedded_data_files());
   }
-  return loaded.and_then([&](const Catalog& catalog) -> Result<int> {
+  return loaded.and_then([&](const catalog::Catalog& catalog) -> Result<int> {
     if (chosen != nullptr) {
       (*chosen)->typed_arguments = own;
       return (*chosen)->run(catalog);
     }
-    return print_output(compose("gpuready {} (data of {})\n", GPUREADY_VERSION, catalog.updated)).map([] {
+    return print_output(fmt::format("gpuready {} (data of {})\n", GPUREADY_VERSION, catalog.updated)).map([] {
       return 0;
     });
   });
@@ -125,16 +125,16 @@ Result<int> dispatch(Strings arguments) {
 
 int run_program(const Strings& arguments) {
   try {
-    leave_tool_environment();
+    probe::leave_tool_environment();
     const Result<int> status = dispatch(arguments);
     if (!status) {
-      print_progress("gpuready: " + status.error().message);
+      os::print_progress("gpuready: " + status.error().message);
     }
     return status.value_or(k_wrong_call);
   } catch (const std::exception& error) {
-    print_progress(compose("gpuready: internal error: {}", error.what()));
+    os::print_progress(fmt::format("gpuready: internal error: {}", error.what()));
     return k_wrong_call;
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

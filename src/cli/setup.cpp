@@ -2,17 +2,18 @@
 
 #include <array>
 
+#include "catalog/cause_ids.h"
 #include "cli/planning.h"
-#include "system/host.h"
-#include "system/process.h"
+#include "os/host.h"
+#include "os/process.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 bool user_agrees(const std::string& folder) {
-  write_all(STDERR_FILENO, compose("Install into {}? [Y/n] ", printable(folder)));
+  os::write_all(STDERR_FILENO, fmt::format("Install into {}? [Y/n] ", printable(folder)));
   std::array<char, 256> line{};
   if (read(STDIN_FILENO, line.data(), line.size() - 1) <= 0) {
     return false;
@@ -39,29 +40,31 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     if ((m_download && (m_from || m_offline)) || (m_offline && !m_from)) {
       return fail("use --download DIR on a machine with a network, and --offline --from DIR on one without");
     }
     if (m_download || m_from) {
-      m_options.mode = m_download ? SetupMode::into_bundle : SetupMode::from_bundle;
-      m_options.bundle = absolute_path(m_download ? *m_download : *m_from);
+      m_options.mode = m_download ? setup::SetupMode::into_bundle : setup::SetupMode::from_bundle;
+      m_options.bundle = os::absolute_path(m_download ? *m_download : *m_from);
     }
-    const SetupDialog dialog{
-        [&](const Report& preview, const std::string& folder) { return confirm(preview, folder, catalog); },
-        [&](const Report& report) { return m_output.has_error(report); }};
-    auto result = prepare(catalog).and_then(
-        [&](const PlanningMachine& machine) { return run_setup(m_options, machine, dialog, catalog); });
-    if (interruption() != 0) {
-      print_progress("Interrupted. Run the same command again to go on.");
-      return 128 + interruption();
+    const setup::SetupDialog dialog{[&](const report::Report& preview, const std::string& folder) {
+                                      return confirm(preview, folder, catalog);
+                                    },
+                                    [&](const report::Report& report) { return m_output.has_error(report); }};
+    auto result = prepare(catalog).and_then([&](const setup::PlanningMachine& machine) {
+      return setup::run_setup(m_options, machine, dialog, catalog);
+    });
+    if (os::interruption() != 0) {
+      os::print_progress("Interrupted. Run the same command again to go on.");
+      return 128 + os::interruption();
     }
     if (!result) {
       return fail(result.error());
     }
-    Report report = std::move(result->plan);
-    if (m_plan_was_shown && m_output.is_for_people() && is_terminal(STDOUT_FILENO) &&
-        is_terminal(STDERR_FILENO)) {
+    report::Report report = std::move(result->plan);
+    if (m_plan_was_shown && m_output.is_for_people() && os::is_terminal(STDOUT_FILENO) &&
+        os::is_terminal(STDERR_FILENO)) {
       report.sections.clear();
     }
     report.success = result->outcome.success;
@@ -70,13 +73,13 @@ public:
   }
 
 private:
-  bool confirm(Report preview, const std::string& folder, const Catalog& catalog) {
-    const bool asks = !m_yes && is_terminal(STDIN_FILENO) && is_terminal(STDERR_FILENO);
+  bool confirm(report::Report preview, const std::string& folder, const catalog::Catalog& catalog) {
+    const bool asks = !m_yes && os::is_terminal(STDIN_FILENO) && os::is_terminal(STDERR_FILENO);
     preview.sort_worst_first();
     catalog.explain(preview);
     std::erase_if(preview.findings,
-                  [&](const Finding& finding) { return !asks && finding.id != "source-build"; });
-    write_all(STDERR_FILENO, "\n" + render_terminal(preview, style_of(STDERR_FILENO)) + "\n");
+                  [&](const report::Finding& finding) { return !asks && finding.id != cause::source_build; });
+    os::write_all(STDERR_FILENO, "\n" + report::render_terminal(preview, style_of(STDERR_FILENO)) + "\n");
     m_plan_was_shown = true;
     return !asks || user_agrees(folder);
   }
@@ -94,4 +97,4 @@ SubcommandPointer make_setup_command() {
   return std::make_unique<SetupCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

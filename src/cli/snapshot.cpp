@@ -3,7 +3,7 @@
 #include "cli/output.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 class SnapshotCommand final : public Subcommand {
@@ -22,12 +22,13 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     return m_machine.probe_request(*this)
-        .and_then([&](const ProbeRequest& request) { return take_snapshot(request, catalog); })
-        .and_then([&](const Snapshot& snapshot) {
-          const Snapshot shared = without_secrets(snapshot, Redactor(catalog, {}));
-          return print_output(write_snapshot(m_redact ? redacted(shared) : shared));
+        .and_then([&](const probe::ProbeRequest& request) { return probe::take_snapshot(request, catalog); })
+        .and_then([&](const snapshot::Snapshot& snapshot) {
+          const snapshot::Snapshot shared =
+              snapshot::without_secrets(snapshot, catalog::Redactor(catalog, {}));
+          return print_output(snapshot::write_snapshot(m_redact ? snapshot::redacted(shared) : shared));
         })
         .map([] { return 0; });
   }
@@ -44,4 +45,4 @@ SubcommandPointer make_snapshot_command() {
   return std::make_unique<SnapshotCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

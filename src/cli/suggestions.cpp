@@ -2,43 +2,45 @@
 
 #include "catalog/stacks.h"
 #include "cli/flag_values.h"
-#include "system/files.h"
+#include "os/files.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 
 Suggester suggest_words(std::string_view list) {
-  return [names = names_in_list(list)](const Catalog& /*catalog*/) {
+  return [names = names_in_list(list)](const catalog::Catalog& /*catalog*/) {
     return mapped(names, [](const std::string& name) { return Suggestion{name}; });
   };
 }
 
-Suggestions suggest_causes(const Catalog& catalog) {
-  return suggest_titled(catalog.cause);
-}
-
-// Names are matched by their letters and digits alone, so a dash spares the quotes that a space needs.
-Suggestions suggest_gpus(const Catalog& catalog) {
-  return mapped(catalog.gpu, [](const auto& entry) {
-    const int capability = entry.second.capability;
-    return Suggestion{replace_all(entry.first, " ", "-"),
-                      compose("Compute capability {}.{}", capability / 10, capability % 10)};
+Suggestions suggest_causes(const catalog::Catalog& catalog) {
+  return mapped(catalog.cause, [](const auto& entry) {
+    return Suggestion{entry.first.text(), entry.second.title};
   });
 }
 
-Suggestions suggest_toolkits(const Catalog& catalog) {
+// Names are matched by their letters and digits alone, so a dash spares the quotes that a space needs.
+Suggestions suggest_gpus(const catalog::Catalog& catalog) {
+  return mapped(catalog.gpu, [](const auto& entry) {
+    const int capability = entry.second.capability;
+    return Suggestion{replace_all(entry.first, " ", "-"),
+                      fmt::format("Compute capability {}.{}", capability / 10, capability % 10)};
+  });
+}
+
+Suggestions suggest_toolkits(const catalog::Catalog& catalog) {
   return suggest_keys(catalog.cuda.release);
 }
 
-Suggestions suggest_packages(const Catalog& catalog) {
+Suggestions suggest_packages(const catalog::Catalog& catalog) {
   Suggestions packages = suggest_keys(catalog.package);
-  if (const auto stacks = StackKnowledge::load(catalog)) {
+  if (const auto stacks = catalog::StackKnowledge::load(catalog)) {
     append(packages, suggest_keys(stacks->extension));
     append(packages, suggest_keys(stacks->package_rule));
   }
   return packages;
 }
 
-Suggestions suggest_pythons(const Catalog& catalog) {
+Suggestions suggest_pythons(const catalog::Catalog& catalog) {
   Suggestions versions;
   for (const auto& entry : catalog.torch.release) {
     append(versions,
@@ -47,25 +49,25 @@ Suggestions suggest_pythons(const Catalog& catalog) {
   return versions;
 }
 
-Suggestions suggest_sites(const Catalog& catalog) {
-  const auto sites = Sites::load(catalog);
+Suggestions suggest_sites(const catalog::Catalog& catalog) {
+  const auto sites = catalog::Sites::load(catalog);
   return sites ? suggest_titled(sites->site) : Suggestions();
 }
 
-Suggestions suggest_resources(const std::string& site, const Catalog& catalog) {
-  auto sites = Sites::load(catalog);
+Suggestions suggest_resources(const std::string& site, const catalog::Catalog& catalog) {
+  auto sites = catalog::Sites::load(catalog);
   Suggestions resources;
   // A terminal or a pipe would keep the shell waiting.
-  if (sites && (!exists(site) || file_size(site) > 0 || is_folder(site))) {
+  if (sites && (!os::exists(site) || os::file_size(site) > 0 || os::is_folder(site))) {
     for (const std::string& name : sites_named(site, *sites).value_or(Strings())) {
       append(resources, mapped(sites->site.at(name).resource, [](const auto& entry) {
-               const Resource& offered = entry.second;
-               return Suggestion{entry.first,
-                                 offered.gpu.empty() ? "" : compose("{} x {}", offered.gpus, offered.gpu)};
+               const catalog::Resource& offered = entry.second;
+               return Suggestion{
+                   entry.first, offered.gpu.empty() ? "" : fmt::format("{} x {}", offered.gpus, offered.gpu)};
              }));
     }
   }
   return resources;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -1,14 +1,14 @@
 #include "cli/machine_flags.h"
 #include "cli/output.h"
+#include "os/file_writing.h"
 #include "selftest/selftest.h"
-#include "system/file_writing.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 // "90", "90s", "5m", "1h30m" or, as schedulers write it, "1:30:00".
-std::optional<Seconds> parse_test_time(std::string_view text) {
+std::optional<os::Seconds> parse_test_time(std::string_view text) {
   constexpr std::int64_t k_longest = std::int64_t{30} * 86400;
   const std::map<std::string, int> units{{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
   std::int64_t total = 0;
@@ -24,24 +24,24 @@ std::optional<Seconds> parse_test_time(std::string_view text) {
     }
     total = on_clock ? (total + *number) * 60 : total + *number * units.at(unit);
   }
-  return total > 0 && total <= k_longest ? std::optional(Seconds(total)) : std::nullopt;
+  return total > 0 && total <= k_longest ? std::optional(os::Seconds(total)) : std::nullopt;
 }
 
-Result<std::set<TestStage>> parse_test_stages(const std::string& flag, const Strings& lists) {
-  std::set<TestStage> stages;
+Result<std::set<selftest::TestStage>> parse_test_stages(const std::string& flag, const Strings& lists) {
+  std::set<selftest::TestStage> stages;
   for (const std::string& list : lists) {
     for (const std::string_view word : split(list, ',')) {
       const std::string name = lower(trim(word));
       bool known = false;
-      for (const TestStage stage : TestOptions().stages) {
-        if (name == name_of(stage) || (name == "hardware" && stage != TestStage::python)) {
+      for (const selftest::TestStage stage : selftest::TestOptions().stages) {
+        if (name == name_of(stage) || (name == "hardware" && stage != selftest::TestStage::python)) {
           stages.insert(stage);
           known = true;
         }
       }
       if (!known) {
         return fail("{} {}: expected {}, or hardware for the first three", flag, word,
-                    value_names(TestStage()));
+                    value_names(selftest::TestStage()));
       }
     }
   }
@@ -56,7 +56,7 @@ public:
   }
 
   std::vector<Flag> flags() override {
-    const Suggester stages = suggest_words(compose("{}, hardware", value_names(TestStage())));
+    const Suggester stages = suggest_words(fmt::format("{}, hardware", value_names(selftest::TestStage())));
     std::vector<Flag> flags{
         {"--only", "STAGES",
          "Run only these, with commas: gpus (each alone), peers (copies between two), nccl (all together), "
@@ -86,42 +86,43 @@ public:
     return flags;
   }
 
-  Result<int> run(const Catalog& catalog) override {
+  Result<int> run(const catalog::Catalog& catalog) override {
     const auto options = m_output.validate(catalog).and_then([&] { return read_options(); });
-    const auto snapshot =
-        options.and_then([&](const TestOptions& chosen) { return snapshot_for_tests(chosen, catalog); });
+    const auto snapshot = options.and_then(
+        [&](const selftest::TestOptions& chosen) { return selftest::snapshot_for_tests(chosen, catalog); });
     if (!snapshot) {
       return fail(snapshot.error());
     }
-    defer_interruptions();
-    auto status = run_tests(*snapshot, catalog, *options,
-                            [&](Report report) { return m_output.print(std::move(report), catalog); });
+    os::defer_interruptions();
+    auto status = selftest::run_tests(*snapshot, catalog, *options, [&](report::Report report) {
+      return m_output.print(std::move(report), catalog);
+    });
     if (status && *status > 128) {
-      print_progress("Interrupted.");
+      os::print_progress("Interrupted.");
     }
     return status;
   }
 
 private:
-  Result<void> read_stages(TestOptions& options) const {
+  Result<void> read_stages(selftest::TestOptions& options) const {
     const auto only = parse_test_stages("--only", m_only);
     const auto skipped = parse_test_stages("--skip", m_skipped);
     if (!only || !skipped) {
       return fail(only ? skipped.error() : only.error());
     }
-    std::erase_if(options.stages, [&](TestStage stage) {
+    std::erase_if(options.stages, [&](selftest::TestStage stage) {
       return skipped->contains(stage) || (!only->empty() && !only->contains(stage));
     });
     if (options.stages.empty()) {
       return fail("--skip leaves no stage to run");
     }
-    if (m_burn && !options.stages.contains(TestStage::gpus)) {
+    if (m_burn && !options.stages.contains(selftest::TestStage::gpus)) {
       return fail("--burn is part of the gpus stage, which is left out");
     }
     return {};
   }
 
-  Result<TestOptions> read_options() {
+  Result<selftest::TestOptions> read_options() {
     const auto probe = m_machine.probe_request(*this);
     if (!probe) {
       return fail(probe.error());
@@ -132,18 +133,18 @@ private:
         return fail("{} {}: expected a time such as 90s, 10m, 1h30m or 1:30:00", flag, *text);
       }
     }
-    TestOptions options{.burn = parse_test_time(m_burn.value_or("")).value_or(Seconds()),
-                        .uses_cublas = !m_no_cublas,
-                        .patience = parse_test_time(m_timeout.value_or("")),
-                        .log_folder = m_logs,
-                        .probe = *probe,
-                        .alone = m_alone,
-                        .rendezvous = m_rendezvous,
-                        .join_patience = parse_test_time(m_join_timeout.value_or(""))};
+    selftest::TestOptions options{.burn = parse_test_time(m_burn.value_or("")).value_or(os::Seconds()),
+                                  .uses_cublas = !m_no_cublas,
+                                  .patience = parse_test_time(m_timeout.value_or("")),
+                                  .log_folder = m_logs,
+                                  .probe = *probe,
+                                  .alone = m_alone,
+                                  .rendezvous = m_rendezvous,
+                                  .join_patience = parse_test_time(m_join_timeout.value_or(""))};
     if (const auto read = read_stages(options); !read) {
       return fail(read.error());
     }
-    if (const auto made = m_logs ? make_folders(*m_logs) : Result<void>(); !made) {
+    if (const auto made = m_logs ? os::make_folders(*m_logs) : Result<void>(); !made) {
       return fail("--logs {}: {}", *m_logs, made.error().message);
     }
     return options;
@@ -168,4 +169,4 @@ SubcommandPointer make_test_command() {
   return std::make_unique<TestCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

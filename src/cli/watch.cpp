@@ -10,9 +10,9 @@
 #include "cli/output.h"
 #include "monitor/csv_log.h"
 #include "monitor/live_view.h"
-#include "system/host.h"
+#include "os/host.h"
 
-namespace gpuready {
+namespace gpuready::cli {
 namespace {
 
 // Ends the program if the driver stops answering. It counts its own waits, so that being suspended is not
@@ -26,8 +26,8 @@ public:
       while (static_cast<double>(++*waits * k_wait) <= interval + k_deadline + k_wait) {
         std::this_thread::sleep_for(std::chrono::seconds(k_wait));
       }
-      print_progress(compose("gpuready: the NVIDIA driver has not answered for {} seconds; a GPU may be hung",
-                             k_deadline));
+      os::print_progress(fmt::format(
+          "gpuready: the NVIDIA driver has not answered for {} seconds; a GPU may be hung", k_deadline));
       _exit(2);
     }).detach();
   }
@@ -50,16 +50,16 @@ public:
   std::vector<Flag> flags() override {
     return {{"--csv", "", "Print rows in the format of nvidia-smi --query-gpu", &m_csv},
             {"--query-gpu", "FIELDS", "The columns of --csv, by nvidia-smi's names", &m_fields,
-             suggest_words(join(CsvLog::field_names(), ","))},
+             suggest_words(join(monitor::CsvLog::field_names(), ","))},
             {"--interval", "MS", "Milliseconds between samples (default 1000)", &m_interval},
             {"--count", "N", "Stop after so many samples (default: at Ctrl-C)", &m_count}};
   }
 
-  Result<int> run(const Catalog& /*catalog*/) override {
+  Result<int> run(const catalog::Catalog& /*catalog*/) override {
     FlagValues values;
     const auto interval = values.whole("--interval", m_interval, 86'400'000);
     const auto count = values.whole("--count", m_count, 1'000'000'000);
-    const auto log = CsvLog::with_fields(m_fields);
+    const auto log = monitor::CsvLog::with_fields(m_fields);
     if (const auto valid = values.result(); !valid) {
       return fail(valid.error());
     }
@@ -67,7 +67,7 @@ public:
       return fail("--query-gpu: {}", log.error().message);
     }
     m_log = m_csv || m_fields ? std::optional(*log) : std::nullopt;
-    m_redraws = !m_log && is_terminal(STDOUT_FILENO) && variable("TERM") != "dumb";
+    m_redraws = !m_log && os::is_terminal(STDOUT_FILENO) && os::variable("TERM") != "dumb";
     for (const int signal : {SIGINT, SIGTERM}) {
       // Each row and frame is one write, so there is nothing to finish.
       if (std::signal(signal, [](int) { _exit(0); }) == SIG_IGN) {
@@ -81,8 +81,9 @@ private:
   Result<int> follow(double interval, std::optional<std::int64_t> count) {
     DriverWatchdog watchdog(interval);
     Result<void> printed;
-    const auto sampled =
-        sample_gpus(m_log ? m_log->measures() : LiveView::measures(), interval, [&](const GpuSample& sample) {
+    const auto sampled = monitor::sample_gpus(
+        m_log ? m_log->measures() : monitor::LiveView::measures(), interval,
+        [&](const monitor::GpuSample& sample) {
           watchdog.pause();
           ++m_shown;
           printed = print_output(m_log ? rows_of(sample) : frame_of(sample, m_shown == count));
@@ -95,20 +96,20 @@ private:
     return printed.map([] { return 0; });
   }
 
-  std::string rows_of(const GpuSample& sample) const {
+  std::string rows_of(const monitor::GpuSample& sample) const {
     if (m_shown == 1 && sample.front().unified) {
-      print_progress(
+      os::print_progress(
           "gpuready: this GPU shares the CPU's memory, so the memory columns are the whole machine's");
     }
     std::string text = m_shown == 1 ? m_log->header() : "";
-    for (const GpuReading& reading : sample) {
+    for (const monitor::GpuReading& reading : sample) {
       text += m_log->row(reading);
     }
     return text;
   }
 
   // The view is redrawn in place and no mode of the terminal is changed, so there is nothing to restore.
-  std::string frame_of(const GpuSample& sample, bool last) {
+  std::string frame_of(const monitor::GpuSample& sample, bool last) {
     constexpr double k_shortest_frame = 0.2;
     m_view.add(sample);
     winsize size{};
@@ -130,8 +131,8 @@ private:
   std::optional<std::string> m_interval;
   std::optional<std::string> m_count;
 
-  std::optional<CsvLog> m_log;
-  LiveView m_view;
+  std::optional<monitor::CsvLog> m_log;
+  monitor::LiveView m_view;
   bool m_redraws = false;
   std::int64_t m_shown = 0;
   double m_drawn = -1;
@@ -143,4 +144,4 @@ SubcommandPointer make_watch_command() {
   return std::make_unique<WatchCommand>();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::cli

@@ -1,9 +1,10 @@
 #include "diff/diff.h"
 
 #include "formats/json_codec.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::diff {
 namespace {
 
 struct Difference {
@@ -42,17 +43,17 @@ std::string describe_difference(const Difference& difference) {
     for (const auto& [sign, these, those] :
          {std::tuple("-", &before, &after), std::tuple("+", &after, &before)}) {
       for (const std::string_view entry : *these) {
-        append(changes, has(*those, entry) ? Strings() : Strings{compose("{}{}", sign, entry)});
+        append(changes, has(*those, entry) ? Strings() : Strings{fmt::format("{}{}", sign, entry)});
       }
     }
     return changes.empty() ? "the same entries in another order" : join(changes, " ");
   }
-  return compose("{} -> {}", difference.baseline.value_or("(none)"), difference.value.value_or("(none)"));
+  return fmt::format("{} -> {}", difference.baseline.value_or("(none)"), difference.value.value_or("(none)"));
 }
 
 }  // namespace
 
-Report compare_snapshots(const std::vector<NamedTraits>& snapshots) {
+report::Report compare_snapshots(const std::vector<NamedTraits>& snapshots) {
   constexpr std::size_t k_most_groups_shown = 12;
   std::vector<SnapshotGroup> groups;
   for (const NamedTraits& snapshot : snapshots) {
@@ -63,34 +64,34 @@ Report compare_snapshots(const std::vector<NamedTraits>& snapshots) {
   std::stable_sort(groups.begin(), groups.end(), [](const SnapshotGroup& a, const SnapshotGroup& b) {
     return a.snapshots.size() > b.snapshots.size();
   });
-  Report report;
+  report::Report report;
   const std::string baseline = groups.front().snapshots.size() == 1
                                    ? groups.front().snapshots.front()
-                                   : compose("the {} alike", groups.front().snapshots.size());
+                                   : fmt::format("the {} alike", groups.front().snapshots.size());
   if (groups.front().snapshots.size() > 1 && groups.size() > 1) {
-    report.sections.push_back({.rows = {{compose("{} alike", groups.front().snapshots.size()),
-                                         listing(groups.front().snapshots, 4)}}});
+    report.sections.push_back({.rows = {{fmt::format("{} alike", groups.front().snapshots.size()),
+                                         format_list(groups.front().snapshots, 4)}}});
   }
   for (std::size_t i = 1; i < groups.size(); ++i) {
     groups[i].differences = differences_between(*groups.front().traits, *groups[i].traits);
     if (i <= k_most_groups_shown) {
-      report.sections.push_back({compose("From {} to {}", baseline, listing(groups[i].snapshots, 4)),
+      report.sections.push_back({fmt::format("From {} to {}", baseline, format_list(groups[i].snapshots, 4)),
                                  mapped(groups[i].differences, [](const Difference& d) {
-                                   return Row{d.name, describe_difference(d)};
+                                   return report::Row{d.name, describe_difference(d)};
                                  })});
     }
   }
   const std::size_t odd = snapshots.size() - groups.front().snapshots.size();
-  report.success =
-      odd == 0 ? compose("The {} snapshots do not differ.", snapshots.size())
-      : snapshots.size() == 2
-          ? compose("{}.", counted(groups.back().differences.size(), "difference"))
-          : compose("{} of {} snapshots differ{} from {}.{}", odd, snapshots.size(), odd == 1 ? "s" : "",
-                    baseline,
-                    groups.size() > k_most_groups_shown + 1 ? " --json lists the groups that are not shown."
-                                                            : "");
-  report.attachments["groups"] = json_text(encode(groups));
+  report.success = odd == 0 ? fmt::format("The {} snapshots do not differ.", snapshots.size())
+                   : snapshots.size() == 2
+                       ? fmt::format("{}.", counted(groups.back().differences.size(), "difference"))
+                       : fmt::format("{} of {} snapshots differ{} from {}.{}", odd, snapshots.size(),
+                                     odd == 1 ? "s" : "", baseline,
+                                     groups.size() > k_most_groups_shown + 1
+                                         ? " --json lists the groups that are not shown."
+                                         : "");
+  report.attachments["groups"] = formats::json_text(formats::encode(groups));
   return report;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::diff

@@ -6,13 +6,13 @@
 #include "catalog/catalog.h"
 #include "snapshot/snapshot.h"
 
-namespace gpuready {
+namespace gpuready::diff {
 
 // What can be compared of a snapshot, by label. Readings that change by themselves, such as free memory, and
 // what only names a machine are left out, so that equal nodes compare equal.
 using Traits = std::map<std::string, std::string>;
 
-Traits traits_of(const Snapshot& snapshot, const Catalog& catalog);
+Traits traits_of(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog);
 
 struct NamedTraits {
   std::string name;
@@ -20,6 +20,6 @@ struct NamedTraits {
 };
 
 // Groups equal snapshots, and shows how each other group differs from the largest.
-Report compare_snapshots(const std::vector<NamedTraits>& snapshots);
+report::Report compare_snapshots(const std::vector<NamedTraits>& snapshots);
 
-}  // namespace gpuready
+}  // namespace gpuready::diff

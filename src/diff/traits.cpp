@@ -2,39 +2,41 @@
 #include "diff/diff.h"
 #include "formats/pci_config.h"
 #include "snapshot/gpus.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::diff {
 namespace {
 
-void add_hardware(const Machine& machine, const Catalog& catalog, Traits& traits) {
+void add_hardware(const snapshot::Machine& machine, const catalog::Catalog& catalog, Traits& traits) {
   traits["platform"] = machine.platform;
   traits["glibc"] = machine.glibc;
-  traits["driver"] = effective_driver(machine).value_or("");
+  traits["driver"] = snapshot::effective_driver(machine).value_or("");
   traits["libcuda"] = machine.driver.libcuda ? machine.driver.libcuda->version.value_or("present") : "";
-  const std::vector<Gpu> gpus = machine_gpus(machine, catalog);
+  const std::vector<snapshot::Gpu> gpus = snapshot::machine_gpus(machine, catalog);
   traits["GPUs"] = std::to_string(gpus.size());
-  for (const Gpu& gpu : gpus) {
-    const PciDevice* device = machine.pci_device(gpu.address);
+  for (const snapshot::Gpu& gpu : gpus) {
+    const snapshot::PciDevice* device = machine.pci_device(gpu.address);
     const auto width = gpu.link_width || device == nullptr ? gpu.link_width : device->link_width;
-    traits[compose("GPU {}", gpu.index)] = gpu.name +
-                                           (gpu.memory_total ? ", " + byte_size(*gpu.memory_total) : "") +
-                                           (gpu.mig_instances ? ", MIG" : "");
-    traits[compose("GPU {} link", gpu.index)] = width ? compose("x{}", *width) : "";
-    traits[compose("GPU {} IOMMU", gpu.index)] = device != nullptr ? device->iommu.value_or("") : "";
+    traits[fmt::format("GPU {}", gpu.index)] =
+        gpu.name + (gpu.memory_total ? ", " + format_bytes(*gpu.memory_total) : "") +
+        (gpu.mig_instances ? ", MIG" : "");
+    traits[fmt::format("GPU {} link", gpu.index)] = width ? fmt::format("x{}", *width) : "";
+    traits[fmt::format("GPU {} IOMMU", gpu.index)] = device != nullptr ? device->iommu.value_or("") : "";
   }
-  for (const PciDevice& device : machine.pci) {
-    traits["ACS on " + device.address] = join(acs_redirect_bits(device.acs_control.value_or(0)), " ");
+  for (const snapshot::PciDevice& device : machine.pci) {
+    traits["ACS on " + device.address] =
+        join(formats::acs_redirect_bits(device.acs_control.value_or(0)), " ");
   }
-  for (const NetworkDevice& device : machine.nccl.rdma_devices) {
+  for (const snapshot::NetworkDevice& device : machine.nccl.rdma_devices) {
     traits["RDMA " + device.name] = device.up ? "active" : "down";
   }
 }
 
-void add_surroundings(const Snapshot& snapshot, Traits& traits) {
-  const Surroundings& place = snapshot.machine.surroundings;
+void add_surroundings(const snapshot::Snapshot& snapshot, Traits& traits) {
+  const snapshot::Surroundings& place = snapshot.machine.surroundings;
   const auto size = [](const std::optional<std::int64_t>& bytes) {
-    return !bytes ? "" : *bytes < 0 ? "unlimited" : byte_size(*bytes);
+    return !bytes ? "" : *bytes < 0 ? "unlimited" : format_bytes(*bytes);
   };
   traits.insert({{"system", place.system},
                  {"kernel", place.kernel},
@@ -44,9 +46,9 @@ void add_surroundings(const Snapshot& snapshot, Traits& traits) {
                  {"locked memory", size(place.locked_memory_limit)},
                  {"memory", size(place.memory)},
                  {"memory limit", size(place.memory_limit)}});
-  const Toolchain& tools = snapshot.machine.toolchain;
+  const snapshot::Toolchain& tools = snapshot.machine.toolchain;
   traits["C++ compiler"] =
-      tools.cxx.path ? compose("{} {}", name_of(tools.cxx.family), tools.cxx.version.value_or("")) : "";
+      tools.cxx.path ? fmt::format("{} {}", name_of(tools.cxx.family), tools.cxx.version.value_or("")) : "";
   traits["CUDA toolkit"] = tools.toolkit ? tools.toolkit->version.value_or("present") : "";
   traits["NCCL plugin"] = snapshot.machine.nccl.plugin.value_or("");
   for (const auto& [name, value] : snapshot.variables) {
@@ -63,7 +65,7 @@ void add_surroundings(const Snapshot& snapshot, Traits& traits) {
 
 }  // namespace
 
-Traits traits_of(const Snapshot& snapshot, const Catalog& catalog) {
+Traits traits_of(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog) {
   Traits traits;
   add_hardware(snapshot.machine, catalog, traits);
   add_surroundings(snapshot, traits);
@@ -71,15 +73,15 @@ Traits traits_of(const Snapshot& snapshot, const Catalog& catalog) {
     traits["Python"] = environment->python.version;
     traits["Python folder"] = environment->python.prefix;
     traits["torch build"] =
-        environment->torch ? compose("CUDA {}", environment->torch->cuda.value_or("none")) : "";
-    for (const Package& package : environment->packages) {
+        environment->torch ? fmt::format("CUDA {}", environment->torch->cuda.value_or("none")) : "";
+    for (const snapshot::Package& package : environment->packages) {
       traits["package " + package.name] = package.version;
     }
   }
-  const Target target = target_of(snapshot, catalog);
-  for (const Finding& finding : run_checks({snapshot, target, catalog}).findings) {
-    if (finding.severity != Severity::note) {
-      std::string& subjects = traits[compose("{} {}", name_of(finding.severity), finding.id)];
+  const snapshot::Target target = snapshot::target_of(snapshot, catalog);
+  for (const report::Finding& finding : checks::run_checks({snapshot, target, catalog}).findings) {
+    if (finding.severity != report::Severity::note) {
+      std::string& subjects = traits[fmt::format("{} {}", name_of(finding.severity), finding.id.text())];
       subjects += (subjects.empty() ? "" : "; ") + finding.subject;
     }
   }
@@ -87,4 +89,4 @@ Traits traits_of(const Snapshot& snapshot, const Catalog& catalog) {
   return traits;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::diff

@@ -4,10 +4,11 @@
 #include "formats/json_codec.h"
 #include "formats/toml_document.h"
 #include "snapshot/target.h"
+#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 namespace {
 
 constexpr std::string_view k_project_in_image = "/opt/project";
@@ -51,7 +52,8 @@ Result<std::string> files_line(const std::string& from, const std::string& to) {
 }
 
 Result<std::string> files_section(const ImageRequest& request, const LockFile& lock) {
-  const std::string lock_folder(request.project && request.project->is_separate ? k_separate_folder : "");
+  const std::string lock_folder(request.project && request.project->is_separate ? plan::k_separate_folder
+                                                                                : "");
   Strings paths{join_path(lock_folder, "pyproject.toml"), join_path(lock_folder, "uv.lock")};
   append(paths, request.pins_python ? Strings{".python-version"} : Strings());
   append(paths, local_sources(lock, lock_folder));
@@ -59,7 +61,7 @@ Result<std::string> files_section(const ImageRequest& request, const LockFile& l
   for (const std::string& path : paths) {
     section = section.and_then([&](const std::string& text) {
       return files_line(path, normal_path(join_path(k_project_in_image, path)))
-          .map([&](const std::string& line) { return compose("{}\n{}", text, line); });
+          .map([&](const std::string& line) { return fmt::format("{}\n{}", text, line); });
     });
   }
   return section;
@@ -87,7 +89,7 @@ std::string sync_flags(const ImageProject& project, const LockFile& lock) {
       flags += " --no-install-package " + package.name;
     }
   }
-  return compose("{} --project {}", flags, k_separate_folder);
+  return fmt::format("{} --project {}", flags, plan::k_separate_folder);
 }
 
 // Compilers and folders belong to the host, as modules do, and stay there.
@@ -100,7 +102,7 @@ Strings image_remarks(const ImageRequest& request) {
     return {"There is no locked project here yet. Run `gpuready setup`, then emit this again."};
   }
   Strings left_out;
-  for (const auto& [name, value] : ShellSettings().merged(request.project->settings.env, "/").set) {
+  for (const auto& [name, value] : plan::ShellSettings().merged(request.project->settings.env, "/").set) {
     if (belongs_to_host(name, value)) {
       left_out.push_back(name);
     }
@@ -108,17 +110,18 @@ Strings image_remarks(const ImageRequest& request) {
   if (left_out.empty()) {
     return {};
   }
-  return {
-      compose("The image leaves out what names this machine's folders or compilers: {}. Apptainer passes on "
-              "the variables of the shell that starts it.",
-              listing(left_out))};
+  return {fmt::format(
+      "The image leaves out what names this machine's folders or compilers: {}. Apptainer passes on "
+      "the variables of the shell that starts it.",
+      format_list(left_out))};
 }
 
-Result<std::string> portable_exports(const ProjectSettings& settings, const Catalog& catalog) {
+Result<std::string> portable_exports(const plan::ProjectSettings& settings, const catalog::Catalog& catalog) {
   Strings exports;
   for (const auto& [name, value] : settings.shell.merged(settings.env, std::string(k_project_in_image)).set) {
     // Leaving the variable out would not do: the image holds pyproject.toml too.
-    if (!find_secrets(catalog, compose("{}={}", name, value), SecretSearch::certain).empty()) {
+    if (!catalog::find_secrets(catalog, fmt::format("{}={}", name, value), catalog::SecretSearch::certain)
+             .empty()) {
       return fail(
           "{} in [tool.gpuready] looks like a password or token, and whoever gets the image could read it. "
           "Remove "
@@ -160,32 +163,35 @@ Result<std::string> choose_base(const ImageRequest& request, bool compiles, cons
 }
 
 // The machine that builds an image seldom has the GPU that it is for.
-Result<std::string> target_flags(const ImageRequest& request, const ProjectSettings& settings,
-                                 const Catalog& catalog) {
-  TargetFlags flags =
+Result<std::string> target_flags(const ImageRequest& request, const plan::ProjectSettings& settings,
+                                 const catalog::Catalog& catalog) {
+  snapshot::TargetFlags flags =
       request.gpu || request.driver
-          ? TargetFlags{.gpus = request.gpu ? Strings{*request.gpu} : Strings(), .driver = request.driver}
-          : settings.target.value_or(TargetFlags());
-  return apply_flags({}, {.gpus = flags.gpus, .driver = flags.driver}, catalog).map([](const Target& target) {
-    std::string text;
-    for (const TargetGpu& gpu : target.gpus) {
-      text += " --gpu " + shell_quote(gpu.name.starts_with("sm_") ? cut(gpu.name, " ").first : gpu.name);
-    }
-    return text + (target.driver ? " --driver " + shell_quote(*target.driver) : "");
-  });
+          ? snapshot::TargetFlags{.gpus = request.gpu ? Strings{*request.gpu} : Strings(),
+                                  .driver = request.driver}
+          : settings.target.value_or(snapshot::TargetFlags());
+  return snapshot::apply_flags({}, {.gpus = flags.gpus, .driver = flags.driver}, catalog)
+      .map([](const snapshot::Target& target) {
+        std::string text;
+        for (const snapshot::TargetGpu& gpu : target.gpus) {
+          text += " --gpu " +
+                  shell_quote(gpu.name.starts_with("sm_") ? split_once(gpu.name, " ").first : gpu.name);
+        }
+        return text + (target.driver ? " --driver " + shell_quote(*target.driver) : "");
+      });
 }
 
 }  // namespace
 
 Result<Emitted> emit_apptainer(const ImageRequest& request, const BaseImages& images,
-                               const Catalog& catalog) {
-  const auto lock = parse_toml(request.lock.value_or("")).and_then(decode<LockFile>);
+                               const catalog::Catalog& catalog) {
+  const auto lock = formats::parse_toml(request.lock.value_or("")).and_then(formats::decode<LockFile>);
   if (!lock) {
     return fail("uv.lock: {}", lock.error().message);
   }
   const ImageProject project = request.project.value_or(ImageProject());
   const bool compiles = project.builds_with_torch || any(lock->package, [&](const LockedImagePackage& each) {
-                          return catalog.about(each.name).compiles == RunTimeBuild::cuda_code;
+                          return catalog.about(each.name).compiles == catalog::RunTimeBuild::cuda_code;
                         });
   TemplateValues values{{"compiles", flag_value(compiles)}, {"sync_flags", sync_flags(project, *lock)}};
   for (const auto& [name, value] : {std::pair("base", choose_base(request, compiles, images)),
@@ -200,4 +206,4 @@ Result<Emitted> emit_apptainer(const ImageRequest& request, const BaseImages& im
   return Emitted{fill_template(catalog.text_of("templates/apptainer.def"), values), image_remarks(request)};
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

@@ -4,10 +4,10 @@
 #include "emit/template.h"
 #include "plan/project_settings.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 
 struct ImageProject {
-  ProjectSettings settings;
+  plan::ProjectSettings settings;
   bool is_separate = false;  // its pyproject.toml and lock are in .gpuready
   bool is_workspace = false;
   bool builds_with_torch = false;
@@ -24,6 +24,7 @@ struct ImageRequest {
   std::string own_path;
 };
 
-Result<Emitted> emit_apptainer(const ImageRequest& request, const BaseImages& images, const Catalog& catalog);
+Result<Emitted> emit_apptainer(const ImageRequest& request, const BaseImages& images,
+                               const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

@@ -1,11 +1,11 @@
 #include "emit/host.h"
 
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 #include "snapshot/target.h"
 #include "util/ranges.h"
 #include "util/spelling.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 namespace {
 
 Result<HostSystem> system_named(const std::string& name, const HostFacts& facts) {
@@ -24,20 +24,21 @@ Result<HostSystem> system_named(const std::string& name, const HostFacts& facts)
   return entry->second;
 }
 
-Result<std::string> choose_toolkit(const HostRequest& request, const HostSystem& system, const Target& target,
-                                   int branch, const CudaKnowledge& cuda) {
+Result<std::string> choose_toolkit(const HostRequest& request, const HostSystem& system,
+                                   const snapshot::Target& target, int branch,
+                                   const catalog::CudaKnowledge& cuda) {
   const auto suits = [&](const std::string& release) -> Result<std::string> {
     const auto known = cuda.release.find(release);
     if (known == cuda.release.end()) {
       return fail("--toolkit {}: no such release of CUDA is known", release);
     }
-    if (is_older(release, system.oldest_toolkit)) {
+    if (formats::is_older(release, system.oldest_toolkit)) {
       return fail("--toolkit {}: the oldest for {} is {}", release, system.title, system.oldest_toolkit);
     }
     if (cuda.driver_runs(std::to_string(branch), release) != true) {
       return fail("--toolkit {}: driver {} is too old for it", release, branch);
     }
-    for (const TargetGpu& gpu : target.gpus) {
+    for (const snapshot::TargetGpu& gpu : target.gpus) {
       if (!known->second.targets.empty() && !has(known->second.targets, *gpu.capability)) {
         return fail("CUDA {} does not compile for the {}", release, gpu.name);
       }
@@ -61,20 +62,21 @@ Result<std::string> choose_toolkit(const HostRequest& request, const HostSystem&
 
 }  // namespace
 
-Result<Emitted> emit_host(const HostRequest& request, const HostFacts& facts, const Catalog& catalog) {
+Result<Emitted> emit_host(const HostRequest& request, const HostFacts& facts,
+                          const catalog::Catalog& catalog) {
   const auto system = system_named(request.system, facts);
-  const auto target = apply_flags({},
-                                  {.gpus = request.gpu ? Strings{*request.gpu} : Strings(),
-                                   .driver = request.driver,
-                                   .toolkit = request.toolkit},
-                                  catalog);
+  const auto target = snapshot::apply_flags({},
+                                            {.gpus = request.gpu ? Strings{*request.gpu} : Strings(),
+                                             .driver = request.driver,
+                                             .toolkit = request.toolkit},
+                                            catalog);
   if (!system || !target) {
     return fail(system ? target.error() : system.error());
   }
-  const int branch = target->driver ? major_of(*target->driver) : facts.branch;
+  const int branch = target->driver ? formats::major_of(*target->driver) : facts.branch;
   const bool open = target->gpus.empty() || target->gpus.front().capability >= facts.open_from_capability;
   if (branch < facts.branch || !any(catalog.cuda.release, [&](const auto& entry) {
-        return major_of(entry.second.ships_with_driver) == branch;
+        return formats::major_of(entry.second.ships_with_driver) == branch;
       })) {
     return fail("--driver {}: expected a branch that NVIDIA has released, from {} on", branch, facts.branch);
   }
@@ -89,7 +91,8 @@ Result<Emitted> emit_host(const HostRequest& request, const HostFacts& facts, co
         {"flavour", open ? "open" : "proprietary"},
         {"open", flag_value(open)},
         {"branch", std::to_string(branch)},
-        {"oldest_branch", std::to_string(major_of(catalog.cuda.oldest_driver_for(cuda).value_or("0")))},
+        {"oldest_branch",
+         std::to_string(formats::major_of(catalog.cuda.oldest_driver_for(cuda).value_or("0")))},
         {"cuda", cuda},
         {"reboot", request.reboots ? "yes" : "no"},
         {"releases", system->releases},
@@ -106,9 +109,9 @@ Result<Emitted> emit_host(const HostRequest& request, const HostFacts& facts, co
         {"fabric_manager", manager.fabric_manager}};
     return Emitted{fill_template(catalog.text_of("templates/host.sh.in"), values),
                    contains(target->driver.value_or(""), ".")
-                       ? Strings{compose("The script installs the newest driver of branch {}.", branch)}
+                       ? Strings{fmt::format("The script installs the newest driver of branch {}.", branch)}
                        : Strings()};
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

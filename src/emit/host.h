@@ -3,7 +3,7 @@
 #include "emit/host_knowledge.h"
 #include "emit/template.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 
 struct HostRequest {
   std::string system;
@@ -15,6 +15,7 @@ struct HostRequest {
   bool reboots = false;
 };
 
-Result<Emitted> emit_host(const HostRequest& request, const HostFacts& facts, const Catalog& catalog);
+Result<Emitted> emit_host(const HostRequest& request, const HostFacts& facts,
+                          const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

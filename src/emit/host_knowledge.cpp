@@ -2,10 +2,10 @@
 
 #include "catalog/topics.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 
-Result<HostKnowledge> HostKnowledge::load(const Catalog& catalog) {
-  return read_topic<HostKnowledge>(catalog, "hosts");
+Result<HostKnowledge> HostKnowledge::load(const catalog::Catalog& catalog) {
+  return catalog::read_topic<HostKnowledge>(catalog, "hosts");
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

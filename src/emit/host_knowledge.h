@@ -6,7 +6,7 @@
 #include "catalog/catalog.h"
 
 // From data/hosts/systems.toml.
-namespace gpuready {
+namespace gpuready::emit {
 
 struct PackageManager {
   std::string install;
@@ -50,11 +50,11 @@ struct BaseImages {
 };
 
 struct HostKnowledge {
-  static Result<HostKnowledge> load(const Catalog& catalog);
+  static Result<HostKnowledge> load(const catalog::Catalog& catalog);
 
   HostFacts host;
   BaseImages image;
   GPUREADY_FIELDS(host, image)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

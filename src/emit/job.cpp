@@ -3,25 +3,26 @@
 #include <cmath>
 
 #include "catalog/secret_search.h"
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 namespace {
 
 constexpr std::int64_t k_hour = 3600;
 constexpr int k_cpus_for_each_gpu = 4;
 
 std::string walltime_text(std::int64_t seconds) {
-  return compose("{:02}:{:02}:{:02}", seconds / k_hour, seconds / 60 % 60, seconds % 60);
+  return fmt::format("{:02}:{:02}:{:02}", seconds / k_hour, seconds / 60 % 60, seconds % 60);
 }
 
 double hours_of(const JobRequest& request) {
   return static_cast<double>(request.seconds) / k_hour;
 }
 
-Result<void> check_limits(const JobRequest& request, const std::string& name, const Resource& resource) {
+Result<void> check_limits(const JobRequest& request, const std::string& name,
+                          const catalog::Resource& resource) {
   if (resource.most_nodes() && request.nodes > *resource.most_nodes()) {
     return fail("--nodes {}: {} allows at most {}", request.nodes, name,
                 counted(*resource.most_nodes(), "node"));
@@ -34,7 +35,7 @@ Result<void> check_limits(const JobRequest& request, const std::string& name, co
   if (const auto hours = resource.most_hours(request.nodes); hours && hours_of(request) > *hours) {
     return fail("--time {}: {} allows at most {} ({}) on {}", walltime_text(request.seconds), name,
                 walltime_text(std::llround(*hours * k_hour)),
-                *hours < 1 ? compose("{:g} minutes", *hours * 60) : compose("{:g} hours", *hours),
+                *hours < 1 ? fmt::format("{:g} minutes", *hours * 60) : fmt::format("{:g} hours", *hours),
                 counted(request.nodes, "node"));
   }
   if (request.gpus > resource.gpus) {
@@ -48,10 +49,10 @@ Result<void> check_limits(const JobRequest& request, const std::string& name, co
 
 struct Queue {
   std::string name;
-  Resource resource;
+  catalog::Resource resource;
 };
 
-Result<Queue> choose_queue(const JobRequest& request, const Site& site) {
+Result<Queue> choose_queue(const JobRequest& request, const catalog::Site& site) {
   if (site.resource.empty()) {
     return Queue{request.resource.value_or(""), {.gpus = static_cast<int>(request.gpus.value_or(1))}};
   }
@@ -62,7 +63,7 @@ Result<Queue> choose_queue(const JobRequest& request, const Site& site) {
     const auto* entry =
         first(site.resource, [&](const auto& each) { return lower(each.first) == lower(name); });
     if (entry == nullptr) {
-      return fail("--resource {}: {}", name, cut(queue.error().message, "; ").second);
+      return fail("--resource {}: {}", name, split_once(queue.error().message, "; ").second);
     }
     queue = check_limits(request, entry->first, entry->second).map([&] {
       return Queue{entry->first, entry->second};
@@ -90,18 +91,18 @@ std::string default_job_name(const Strings& command) {
   constexpr std::size_t k_longest = 15;
   const Strings script = python_script(command);
   std::string name(
-      cut(file_name((script.empty() ? command : script).front()), ".").first.substr(0, k_longest));
+      split_once(file_name((script.empty() ? command : script).front()), ".").first.substr(0, k_longest));
   std::erase_if(name, [](char c) { return !is_alphanumeric(c) && c != '_' && c != '-'; });
   return !name.empty() && is_letter(name.front()) ? name : "job";
 }
 
 // The site's toolkit that is nearest to torch's, within its major version.
-Strings cuda_module(const JobRequest& request, const Site& site) {
-  const auto wanted = Version::parse(request.cuda.value_or(site.default_cuda));
+Strings cuda_module(const JobRequest& request, const catalog::Site& site) {
+  const auto wanted = formats::Version::parse(request.cuda.value_or(site.default_cuda));
   Strings best;
   std::int64_t least = 0;
   for (const std::string& module : site.cuda_modules) {
-    const auto version = Version::parse(file_name(module));
+    const auto version = formats::Version::parse(file_name(module));
     if (wanted && version && version->part(0) == wanted->part(0)) {
       const std::int64_t distance = std::abs(version->part(1) - wanted->part(1));
       if (best.empty() || distance < least) {
@@ -113,18 +114,18 @@ Strings cuda_module(const JobRequest& request, const Site& site) {
   return best;
 }
 
-Result<void> check_no_credentials(const JobRequest& request, const Catalog& catalog) {
+Result<void> check_no_credentials(const JobRequest& request, const catalog::Catalog& catalog) {
   for (const std::string& assignment : request.variables) {
-    if (!find_secrets(catalog, assignment, SecretSearch::certain).empty()) {
+    if (!catalog::find_secrets(catalog, assignment, catalog::SecretSearch::certain).empty()) {
       return fail(
           "--env {0}: this looks like a password or token, and other users can read a job script. Put it in "
           "a "
           "file that only you can read, and use --secret {0}=~/FILE",
-          cut(assignment, "=").first);
+          split_once(assignment, "=").first);
     }
   }
   const std::string line = join(request.command, " ");
-  const SecretParts secrets = find_secrets(catalog, line, SecretSearch::certain);
+  const catalog::SecretParts secrets = catalog::find_secrets(catalog, line, catalog::SecretSearch::certain);
   if (secrets.empty()) {
     return {};
   }
@@ -136,17 +137,18 @@ Result<void> check_no_credentials(const JobRequest& request, const Catalog& cata
 
 // The job reads the file when it starts. No error shows the text after "=", which may be the secret itself.
 Result<std::string> secret_lines(const std::string& assignment) {
-  const auto [name, file] = cut(assignment, "=");
+  const auto [name, file] = split_once(assignment, "=");
   if (!is_variable_name(name) || !matches_any({"/*", "./*", "../*", "~/*"}, file)) {
     return fail("--secret: expected NAME=FILE, with a path that starts with /, ./ or ~/");
   }
   const std::string path = file.starts_with('~') ? "\"$HOME\"" + bash_word(file.substr(1)) : bash_word(file);
-  return compose("{}=$(cat {})\nexport {}", name, path, name);
+  return fmt::format("{}=$(cat {})\nexport {}", name, path, name);
 }
 
 class JobWriter {
 public:
-  JobWriter(const JobRequest& request, const Site& site, const Scheduler& scheduler, Queue queue)
+  JobWriter(const JobRequest& request, const catalog::Site& site, const catalog::Scheduler& scheduler,
+            Queue queue)
       : m_request(request),
         m_site(site),
         m_scheduler(scheduler),
@@ -154,7 +156,7 @@ public:
         m_gpus(request.gpus.value_or(m_queue.resource.gpus)),
         m_script(python_script(request.command)) {}
 
-  Result<Emitted> write(const Catalog& catalog) {
+  Result<Emitted> write(const catalog::Catalog& catalog) {
     const std::int64_t cpus = m_request.cpus.value_or(
         m_queue.resource.cpus.value_or(k_cpus_for_each_gpu * std::max<std::int64_t>(m_gpus, 1)));
     m_fields = {{"name", m_request.name.value_or(default_job_name(m_request.command))},
@@ -186,7 +188,7 @@ private:
     for (const auto& field :
          {std::pair("account", &m_request.account), std::pair("resource", &m_request.resource)}) {
       if (checked && *field.second) {
-        checked = check_plain(compose("--{}", field.first), **field.second, "._-@+,/");
+        checked = check_plain(fmt::format("--{}", field.first), **field.second, "._-@+,/");
       }
     }
     for (const std::string& module : m_request.modules) {
@@ -226,21 +228,23 @@ private:
       append(directives, text->empty() ? Strings() : Strings{m_scheduler.prefix + " " + *text});
     }
     m_values["directives"] = join(directives, "\n");
-    const auto cost = m_site.cost(m_queue.resource, Tariff::regular, m_request.nodes * hours_of(m_request));
+    const auto cost =
+        m_site.cost(m_queue.resource, catalog::Tariff::regular, m_request.nodes * hours_of(m_request));
     m_values["cost"] =
-        cost ? compose("at most {} for {} x {} at {} ({})", cost->describe(), m_request.nodes, m_queue.name,
-                       join(mapped(words(m_site.title), [](auto word) { return std::string(word); }), " "),
-                       cost->describe_date())
-             : compose("at most {:g} GPU-hours; no price is known",
-                       static_cast<double>(m_gpus) * m_request.nodes * hours_of(m_request));
+        cost ? fmt::format(
+                   "at most {} for {} x {} at {} ({})", cost->describe(), m_request.nodes, m_queue.name,
+                   join(mapped(words(m_site.title), [](auto word) { return std::string(word); }), " "),
+                   cost->describe_date())
+             : fmt::format("at most {:g} GPU-hours; no price is known",
+                           static_cast<double>(m_gpus) * m_request.nodes * hours_of(m_request));
     TemplateValues fields = m_fields;
     fields["account"] = m_request.account.value_or("YOUR_GROUP");
     return filled(m_request.account && asks_for("{account}") ? "" : m_site.submit_flags, fields)
         .map([&](const std::string& flags) {
           m_values["submit"] = std::string(trim(m_scheduler.submit + " " + flags));
           if (!m_request.account && contains(m_site.submit_flags, "{account}")) {
-            m_remarks.push_back(compose("{} needs your group: add --account, or submit with `{}`.",
-                                        m_site.title, m_values["submit"]));
+            m_remarks.push_back(fmt::format("{} needs your group: add --account, or submit with `{}`.",
+                                            m_site.title, m_values["submit"]));
           }
         });
   }
@@ -248,7 +252,7 @@ private:
   Result<void> write_environment() {
     Strings modules = m_request.image ? m_site.container_modules : m_site.modules;
     const bool names_cuda =
-        any(m_request.modules, [](const std::string& name) { return cut(name, "/").first == "cuda"; });
+        any(m_request.modules, [](const std::string& name) { return split_once(name, "/").first == "cuda"; });
     if (!m_request.image && !names_cuda && m_gpus > 0) {
       append(modules, cuda_module(m_request, m_site));
     }
@@ -260,7 +264,7 @@ private:
         mapped(m_site.variables, [](const auto& entry) { return entry.first + "=" + entry.second; });
     append(assignments, m_request.variables);
     for (const std::string& assignment : assignments) {
-      const auto [name, value] = cut(assignment, "=");
+      const auto [name, value] = split_once(assignment, "=");
       const auto line = contains(assignment, "=") ? export_line(std::string(name), std::string(value))
                                                   : fail("expected NAME=VALUE");
       if (!line) {
@@ -295,28 +299,28 @@ private:
     Strings parts =
         launcher->empty() ? Strings() : Strings{*launcher + (forwards ? " \"${passed[@]}\"" : "")};
     if (m_request.image) {
-      parts.push_back(compose("{} exec {}--bind \"$(command -v gpuready):/usr/local/bin/gpuready\" {}",
-                              shell_quote(m_site.container_program), m_gpus > 0 ? "--nv " : "",
-                              m_values["image"]));
+      parts.push_back(fmt::format("{} exec {}--bind \"$(command -v gpuready):/usr/local/bin/gpuready\" {}",
+                                  shell_quote(m_site.container_program), m_gpus > 0 ? "--nv " : "",
+                                  m_values["image"]));
     }
-    const std::string workers = compose("--nproc-per-node={}", std::max<std::int64_t>(m_gpus, 1));
+    const std::string workers = fmt::format("--nproc-per-node={}", std::max<std::int64_t>(m_gpus, 1));
     const std::string command = join(mapped(m_script.empty() ? m_request.command : m_script, bash_word), " ");
     if (spans_nodes()) {
-      append(parts,
-             {compose("gpuready run -- torchrun --nnodes={} {} --max-restarts=0", m_request.nodes, workers),
-              compose(R"(--rdzv-backend=c10d --rdzv-endpoint="$first_host:$port" --rdzv-id="{}")",
-                      m_scheduler.job_id),
-              command});
+      append(parts, {fmt::format("gpuready run -- torchrun --nnodes={} {} --max-restarts=0", m_request.nodes,
+                                 workers),
+                     fmt::format(R"(--rdzv-backend=c10d --rdzv-endpoint="$first_host:$port" --rdzv-id="{}")",
+                                 m_scheduler.job_id),
+                     command});
     } else {
-      parts.push_back(compose("gpuready run -- {}{}",
-                              m_script.empty() ? "" : compose("torchrun --standalone {} ", workers),
-                              command));
+      parts.push_back(fmt::format("gpuready run -- {}{}",
+                                  m_script.empty() ? "" : fmt::format("torchrun --standalone {} ", workers),
+                                  command));
     }
     if (!m_script.empty() && m_gpus * m_request.nodes > 1) {
-      m_remarks.push_back(
-          compose("torchrun will start {} copies of the script, one for each GPU. For a script that is not "
-                  "written for that, give the command as: -- env python SCRIPT",
-                  m_gpus * m_request.nodes));
+      m_remarks.push_back(fmt::format(
+          "torchrun will start {} copies of the script, one for each GPU. For a script that is not "
+          "written for that, give the command as: -- env python SCRIPT",
+          m_gpus * m_request.nodes));
     }
     if (m_request.nodes > 1 && m_script.empty()) {
       m_remarks.emplace_back(
@@ -334,8 +338,8 @@ private:
   }
 
   const JobRequest& m_request;
-  const Site& m_site;
-  const Scheduler& m_scheduler;
+  const catalog::Site& m_site;
+  const catalog::Scheduler& m_scheduler;
   Queue m_queue;
   std::int64_t m_gpus;
   Strings m_script;
@@ -349,8 +353,8 @@ private:
 std::optional<std::int64_t> parse_walltime(std::string_view text) {
   constexpr std::int64_t k_most = 100'000;
   const bool has_days = contains(text, "-");
-  const auto parts = split(has_days ? cut(text, "-").second : text, ':');
-  const auto days = has_days ? parse_integer(cut(text, "-").first) : 0;
+  const auto parts = split(has_days ? split_once(text, "-").second : text, ':');
+  const auto days = has_days ? parse_integer(split_once(text, "-").first) : 0;
   const auto numbers = mapped(parts, [](std::string_view part) {
     return all(part, is_digit) ? parse_integer(part).value_or(-1) : -1;
   });
@@ -362,8 +366,8 @@ std::optional<std::int64_t> parse_walltime(std::string_view text) {
   return seconds > 0 ? std::optional(seconds) : std::nullopt;
 }
 
-Result<Emitted> emit_job(const JobRequest& request, const Site& site, const Sites& sites,
-                         const Catalog& catalog) {
+Result<Emitted> emit_job(const JobRequest& request, const catalog::Site& site, const catalog::Sites& sites,
+                         const catalog::Catalog& catalog) {
   if (const auto clean = check_no_credentials(request, catalog); !clean) {
     return fail(clean.error());
   }
@@ -376,4 +380,4 @@ Result<Emitted> emit_job(const JobRequest& request, const Site& site, const Site
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

@@ -3,7 +3,7 @@
 #include "catalog/sites.h"
 #include "emit/template.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 
 struct JobRequest {
   std::optional<std::string> resource;
@@ -29,7 +29,7 @@ struct JobRequest {
 // H:MM:SS or D-H:MM:SS. Shorter forms mean different things to different schedulers.
 std::optional<std::int64_t> parse_walltime(std::string_view text);
 
-Result<Emitted> emit_job(const JobRequest& request, const Site& site, const Sites& sites,
-                         const Catalog& catalog);
+Result<Emitted> emit_job(const JobRequest& request, const catalog::Site& site, const catalog::Sites& sites,
+                         const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

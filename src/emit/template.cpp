@@ -4,20 +4,20 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 namespace {
 
 const std::string& template_value(const TemplateValues& values, std::string_view name) {
   const auto found = values.find(name);
   if (found == values.end()) {
-    throw std::out_of_range(compose("a template names the unknown value {}", name));
+    throw std::out_of_range(fmt::format("a template names the unknown value {}", name));
   }
   return found->second;
 }
 
 std::optional<std::string> fill_line(std::string_view line, const TemplateValues& values) {
   while (line.starts_with("{{?") || line.starts_with("{{!")) {
-    const auto [name, rest] = cut(line.substr(3), "}}");
+    const auto [name, rest] = split_once(line.substr(3), "}}");
     if (template_value(values, name).empty() == (line[2] == '?')) {
       return std::nullopt;
     }
@@ -27,8 +27,8 @@ std::optional<std::string> fill_line(std::string_view line, const TemplateValues
   const std::string new_line = "\n" + std::string(was_blank ? 0 : line.find_first_not_of(' '), ' ');
   std::string text;
   while (contains(line, "{{")) {
-    const auto [before, placeholder] = cut(line, "{{");
-    const auto [name, rest] = cut(placeholder, "}}");
+    const auto [before, placeholder] = split_once(line, "{{");
+    const auto [name, rest] = split_once(placeholder, "}}");
     text.append(before).append(replace_all(template_value(values, name), "\n", new_line));
     line = rest;
   }
@@ -52,7 +52,7 @@ Result<std::optional<std::string>> fill_pattern(std::string_view pattern, const 
   std::string text;
   for (std::size_t open = pattern.find_first_of("{["); open != std::string_view::npos;
        open = pattern.find_first_of("{[")) {
-    const auto [inside, rest] = cut(pattern.substr(open + 1), pattern[open] == '{' ? "}" : "]");
+    const auto [inside, rest] = split_once(pattern.substr(open + 1), pattern[open] == '{' ? "}" : "]");
     text.append(pattern.substr(0, open));
     if (pattern[open] == '[' && contains(inside, "{")) {
       const auto part = fill_pattern(inside, values);
@@ -93,7 +93,7 @@ Result<std::string> export_line(const std::string& name, const std::string& valu
   if (!is_variable_name(name)) {
     return fail("{} is not a variable's name", shell_quote(name));
   }
-  return compose("export {}={}", name, bash_word(value));
+  return fmt::format("export {}={}", name, bash_word(value));
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

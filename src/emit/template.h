@@ -7,7 +7,7 @@
 #include "util/result.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 
 using TemplateValues = std::map<std::string, std::string, std::less<>>;
 
@@ -38,4 +38,4 @@ inline std::string flag_value(bool set) {
   return set ? "yes" : "";
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

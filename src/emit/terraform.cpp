@@ -6,7 +6,7 @@
 #include "fit/capacity.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::emit {
 namespace {
 
 // The images with drivers take up to 100 GB, and an environment with its cache 30 more.
@@ -20,7 +20,8 @@ std::string without_interpolation(std::string_view text) {
   return replace_all(replace_all(text, "${", "$${"), "%{", "%%{");
 }
 
-Result<std::pair<std::string, Resource>> machine_named(const MachineRequest& request, const Site& site) {
+Result<std::pair<std::string, catalog::Resource>> machine_named(const MachineRequest& request,
+                                                                const catalog::Site& site) {
   const std::string wanted = lower(request.resource.value_or(""));
   const auto* entry = first(site.resource, [&](const auto& each) { return lower(each.first) == wanted; });
   if (entry != nullptr) {
@@ -40,13 +41,13 @@ Result<std::pair<std::string, Resource>> machine_named(const MachineRequest& req
   const std::string series = wanted.substr(0, wanted.find_first_of(".-"));
   const Strings similar = filtered(names, [&](const std::string& name) { return name.starts_with(series); });
   return fail("{}; {} has {}",
-              request.resource ? compose("--resource {}: no such type is known", *request.resource)
+              request.resource ? fmt::format("--resource {}: no such type is known", *request.resource)
                                : "--resource is needed",
               site.title, join(similar.empty() ? names : similar, ", "));
 }
 
 Result<void> check_machine_request(const MachineRequest& request, const std::string& name,
-                                   const Resource& resource) {
+                                   const catalog::Resource& resource) {
   const auto is_label = [](const std::string& text, std::size_t least, std::size_t most) {
     return text.size() >= least && text.size() <= most && is_letter(text.front()) && text.back() != '-' &&
            text == lower(text) && all(text, [](char c) { return is_alphanumeric(c) || c == '-'; });
@@ -63,26 +64,28 @@ Result<void> check_machine_request(const MachineRequest& request, const std::str
   if (request.disk_gb && *request.disk_gb < k_least_disk_gb) {
     return fail("--disk {}: the image needs at least {} GB", *request.disk_gb, k_least_disk_gb);
   }
-  if (resource.spot_only && request.tariff != Tariff::spot) {
+  if (resource.spot_only && request.tariff != catalog::Tariff::spot) {
     return fail("--resource {}: it is not sold on demand; add --spot", name);
   }
   return request.account ? check_plain("--account", *request.account, "-.:") : Result<void>();
 }
 
-std::string describe_machine_cost(const Site& site, const Resource& resource, Tariff tariff) {
+std::string describe_machine_cost(const catalog::Site& site, const catalog::Resource& resource,
+                                  catalog::Tariff tariff) {
   const auto cost = site.cost(resource, tariff, 1);
-  return cost ? compose("{} an hour{} in {} ({})", cost->describe(), tariff == Tariff::spot ? " as spot" : "",
-                        site.region, cost->describe_date())
+  return cost ? fmt::format("{} an hour{} in {} ({})", cost->describe(),
+                            tariff == catalog::Tariff::spot ? " as spot" : "", site.region,
+                            cost->describe_date())
               : "its price, which is not known";
 }
 
 }  // namespace
 
-Result<Emitted> emit_terraform(const MachineRequest& request, const Site& site, const HostFacts& facts,
-                               const Catalog& catalog) {
+Result<Emitted> emit_terraform(const MachineRequest& request, const catalog::Site& site,
+                               const HostFacts& facts, const catalog::Catalog& catalog) {
   const std::string file = "templates/" + site.terraform;
   if (!site.terraform.ends_with(".tf") ||
-      !any(catalog.files, [&](const DataFile& each) { return each.name == file; })) {
+      !any(catalog.files, [&](const catalog::DataFile& each) { return each.name == file; })) {
     return fail("--site: {} is no cloud that gpuready has a template for; gcp and aws are", site.title);
   }
   const auto machine = machine_named(request, site);
@@ -90,13 +93,13 @@ Result<Emitted> emit_terraform(const MachineRequest& request, const Site& site, 
     return fail(machine.error());
   }
   const std::string& name = machine->first;
-  const Resource& resource = machine->second;
-  const MachineSeries* series =
-      first(site.series, [&](const MachineSeries& each) { return matches_any(each.names, name); });
+  const catalog::Resource& resource = machine->second;
+  const catalog::MachineSeries* series =
+      first(site.series, [&](const catalog::MachineSeries& each) { return matches_any(each.names, name); });
   const auto gpu = check_machine_request(request, name, resource)
-                       .and_then([&] { return FitKnowledge::load(catalog); })
-                       .and_then([&](const FitKnowledge& knowledge) {
-                         return capacity_named(resource.gpu, resource.gpu_mib, catalog, knowledge);
+                       .and_then([&] { return fit::FitKnowledge::load(catalog); })
+                       .and_then([&](const fit::FitKnowledge& knowledge) {
+                         return fit::capacity_named(resource.gpu, resource.gpu_mib, catalog, knowledge);
                        });
   if (!gpu || series == nullptr) {
     return gpu ? fail("in the site {}, no entry of `series` matches {}", site.title, name)
@@ -113,14 +116,14 @@ Result<Emitted> emit_terraform(const MachineRequest& request, const Site& site, 
   if (!script) {
     return fail(script.error());
   }
-  const bool spot = request.tariff == Tariff::spot;
+  const bool spot = request.tariff == catalog::Tariff::spot;
   const double wanted_gb = k_base_disk_gb + k_disk_for_each_gpu_byte * resource.gpus * gpu->bytes / 1e9;
   const std::string zone = request.zone.value_or(series->zone.empty() ? site.zone : series->zone);
   TemplateValues values{
       {"resource", name},
       {"machine", resource.machine.empty() ? name : resource.machine},
       {"accelerator", resource.accelerator},
-      {"gpus", compose("{} x {}", resource.gpus, gpu->name)},
+      {"gpus", fmt::format("{} x {}", resource.gpus, gpu->name)},
       {"cpus", resource.cpus ? std::to_string(*resource.cpus) : "its"},
       {"cost", describe_machine_cost(site, resource, request.tariff)},
       {"quota", spot && !series->spot_quota.empty() ? series->spot_quota : series->quota},
@@ -146,4 +149,4 @@ Result<Emitted> emit_terraform(const MachineRequest& request, const Site& site, 
   return Emitted{fill_template(catalog.text_of(file), values)};
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::emit

@@ -5,7 +5,7 @@
 #include "util/byte_vector.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 bool is_ascii(char c) {
@@ -154,4 +154,4 @@ bool Anchor::agrees(std::string_view log, std::size_t position, int direction) c
   return true;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

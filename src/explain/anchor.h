@@ -6,7 +6,7 @@
 
 #include "explain/pattern.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // The text by which a pattern is looked for. AnchorSearch sees only its last letters, so it reports "code 1"
 // in every "decoder". This sorts such hits out on the raw log, for far less than a full match costs. Its
@@ -51,4 +51,4 @@ private:
   Strings m_companions;  // one for each pattern; none at all if one of them has no other word
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

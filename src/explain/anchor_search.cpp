@@ -6,7 +6,7 @@
 #include "util/ranges.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr std::size_t k_row = 32;
@@ -177,4 +177,4 @@ void AnchorSearch::search(std::string_view text, std::vector<Hit>& hits) const {
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

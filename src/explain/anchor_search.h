@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // Finds where any of thousands of phrases may end in a log, at one table look-up a byte (Aho-Corasick).
 // It sees little but letters, so spacing, case, quotation marks and line wraps cannot hide a phrase; what it
@@ -40,4 +40,4 @@ private:
   std::vector<std::vector<std::uint32_t>> m_ids;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

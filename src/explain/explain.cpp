@@ -1,17 +1,17 @@
 #include "explain/explain.h"
 
+#include "catalog/cause_ids.h"
 #include "explain/fix_values.h"
 #include "explain/root_cause.h"
 #include "explain/scanner.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
-constexpr std::string_view k_unknown_failure = "unknown-failure";
-
-std::string id_of(const Sighting& sighting) {
-  return sighting.cause.empty() ? std::string(k_unknown_failure) : sighting.cause;
+report::CauseId id_of(const Sighting& sighting) {
+  return sighting.cause.empty() ? cause::unknown_failure : sighting.cause;
 }
 
 // "0-3, 7 and 9"
@@ -23,9 +23,9 @@ std::string number_ranges(const std::set<int>& numbers) {
     while (++number != numbers.end() && *number == high + 1) {
       high = *number;
     }
-    ranges.push_back(low == high ? std::to_string(low) : compose("{}-{}", low, high));
+    ranges.push_back(low == high ? std::to_string(low) : fmt::format("{}-{}", low, high));
   }
-  return listing(ranges);
+  return format_list(ranges);
 }
 
 // "rank 3 on node7"; empty if the logs do not say.
@@ -45,11 +45,11 @@ std::string place_of(Sighting all, const LogEvidence& evidence) {
   Strings parts;
   if (!numbers.empty()) {
     parts.push_back(numbers.size() == 1
-                        ? compose("{} {}", noun, *numbers.begin())
-                        : compose("{} ({})", counted(numbers.size(), noun), number_ranges(numbers)));
+                        ? fmt::format("{} {}", noun, *numbers.begin())
+                        : fmt::format("{} ({})", counted(numbers.size(), noun), number_ranges(numbers)));
   }
   if (!all.hosts.empty()) {
-    parts.push_back(listing({all.hosts.begin(), all.hosts.end()}, 4));
+    parts.push_back(format_list({all.hosts.begin(), all.hosts.end()}, 4));
   }
   return join(parts, " on ");
 }
@@ -73,13 +73,14 @@ std::string quoted_line(const Sighting& sighting, const LogEvidence& evidence, s
   while (length < sighting.text.size() && (sighting.text[length] & 0xC0) == 0x80) {
     ++length;
   }
-  return compose("{}{}: {}{}{}", evidence.files.size() > 1 ? file + ":" : "line ", sighting.line,
-                 sighting.text.substr(0, length), length < sighting.text.size() ? "..." : "",
-                 sighting.count > 1 ? compose(" ({} times)", sighting.count) : "");
+  return fmt::format("{}{}: {}{}{}", evidence.files.size() > 1 ? file + ":" : "line ", sighting.line,
+                     sighting.text.substr(0, length), length < sighting.text.size() ? "..." : "",
+                     sighting.count > 1 ? fmt::format(" ({} times)", sighting.count) : "");
 }
 
 // The first of the rule's sentences for which the logs gave every value.
-std::string summary_of(const Sighting& sighting, const FixValues& values, const Catalog& catalog) {
+std::string summary_of(const Sighting& sighting, const report::FixValues& values,
+                       const catalog::Catalog& catalog) {
   if (sighting.cause.empty() && sighting.says.empty()) {
     return sighting.role >= Role::echo ? "The job failed for an unknown reason: the log shows only what "
                                          "followed, not the error itself."
@@ -88,17 +89,17 @@ std::string summary_of(const Sighting& sighting, const FixValues& values, const 
                                          "of the machine or the installation.";
   }
   for (const std::string& sentence : sighting.says) {
-    if (auto filled = fill_sentence(sentence, values)) {
+    if (auto filled = catalog::fill_sentence(sentence, values)) {
       return std::move(*filled);
     }
   }
   return catalog.cause.at(id_of(sighting)).title + ".";
 }
 
-Finding finding_for(const Sighting& sighting, Severity severity, const LogEvidence& evidence,
-                    const Catalog& catalog) {
+report::Finding finding_for(const Sighting& sighting, report::Severity severity, const LogEvidence& evidence,
+                            const catalog::Catalog& catalog) {
   constexpr std::size_t k_most_lines = 3;
-  Finding finding{id_of(sighting), severity};
+  report::Finding finding{id_of(sighting), severity};
   finding.values = values_from_logs(sighting, evidence, catalog);
   finding.remedies = remedies_from_logs(sighting, finding.values, catalog);
   finding.summary = summary_of(sighting, finding.values, catalog);
@@ -122,16 +123,16 @@ Finding finding_for(const Sighting& sighting, Severity severity, const LogEviden
     }
   }
   const std::string place = place_of(all, evidence);
-  const bool about_package =
-      sighting.values.contains("package") || (place.empty() && finding.values.contains("package"));
+  const bool about_package = sighting.values.contains(fix::package.text()) ||
+                             (place.empty() && finding.values.contains(fix::package));
   const std::string package =
-      about_package && finding.values.contains("package") ? finding.values.at("package").front() : "";
+      about_package && finding.values.contains(fix::package) ? finding.values.at(fix::package).front() : "";
   finding.subject = package.empty() ? place : place.empty() ? package : package + ", " + place;
   finding.subject = finding.subject.empty() ? evidence.files[sighting.file].name : finding.subject;
   return finding;
 }
 
-void fold_followers(Finding& finding, const Sightings& followers, const LogEvidence& evidence) {
+void fold_followers(report::Finding& finding, const Sightings& followers, const LogEvidence& evidence) {
   constexpr std::size_t k_most_shown = 3;
   std::vector<const Rule*> shown;
   std::uint64_t more = 0;
@@ -148,26 +149,27 @@ void fold_followers(Finding& finding, const Sightings& followers, const LogEvide
     }
   }
   if (more > 0) {
-    finding.evidence.push_back(compose("And {}", counted(more, "more follow-on error")));
+    finding.evidence.push_back(fmt::format("And {}", counted(more, "more follow-on error")));
   }
 }
 
 }  // namespace
 
-std::vector<Finding> diagnose(const LogEvidence& evidence, const Rulebook& book, JobEnd end) {
+std::vector<report::Finding> diagnose(const LogEvidence& evidence, const Rulebook& book, JobEnd end) {
   const Story story = find_root_cause(evidence, end);
-  std::vector<Finding> findings;
+  std::vector<report::Finding> findings;
   if (story.root != nullptr && (story.root_was_fatal || !story.root->cause.empty())) {
     const bool known = !story.root->cause.empty() && story.root->role != Role::vague;
-    findings.push_back(finding_for(with_rank(*story.root, evidence),
-                                   known && story.root_was_fatal ? Severity::error : Severity::warning,
-                                   evidence, *book.catalog));
+    findings.push_back(
+        finding_for(with_rank(*story.root, evidence),
+                    known && story.root_was_fatal ? report::Severity::error : report::Severity::warning,
+                    evidence, *book.catalog));
     fold_followers(findings.back(), story.followers, evidence);
   }
   for (const Sighting* other : story.others) {
     const bool over = other->sequel == Sequel::succeeded;
-    findings.push_back(
-        finding_for(*other, over ? Severity::note : Severity::warning, evidence, *book.catalog));
+    findings.push_back(finding_for(*other, over ? report::Severity::note : report::Severity::warning,
+                                   evidence, *book.catalog));
     findings.back().summary += other->sequel != Sequel::nothing ? " The job went on after this."
                                : story.root != nullptr
                                    ? " This is also in the log, but is not the first cause."
@@ -176,7 +178,8 @@ std::vector<Finding> diagnose(const LogEvidence& evidence, const Rulebook& book,
   return findings;
 }
 
-Result<std::vector<Finding>> explain_log(std::string_view text, const Catalog& catalog, JobEnd end) {
+Result<std::vector<report::Finding>> explain_log(std::string_view text, const catalog::Catalog& catalog,
+                                                 JobEnd end) {
   return Rulebook::load(catalog).and_then([&](const Rulebook& book) {
     LogEvidence evidence;
     LogScanner scanner(book, evidence, "the log");
@@ -186,33 +189,34 @@ Result<std::vector<Finding>> explain_log(std::string_view text, const Catalog& c
   });
 }
 
-void confirm_findings(Report& report, const Report& checked, const Rulebook& book) {
-  for (Finding& finding : report.findings) {
+void confirm_findings(report::Report& report, const report::Report& checked, const Rulebook& book) {
+  for (report::Finding& finding : report.findings) {
     const auto related = book.knowledge.confirmed_by.find(finding.id);
     if (related == book.knowledge.confirmed_by.end()) {
-      if (finding.id != k_unknown_failure) {
+      if (finding.id != cause::unknown_failure) {
         report.skip({finding.id}, "a look at this machine can neither confirm nor rule out this cause");
       }
       continue;
     }
-    Strings ids = related->second;
+    std::vector<report::CauseId> ids = related->second;
     ids.insert(ids.begin(), finding.id);
     const auto is_related = [&](const auto& entry) { return has(ids, entry.id); };
-    const std::vector<Finding> seen = filtered(checked.findings, is_related);
-    const Finding* same = first(seen, [&](const Finding& other) {
-      return other.id == finding.id && other.values.contains("package") &&
-             finding.values.contains("package") && other.values.at("package") == finding.values.at("package");
+    const std::vector<report::Finding> seen = filtered(checked.findings, is_related);
+    const report::Finding* same = first(seen, [&](const report::Finding& other) {
+      return other.id == finding.id && other.values.contains(fix::package) &&
+             finding.values.contains(fix::package) &&
+             other.values.at(fix::package) == finding.values.at(fix::package);
     });
     same = same != nullptr || seen.empty() ? same : &seen.front();
     if (same != nullptr) {
-      finding.evidence.push_back(
-          compose("Confirmed on this machine: [{}] {}: {}", same->id, same->subject, same->summary));
+      finding.evidence.push_back(fmt::format("Confirmed on this machine: [{}] {}: {}", same->id.text(),
+                                             same->subject, same->summary));
       append(finding.evidence, same->evidence);
       if (same->id == finding.id) {
         finding.values = same->values;
         finding.remedies = same->remedies;
       }
-    } else if (const Skipped* skipped = first(checked.skipped, is_related)) {
+    } else if (const report::Skipped* skipped = first(checked.skipped, is_related)) {
       report.skip({finding.id}, skipped->reason);
     } else {
       finding.evidence.emplace_back(
@@ -222,4 +226,4 @@ void confirm_findings(Report& report, const Report& checked, const Rulebook& boo
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

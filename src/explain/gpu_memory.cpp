@@ -3,10 +3,11 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "catalog/cause_ids.h"
 #include "explain/sighting.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr double k_gibibyte = 1 << 30;
@@ -92,8 +93,8 @@ double take_own_share(MemoryFigures& figures) {
 }
 
 std::string shown_size(double bytes) {
-  return bytes < k_gibibyte ? compose("{:.0f} MiB", bytes * 1024 / k_gibibyte)
-                            : compose("{:.1f} GiB", bytes / k_gibibyte);
+  return bytes < k_gibibyte ? fmt::format("{:.0f} MiB", bytes * 1024 / k_gibibyte)
+                            : fmt::format("{:.1f} GiB", bytes / k_gibibyte);
 }
 
 }  // namespace
@@ -101,47 +102,47 @@ std::string shown_size(double bytes) {
 void judge_gpu_memory(Sighting& sighting, const Passage& passage) {
   MemoryFigures figures = read_figures(passage.continued(9));
   if (figures.wanted && figures.total && *figures.wanted > *figures.total) {
-    sighting.says = {compose("One tensor of {} was asked for, more than the whole GPU's {}.",
-                             shown_size(*figures.wanted), shown_size(*figures.total))};
-    sighting.values["one_tensor"] = "";
+    sighting.says = {fmt::format("One tensor of {} was asked for, more than the whole GPU's {}.",
+                                 shown_size(*figures.wanted), shown_size(*figures.total))};
+    sighting.values[fix::one_tensor.text()] = "";
     return;
   }
   if (!figures.wanted || !figures.total || !figures.free || !figures.allocated) {
     return;
   }
-  sighting.values["figures"] = "";
+  sighting.values[fix::figures.text()] = "";
   const double wanted = *figures.wanted;
   const double total = *figures.total;
   const double idle = figures.idle.value_or(0);
   const double others = std::max(0.0, total - *figures.free - take_own_share(figures));
   sighting.details.push_back(
-      compose("Of {}: {} in tensors, {} reserved but unused, {} held by others, {} free; {} wanted",
-              shown_size(total), shown_size(*figures.allocated), shown_size(idle), shown_size(others),
-              shown_size(*figures.free), shown_size(wanted)));
+      fmt::format("Of {}: {} in tensors, {} reserved but unused, {} held by others, {} free; {} wanted",
+                  shown_size(total), shown_size(*figures.allocated), shown_size(idle), shown_size(others),
+                  shown_size(*figures.free), shown_size(wanted)));
   if (figures.allowed && *figures.allowed < total * 0.98 && *figures.free > wanted) {
-    sighting.says = {compose("The program limits itself to {} of the GPU's {}, and needs more.",
-                             shown_size(*figures.allowed), shown_size(total))};
-    sighting.values["fraction"] = "";
+    sighting.says = {fmt::format("The program limits itself to {} of the GPU's {}, and needs more.",
+                                 shown_size(*figures.allowed), shown_size(total))};
+    sighting.values[fix::fraction.text()] = "";
   } else if (others >= total * k_share_held_by_others && others > idle &&
              others + idle + *figures.free >= wanted) {
-    sighting.cause = "gpu-memory-held-by-others";
+    sighting.cause = cause::gpu_memory_held_by_others;
     sighting.says = {
-        compose("Other processes hold {} of the GPU's {}, so this one ran out with {} of tensors.",
-                shown_size(others), shown_size(total), shown_size(*figures.allocated))};
+        fmt::format("Other processes hold {} of the GPU's {}, so this one ran out with {} of tensors.",
+                    shown_size(others), shown_size(total), shown_size(*figures.allocated))};
     if (!figures.processes.empty()) {
-      sighting.values["pid"] = figures.processes.back().first;
+      sighting.values[fix::pid.text()] = figures.processes.back().first;
     }
   } else if (idle >= total * k_share_fragmented && idle + *figures.free >= wanted) {
-    sighting.cause = "gpu-memory-fragmented";
+    sighting.cause = cause::gpu_memory_fragmented;
     sighting.says = {
-        compose("torch holds {} that it is not using, but in pieces too small for the {} wanted.",
-                shown_size(idle), shown_size(wanted))};
+        fmt::format("torch holds {} that it is not using, but in pieces too small for the {} wanted.",
+                    shown_size(idle), shown_size(wanted))};
   } else {
-    sighting.says = {compose(
+    sighting.says = {fmt::format(
         "The job's own tensors fill {} of the GPU's {}, and it wanted {} more. The message's hint about "
         "fragmentation does not apply: too little is reserved but unused.",
         shown_size(*figures.allocated), shown_size(total), shown_size(wanted))};
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -1,9 +1,10 @@
+#include "catalog/cause_ids.h"
 #include "explain/sighting.h"
-#include "formats/elf.h"
+#include "formats/elf/elf.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 std::string sighted_value(const Sighting& sighting, const std::string& name) {
@@ -60,12 +61,12 @@ void name_package(Sighting& sighting, const Passage& passage, const Rulebook& bo
     package = package.empty() && !contains(frame.place, "/torch/_ops.py") ? owner : package;
   }
   if (!package.empty()) {
-    sighting.values.emplace("package", package);
+    sighting.values.emplace(fix::package.text(), package);
   }
 }
 
 std::string demangled(const std::string& symbol) {
-  std::string text = demangle(symbol);
+  std::string text = formats::demangle(symbol);
   if (text == symbol) {
     return text;
   }
@@ -84,7 +85,7 @@ void judge_symbol(Sighting& sighting, const Passage& passage, const Rulebook& bo
   }
   if (book.catalog->libraries.is_torch_symbol(symbol)) {
     const bool torch_itself = book.catalog->libraries.is_torch(sighted_value(sighting, "object"));
-    sighting.cause = torch_itself ? "cuda-library-shadowed" : "ext-abi-mismatch";
+    sighting.cause = torch_itself ? cause::cuda_library_shadowed : cause::ext_abi_mismatch;
     sighting.says =
         torch_itself
             ? Strings{"torch's own library lacks {function}: the libraries of another torch were loaded first."}
@@ -93,8 +94,8 @@ void judge_symbol(Sighting& sighting, const Passage& passage, const Rulebook& bo
                       "An extension needs torch's {function}, which the installed torch does not have in that form."};
     if (contains(symbol, "__cxx11") || contains(readable, "std::string")) {
       sighting.details.push_back(
-          compose("It was compiled with _GLIBCXX_USE_CXX11_ABI={}; torch's setting must be the same",
-                  contains(symbol, "__cxx11") ? 1 : 0));
+          fmt::format("It was compiled with _GLIBCXX_USE_CXX11_ABI={}; torch's setting must be the same",
+                      contains(symbol, "__cxx11") ? 1 : 0));
     }
     return;
   }
@@ -102,38 +103,38 @@ void judge_symbol(Sighting& sighting, const Passage& passage, const Rulebook& bo
     if (matches_any(owner.names, symbol)) {
       sighting.cause = owner.cause;
       sighting.says = {owner.says};
-      sighting.values["owner"] = name;
+      sighting.values[fix::owner.text()] = name;
     }
   }
 }
 
 void judge_library(Sighting& sighting, const Passage& passage, const Rulebook& book) {
-  const LibraryKnowledge& known = book.catalog->libraries;
+  const catalog::LibraryKnowledge& known = book.catalog->libraries;
   const std::string path = sighted_value(sighting, "library");
   const std::string library(file_name(path));
-  sighting.values["library"] = library;
+  sighting.values[fix::library.text()] = library;
   name_package(sighting, passage, book);
   if (known.is_driver(library)) {
-    sighting.cause = "driver-not-loaded";
-    sighting.values["maybe_container"] = "";
+    sighting.cause = cause::driver_not_loaded;
+    sighting.values[fix::maybe_container.text()] = "";
     sighting.says = {
         "{library}, which comes with NVIDIA's driver, is not here: this machine has no driver, "
         "or this container was not given the GPU."};
   } else if (known.is_cuda(library)) {
-    sighting.cause = "cuda-library-missing";
-    const std::string_view major = cut(cut(library, ".so.").second, ".").first;
-    if (has(Strings{"libcudart", "libcublas", "libcublasLt", "libnvrtc"}, library_stem(library)) &&
+    sighting.cause = cause::cuda_library_missing;
+    const std::string_view major = split_once(split_once(library, ".so.").second, ".").first;
+    if (has(Strings{"libcudart", "libcublas", "libcublasLt", "libnvrtc"}, catalog::library_stem(library)) &&
         !major.empty()) {
       sighting.values["needed_cuda"] = major;
       sighting.says.insert(sighting.says.begin(),
                            "{package} was built for CUDA {needed_cuda}, whose {library} is not there.");
     }
   } else if (library.starts_with("libtorch") || library.starts_with("libc10")) {
-    sighting.cause = library.ends_with("_cuda.so") ? "torch-cpu-build" : "ext-abi-mismatch";
+    sighting.cause = library.ends_with("_cuda.so") ? cause::torch_cpu_build : cause::ext_abi_mismatch;
     sighting.says = {"An extension needs torch's {library}, which the loaded torch does not provide."};
   } else if (!library.starts_with("lib") || contains(path, "torch_extensions")) {
     // A module that another rank failed to build.
-    sighting.cause.clear();
+    sighting.cause = {};
     sighting.says.clear();
     sighting.role = Role::vague;
   }
@@ -152,7 +153,7 @@ void judge_xid(Sighting& sighting, const Rulebook& book) {
     return;
   }
   sighting.role = Role::vague;
-  sighting.cause = program != book.knowledge.program_xid.end() ? "gpu-program-fault" : "";
+  sighting.cause = program != book.knowledge.program_xid.end() ? cause::gpu_program_fault : report::CauseId();
   if (program != book.knowledge.program_xid.end()) {
     sighting.values["meaning"] = program->second;
   } else {
@@ -190,7 +191,7 @@ bool judge_caller(Sighting& sighting, const Passage& passage, const Rulebook& bo
   caller = giver != nullptr ? giver : caller;
   const std::string package = caller != nullptr ? package_at(caller->place, book) : "";
   if (!package.empty()) {
-    sighting.values["package"] = package;
+    sighting.values[fix::package.text()] = package;
     sighting.details.push_back(caller->place);
   }
   const std::string module = sighted_value(sighting, "module");
@@ -208,7 +209,7 @@ bool judge_own_part(Sighting& sighting, const Passage& passage, const Rulebook& 
       !contains(frames.front().place, "-packages/" + sighted_value(sighting, "module") + "/")) {
     return false;
   }
-  sighting.values["package"] = package_at(frames.front().place, book);
+  sighting.values[fix::package.text()] = package_at(frames.front().place, book);
   return true;
 }
 
@@ -220,7 +221,8 @@ bool judge_self_import(Sighting& sighting, const Passage& passage) {
     const auto statement = words(frame.source);
     return (contains(frame.place, "/" + module + ".py") || contains(frame.place, "\"" + module + ".py")) &&
            !contains(frame.place, "-packages/") && statement.size() > 1 &&
-           (statement[0] == "import" || statement[0] == "from") && cut(statement[1], ".").first == module;
+           (statement[0] == "import" || statement[0] == "from") &&
+           split_once(statement[1], ".").first == module;
   });
 }
 
@@ -249,7 +251,7 @@ bool judge_peer_bandwidth(Sighting& sighting, const Passage& passage) {
       slowest = speed > 0 ? std::min(slowest, speed) : slowest;
     }
   }
-  sighting.values["speed"] = compose("{:.2f}", slowest);
+  sighting.values["speed"] = fmt::format("{:.2f}", slowest);
   return slowest < k_slowest_healthy;
 }
 
@@ -298,4 +300,4 @@ bool judge(Sighting& sighting, const Passage& passage, const Rulebook& book) {
   return true;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -3,7 +3,7 @@
 #include "explain/line_shape.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr std::uint64_t k_bytes_read_afresh = 400U << 10;
@@ -119,4 +119,4 @@ void LineMemory::Flood::note(std::uint64_t new_kind, const Reading& latest) {
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -8,7 +8,7 @@
 #include "explain/line_sieve.h"
 #include "explain/timeline.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // Matching a line in full costs microseconds. So once many have been, one that repeats an earlier line's
 // shape is given that line's result.
@@ -57,4 +57,4 @@ private:
   std::vector<Reading> m_remembered;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -7,7 +7,7 @@
 #include "explain/log_line.h"
 #include "util/byte_vector.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 std::uint64_t with_bytes(std::uint64_t hash, ByteVector bytes) {
@@ -37,4 +37,4 @@ LineShape shape_of_line(std::string_view text, std::size_t begin) {
   return {at, hash | 1};
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace gpuready {
+namespace gpuready::explain {
 
 struct LineShape {
   std::size_t end = 0;
@@ -18,4 +18,4 @@ constexpr std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
   return hash ^ hash >> 32;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

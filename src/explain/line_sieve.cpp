@@ -4,7 +4,7 @@
 #include "explain/log_line.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr std::size_t k_known_shapes = 1U << 15;
@@ -162,4 +162,4 @@ void LineSieve::forget() {
   m_known_triggers.clear();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

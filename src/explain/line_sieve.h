@@ -7,7 +7,7 @@
 
 #include "explain/rules.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // What one thread writes at every line must not share a cache line with what another reads as often.
 constexpr std::size_t k_cache_line = 128;
@@ -78,4 +78,4 @@ private:
   std::vector<std::uint32_t> m_known_triggers;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

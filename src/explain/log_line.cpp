@@ -5,7 +5,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 std::optional<int> leading_number(std::string_view text) {
@@ -54,7 +54,7 @@ std::size_t take_bracketed(std::string_view rest, LinePrefix& prefix) {
   } else if (inside.starts_with("default") && !prefix.task) {
     prefix.task = leading_number(inside.substr(7));
   } else if (rest.substr(length).starts_with("<std")) {
-    prefix.task = leading_number(contains(inside, ",") ? cut(inside, ",").second : inside);
+    prefix.task = leading_number(contains(inside, ",") ? split_once(inside, ",").second : inside);
     length = std::min(length + 8, rest.size());
   }
   return length + (rest.substr(length).starts_with(':') ? 1 : 0);
@@ -67,8 +67,8 @@ std::size_t take_syslog_header(std::string_view rest, LinePrefix& prefix) {
       rest[time + 8] != ' ' || !is_letter(rest[0])) {
     return 0;
   }
-  const auto [host, after] = cut(rest.substr(time + 9), " ");
-  const std::string_view unit = cut(after, " ").first;
+  const auto [host, after] = split_once(rest.substr(time + 9), " ");
+  const std::string_view unit = split_once(after, " ").first;
   prefix.host = unit.ends_with(':') ? host : prefix.host;
   return time + 9 + (unit.ends_with(':') ? host.size() + 1 + unit.size() : 0);
 }
@@ -84,7 +84,7 @@ std::size_t take_word(std::string_view rest, LinePrefix& prefix) {
   if (word.size() > 99 || !any(word, [](char c) { return is_digit(c) || c == '-'; })) {
     return has(k_marks, word) ? word.size() : 0;
   }
-  const auto [head, tail] = cut(word, ":");
+  const auto [head, tail] = split_once(word, ":");
   if (word.ends_with(':') && tail.empty() && all(head, is_digit)) {
     prefix.task = leading_number(head);
     return word.size();
@@ -160,7 +160,7 @@ std::string_view continuation(const LogLine& first_line, const LogLine& line) {
 bool may_be_wrapped(const LogLine& line, const LogLine& next) {
   constexpr std::size_t k_narrowest = 58;
   constexpr std::size_t k_widest = 160;
-  const std::string_view word = cut(next.message(), " ").first;
+  const std::string_view word = split_once(next.message(), " ").first;
   const bool starts_error = word.size() > 6 && (word.ends_with("Error:") || word.ends_with("Exception:"));
   return line.width <= k_widest && line.width + word.size() >= k_narrowest && !starts_error &&
          word != "ERROR:";
@@ -324,4 +324,4 @@ const std::vector<Passage::Unwrapped>& Passage::unwrapped() const {
   return *m_unwrapped;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

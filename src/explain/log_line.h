@@ -7,7 +7,7 @@
 
 #include "explain/pattern.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // What launchers, loggers and mail programs put before a message.
 struct LinePrefix {
@@ -87,4 +87,4 @@ constexpr bool is_line_break(char c) {
 std::size_t line_begin(std::string_view text, std::size_t position);
 std::size_t line_end(std::string_view text, std::size_t position);
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

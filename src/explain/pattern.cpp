@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr std::size_t k_nowhere = std::string_view::npos;
@@ -130,7 +130,7 @@ Result<Pattern> Pattern::parse(std::string_view source, Case letter_case) {
         if (!segment.empty() && !after_literal) {
           return fail("has two captures with nothing between them");
         }
-        const auto [name, type] = cut(part.substr(1, length - 2), ":");
+        const auto [name, type] = split_once(part.substr(1, length - 2), ":");
         segment.push_back(
             {type == "n" || name == "#" ? Piece::Kind::number : Piece::Kind::word, std::string(name)});
         part.remove_prefix(length);
@@ -316,4 +316,4 @@ std::optional<Match> find_any(const Patterns& patterns, const MatchText& line) {
   return std::nullopt;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

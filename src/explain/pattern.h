@@ -17,7 +17,7 @@
 //   ^  $     the message's start, after any prefixes, and its end
 //
 // Case is ignored, and ' stands for every kind of quotation mark.
-namespace gpuready {
+namespace gpuready::explain {
 
 using Captures = std::map<std::string, std::string>;
 
@@ -98,4 +98,4 @@ using Patterns = std::vector<Pattern>;
 
 std::optional<Match> find_any(const Patterns& patterns, const MatchText& line);
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

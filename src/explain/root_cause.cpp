@@ -4,7 +4,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 enum class Standing {
@@ -107,7 +107,7 @@ private:
     return any(names, [&](const std::string& name) {
       return any(m_evidence.sightings, [&](const Sighting& sighting) {
         return sighting.sequel != Sequel::succeeded &&
-               (sighting.rule->name == name || sighting.cause == name);
+               (sighting.rule->name == name || sighting.cause.text() == name);
       });
     });
   }
@@ -247,4 +247,4 @@ Story find_root_cause(const LogEvidence& evidence, JobEnd end) {
   return story;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

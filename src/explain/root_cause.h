@@ -4,7 +4,7 @@
 
 #include "explain/explain.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 using Sightings = std::vector<const Sighting*>;
 
@@ -20,4 +20,4 @@ struct Story {
 
 Story find_root_cause(const LogEvidence& evidence, JobEnd end);
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -3,7 +3,7 @@
 #include "catalog/topics.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 Result<void> compile_each(std::initializer_list<std::pair<const Strings*, Patterns*>> lists,
@@ -21,11 +21,12 @@ Result<void> compile_each(std::initializer_list<std::pair<const Strings*, Patter
 Result<void> verify_names(const RuleText& text, const Rulebook& book) {
   const bool needs_cause = text.role <= Role::suspect || text.role == Role::hint;
   if ((needs_cause || !text.cause.empty()) && !book.catalog->cause.contains(text.cause)) {
-    return fail("'{}' is not a cause", text.cause);
+    return fail("'{}' is not a cause", text.cause.text());
   }
   for (const Strings* names : {&text.needs, &text.unless, &text.explains, &text.follows}) {
     for (const std::string& name : *names) {
-      if (!book.knowledge.rule.contains(name) && !book.catalog->cause.contains(name)) {
+      if (!book.knowledge.rule.contains(name) &&
+          !book.catalog->cause.contains(report::CauseId::from_text(name))) {
         return fail("'{}' is neither a rule nor a cause", name);
       }
     }
@@ -101,8 +102,8 @@ void index_triggers(Rulebook& book) {
 
 }  // namespace
 
-Result<Rulebook> Rulebook::load(const Catalog& catalog) {
-  auto knowledge = read_topic<LogKnowledge>(catalog, "logs");
+Result<Rulebook> Rulebook::load(const catalog::Catalog& catalog) {
+  auto knowledge = catalog::read_topic<LogKnowledge>(catalog, "logs");
   if (!knowledge) {
     return fail(knowledge.error());
   }
@@ -114,12 +115,12 @@ Result<Rulebook> Rulebook::load(const Catalog& catalog) {
   }
   for (const auto& [name, owner] : book.knowledge.symbol_owner) {
     if (!catalog.cause.contains(owner.cause)) {
-      return fail("the symbol owner {}: '{}' is not a cause", name, owner.cause);
+      return fail("the symbol owner {}: '{}' is not a cause", name, owner.cause.text());
     }
   }
   for (const auto& [code, error] : book.knowledge.cuda_error) {
     if (!catalog.cause.contains(error.cause)) {
-      return fail("the CUDA error {}: '{}' is not a cause", code, error.cause);
+      return fail("the CUDA error {}: '{}' is not a cause", code, error.cause.text());
     }
   }
   const LineMarks& marks = book.knowledge.marks;
@@ -141,4 +142,4 @@ Result<Rulebook> Rulebook::load(const Catalog& catalog) {
       });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

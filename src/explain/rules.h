@@ -9,7 +9,7 @@
 #include "explain/anchor_search.h"
 #include "explain/pattern.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // What a line says about the job. docs/explain.md describes each. Those up to `exit` are signs of trouble.
 GPUREADY_ENUM(Role, fault, verdict, cause, suspect, bug, error, vague, echo, exit, hint, fact, place,
@@ -25,7 +25,7 @@ constexpr bool is_trouble(Role role) {
 // A rule as data/logs/ writes it.
 struct RuleText {
   Role role = Role::cause;
-  std::string cause;
+  report::CauseId cause;
   Strings match;
   std::vector<Strings> with;
   Strings except;
@@ -57,13 +57,13 @@ struct RuleText {
 // Whose a symbol is, and what its absence means.
 struct SymbolOwner {
   Strings names;
-  std::string cause;
+  report::CauseId cause;
   std::string says;
   GPUREADY_FIELDS(names, cause, says)
 };
 
 struct CudaErrorMeaning {
-  std::string cause;
+  report::CauseId cause;
   std::string meaning;
   GPUREADY_FIELDS(cause, meaning)
 };
@@ -86,7 +86,7 @@ struct LogKnowledge {
   LineMarks marks;
   std::map<std::string, SymbolOwner> symbol_owner;
   std::map<std::string, std::string> package_of_module;
-  std::map<std::string, Strings> confirmed_by;
+  std::map<report::CauseId, std::vector<report::CauseId>> confirmed_by;
   std::map<std::string, std::string> program_xid;
   std::map<std::string, CudaErrorMeaning> cuda_error;
   GPUREADY_FIELDS(rule, marks, symbol_owner, package_of_module, confirmed_by, program_xid, cuda_error)
@@ -115,9 +115,9 @@ struct Rulebook {
   };
 
   // The catalogue must outlive the result. An error names the rule.
-  static Result<Rulebook> load(const Catalog& catalog);
+  static Result<Rulebook> load(const catalog::Catalog& catalog);
 
-  const Catalog* catalog = nullptr;
+  const catalog::Catalog* catalog = nullptr;
   LogKnowledge knowledge;
   std::vector<Rule> rules;
   std::vector<Trigger> triggers;
@@ -135,4 +135,4 @@ struct Rulebook {
   Patterns advice;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

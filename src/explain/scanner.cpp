@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr std::size_t k_margin = 24U << 10;
@@ -77,7 +77,7 @@ void LogScanner::take_text(std::string_view text) {
 }
 
 void LogScanner::finish_scan() {
-  m_pipeline.finish();
+  m_pool.finish();
   // A short log is searched in full.
   for (std::size_t index = 0; m_full.offset > 0 && index < m_slices_in_use; ++index) {
     m_sieve.learn(m_slices[index]);
@@ -99,7 +99,7 @@ void LogScanner::start_scan(Window& window, std::size_t limit) {
     window.scanned = slice.to;
   }
   m_slices_in_use = count;
-  m_pipeline.start(
+  m_pool.start(
       count,
       [this, &window](std::size_t index) {
         LogSlice& slice = m_slices[index];
@@ -130,4 +130,4 @@ void LogScanner::take_slice(const Window& window, const LogSlice& slice) {
   m_line_breaks += slice.line_breaks;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -8,9 +8,9 @@
 #include "explain/line_sieve.h"
 #include "explain/timeline.h"
 #include "formats/log_decoder.h"
-#include "util/pipeline.h"
+#include "util/parallel.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // Reads one log, in constant memory and linear time, and adds what it shows to `evidence`. Nothing else may
 // touch that until finish() has returned, since a long log is scanned while more of it is fed.
@@ -39,7 +39,7 @@ private:
   void take_slice(const Window& window, const LogSlice& slice);
 
   LogEvidence& m_evidence;
-  LogDecoder m_decoder;
+  formats::LogDecoder m_decoder;
   Window m_filling;
   // How much is gathered for one scan. It grows, since threads pay only in a long log.
   std::size_t m_stride = 256U << 10;
@@ -55,7 +55,8 @@ private:
   char m_line_break = '\n';
   std::atomic<bool> m_is_all_utf8 = true;
 
-  Pipeline m_pipeline;  // last, so that its threads end first
+  ThreadPool m_pool{
+      std::clamp(std::thread::hardware_concurrency(), 1U, 4U)};  // last, so that its threads end first
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr int k_near_above = 16;
@@ -196,7 +196,7 @@ Sighting describe(const Rule& rule, const Passage& passage, const Found& found, 
 }  // namespace
 
 bool Sighting::is(const std::string& rule_or_cause) const {
-  return cause == rule_or_cause || has(line_rules, rule_or_cause);
+  return cause.text() == rule_or_cause || has(line_rules, rule_or_cause);
 }
 
 bool Sighting::same_message(const Sighting& other) const {
@@ -263,4 +263,4 @@ std::vector<Sighting> read_passage(const Passage& passage, std::span<const std::
   return sightings;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -10,7 +10,7 @@
 #include "explain/log_line.h"
 #include "explain/rules.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 enum class Tone {
   raised,   // an exception or a fatal error
@@ -27,7 +27,7 @@ struct Sighting {
   const Rule* rule = nullptr;
   // The rule's own, unless its judge chose others.
   Role role = Role::cause;
-  std::string cause;
+  report::CauseId cause;
   Strings says;
 
   Captures values;
@@ -81,4 +81,4 @@ std::vector<Sighting> read_passage(const Passage& passage, std::span<const std::
 bool judge(Sighting& sighting, const Passage& passage, const Rulebook& book);
 void judge_gpu_memory(Sighting& sighting, const Passage& passage);
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

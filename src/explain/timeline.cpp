@@ -1,8 +1,9 @@
 #include "explain/timeline.h"
 
+#include "catalog/cause_ids.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 namespace {
 
 constexpr std::size_t k_kept_of_a_rule = 8;
@@ -133,7 +134,8 @@ void Timeline::add(const Sighting& seen, const Whereabouts& where) {
   if (seen.role == Role::exit) {
     ++m_exits;
     m_may_restart = seen.may_restart;
-    m_failed_package = seen.values.contains("package") ? seen.values.at("package") : m_failed_package;
+    m_failed_package =
+        seen.values.contains(fix::package.text()) ? seen.values.at(fix::package.text()) : m_failed_package;
   }
   Entry& entry = entry_for(seen);
   Sighting& kept = entry.sighting;
@@ -334,4 +336,4 @@ void Timeline::finish() {
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

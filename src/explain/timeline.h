@@ -5,7 +5,7 @@
 
 #include "explain/sighting.h"
 
-namespace gpuready {
+namespace gpuready::explain {
 
 // The line on which something was seen.
 struct Whereabouts {
@@ -89,4 +89,4 @@ private:
   std::vector<Label> m_labels = std::vector<Label>(256);  // the latest, by their hashes
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::explain

@@ -5,7 +5,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 namespace {
 
 constexpr std::int64_t k_most_searched = 1 << 20;
@@ -64,7 +64,7 @@ std::vector<Change> possible_changes(const Estimator& estimator, const Workload&
         {{"--batch"}, "a smaller batch", [](Workload& w) { w.batch = 1; }, &Workload::batch});
   if (const auto spread = spread_over(estimator, workload, gpus); spread && gpus > 1) {
     offer(spreading_flags(*spread) != spreading_flags(workload),
-          {spreading_flags(*spread), compose("the model divided among the {} GPUs", gpus),
+          {spreading_flags(*spread), fmt::format("the model divided among the {} GPUs", gpus),
            [to = *spread](Workload& w) {
              std::tie(w.gpus, w.sharding, w.tensor_parallel) =
                  std::tie(to.gpus, to.sharding, to.tensor_parallel);
@@ -88,7 +88,7 @@ std::vector<Change> possible_changes(const Estimator& estimator, const Workload&
                                                  true});
   for (const std::int64_t bits : {8, 4}) {
     offer(!trains && workload.weight_bits > bits, {{"--bits", std::to_string(bits)},
-                                                   compose("{}-bit weights", bits),
+                                                   fmt::format("{}-bit weights", bits),
                                                    [bits](Workload& w) { w.weight_bits = bits; },
                                                    nullptr,
                                                    true});
@@ -216,4 +216,4 @@ Strings spreading_flags(const Workload& workload) {
   return flags;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -2,7 +2,7 @@
 
 #include "fit/estimate.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 // Changes that together make a workload fit.
 struct MemorySaving {
@@ -24,4 +24,4 @@ std::optional<Workload> spread_over(const Estimator& estimator, Workload workloa
 // The flags that ask for a workload's way of using its GPUs.
 Strings spreading_flags(const Workload& workload);
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -7,7 +7,7 @@
 #include "formats/toml_update.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 namespace {
 
 // Far beyond any real model, so that a larger number is a mistake.
@@ -15,29 +15,29 @@ constexpr double k_most_width = 1 << 20;
 constexpr double k_most_count = 1 << 14;
 constexpr double k_most_tokens = 1 << 28;
 
-Result<Json> read_model_knowledge(const Catalog& catalog) {
-  Json knowledge = Json::object();
-  return read_data_files(catalog.files, {"models"},
-                         [&](const Json& json) -> Result<void> {
-                           knowledge.merge_patch(json);
-                           return {};
-                         })
+Result<formats::Json> read_model_knowledge(const catalog::Catalog& catalog) {
+  formats::Json knowledge = formats::Json::object();
+  return catalog::read_data_files(catalog.files, {"models"},
+                                  [&](const formats::Json& json) -> Result<void> {
+                                    knowledge.merge_patch(json);
+                                    return {};
+                                  })
       .map([&] { return std::move(knowledge); });
 }
 
-std::string string_member(const Json& object, const char* name) {
+std::string string_member(const formats::Json& object, const char* name) {
   const auto found = object.find(name);
   return found != object.end() && found->is_string() ? found->get<std::string>() : "";
 }
 
-Strings strings_member(const Json& object, const char* name) {
+Strings strings_member(const formats::Json& object, const char* name) {
   const auto found = object.find(name);
-  return found == object.end() ? Strings() : decode<Strings>(*found).value_or(Strings());
+  return found == object.end() ? Strings() : formats::decode<Strings>(*found).value_or(Strings());
 }
 
 // A family with all that it inherits.
-Result<Json> resolve_family(const Json& families, std::string name) {
-  std::vector<const Json*> lineage;
+Result<formats::Json> resolve_family(const formats::Json& families, std::string name) {
+  std::vector<const formats::Json*> lineage;
   for (; !name.empty(); name = string_member(*lineage.back(), "like")) {
     const auto found = families.find(name);
     if (found == families.end() || !found->is_object() || has(lineage, &*found)) {
@@ -45,9 +45,9 @@ Result<Json> resolve_family(const Json& families, std::string name) {
     }
     lineage.push_back(&*found);
   }
-  Json family = Json::object();
+  formats::Json family = formats::Json::object();
   std::for_each(lineage.rbegin(), lineage.rend(),
-                [&](const Json* ancestor) { family.merge_patch(*ancestor); });
+                [&](const formats::Json* ancestor) { family.merge_patch(*ancestor); });
   return family;
 }
 
@@ -62,7 +62,7 @@ std::vector<LayerKind> listed_layers(ConfigFields& fields, Mixer state_space) {
   const std::string field = lettered ? "layer_letters" : "layer_types";
   if (static_cast<double>(names.size()) > k_most_count ||
       (names.empty() && fields.flag("needs_layer_types"))) {
-    fields.reject(field, compose("the kinds of 1 to {:.0f} layers", k_most_count));
+    fields.reject(field, fmt::format("the kinds of 1 to {:.0f} layers", k_most_count));
     return {};
   }
   return mapped(names, [&](const std::string& name) -> LayerKind {
@@ -76,7 +76,7 @@ std::vector<LayerKind> listed_layers(ConfigFields& fields, Mixer state_space) {
       return {Mixer::none, name == "moe" || name == "E" ? FeedForward::experts : FeedForward::dense};
     }
     if (name != "full_attention" && name != "attention" && name != "*") {
-      fields.reject(field, compose("layers of known kinds, which '{}' is not", name.substr(0, 40)));
+      fields.reject(field, fmt::format("layers of known kinds, which '{}' is not", name.substr(0, 40)));
     }
     return {Mixer::attention, usual};
   });
@@ -132,7 +132,7 @@ void read_layers(ConfigFields& fields, Architecture& model) {
   } else if (!fields.flag("needs_layer_types") &&
              static_cast<double>(model.layers.size()) != fields.size("layers", k_most_count)) {
     fields.reject("layers",
-                  compose("{}, the length of {}", model.layers.size(), fields.key_of("layer_types")));
+                  fmt::format("{}, the length of {}", model.layers.size(), fields.key_of("layer_types")));
   }
   for (LayerKind& layer : model.layers) {
     if (layer.mixer == Mixer::sliding_attention) {
@@ -148,10 +148,10 @@ void read_attention(ConfigFields& fields, double hidden, AttentionShape& shape) 
   shape.kv_heads = fields.size_or("kv_heads", k_most_count, shape.heads);
   shape.head_size = fields.size_or("head_size", k_most_count, std::floor(hidden / shape.heads));
   if (shape.head_size == 0) {
-    fields.reject("heads", compose("at most {}, {:.0f}", fields.key_of("hidden"), hidden));
+    fields.reject("heads", fmt::format("at most {}, {:.0f}", fields.key_of("hidden"), hidden));
   }
   if (std::fmod(shape.heads, shape.kv_heads) != 0) {
-    fields.reject("kv_heads", compose("a divisor of {}, {:.0f}", fields.key_of("heads"), shape.heads));
+    fields.reject("kv_heads", fmt::format("a divisor of {}, {:.0f}", fields.key_of("heads"), shape.heads));
   }
   shape.fused_projection = fields.flag("fused_projection");
   shape.bias = fields.flag("bias");
@@ -209,7 +209,7 @@ StateSpaceShape read_state_space(ConfigFields& fields, double hidden, Mixer mixe
   return shape;
 }
 
-Architecture read_shapes(ConfigFields& fields, const Json& activations) {
+Architecture read_shapes(ConfigFields& fields, const formats::Json& activations) {
   Architecture model;
   model.hidden = fields.size("hidden", k_most_width);
   model.vocabulary = fields.size("vocabulary", k_most_tokens);
@@ -254,28 +254,29 @@ Architecture read_shapes(ConfigFields& fields, const Json& activations) {
 }
 
 // A SigLIP encoder, and Gemma's projection from it.
-Result<double> count_siglip(const Json& config, const Json& families, double text_width) {
-  return resolve_family(families, "siglip_vision_model").and_then([&](const Json& family) -> Result<double> {
-    const Json vision = config.value("vision_config", Json::object());
-    ConfigFields fields(vision, family, "vision_config.");
-    const double width = fields.size("hidden", k_most_width);
-    const double inner = fields.size("mlp_width", k_most_width);
-    const double patch = fields.size("patch", k_most_count);
-    const double side = std::floor(fields.size("image", k_most_width) / patch);
-    const double layer = 4 * width * (width + 1) + 2 * width * inner + inner + width + 4 * width;
-    const double embedding =
-        width * (fields.size("channels", k_most_count) * patch * patch + 1 + side * side);
-    const double pooling = fields.flag("pools") ? layer - width : 0;
-    const double count = embedding + fields.size("layers", k_most_count) * layer + 2 * width + pooling +
-                         width * (text_width + 1);
-    return fields.problem() ? Result<double>(fail(*fields.problem())) : count;
-  });
+Result<double> count_siglip(const formats::Json& config, const formats::Json& families, double text_width) {
+  return resolve_family(families, "siglip_vision_model")
+      .and_then([&](const formats::Json& family) -> Result<double> {
+        const formats::Json vision = config.value("vision_config", formats::Json::object());
+        ConfigFields fields(vision, family, "vision_config.");
+        const double width = fields.size("hidden", k_most_width);
+        const double inner = fields.size("mlp_width", k_most_width);
+        const double patch = fields.size("patch", k_most_count);
+        const double side = std::floor(fields.size("image", k_most_width) / patch);
+        const double layer = 4 * width * (width + 1) + 2 * width * inner + inner + width + 4 * width;
+        const double embedding =
+            width * (fields.size("channels", k_most_count) * patch * patch + 1 + side * side);
+        const double pooling = fields.flag("pools") ? layer - width : 0;
+        const double count = embedding + fields.size("layers", k_most_count) * layer + 2 * width + pooling +
+                             width * (text_width + 1);
+        return fields.problem() ? Result<double>(fail(*fields.problem())) : count;
+      });
 }
 
 // Each method has its own keys for this, some of them in tables further down.
-bool has_four_bit_weights(const Json& settings) {
+bool has_four_bit_weights(const formats::Json& settings) {
   return any(settings.items(), [](const auto& entry) {
-    const Json& value = entry.value();
+    const formats::Json& value = entry.value();
     if (value.is_object()) {
       return !contains(entry.key(), "activations") && !contains(entry.key(), "kv_cache") &&
              has_four_bit_weights(value);
@@ -289,9 +290,9 @@ bool has_four_bit_weights(const Json& settings) {
   });
 }
 
-void read_quantization(const Json& config, Architecture& model) {
+void read_quantization(const formats::Json& config, Architecture& model) {
   for (const std::string place : {"/text_config/quantization_config", "/quantization_config"}) {
-    if (const Json& settings = value_in(config, place); settings.is_object()) {
+    if (const formats::Json& settings = formats::value_in(config, place); settings.is_object()) {
       const std::string method = string_member(settings, "quant_method");
       model.quantization = method.empty() ? "an unnamed method" : method.substr(0, 40);
       model.quantization_bits = has_four_bit_weights(settings) ? 4 : 8;
@@ -300,25 +301,26 @@ void read_quantization(const Json& config, Architecture& model) {
 }
 
 // Why a config of an unknown family cannot pass for a Llama, if it cannot.
-std::optional<std::string> unlike_llama(const Json& whole, const Json& config, const Json& knowledge) {
+std::optional<std::string> unlike_llama(const formats::Json& whole, const formats::Json& config,
+                                        const formats::Json& knowledge) {
   const Strings classes = strings_member(whole, "architectures");
   if (!classes.empty() && &whole == &config && !any(classes, [](const std::string& name) {
         return matches_any({"*CausalLM", "*LMHead*"}, name);
       })) {
-    return compose("architectures names {}, which is no causal language model",
-                   classes.front().substr(0, 60));
+    return fmt::format("architectures names {}, which is no causal language model",
+                       classes.front().substr(0, 60));
   }
   const Strings refused = strings_member(knowledge.at("unknown_family"), "refused_keys");
   for (const auto& entry : config.items()) {
     if (matches_any(refused, entry.key())) {
-      return compose("{} shows layers of another kind", entry.key().substr(0, 60));
+      return fmt::format("{} shows layers of another kind", entry.key().substr(0, 60));
     }
   }
   return std::nullopt;
 }
 
-Result<Architecture> read_config(const Json& whole, const Json& knowledge) {
-  const Json& families = knowledge.at("family");
+Result<Architecture> read_config(const formats::Json& whole, const formats::Json& knowledge) {
+  const formats::Json& families = knowledge.at("family");
   const std::string type = string_member(whole, "model_type").substr(0, 60);
   const auto is_known = [&](const std::string& name) {
     return families.contains(name) && !families.at(name).contains("helper");
@@ -326,7 +328,7 @@ Result<Architecture> read_config(const Json& whole, const Json& knowledge) {
   const auto nested = whole.find("text_config");
   const bool wraps =
       nested != whole.end() && nested->is_object() && (!is_known(type) || families.at(type).contains("text"));
-  const Json& config = wraps ? *nested : whole;
+  const formats::Json& config = wraps ? *nested : whole;
   const std::string declared = is_known(type) ? string_member(families.at(type), "text") : "";
   const std::string name = !declared.empty() ? declared : string_member(config, "model_type");
   auto family = resolve_family(families, is_known(name) ? name : "unknown");
@@ -343,7 +345,7 @@ Result<Architecture> read_config(const Json& whole, const Json& knowledge) {
   Architecture model = read_shapes(fields, knowledge.at("activation"));
   model.type = type.empty() ? "unnamed" : type;
   const std::string unknown =
-      type.empty() ? "model_type is missing" : compose("model_type '{}' is not known", type);
+      type.empty() ? "model_type is missing" : fmt::format("model_type '{}' is not known", type);
   if (!is_known(name)) {
     if (const auto reason = unlike_llama(whole, config, knowledge); reason || fields.problem()) {
       return fail("{}, and it cannot be approximated as a Llama: {}", unknown,
@@ -353,11 +355,11 @@ Result<Architecture> read_config(const Json& whole, const Json& knowledge) {
   } else if (fields.problem()) {
     return fail(*fields.problem());
   } else if (wraps && declared.empty()) {
-    model.approximation = compose("{}, so only its {} text model was counted", unknown, name);
+    model.approximation = fmt::format("{}, so only its {} text model was counted", unknown, name);
   }
   for (const std::string& key : strings_member(*family, "inexact_keys")) {
-    if (const Json value = config.value(key, Json()); !value.is_null() && value != false) {
-      model.approximation = compose("the layers that {} changes were counted as usual ones", key);
+    if (const formats::Json value = config.value(key, formats::Json()); !value.is_null() && value != false) {
+      model.approximation = fmt::format("the layers that {} changes were counted as usual ones", key);
     }
   }
   read_quantization(whole, model);
@@ -375,17 +377,19 @@ std::string without_python_numbers(std::string_view text) {
 
 }  // namespace
 
-Result<Architecture> read_architecture(std::string_view config, const Catalog& catalog) {
-  return parse_json(without_python_numbers(config)).and_then([&](const Json& json) -> Result<Architecture> {
-    if (!json.is_object()) {
-      return fail("it should be a JSON object, as a model's config.json is");
-    }
-    if (const std::string base = string_member(json, "base_model_name_or_path"); !base.empty()) {
-      return fail("it describes an adapter. Name its base_model_name_or_path, {}, with --mode lora", base);
-    }
-    return read_model_knowledge(catalog).and_then(
-        [&](const Json& knowledge) { return read_config(json, knowledge); });
-  });
+Result<Architecture> read_architecture(std::string_view config, const catalog::Catalog& catalog) {
+  return formats::parse_json(without_python_numbers(config))
+      .and_then([&](const formats::Json& json) -> Result<Architecture> {
+        if (!json.is_object()) {
+          return fail("it should be a JSON object, as a model's config.json is");
+        }
+        if (const std::string base = string_member(json, "base_model_name_or_path"); !base.empty()) {
+          return fail("it describes an adapter. Name its base_model_name_or_path, {}, with --mode lora",
+                      base);
+        }
+        return read_model_knowledge(catalog).and_then(
+            [&](const formats::Json& knowledge) { return read_config(json, knowledge); });
+      });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

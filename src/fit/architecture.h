@@ -8,7 +8,7 @@
 #include "catalog/catalog.h"
 
 // A model's shapes. data/models/families.toml explains each field.
-namespace gpuready {
+namespace gpuready::fit {
 
 GPUREADY_ENUM(NormKind, rms, rms_fp32, layer, layer_fp32, layer_unweighted)
 GPUREADY_ENUM(HeadNorm, each_head, all_heads)
@@ -118,6 +118,6 @@ struct Architecture {
 };
 
 // From the text of a config.json. An error names the field; the caller names the file.
-Result<Architecture> read_architecture(std::string_view config, const Catalog& catalog);
+Result<Architecture> read_architecture(std::string_view config, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

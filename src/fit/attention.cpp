@@ -1,6 +1,6 @@
 #include "fit/network.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 // x * cos + rotate_half(x) * sin
 Tensor Network::rotate(const Tensor& x) {
@@ -157,4 +157,4 @@ Tensor Network::latent_attention(const Tensor& x) {
   return linear(attend(projections, false, true), m_model.hidden, shape.output_bias);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

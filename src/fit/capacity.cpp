@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 namespace {
 
 std::string compact_name(std::string_view name) {
@@ -12,7 +12,7 @@ std::string compact_name(std::string_view name) {
 }
 
 // The 80 of "A100-SXM4-80GB", "a100 80" or "a10080gb".
-std::optional<int> size_in_name(std::string_view name, const GpuModel& model) {
+std::optional<int> size_in_name(std::string_view name, const catalog::GpuModel& model) {
   constexpr int k_largest_gb = 999;
   std::string spaced = lower(name);
   for (const std::string_view part : words(model.name)) {
@@ -21,7 +21,7 @@ std::optional<int> size_in_name(std::string_view name, const GpuModel& model) {
   std::replace_if(
       spaced.begin(), spaced.end(), [](char c) { return !is_alphanumeric(c); }, ' ');
   for (const std::string_view word : words(spaced)) {
-    const auto size = parse_integer(cut(word, "g").first);
+    const auto size = parse_integer(split_once(word, "g").first);
     if (size >= 2 && size <= k_largest_gb) {
       return static_cast<int>(*size);
     }
@@ -30,7 +30,7 @@ std::optional<int> size_in_name(std::string_view name, const GpuModel& model) {
 }
 
 // The variants that the name allows, smallest first.
-std::vector<MemoryVariant> variants_named(std::string_view name, const GpuModel& model,
+std::vector<MemoryVariant> variants_named(std::string_view name, const catalog::GpuModel& model,
                                           const FitKnowledge& knowledge) {
   const auto listed = knowledge.gpu_memory.find(model.name);
   // A laptop's GPU has its desktop twin's name, and less memory.
@@ -61,8 +61,8 @@ double usable_bytes(double mib, const FitKnowledge& knowledge) {
 
 }  // namespace
 
-Result<Capacity> capacity_named(std::string_view name, std::optional<double> mib, const Catalog& catalog,
-                                const FitKnowledge& knowledge) {
+Result<Capacity> capacity_named(std::string_view name, std::optional<double> mib,
+                                const catalog::Catalog& catalog, const FitKnowledge& knowledge) {
   const auto model = catalog.gpu_named(name);
   if (mib) {
     return Capacity{model ? model->name : std::string(name),
@@ -77,14 +77,15 @@ Result<Capacity> capacity_named(std::string_view name, std::optional<double> mib
     return fail("the size of its memory is not known");
   }
   const MemoryVariant& variant = variants.front();
-  return Capacity{compose("{} {}GB", model->name, variant.gb), model->capability,
+  return Capacity{fmt::format("{} {}GB", model->name, variant.gb), model->capability,
                   usable_bytes(variant.mib > 0 ? variant.mib : variant.gb * 1024.0, knowledge),
-                  variants.size() > 1 ? compose("the smaller one was assumed; the other is '{} {}GB'",
-                                                model->name, variants.back().gb)
+                  variants.size() > 1 ? fmt::format("the smaller one was assumed; the other is '{} {}GB'",
+                                                    model->name, variants.back().gb)
                                       : ""};
 }
 
-Result<Capacity> capacity_of(const Gpu& gpu, const Catalog& catalog, const FitKnowledge& knowledge) {
+Result<Capacity> capacity_of(const snapshot::Gpu& gpu, const catalog::Catalog& catalog,
+                             const FitKnowledge& knowledge) {
   if (gpu.mig_instances) {
     return fail("it is divided by MIG");
   }
@@ -93,9 +94,10 @@ Result<Capacity> capacity_of(const Gpu& gpu, const Catalog& catalog, const FitKn
   }
   const auto used = static_cast<double>(gpu.memory_used.value_or(0));
   constexpr double k_worth_saying = 0.1 * k_gib;
-  return Capacity{gpu.name, gpu.capability,
-                  usable_bytes((static_cast<double>(*gpu.memory_total) - used) / k_mib, knowledge),
-                  used > k_worth_saying ? compose("other processes hold {:.1f} GiB more", used / k_gib) : ""};
+  return Capacity{
+      gpu.name, gpu.capability,
+      usable_bytes((static_cast<double>(*gpu.memory_total) - used) / k_mib, knowledge),
+      used > k_worth_saying ? fmt::format("other processes hold {:.1f} GiB more", used / k_gib) : ""};
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -6,7 +6,7 @@
 #include "fit/estimate.h"
 #include "snapshot/gpu_facts.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 // One GPU, as a job sees it.
 struct Capacity {
@@ -21,9 +21,10 @@ struct Capacity {
 };
 
 // For names such as "A100-80GB". A name that leaves the size open gets the smallest; `mib` overrides it.
-Result<Capacity> capacity_named(std::string_view name, std::optional<double> mib, const Catalog& catalog,
-                                const FitKnowledge& knowledge);
+Result<Capacity> capacity_named(std::string_view name, std::optional<double> mib,
+                                const catalog::Catalog& catalog, const FitKnowledge& knowledge);
 // Without what other processes hold now.
-Result<Capacity> capacity_of(const Gpu& gpu, const Catalog& catalog, const FitKnowledge& knowledge);
+Result<Capacity> capacity_of(const snapshot::Gpu& gpu, const catalog::Catalog& catalog,
+                             const FitKnowledge& knowledge);
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

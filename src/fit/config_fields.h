@@ -10,7 +10,7 @@
 #include "util/result.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 template <typename Enum>
 std::optional<Enum> value_named(std::string_view name) {
@@ -46,7 +46,7 @@ public:
     const std::string name = text(field);
     const auto value = value_named<Enum>(name);
     if (!value && !name.empty()) {
-      reject(field, compose("one of {}", value_names(Enum())));
+      reject(field, fmt::format("one of {}", value_names(Enum())));
     }
     return value.value_or(Enum());
   }
@@ -67,4 +67,4 @@ private:
   std::optional<Error> m_problem;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

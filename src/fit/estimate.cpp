@@ -4,7 +4,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 namespace {
 
 enum class Place { embedding, first_layer, layer, head };
@@ -244,4 +244,4 @@ Estimate Estimator::estimate(const Workload& workload) {
   return estimate;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

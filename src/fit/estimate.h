@@ -7,7 +7,7 @@
 #include "fit/knowledge.h"
 #include "fit/network.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 GPUREADY_ENUM(Phase, forward, loss, backward, optimizer)
 
@@ -61,4 +61,4 @@ private:
   std::vector<Trace> m_traces;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

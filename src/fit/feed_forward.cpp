@@ -1,6 +1,6 @@
 #include "fit/network.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 Tensor Network::activate(const Tensor& x) {
   switch (m_model.mlp.activation) {
@@ -127,4 +127,4 @@ Tensor Network::experts(const Tensor& x) {
   return m_tape.add(routed, shared);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

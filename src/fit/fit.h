@@ -2,7 +2,7 @@
 
 #include "fit/offers.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 struct FitRequest {
   std::string model_name;
@@ -16,7 +16,7 @@ struct FitRequest {
   bool uses_deepspeed = false;
 };
 
-Result<Report> report_fit(const FitRequest& request, Estimator& estimator, const Sites& sites,
-                          const Catalog& catalog);
+Result<report::Report> report_fit(const FitRequest& request, Estimator& estimator,
+                                  const catalog::Sites& sites, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

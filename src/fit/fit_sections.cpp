@@ -5,31 +5,31 @@
 #include "util/digits.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 namespace {
 
 std::string describe_work(const Workload& workload, const FitKnowledge& knowledge, double trainable) {
   Strings parts{workload.mode == Mode::full ? "full training"
-                : workload.adapts()         ? compose("{} of rank {} ({} trainable parameters)",
-                                              workload.mode == Mode::lora ? "LoRA" : "QLoRA",
-                                                      workload.lora_rank, grouped_digits(trainable))
+                : workload.adapts()         ? fmt::format("{} of rank {} ({} trainable parameters)",
+                                                  workload.mode == Mode::lora ? "LoRA" : "QLoRA",
+                                                          workload.lora_rank, grouped_digits(trainable))
                                             : "inference",
                 workload.precision == Precision::mixed ? "fp32 weights under autocast" : "bf16",
-                compose("batch {} x {} tokens", workload.batch, workload.sequence)};
+                fmt::format("batch {} x {} tokens", workload.batch, workload.sequence)};
   const auto mention = [&](bool applies, std::string text) {
     if (applies) {
       parts.push_back(std::move(text));
     }
   };
-  mention(workload.weight_bits < 16, compose("{}-bit linear layers", workload.weight_bits));
+  mention(workload.weight_bits < 16, fmt::format("{}-bit linear layers", workload.weight_bits));
   mention(workload.trains(), knowledge.optimizer.at(workload.optimizer).title);
   mention(workload.checkpointing, "checkpointing");
   mention(workload.accumulation > 1, "accumulating gradients");
   mention(workload.attention == AttentionCode::eager, "eager attention");
   mention(workload.trains() && workload.gpus > workload.tensor_parallel,
-          compose("{} over {} GPUs", name_of(workload.sharding), workload.gpus));
-  mention(workload.tensor_parallel > 1, compose("{}-way tensor parallelism", workload.tensor_parallel));
-  mention(workload.copies > 1, compose("{} copies on each GPU", workload.copies));
+          fmt::format("{} over {} GPUs", name_of(workload.sharding), workload.gpus));
+  mention(workload.tensor_parallel > 1, fmt::format("{}-way tensor parallelism", workload.tensor_parallel));
+  mention(workload.copies > 1, fmt::format("{} copies on each GPU", workload.copies));
   return join(parts, ", ");
 }
 
@@ -64,8 +64,8 @@ Strings draw_bar(const std::vector<Segment>& segments, double needed, std::optio
       bar += column == limit ? "|" : "";
       bar += column >= from && column < to ? "█" : column == from && from == to ? "▏" : " ";
     }
-    return compose("{:<13}{:>11}  {}", segment.label, gib_text(segment.bytes),
-                   bar.substr(0, bar.find_last_not_of(' ') + 1));
+    return fmt::format("{:<13}{:>11}  {}", segment.label, gib_text(segment.bytes),
+                       bar.substr(0, bar.find_last_not_of(' ') + 1));
   };
   Strings drawing;
   double start = 0;
@@ -79,10 +79,10 @@ Strings draw_bar(const std::vector<Segment>& segments, double needed, std::optio
   return drawing;
 }
 
-Row offer_row(const Offer& offer) {
-  Strings parts{compose("{} {}{}{}: {} x {}", offer.site_title, offer.resource,
-                        offer.nodes > 1 ? compose(" x {}", offer.nodes) : "",
-                        offer.tariff == Tariff::spot ? " spot" : "", offer.gpus, offer.gpu)};
+report::Row offer_row(const Offer& offer) {
+  Strings parts{fmt::format("{} {}{}{}: {} x {}", offer.site_title, offer.resource,
+                            offer.nodes > 1 ? fmt::format(" x {}", offer.nodes) : "",
+                            offer.tariff == catalog::Tariff::spot ? " spot" : "", offer.gpus, offer.gpu)};
   if (!offer.flags.empty()) {
     parts.push_back("with " + join(offer.flags, " "));
   }
@@ -90,7 +90,7 @@ Row offer_row(const Offer& offer) {
     parts.emplace_back("fp16 only");
   }
   if (offer.longest_job) {
-    parts.push_back(compose("in jobs of at most {:g} h", *offer.longest_job));
+    parts.push_back(fmt::format("in jobs of at most {:g} h", *offer.longest_job));
   }
   parts.push_back(offer.cost.describe_date());
   return {offer.cost.describe(), join(parts, ", ")};
@@ -112,32 +112,32 @@ std::vector<Offer> shortlist(const std::vector<Offer>& offers) {
 }  // namespace
 
 std::string gib_text(double bytes) {
-  return compose("{:.{}f} GiB", bytes / k_gib, bytes < 10 * k_gib ? 2 : 1);
+  return fmt::format("{:.{}f} GiB", bytes / k_gib, bytes < 10 * k_gib ? 2 : 1);
 }
 
-Section summary_section(const FitRequest& request, Estimator& estimator, const Estimate& estimate) {
+report::Section summary_section(const FitRequest& request, Estimator& estimator, const Estimate& estimate) {
   const Architecture& model = estimator.model();
-  Section section;
+  report::Section section;
   section.rows = {
-      {"Model", compose("{}: {}, {}, {}{} parameters", request.model_name, model.type,
-                        counted(model.layers.size(), "layer"), model.approximation ? "roughly " : "",
-                        grouped_digits(estimator.parameters()))},
+      {"Model", fmt::format("{}: {}, {}, {}{} parameters", request.model_name, model.type,
+                            counted(model.layers.size(), "layer"), model.approximation ? "roughly " : "",
+                            grouped_digits(estimator.parameters()))},
       {"Work", describe_work(request.workload, estimator.knowledge(), estimate.trainable)}};
   if (const auto& gpu = request.gpu) {
     const bool several = request.gpus_at_hand > 1;
     section.rows.push_back(
-        {"GPU", compose("{}{}, {} usable{}{}", several ? compose("{} x ", request.gpus_at_hand) : "",
-                        gpu->name, gib_text(gpu->bytes), several ? " on each" : "",
-                        gpu->remark.empty() ? "" : " (" + gpu->remark + ")")});
+        {"GPU", fmt::format("{}{}, {} usable{}{}", several ? fmt::format("{} x ", request.gpus_at_hand) : "",
+                            gpu->name, gib_text(gpu->bytes), several ? " on each" : "",
+                            gpu->remark.empty() ? "" : " (" + gpu->remark + ")")});
   }
   return section;
 }
 
-Section memory_section(const FitRequest& request, const Estimate& estimate,
-                       std::optional<std::int64_t> largest_batch) {
-  Section section{"Memory on each GPU, at its peak"};
+report::Section memory_section(const FitRequest& request, const Estimate& estimate,
+                               std::optional<std::int64_t> largest_batch) {
+  report::Section section{"Memory on each GPU, at its peak"};
   std::string peak =
-      compose("{} of tensors, {}", gib_text(estimate.peak.total()), describe_phase(estimate.phase));
+      fmt::format("{} of tensors, {}", gib_text(estimate.peak.total()), describe_phase(estimate.phase));
   if (request.workload.trains() && estimate.peak[Part::gradients] < 1) {
     peak += ", before any gradient exists";
   }
@@ -157,25 +157,25 @@ Section memory_section(const FitRequest& request, const Estimate& estimate,
   return section;
 }
 
-std::vector<Section> offer_sections(const FitRequest& request, const Offers& offers) {
+std::vector<report::Section> offer_sections(const FitRequest& request, const Offers& offers) {
   const double hours = request.offers.hours;
-  std::map<std::pair<std::string, Tariff>, std::vector<Offer>> groups;
+  std::map<std::pair<std::string, catalog::Tariff>, std::vector<Offer>> groups;
   for (const Offer& offer : offers.fitting) {
     groups[{offer.denomination(), offer.tariff}].push_back(offer);
   }
-  std::vector<Section> sections;
+  std::vector<report::Section> sections;
   sections.reserve(groups.size() + 1);
   for (const auto& [kind, group] : groups) {
-    sections.push_back({compose("Cost of {:g} hour{} in {}{}", hours, hours == 1 ? "" : "s", kind.first,
-                                kind.second == Tariff::spot ? ", spot" : ""),
+    sections.push_back({fmt::format("Cost of {:g} hour{} in {}{}", hours, hours == 1 ? "" : "s", kind.first,
+                                    kind.second == catalog::Tariff::spot ? ", spot" : ""),
                         mapped(request.lists_all_offers ? group : shortlist(group), offer_row)});
   }
-  Section remarks;
+  report::Section remarks;
   if (groups.empty()) {
     remarks.rows.push_back({"Cost", "No resource with a known price holds this work."});
   }
   for (const auto& [gpu, package] : offers.dropped) {
-    remarks.rows.push_back({"Left out", compose("{}, on which {} does not run", gpu, package)});
+    remarks.rows.push_back({"Left out", fmt::format("{}, on which {} does not run", gpu, package)});
   }
   if (!remarks.rows.empty()) {
     sections.push_back(remarks);
@@ -183,4 +183,4 @@ std::vector<Section> offer_sections(const FitRequest& request, const Offers& off
   return sections;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -3,14 +3,14 @@
 #include "fit/fit.h"
 
 // The parts of fit's report that are for people.
-namespace gpuready {
+namespace gpuready::fit {
 
 std::string gib_text(double bytes);
 
-Section summary_section(const FitRequest& request, Estimator& estimator, const Estimate& estimate);
-Section memory_section(const FitRequest& request, const Estimate& estimate,
-                       std::optional<std::int64_t> largest_batch);
+report::Section summary_section(const FitRequest& request, Estimator& estimator, const Estimate& estimate);
+report::Section memory_section(const FitRequest& request, const Estimate& estimate,
+                               std::optional<std::int64_t> largest_batch);
 // One for each currency.
-std::vector<Section> offer_sections(const FitRequest& request, const Offers& offers);
+std::vector<report::Section> offer_sections(const FitRequest& request, const Offers& offers);
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -2,10 +2,10 @@
 
 #include "catalog/topics.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
-Result<FitKnowledge> FitKnowledge::load(const Catalog& catalog) {
-  return read_topic<FitKnowledge>(catalog, "memory");
+Result<FitKnowledge> FitKnowledge::load(const catalog::Catalog& catalog) {
+  return catalog::read_topic<FitKnowledge>(catalog, "memory");
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -7,7 +7,7 @@
 #include "catalog/catalog.h"
 
 // From data/memory/memory.toml, which explains each field.
-namespace gpuready {
+namespace gpuready::fit {
 
 constexpr double k_mib = 1024.0 * 1024;
 constexpr double k_gib = 1024 * k_mib;
@@ -42,7 +42,7 @@ struct MemoryVariant {
 };
 
 struct FitKnowledge {
-  static Result<FitKnowledge> load(const Catalog& catalog);
+  static Result<FitKnowledge> load(const catalog::Catalog& catalog);
 
   Overheads overhead;
   std::map<std::string, OptimizerKind> optimizer;
@@ -52,4 +52,4 @@ struct FitKnowledge {
   GPUREADY_FIELDS(overhead, optimizer, gpu_memory, bf16_capability, state_space_package)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

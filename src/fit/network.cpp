@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace gpuready {
+namespace gpuready::fit {
 
 Network::Network(Tape& tape, const Architecture& model, const Computation& run)
     : m_tape(tape),
@@ -239,4 +239,4 @@ Tensor Network::head(const Tensor& input) {
   return m_tape.gather(m_tape.map(exact, Saves::result), 1);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -7,7 +7,7 @@
 #include "fit/tape.h"
 #include "fit/workload.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 struct Weights {
   double parameters = 0;  // without adapters
@@ -87,4 +87,4 @@ private:
   Weights m_weights;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -3,7 +3,7 @@
 #include "fit/advice.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 namespace {
 
 class OfferSearch {
@@ -12,7 +12,8 @@ public:
       : m_estimator(estimator), m_workload(workload), m_request(request) {}
 
   // The workload on the fewest of this resource's GPUs that hold it.
-  std::optional<Workload> place(const Site& site, const Resource& resource, const Capacity& gpu) {
+  std::optional<Workload> place(const catalog::Site& site, const catalog::Resource& resource,
+                                const Capacity& gpu) {
     const std::int64_t most =
         std::int64_t{resource.gpus} * (site.scheduler.empty() ? 1 : resource.most_nodes().value_or(1));
     Workload workload = m_workload;
@@ -57,7 +58,7 @@ private:
 }  // namespace
 
 std::optional<std::string> package_against(const Capacity& gpu, const Strings& packages,
-                                           const Catalog& catalog) {
+                                           const catalog::Catalog& catalog) {
   const auto* package = first(packages, [&](const std::string& name) {
     return gpu.capability && *gpu.capability < catalog.about(name).oldest_capability;
   });
@@ -65,13 +66,13 @@ std::optional<std::string> package_against(const Capacity& gpu, const Strings& p
 }
 
 Result<Offers> rank_offers(Estimator& estimator, const Workload& workload, const OfferRequest& request,
-                           const Sites& sites, const Catalog& catalog) {
+                           const catalog::Sites& sites, const catalog::Catalog& catalog) {
   OfferSearch search(estimator, workload, request);
   Offers offers;
   // Matching a name is the slow part, and a few GPUs serve many resources.
   std::map<std::pair<std::string, std::optional<double>>, Result<Capacity>> capacities;
   for (const std::string& site_name : request.sites) {
-    const Site& site = sites.site.at(site_name);
+    const catalog::Site& site = sites.site.at(site_name);
     for (const auto& [name, resource] : site.resource) {
       if (resource.gpus == 0 || !resource.ranked) {
         continue;
@@ -95,7 +96,7 @@ Result<Offers> rank_offers(Estimator& estimator, const Workload& workload, const
       }
       const int nodes = static_cast<int>((placed->gpus + resource.gpus - 1) / resource.gpus);
       const auto longest = resource.most_hours(nodes);
-      for (const Tariff tariff : {Tariff::regular, Tariff::spot}) {
+      for (const catalog::Tariff tariff : {catalog::Tariff::regular, catalog::Tariff::spot}) {
         if (const auto cost = site.cost(resource, tariff, nodes * request.hours)) {
           offers.fitting.push_back(
               {site_name, site.title, name, resource.gpu_title.empty() ? gpu->name : resource.gpu_title,
@@ -111,4 +112,4 @@ Result<Offers> rank_offers(Estimator& estimator, const Workload& workload, const
   return offers;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

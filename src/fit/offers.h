@@ -3,7 +3,7 @@
 #include "catalog/sites.h"
 #include "fit/capacity.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 // A resource that holds the workload, and its price.
 struct Offer {
@@ -14,8 +14,8 @@ struct Offer {
   int nodes = 1;
   int gpus = 1;   // that are paid for
   Strings flags;  // how they must be used
-  Tariff tariff = Tariff::regular;
-  Cost cost;
+  catalog::Tariff tariff = catalog::Tariff::regular;
+  catalog::Cost cost;
   std::optional<double> longest_job;  // in hours, where that is less than was asked
   bool lacks_bf16 = false;
 
@@ -42,9 +42,9 @@ struct Offers {
 
 // The first of `packages` that does not run on this GPU.
 std::optional<std::string> package_against(const Capacity& gpu, const Strings& packages,
-                                           const Catalog& catalog);
+                                           const catalog::Catalog& catalog);
 
 Result<Offers> rank_offers(Estimator& estimator, const Workload& workload, const OfferRequest& request,
-                           const Sites& sites, const Catalog& catalog);
+                           const catalog::Sites& sites, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -5,7 +5,7 @@
 
 #include "fit/network.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 Tensor Network::convolve(const Tensor& x) {
   const StateSpaceShape& shape = m_model.state_space;
@@ -137,4 +137,4 @@ Tensor Network::mamba2(const Tensor& x) {
   return linear(m_tape.cast(result, x.width), m_model.hidden, shape.bias);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 Allocation::Allocation(Tape& tape, Part part, double bytes) : m_tape(tape), m_part(part), m_bytes(bytes) {
   tape.keep(part, bytes);
@@ -185,4 +185,4 @@ std::vector<Tensor> Tape::split(const Tensor& x, const std::vector<double>& size
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -9,7 +9,7 @@
 
 #include "fit/usage.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 constexpr int k_bf16 = 2;
 constexpr int k_fp32 = 4;
@@ -137,4 +137,4 @@ private:
   std::vector<Tensor> m_held;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

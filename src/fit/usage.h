@@ -5,7 +5,7 @@
 
 #include "util/fields.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 // What a tensor on the GPU is for. Buffers are cuBLAS's workspace and the copies that GPUs exchange.
 GPUREADY_ENUM(Part, weights, gradients, optimizer, activations, logits, kv_cache, buffers)
@@ -29,4 +29,4 @@ struct Usage {
   Usage minus(const Usage& other) const { return plus(other, -1); }
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

@@ -5,7 +5,7 @@
 
 #include "util/fields.h"
 
-namespace gpuready {
+namespace gpuready::fit {
 
 GPUREADY_ENUM(Mode, full, lora, qlora, infer)
 // Pure bf16, or fp32 weights under autocast.
@@ -41,4 +41,4 @@ struct Workload : Computation {
   std::int64_t copies = 1;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::fit

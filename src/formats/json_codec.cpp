@@ -4,7 +4,7 @@
 
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 namespace {
 
 // Copying and comparing JSON recurses.
@@ -51,10 +51,10 @@ public:
 
   bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) {
     const bool is_syntax = dynamic_cast<const Json::parse_error*>(&error) != nullptr;
-    return refuse(
-        is_syntax && position > m_text_size
-            ? compose("it is cut off: the JSON ends unfinished after {} bytes", m_text_size)
-            : compose("it is not JSON ({})", cut(cut(error.what(), "] ").second, "; last read").first));
+    return refuse(is_syntax && position > m_text_size
+                      ? fmt::format("it is cut off: the JSON ends unfinished after {} bytes", m_text_size)
+                      : fmt::format("it is not JSON ({})",
+                                    split_once(split_once(error.what(), "] ").second, "; last read").first));
   }
 
 private:
@@ -71,13 +71,13 @@ private:
   bool add(Json value) {
     m_open.back().values.push_back(std::move(value));
     return ++m_count <= k_most_json_values ||
-           refuse(compose("it has more than {} values", k_most_json_values));
+           refuse(fmt::format("it has more than {} values", k_most_json_values));
   }
 
   bool open() {
     m_open.emplace_back();
     return m_open.size() - 1 <= k_deepest_json ||
-           refuse(compose("it is nested more than {} levels deep", k_deepest_json));
+           refuse(fmt::format("it is nested more than {} levels deep", k_deepest_json));
   }
 
   Container close() {
@@ -107,4 +107,4 @@ std::string json_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -14,7 +14,7 @@
 #include "util/fields.h"
 #include "util/result.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 
 using Json = nlohmann::ordered_json;
 
@@ -39,6 +39,12 @@ concept Dictionary = requires {
 template <typename T>
 concept List = requires(T value) {
   value.emplace_back();
+};
+
+// A type that is stored as its text.
+template <typename T>
+concept Name = requires {
+  T::from_text("");
 };
 
 // The first value that had the wrong shape.
@@ -74,7 +80,7 @@ Outcome read_scalar(const Json& json, T& value) {
         return std::nullopt;
       }
     }
-    return Mismatch{"", compose("one of {}", value_names(value))};
+    return Mismatch{"", fmt::format("one of {}", value_names(value))};
   } else {
     if constexpr (std::is_same_v<T, bool>) {
       if (!json.is_boolean()) {
@@ -103,13 +109,17 @@ Outcome read(const Json& json, T& value) {
     auto content = value.value_or(typename T::value_type{});
     outcome = json.is_null() ? std::nullopt : read(json, content);
     value = json.is_null() ? T() : T(std::move(content));
+  } else if constexpr (Name<T>) {
+    std::string text;
+    outcome = read_scalar(json, text);
+    value = T::from_text(text);
   } else if constexpr (List<T>) {
     if (!json.is_array()) {
       return Mismatch{"", "a list"};
     }
     value.clear();
     for (std::size_t i = 0; i < json.size() && !outcome; ++i) {
-      outcome = inside(compose("[{}]", i), read(json[i], value.emplace_back()));
+      outcome = inside(fmt::format("[{}]", i), read(json[i], value.emplace_back()));
     }
   } else if constexpr (Record<T> || Dictionary<T>) {
     if (!json.is_object()) {
@@ -120,10 +130,16 @@ Outcome read(const Json& json, T& value) {
       const auto next = [&](auto& member) {
         return read_member(json, listed_name(T::k_field_names, index++), member);
       };
-      std::apply([&](auto&... members) { std::ignore = ((outcome = next(members)) || ...); }, value.fields());
+      value.with_fields(
+          [&](auto&... members) { return (static_cast<bool>(outcome = next(members)) || ...); });
     } else {
       for (auto entry = json.begin(); entry != json.end() && !outcome; ++entry) {
-        outcome = inside("." + entry.key(), read(entry.value(), value[entry.key()]));
+        if constexpr (Name<typename T::key_type>) {
+          outcome =
+              inside("." + entry.key(), read(entry.value(), value[T::key_type::from_text(entry.key())]));
+        } else {
+          outcome = inside("." + entry.key(), read(entry.value(), value[entry.key()]));
+        }
       }
     }
   } else {
@@ -142,14 +158,18 @@ Json encode(const T& value) {
     const auto add = [&](const auto& member) {
       object[std::string(listed_name(T::k_field_names, index++))] = encode(member);
     };
-    std::apply([&](const auto&... members) { (add(members), ...); }, value.fields());
+    value.with_fields([&](const auto&... members) { (add(members), ...); });
     return object;
   } else if constexpr (codec::Optional<T>) {
     return value ? encode(*value) : Json();
   } else if constexpr (codec::Dictionary<T>) {
     Json object = Json::object();
     for (const auto& [key, member] : value) {
-      object[key] = encode(member);
+      if constexpr (codec::Name<typename T::key_type>) {
+        object[key.text()] = encode(member);
+      } else {
+        object[key] = encode(member);
+      }
     }
     return object;
   } else if constexpr (codec::List<T>) {
@@ -158,6 +178,8 @@ Json encode(const T& value) {
       array.push_back(encode(element));
     }
     return array;
+  } else if constexpr (codec::Name<T>) {
+    return value.text();
   } else if constexpr (std::is_enum_v<T>) {
     return std::string(name_of(value));
   } else {
@@ -181,4 +203,4 @@ Result<T> decode(const Json& json) {
   return decode_into(json, value).map([&] { return std::move(value); });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -4,7 +4,7 @@
 #include "util/ranges.h"
 #include "util/spelling.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 
 KnownKeys& KnownKeys::member(std::string_view name) {
   const std::size_t index = std::find(m_names.begin(), m_names.end(), name) - m_names.begin();
@@ -25,15 +25,15 @@ Result<void> KnownKeys::check(const Json& json, const std::string& path) const {
     return checked;
   }
   for (std::size_t i = 0; json.is_array() && i < json.size() && checked; ++i) {
-    checked = check(json[i], compose("{}[{}]", path, i));
+    checked = check(json[i], fmt::format("{}[{}]", path, i));
   }
   for (auto entry = json.begin(); json.is_object() && entry != json.end() && checked; ++entry) {
-    const std::string place = compose("{}{}{}", path, path.empty() ? "" : ".", toml_key(entry.key()));
+    const std::string place = fmt::format("{}{}{}", path, path.empty() ? "" : ".", toml_key(entry.key()));
     const auto known = std::find(m_names.begin(), m_names.end(), entry.key());
     if (known == m_names.end() && m_entry.empty()) {
       const std::string guess = did_you_mean(entry.key(), m_names);
       return fail("{} is not a field{}", place,
-                  guess.empty() ? "; the fields are " + join(m_names, ", ") : "." + guess);
+                  guess.empty() ? "; the fields are " + join(m_names, ", ") : ". " + guess);
     }
     const KnownKeys& inner = known == m_names.end() ? m_entry.front() : m_members[known - m_names.begin()];
     checked = inner.check(entry.value(), place);
@@ -41,4 +41,4 @@ Result<void> KnownKeys::check(const Json& json, const std::string& path) const {
   return checked;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -5,7 +5,7 @@
 
 // decode() ignores unknown keys, so that files which programs write can gain members. In a file that a person
 // writes, an unknown key is a mistake that would silently drop a setting.
-namespace gpuready {
+namespace gpuready::formats {
 
 // The keys that a table may have, at every depth. A list has those of its elements.
 class KnownKeys {
@@ -35,14 +35,11 @@ private:
     } else if constexpr (codec::Dictionary<T>) {
       each_entry().add<typename T::mapped_type>();
     } else if constexpr (codec::Record<T>) {
-      add_members(T::k_field_names, std::type_identity<decltype(std::declval<T&>().fields())>());
+      std::size_t index = 0;
+      T().with_fields([&]<typename... Members>(const Members&... /*members*/) {
+        (member(listed_name(T::k_field_names, index++)).template add<Members>(), ...);
+      });
     }
-  }
-
-  template <typename... Members>
-  void add_members(std::string_view names, std::type_identity<std::tuple<Members&...>> /*types*/) {
-    std::size_t index = 0;
-    (member(listed_name(names, index++)).add<Members>(), ...);
   }
 
   Strings m_names;
@@ -50,4 +47,4 @@ private:
   std::vector<KnownKeys> m_entry;    // one or none
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -9,7 +9,7 @@
 #include "util/text.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 namespace {
 
 // Unlike std::erase, it moves the text between two clumps whole.
@@ -162,4 +162,4 @@ void LogDecoder::strip(std::string_view text) {
   m_sink(m_stripped);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -8,7 +8,7 @@
 #include "util/result.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 
 // Turns a log's bytes, given in pieces of any size, into plain text in constant memory: it unpacks gzip,
 // converts it to UTF-8, and drops terminal escape sequences and NUL bytes.
@@ -47,4 +47,4 @@ private:
   std::string m_stripped;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -1,8 +1,8 @@
 #include "formats/pci_config.h"
 
-#include "formats/byte_source.h"
+#include "util/byte_source.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 namespace {
 
 constexpr std::size_t k_extended_start = 0x100;
@@ -50,4 +50,4 @@ Strings acs_redirect_bits(int control) {
   return names;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

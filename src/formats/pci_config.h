@@ -5,7 +5,7 @@
 
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 
 // The ACS control register, or 0 for a device without one. Nothing if the bytes are too few to tell: the
 // kernel gives only the first 64 to a reader without CAP_SYS_ADMIN.
@@ -14,4 +14,4 @@ std::optional<int> read_acs_control(std::string_view config);
 // The names, as lspci has them, of the set bits that send peer traffic to the root complex.
 Strings acs_redirect_bits(int control);
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

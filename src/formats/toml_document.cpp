@@ -5,7 +5,7 @@
 #include "formats/toml_limits.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 namespace {
 
 Json toml_to_json(const toml::node& node) {
@@ -27,7 +27,7 @@ Json toml_to_json(const toml::node& node) {
   }
   const auto moment = node.value<toml::date_time>();
   if (const auto date = moment ? moment->date : node.value<toml::date>()) {
-    return compose("{:04}-{:02}-{:02}", date->year, date->month, date->day);
+    return fmt::format("{:04}-{:02}-{:02}", date->year, date->month, date->day);
   }
   return node.is_boolean()          ? Json(node.value_or(false))
          : node.is_integer()        ? Json(node.value_or(std::int64_t{0}))
@@ -81,7 +81,7 @@ public:
     }
     const std::string_view line = trim(between(line_start(begin(*node)), line_end(begin(*node))));
     return line.starts_with('[') && !line.starts_with("[[") &&
-           split(cut(line, "]").first, '.').size() == path.size();
+           split(split_once(line, "]").first, '.').size() == path.size();
   }
 
   bool is_in_inline_table(Strings table) const {
@@ -201,7 +201,7 @@ void TomlEditor::set(const Strings& path, const std::string& value) {
   const Strings table = table_of(path);
   const toml::node* owner = layout.find(table);
   const toml::node* old = layout.find(path);
-  const std::string assignment = compose("{} = {}", toml_key(path.back()), value);
+  const std::string assignment = fmt::format("{} = {}", toml_key(path.back()), value);
   if (old != nullptr) {
     replace(layout.begin(*old), layout.end(*old), value);
   } else if (owner != nullptr && owner->is_table() && owner->as_table()->is_inline()) {
@@ -211,7 +211,7 @@ void TomlEditor::set(const Strings& path, const std::string& value) {
     const std::size_t at = layout.last_assignment_end(*owner->as_table());
     replace(at, at, "\n" + assignment);
   } else {
-    append_section(compose("[{}]\n{}", dotted(table), assignment));
+    append_section(fmt::format("[{}]\n{}", dotted(table), assignment));
   }
 }
 
@@ -244,7 +244,7 @@ void TomlEditor::append_to_array(const Strings& path, const Strings& values) {
   const std::size_t close = layout.end(array) - 1;
   if (array.empty()) {
     replace(close, close,
-            compose("{}    {},\n", layout.starts_line(close) ? "" : "\n", join(values, ",\n    ")));
+            fmt::format("{}    {},\n", layout.starts_line(close) ? "" : "\n", join(values, ",\n    ")));
     return;
   }
   const std::size_t last_begin = layout.begin(array.back());
@@ -255,7 +255,7 @@ void TomlEditor::append_to_array(const Strings& path, const Strings& values) {
   }
   const std::size_t at = layout.line_start(close);
   const std::string indent(layout.between(layout.line_start(last_begin), last_begin));
-  replace(at, at, compose("{}{},\n", indent, join(values, ",\n" + indent)));
+  replace(at, at, fmt::format("{}{},\n", indent, join(values, ",\n" + indent)));
   if (!trim(layout.between(last_end, close)).starts_with(',')) {
     replace(last_end, last_end, ",");
   }
@@ -295,7 +295,7 @@ void TomlEditor::change_elements(const Strings& path,
 }
 
 void TomlEditor::append_table(const Strings& path, const Strings& assignments) {
-  append_section(compose("[[{}]]\n{}", dotted(path), join(assignments, "\n")));
+  append_section(fmt::format("[[{}]]\n{}", dotted(path), join(assignments, "\n")));
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -9,7 +9,7 @@
 #include "util/result.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 
 // TOML as JSON, for formats/json_codec.h. Dates become strings.
 Result<nlohmann::ordered_json> parse_toml(std::string_view text);
@@ -50,4 +50,4 @@ private:
   std::string m_byte_order_mark;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

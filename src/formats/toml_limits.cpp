@@ -4,7 +4,7 @@
 
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 namespace {
 
 // Each bracket, and each part of a dotted key, is a level of recursion.
@@ -65,4 +65,4 @@ Result<void> check_toml_limits(std::string_view text) {
   return {};
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -4,9 +4,9 @@
 
 #include "util/result.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 
 // Refuses, in one pass and before anything is built, TOML that would exhaust toml++'s stack, memory or time.
 Result<void> check_toml_limits(std::string_view text);
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -5,7 +5,7 @@
 #include "formats/toml_document.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 namespace {
 
 // Deeper tables, such as one package's entry in [tool.uv.sources], are written inline.
@@ -228,4 +228,4 @@ Strings texts_in(const Json& json, const std::string& pointer) {
   return texts;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

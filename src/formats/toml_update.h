@@ -3,7 +3,7 @@
 #include "formats/json_codec.h"
 
 // TOML documents as values, and the way back to their text.
-namespace gpuready {
+namespace gpuready::formats {
 
 // A value as TOML on one line. Null members are left out.
 std::string inline_toml(const Json& json);
@@ -26,4 +26,4 @@ std::string text_in(const Json& json, const std::string& pointer);
 // The strings among that value's elements. A single string counts as a list of one.
 Strings texts_in(const Json& json, const std::string& pointer);
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -4,7 +4,7 @@
 
 #include "formats/json_codec.h"
 
-namespace gpuready {
+namespace gpuready::formats {
 namespace {
 
 constexpr std::size_t k_largest_yaml = 1U << 20;
@@ -118,4 +118,4 @@ Result<Json> parse_yaml(std::string_view text) {
   return YamlReader(text).read_document();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::formats

@@ -4,9 +4,9 @@
 #include "install/uv.h"
 #include "install/uv_errors.h"
 
-namespace gpuready {
+namespace gpuready::install {
 
-using Resolved = tl::expected<std::vector<LockedPackage>, UvFailure>;
+using Resolved = tl::expected<std::vector<project::LockedPackage>, UvFailure>;
 
 // Limits on one resolution that are not written into the project: its lock keeps their effect.
 struct VersionLimits {
@@ -23,11 +23,13 @@ struct VersionLimits {
 class Draft {
 public:
   // `preferred` are the versions to keep where they still suit.
-  static Result<Draft> create(const Project& project, const std::vector<LockedPackage>& preferred,
-                              const PlanRequest& request, const Uv& uv, const Catalog& catalog);
+  static Result<Draft> create(const project::Project& project,
+                              const std::vector<project::LockedPackage>& preferred,
+                              const plan::PlanRequest& request, const Uv& uv,
+                              const catalog::Catalog& catalog);
 
-  Resolved resolve(const Stack& stack, const PlanProblem& problem, const ResolverAids& aids, Purpose purpose,
-                   const VersionLimits& limits);
+  Resolved resolve(const plan::Stack& stack, const plan::PlanProblem& problem, const ResolverAids& aids,
+                   Purpose purpose, const VersionLimits& limits);
 
   // For each Python, the release that each of `requirements` would get if it had no dependencies.
   std::vector<Resolved> best_releases(const Strings& requirements, const Strings& python_series);
@@ -42,23 +44,23 @@ public:
   std::optional<std::string> name_of_package_at(const std::string& url);
 
 private:
-  Draft(const Project& project, const PlanRequest& request, Uv uv, const Catalog& catalog,
-        TemporaryFolder folder);
-  Json tables(const Declarations& declarations) const;
-  Result<void> write(const Json& pyproject);
-  Result<Child> start(const std::string& input, const std::string& series, const Strings& arguments,
-                      const VariableChanges& variables = {},
-                      std::optional<Seconds> deadline = std::nullopt) const;
-  Result<Child> start_compile(const std::string& series, Strings arguments) const;
-  Resolved finish_compile(Result<Child>& child, const std::string& series) const;
+  Draft(const project::Project& project, const plan::PlanRequest& request, Uv uv,
+        const catalog::Catalog& catalog, os::TemporaryFolder folder);
+  formats::Json tables(const project::Declarations& declarations) const;
+  Result<void> write(const formats::Json& pyproject);
+  Result<os::Child> start(const std::string& input, const std::string& series, const Strings& arguments,
+                          const os::VariableChanges& variables = {},
+                          std::optional<os::Seconds> deadline = std::nullopt) const;
+  Result<os::Child> start_compile(const std::string& series, Strings arguments) const;
+  Resolved finish_compile(Result<os::Child>& child, const std::string& series) const;
 
-  const Project& m_project;
-  const PlanRequest& m_request;
+  const project::Project& m_project;
+  const plan::PlanRequest& m_request;
   Uv m_uv;
-  const Catalog& m_catalog;
-  TemporaryFolder m_folder;
-  Declarations m_declared;
+  const catalog::Catalog& m_catalog;
+  os::TemporaryFolder m_folder;
+  project::Declarations m_declared;
   std::string m_preferences;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -9,7 +9,7 @@
 // A project's virtual environment, as files. An installation can be killed at any moment, and the folder may
 // hold the user's own work, so three files inside it record who made it, whether an installation was cut
 // short, and which packages setup put there.
-namespace gpuready {
+namespace gpuready::install {
 
 struct InstalledPackage {
   std::string name;
@@ -29,7 +29,7 @@ public:
   Owner owner() const;
   // Nothing unless the interpreter works and installs into this folder. Without pyvenv.cfg, bin/python is
   // only a link to the base Python, and an installer would change that one.
-  std::optional<Python> python() const;
+  std::optional<snapshot::Python> python() const;
   // Of the folder that packages are in, even if the interpreter is broken.
   std::optional<std::string> series() const;
 
@@ -57,4 +57,4 @@ private:
   std::string m_folder;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -1,14 +1,14 @@
 #include "install/environment_sync.h"
 
-#include "system/file_writing.h"
-#include "system/host.h"
+#include "os/file_writing.h"
+#include "os/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::install {
 namespace {
 
-bool went_well(const Result<Completion>& completion) {
+bool went_well(const Result<os::Completion>& completion) {
   return completion && completion->succeeded();
 }
 
@@ -22,15 +22,15 @@ Strings names_not_in(const Strings& names, const Strings& others) {
 
 std::string unused_backup_name(const std::string& folder) {
   std::string name = folder + ".before-gpuready";
-  for (int number = 2; !is_absent(name); ++number) {
-    name = compose("{}.before-gpuready-{}", folder, number);
+  for (int number = 2; !os::is_absent(name); ++number) {
+    name = fmt::format("{}.before-gpuready-{}", folder, number);
   }
   return name;
 }
 
 }  // namespace
 
-EnvironmentSync::EnvironmentSync(UvCommand uv, ProjectEnvironment environment, PythonOption python,
+EnvironmentSync::EnvironmentSync(UvCommand uv, ProjectEnvironment environment, plan::PythonOption python,
                                  Strings sync_flags)
     : m_uv(std::move(uv)),
       m_environment(std::move(environment)),
@@ -39,52 +39,53 @@ EnvironmentSync::EnvironmentSync(UvCommand uv, ProjectEnvironment environment, P
 
 EnvironmentSync::~EnvironmentSync() {
   if (m_moved_to) {
-    remove_tree(m_environment.folder());
-    if (const auto moved = rename_path(*m_moved_to, m_environment.folder()); !moved) {
-      print_progress(moved.error().message);
+    os::remove_tree(m_environment.folder());
+    if (const auto moved = os::rename_path(*m_moved_to, m_environment.folder()); !moved) {
+      os::print_progress(moved.error().message);
     }
   }
 }
 
-Command EnvironmentSync::sync_command(const Strings& held_back, const Strings& arguments) const {
+os::Command EnvironmentSync::sync_command(const Strings& held_back, const Strings& arguments) const {
   Strings words{"sync", "--inexact", "--frozen", "--python", m_environment.interpreter()};
   append(words, m_sync_flags);
   for (const std::string& name : held_back) {
     append(words, {"--no-install-package", name});
   }
   append(words, arguments);
-  Command command = m_uv(words);
+  os::Command command = m_uv(words);
   command.variables["UV_PROJECT_ENVIRONMENT"] = m_environment.folder();
   return command;
 }
 
 bool EnvironmentSync::is_synced(const Strings& held_back) const {
-  return m_environment.python() && went_well(run_command(sync_command(held_back, {"--check", "--offline"})));
+  return m_environment.python() &&
+         went_well(os::run_command(sync_command(held_back, {"--check", "--offline"})));
 }
 
-Result<Completion> EnvironmentSync::create() const {
+Result<os::Completion> EnvironmentSync::create() const {
   const std::string& folder = m_environment.folder();
-  auto created = run_command(m_uv({"venv", "--quiet", "--no-project", "--allow-existing", "--prompt",
-                                   std::string(file_name(parent_of(folder))), "--python",
-                                   m_python.interpreter.value_or(m_python.version), folder}));
+  auto created = os::run_command(m_uv({"venv", "--quiet", "--no-project", "--allow-existing", "--prompt",
+                                       std::string(file_name(parent_of(folder))), "--python",
+                                       m_python.interpreter.value_or(m_python.version), folder}));
   if (went_well(created) && !m_environment.python()) {
     return fail("uv made no working environment in {}", folder);
   }
   return created;
 }
 
-Result<Completion> EnvironmentSync::ensure_uv_keeps_it() const {
+Result<os::Completion> EnvironmentSync::ensure_uv_keeps_it() const {
   const auto try_sync = [&] {
-    return run_command(sync_command({}, {"--dry-run", "--offline", "--output-format", "json"}));
+    return os::run_command(sync_command({}, {"--dry-run", "--offline", "--output-format", "json"}));
   };
-  const auto would_replace = [](const Result<Completion>& trial) {
+  const auto would_replace = [](const Result<os::Completion>& trial) {
     return trial &&
            (contains(trial->output, R"("action": "replace")") || contains(trial->errors, "Would replace"));
   };
   if (would_replace(try_sync())) {
     // uv takes a patch upgrade of the base Python for another interpreter.
-    const auto asked = run_command({{m_environment.interpreter(), "-I", "-S", "-c",
-                                     "import platform; print(platform.python_version())"}});
+    const auto asked = os::run_command({{m_environment.interpreter(), "-I", "-S", "-c",
+                                         "import platform; print(platform.python_version())"}});
     if (!went_well(asked) || !m_environment.record_python_version(std::string(trim(asked->output))) ||
         would_replace(try_sync())) {
       return fail(
@@ -93,10 +94,10 @@ Result<Completion> EnvironmentSync::ensure_uv_keeps_it() const {
           m_environment.folder());
     }
   }
-  return Completion();
+  return os::Completion();
 }
 
-Result<Completion> EnvironmentSync::prepare(const Strings& earlier_packages) {
+Result<os::Completion> EnvironmentSync::prepare(const Strings& earlier_packages) {
   const bool is_ours = m_environment.owner() != ProjectEnvironment::Owner::user;
   const bool has_record = m_environment.own_packages().has_value();
   m_may_be_damaged = m_environment.was_interrupted() || (is_ours && !has_record);
@@ -107,7 +108,7 @@ Result<Completion> EnvironmentSync::prepare(const Strings& earlier_packages) {
   }
   if (is_ours && m_environment.series().value_or(m_python.series) != m_python.series) {
     const std::string backup = unused_backup_name(m_environment.folder());
-    if (const auto moved = rename_path(m_environment.folder(), backup); !moved) {
+    if (const auto moved = os::rename_path(m_environment.folder(), backup); !moved) {
       return fail(moved.error());
     }
     m_moved_to = backup;
@@ -119,26 +120,27 @@ Result<Completion> EnvironmentSync::prepare(const Strings& earlier_packages) {
   const bool needs_creating =
       is_ours &&
       (!python || m_may_be_damaged ||
-       (m_python.interpreter && real_path(*m_python.interpreter) != real_path(python->interpreter)));
+       (m_python.interpreter && os::real_path(*m_python.interpreter) != os::real_path(python->interpreter)));
   auto ready = m_environment.begin_change().and_then(
-      [&] { return needs_creating ? create() : Result<Completion>(Completion()); });
+      [&] { return needs_creating ? create() : Result<os::Completion>(os::Completion()); });
   return went_well(ready) ? ensure_uv_keeps_it() : ready;
 }
 
-Result<Completion> EnvironmentSync::sync(const Strings& held_back, const Strings& reinstall,
-                                         const VariableChanges& variables) const {
+Result<os::Completion> EnvironmentSync::sync(const Strings& held_back, const Strings& reinstall,
+                                             const os::VariableChanges& variables) const {
   Strings arguments;
   for (const std::string& name : reinstall) {
     append(arguments, {"--reinstall-package", name});
   }
-  Command command = sync_command(held_back, arguments);
-  command.errors = Command::Errors::also_shown;
+  os::Command command = sync_command(held_back, arguments);
+  command.errors = os::Command::Errors::also_shown;
   command.variables.insert(variables.begin(), variables.end());
-  return run_command(command);
+  return os::run_command(command);
 }
 
-Result<Completion> EnvironmentSync::install(const Strings& planned, const Strings& held_back,
-                                            const Strings& keep, const VariableChanges& variables) const {
+Result<os::Completion> EnvironmentSync::install(const Strings& planned, const Strings& held_back,
+                                                const Strings& keep,
+                                                const os::VariableChanges& variables) const {
   Strings own = m_environment.own_packages().value_or(Strings());
   Strings suspects = planned;
   append(suspects, own);
@@ -156,9 +158,9 @@ Result<Completion> EnvironmentSync::install(const Strings& planned, const String
   }
   Strings arguments{"pip", "uninstall", "--no-config", "--python", m_environment.interpreter()};
   append(arguments, stale);
-  Command uninstall = m_uv(arguments);
-  uninstall.errors = Command::Errors::also_shown;
-  if (done = run_command(uninstall); !went_well(done)) {
+  os::Command uninstall = m_uv(arguments);
+  uninstall.errors = os::Command::Errors::also_shown;
+  if (done = os::run_command(uninstall); !went_well(done)) {
     return done;
   }
   // NVIDIA's packages for CUDA 12 and 13 share some paths, so removing the old ones damages the new ones.
@@ -172,12 +174,13 @@ void EnvironmentSync::finish() {
   m_environment.end_change();
   if (const auto backup = std::exchange(m_moved_to, std::nullopt)) {
     const ProjectEnvironment old(*backup);
-    if (link_target(*backup) || old.holds_users_work(old.own_packages().value_or(Strings()))) {
-      print_progress(compose("The earlier environment is kept in {}, since you added to it.", *backup));
+    if (os::link_target(*backup) || old.holds_users_work(old.own_packages().value_or(Strings()))) {
+      os::print_progress(
+          fmt::format("The earlier environment is kept in {}, since you added to it.", *backup));
     } else {
-      remove_tree(*backup);
+      os::remove_tree(*backup);
     }
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::install

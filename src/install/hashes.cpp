@@ -1,16 +1,16 @@
 #include "install/hashes.h"
 
-#include "formats/wheel_name.h"
+#include "formats/packaging/wheel_name.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::install {
 namespace {
 
-std::vector<LockedFile> files_for_target(const LockedPackage& package, const std::string& series,
-                                         const Target& target) {
-  auto files = filtered(package.wheels, [&](const LockedFile& file) {
-    const auto wheel = WheelName::parse(file.url);
+std::vector<project::LockedFile> files_for_target(const project::LockedPackage& package,
+                                                  const std::string& series, const snapshot::Target& target) {
+  auto files = filtered(package.wheels, [&](const project::LockedFile& file) {
+    const auto wheel = formats::WheelName::parse(file.url);
     return !wheel ||
            (wheel->runs_on_python(series) && wheel->runs_on_platform(target.platform, target.glibc));
   });
@@ -22,39 +22,40 @@ std::vector<LockedFile> files_for_target(const LockedPackage& package, const std
 
 }  // namespace
 
-HashVerdict judge_hashes(const Project& project, const std::vector<LockedPackage>& packages,
-                         const std::string& python_series, const Target& target, bool trusts_unknown) {
-  Declarations declared = project.all();
+HashVerdict judge_hashes(const project::Project& project, const std::vector<project::LockedPackage>& packages,
+                         const std::string& python_series, const snapshot::Target& target,
+                         bool trusts_unknown) {
+  project::Declarations declared = project.all();
   append(declared.dependencies, declared.constraints);
-  std::multimap<std::string, const Dependency*> hashed;
-  const MarkerValues markers = marker_values(python_series + ".0", target.platform);
-  for (const Dependency& line : declared.dependencies) {
-    if (!line.hashes.empty() && evaluate_marker(line.marker, markers) != false) {
+  std::multimap<std::string, const project::Dependency*> hashed;
+  const formats::MarkerValues markers = formats::marker_values(python_series + ".0", target.platform);
+  for (const project::Dependency& line : declared.dependencies) {
+    if (!line.hashes.empty() && formats::evaluate_marker(line.marker, markers) != false) {
       hashed.emplace(line.name, &line);
     }
   }
   HashVerdict verdict;
-  for (const LockedPackage& package : packages) {
-    const std::vector<LockedFile> files = files_for_target(package, python_series, target);
+  for (const project::LockedPackage& package : packages) {
+    const std::vector<project::LockedFile> files = files_for_target(package, python_series, target);
     if (project.requires_hashes && !trusts_unknown && !hashed.contains(package.name) && !files.empty()) {
       verdict.problems.push_back(
-          compose("{} {} has no --hash, and --require-hashes is set", package.name, package.version));
+          fmt::format("{} {} has no --hash, and --require-hashes is set", package.name, package.version));
     }
     for (auto [entry, end] = hashed.equal_range(package.name); entry != end; ++entry) {
-      const Dependency& line = *entry->second;
+      const project::Dependency& line = *entry->second;
       // A lock for many platforms may hold other versions too.
       if (trusts_unknown && !line.accepts(package.version)) {
         continue;
       }
-      const auto allowed = filtered(files, [&](const LockedFile& file) {
+      const auto allowed = filtered(files, [&](const project::LockedFile& file) {
         return has(line.hashes, "sha256:" + file.sha256) || (trusts_unknown && file.sha256.empty());
       });
       if (allowed.empty() && (!files.empty() || !trusts_unknown)) {
-        verdict.problems.push_back(compose(
-            "{} ({}) allows no hash of {}", line.unconditional(), line.origin,
-            files.empty()
-                ? "a folder or a repository"
-                : compose("{}, which has sha256:{}", file_name(files.front().url), files.front().sha256)));
+        verdict.problems.push_back(
+            fmt::format("{} ({}) allows no hash of {}", line.unconditional(), line.origin,
+                        files.empty() ? "a folder or a repository"
+                                      : fmt::format("{}, which has sha256:{}", file_name(files.front().url),
+                                                    files.front().sha256)));
       } else if (allowed.size() < files.size()) {
         verdict.chosen_files[package.name] = allowed.front().url;
       }
@@ -63,4 +64,4 @@ HashVerdict judge_hashes(const Project& project, const std::vector<LockedPackage
   return verdict;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::install

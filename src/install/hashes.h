@@ -3,7 +3,7 @@
 #include "plan/request.h"
 #include "project/project.h"
 
-namespace gpuready {
+namespace gpuready::install {
 
 struct HashVerdict {
   Strings problems;
@@ -14,7 +14,8 @@ struct HashVerdict {
 // Compares the files that may be installed on the target with the project's --hash options. uv then verifies
 // each download against the same hashes, from its lock. A file whose hash is not known passes only with
 // `trusts_unknown`.
-HashVerdict judge_hashes(const Project& project, const std::vector<LockedPackage>& packages,
-                         const std::string& python_series, const Target& target, bool trusts_unknown);
+HashVerdict judge_hashes(const project::Project& project, const std::vector<project::LockedPackage>& packages,
+                         const std::string& python_series, const snapshot::Target& target,
+                         bool trusts_unknown);
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -8,16 +8,16 @@
 #include "formats/toml_update.h"
 #include "install/first_release.h"
 #include "install/uv_tables.h"
-#include "system/file_transaction.h"
+#include "os/file_transaction.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::install {
 namespace {
 
-std::string entry_checksum(const std::string& path, const Json& value) {
-  const std::string text = path + "=" + canonical_text(value);
-  return compose("{:08x}", crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
+std::string entry_checksum(const std::string& path, const formats::Json& value) {
+  const std::string text = path + "=" + formats::canonical_text(value);
+  return fmt::format("{:08x}", crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
 }
 
 std::string python_pin_checksum(std::string_view content) {
@@ -30,12 +30,13 @@ bool is_source_path(const std::string& path) {
 }
 
 // Returns whether nothing is left of `value`.
-bool remove_written(Json& value, const std::string& path, const std::set<std::string>& written) {
+bool remove_written(formats::Json& value, const std::string& path, const std::set<std::string>& written) {
   const std::size_t size = value.size();
   if (value.is_array()) {
-    Json kept = Json::array();
-    std::copy_if(value.begin(), value.end(), std::back_inserter(kept),
-                 [&](const Json& element) { return !written.contains(entry_checksum(path, element)); });
+    formats::Json kept = formats::Json::array();
+    std::copy_if(value.begin(), value.end(), std::back_inserter(kept), [&](const formats::Json& element) {
+      return !written.contains(entry_checksum(path, element));
+    });
     value = std::move(kept);
   } else if (value.is_object() && !is_source_path(path)) {
     for (auto member = value.begin(); member != value.end();) {
@@ -48,8 +49,9 @@ bool remove_written(Json& value, const std::string& path, const std::set<std::st
   return size > 0 && value.empty() && path != "/project/dependencies";
 }
 
-Result<void> add_written(Json& value, const Json& entries, const std::string& path, Strings& written) {
-  if (canonical_text(entries).empty()) {
+Result<void> add_written(formats::Json& value, const formats::Json& entries, const std::string& path,
+                         Strings& written) {
+  if (formats::canonical_text(entries).empty()) {
     return {};
   }
   if (entries.is_object() && (value.is_null() || value.is_object())) {
@@ -62,15 +64,15 @@ Result<void> add_written(Json& value, const Json& entries, const std::string& pa
   } else if (entries.is_array() && (value.is_null() || value.is_array() || is_source_path(path))) {
     const bool was_array = value.is_array();
     if (!was_array) {
-      value = value.is_null() ? Json::array() : Json::array({value});
+      value = value.is_null() ? formats::Json::array() : formats::Json::array({value});
     }
     const std::size_t size = value.size();
-    merge_values(value, entries);
+    formats::merge_values(value, entries);
     for (std::size_t i = size; i < value.size(); ++i) {
       written.push_back(entry_checksum(path, value[i]));
     }
     if (is_source_path(path) && !was_array && value.size() == 1) {
-      value = Json(value.front());
+      value = formats::Json(value.front());
     }
   } else if (value.is_null()) {
     value = entries;
@@ -85,17 +87,17 @@ Result<void> add_written(Json& value, const Json& entries, const std::string& pa
 
 Result<ManagedProject> ManagedProject::open(const std::string& folder) {
   ManagedProject project{folder};
-  const auto text = read_if_present(project.path());
+  const auto text = os::read_if_present(project.path());
   if (!text || !*text) {
     return text.map([&](const auto& /*none*/) { return project; });
   }
   project.text = *text;
-  auto settings = ProjectSettings::parse(**text);
+  auto settings = plan::ProjectSettings::parse(**text);
   if (!settings) {
     return fail("{}: {}", project.path(), settings.error().message);
   }
   project.settings = std::move(*settings);
-  project.own = project.stored = parse_toml(**text).value_or(Json());
+  project.own = project.stored = formats::parse_toml(**text).value_or(formats::Json());
   if (is_from_first_release(project.stored)) {
     remove_first_release_entries(project.own, project.settings);
   }
@@ -106,50 +108,52 @@ Result<ManagedProject> ManagedProject::open(const std::string& folder) {
   return project;
 }
 
-std::vector<IndexEntry> ManagedProject::stored_indexes() const {
-  return named_indexes_in(value_in(stored, "/tool/uv"));
+std::vector<project::IndexEntry> ManagedProject::stored_indexes() const {
+  return named_indexes_in(formats::value_in(stored, "/tool/uv"));
 }
 
 Strings ManagedProject::stored_urls() const {
   Strings urls;
-  for (const Json& source : value_in(stored, "/tool/uv/sources")) {
-    urls.push_back(text_in(source.is_array() && !source.empty() ? source.back() : source, "/url"));
+  for (const formats::Json& source : formats::value_in(stored, "/tool/uv/sources")) {
+    urls.push_back(formats::text_in(source.is_array() && !source.empty() ? source.back() : source, "/url"));
   }
   return urls;
 }
 
 bool ManagedProject::has_stored_source(const std::string& name) const {
-  return value_in(stored, "/tool/uv/sources").contains(name);
+  return formats::value_in(stored, "/tool/uv/sources").contains(name);
 }
 
 bool ManagedProject::is_workspace() const {
-  return !value_in(stored, "/tool/uv/workspace/members").empty();
+  return !formats::value_in(stored, "/tool/uv/workspace/members").empty();
 }
 
 bool ManagedProject::builds_with_torch() const {
-  return any(value_in(stored, "/tool/uv/extra-build-dependencies"),
-             [](const Json& tools) { return contains(canonical_text(tools), "\"torch"); });
+  return any(formats::value_in(stored, "/tool/uv/extra-build-dependencies"),
+             [](const formats::Json& tools) { return contains(formats::canonical_text(tools), "\"torch"); });
 }
 
 void ManagedProject::ensure_project_table(std::string_view project_name) {
-  if (!value_in(own, "/project").is_null()) {
+  if (!formats::value_in(own, "/project").is_null()) {
     return;
   }
   std::string name(project_name);
   std::replace_if(
       name.begin(), name.end(), [](char c) { return !is_alphanumeric(c); }, '-');
   // The suffix keeps a folder called "torch" from clashing with the package.
-  name = normalize_name(name + "-env");
+  name = formats::normalize_name(name + "-env");
   name.erase(0, name.starts_with('-') ? 1 : 0);
-  merge_values(own, {{"project", {{"name", name}, {"version", "0.1.0"}, {"requires-python", Json()}}}});
+  formats::merge_values(
+      own, {{"project", {{"name", name}, {"version", "0.1.0"}, {"requires-python", formats::Json()}}}});
   settings.created = true;
 }
 
 void ManagedProject::set_dependency(const std::string& old, const std::string& line) {
-  merge_values(own, {{"project", {{"dependencies", Json::array()}}}});
-  Json& dependencies = own["project"]["dependencies"];
-  const auto found = std::find_if(dependencies.begin(), dependencies.end(),
-                                  [&](const Json& entry) { return trim(text_in(entry, "")) == old; });
+  formats::merge_values(own, {{"project", {{"dependencies", formats::Json::array()}}}});
+  formats::Json& dependencies = own["project"]["dependencies"];
+  const auto found = std::find_if(dependencies.begin(), dependencies.end(), [&](const formats::Json& entry) {
+    return trim(formats::text_in(entry, "")) == old;
+  });
   if (found != dependencies.end()) {
     *found = line;
   } else if (!has(dependencies, line)) {
@@ -157,34 +161,35 @@ void ManagedProject::set_dependency(const std::string& old, const std::string& l
   }
 }
 
-void ManagedProject::adopt(const Json& tables) {
+void ManagedProject::adopt(const formats::Json& tables) {
   Strings unrecorded;
-  for (const auto& item : value_in(tables, "/tool/uv/sources").items()) {
-    merge_values(own, {{"tool", {{"uv", {{"sources", Json::object()}}}}}});
+  for (const auto& item : formats::value_in(tables, "/tool/uv/sources").items()) {
+    formats::merge_values(own, {{"tool", {{"uv", {{"sources", formats::Json::object()}}}}}});
     own["tool"]["uv"]["sources"].erase(item.key());
   }
-  std::ignore = add_written(own, {{"tool", value_in(tables, "/tool")}}, "", unrecorded);
+  std::ignore = add_written(own, {{"tool", formats::value_in(tables, "/tool")}}, "", unrecorded);
 }
 
 bool ManagedProject::is_for_target_alone() const {
-  return settings.created && value_in(own, "/project/requires-python").is_null() &&
-         value_in(own, "/tool/uv/environments").is_null();
+  return settings.created && formats::value_in(own, "/project/requires-python").is_null() &&
+         formats::value_in(own, "/tool/uv/environments").is_null();
 }
 
 bool ManagedProject::wrote_python_pin(std::string_view content) const {
   if (is_from_first_release(stored)) {
     return settings.created &&
-           text_in(stored, "/project/requires-python") == compose("=={}.*", trim(content));
+           formats::text_in(stored, "/project/requires-python") == fmt::format("=={}.*", trim(content));
   }
   return has(settings.written, python_pin_checksum(content));
 }
 
-Result<std::string> ManagedProject::text_with(const Json& entries, ProjectSettings chosen,
+Result<std::string> ManagedProject::text_with(const formats::Json& entries, plan::ProjectSettings chosen,
                                               const std::string& python_pin) const {
-  Json wanted = own;
-  Json kept = Json::array();
-  for (const Json& line : value_in(own, "/project/dependencies")) {
-    if (!has(chosen.wanted, Requirement::parse(text_in(line, "")).value_or(Requirement()).name)) {
+  formats::Json wanted = own;
+  formats::Json kept = formats::Json::array();
+  for (const formats::Json& line : formats::value_in(own, "/project/dependencies")) {
+    if (!has(chosen.wanted,
+             formats::Requirement::parse(formats::text_in(line, "")).value_or(formats::Requirement()).name)) {
       kept.push_back(line);
     }
   }
@@ -196,21 +201,21 @@ Result<std::string> ManagedProject::text_with(const Json& entries, ProjectSettin
   return add_written(wanted, entries, "", chosen.written)
       .and_then([&] {
         std::sort(chosen.written.begin(), chosen.written.end());
-        Json table = encode(chosen);
-        table["env"] = value_in(own, "/tool/gpuready/env");
+        formats::Json table = formats::encode(chosen);
+        table["env"] = formats::value_in(own, "/tool/gpuready/env");
         if (!chosen.newest) {
           table.erase("newest");
         }
-        merge_values(wanted, {{"tool", Json::object()}});
+        formats::merge_values(wanted, {{"tool", formats::Json::object()}});
         wanted["tool"].erase("gpuready");
         wanted["tool"]["gpuready"] = table;
-        return update_toml(text.value_or(""), wanted);
+        return formats::update_toml(text.value_or(""), wanted);
       })
-      .map_error([&](const Error& error) { return Error{compose("{}: {}", path(), error.message)}; });
+      .map_error([&](const Error& error) { return Error{fmt::format("{}: {}", path(), error.message)}; });
 }
 
-bool ManagedProject::forget_unrecorded_copies(const Declarations& copied) {
+bool ManagedProject::forget_unrecorded_copies(const project::Declarations& copied) {
   return is_from_first_release(stored) && remove_first_release_copies(own, copied);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -7,34 +7,34 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::install {
 namespace {
 
-std::string machine_marker(const Stack& stack) {
-  return compose("sys_platform == 'linux' and platform_machine == '{}'", stack.build->platform);
+std::string machine_marker(const plan::Stack& stack) {
+  return fmt::format("sys_platform == 'linux' and platform_machine == '{}'", stack.build->platform);
 }
 
 class StackWriter {
 public:
-  StackWriter(const Stack& stack, const PlanProblem& problem, const Project& project, Purpose purpose,
-              bool is_alone)
+  StackWriter(const plan::Stack& stack, const plan::PlanProblem& problem, const project::Project& project,
+              Purpose purpose, bool is_alone)
       : m_stack(stack), m_problem(problem), m_project(project), m_purpose(purpose), m_is_alone(is_alone) {}
 
   StackEntries write(const ResolverAids& aids) {
-    Json python;
+    formats::Json python;
     if (m_is_alone && m_purpose == Purpose::installing) {
       m_uv["environments"] = Strings{machine_marker(m_stack)};
-      python = compose("=={}.*", m_stack.python.series);
+      python = fmt::format("=={}.*", m_stack.python.series);
     }
     for (const std::string& text : m_problem.needs.added) {
       name_in_project(text);
     }
     state_torch(aids);
-    for (const Supply& supply : m_stack.supplies) {
+    for (const plan::Supply& supply : m_stack.supplies) {
       state_supply(supply);
     }
-    if (m_stack.toolkit.kind == ToolkitKind::python_packages && m_purpose != Purpose::exploring) {
-      name_in_project(filled_for(m_stack, m_problem.stacks.python_toolkit.requirement));
+    if (m_stack.toolkit.kind == plan::ToolkitKind::python_packages && m_purpose != Purpose::exploring) {
+      name_in_project(plan::filled_for(m_stack, m_problem.stacks.python_toolkit.requirement));
     }
     for (const auto& [name, url] : aids.chosen_files) {
       name_in_project(name);
@@ -54,10 +54,10 @@ private:
 
   // uv applies [tool.uv.sources] only to packages that the project names itself.
   void name_in_project(const std::string& text) {
-    const auto is_named = [&](const Dependency& own) {
+    const auto is_named = [&](const project::Dependency& own) {
       return own.name == text && (m_purpose != Purpose::installing || own.origin == "pyproject.toml");
     };
-    const auto is_listed = [&](const Dependency& own) { return own.name == text; };
+    const auto is_listed = [&](const project::Dependency& own) { return own.name == text; };
     if (!any(m_project.native.dependencies, is_named) && !any(m_project.copied.dependencies, is_listed)) {
       add_once(m_dependencies, for_target(text));
     }
@@ -65,35 +65,37 @@ private:
 
   void pin(const std::string& text) { m_uv["constraint-dependencies"].push_back(for_target(text)); }
 
-  void set_source(const std::string& name, Json source, bool is_for_all_platforms = false) {
+  void set_source(const std::string& name, formats::Json source, bool is_for_all_platforms = false) {
     if (!m_is_alone && !is_for_all_platforms) {
       source["marker"] = target_marker(m_stack);
     }
-    m_uv["sources"][name] = Json::array({source});
+    m_uv["sources"][name] = formats::Json::array({source});
   }
 
   // Without a version it stands for all.
   void state_metadata(const std::string& name, const std::string& version, const Strings& depends,
                       const Strings& extras = {}) {
-    m_uv["dependency-metadata"].push_back({{"name", name},
-                                           {"version", version.empty() ? Json() : Json(version)},
-                                           {"requires-dist", depends},
-                                           {"provides-extras", extras.empty() ? Json() : Json(extras)}});
+    m_uv["dependency-metadata"].push_back(
+        {{"name", name},
+         {"version", version.empty() ? formats::Json() : formats::Json(version)},
+         {"requires-dist", depends},
+         {"provides-extras", extras.empty() ? formats::Json() : formats::Json(extras)}});
   }
 
   std::optional<std::string> state_torch_index(const ResolverAids& aids) {
-    const Declarations declared = m_project.all();
-    if (m_stack.source == TorchSource::own_source && declared.sources.contains("torch")) {
+    const project::Declarations declared = m_project.all();
+    if (m_stack.source == plan::TorchSource::own_source && declared.sources.contains("torch")) {
       return declared.sources.at("torch").front().index;
     }
-    if (m_stack.source != TorchSource::torch_index) {
+    if (m_stack.source != plan::TorchSource::torch_index) {
       return std::nullopt;
     }
-    IndexEntry index{
-        "pytorch-" + m_stack.build->tag(), join_path(aids.torch_index, m_stack.build->tag()),
-        aids.is_default_index_down ? IndexEntry::Role::extra : IndexEntry::Role::only_named_packages};
-    const auto has_that_name = [&](const IndexEntry& other) { return other.name == index.name; };
-    while (const IndexEntry* same = first(declared.indexes, has_that_name)) {
+    project::IndexEntry index{"pytorch-" + m_stack.build->tag(),
+                              join_path(aids.torch_index, m_stack.build->tag()),
+                              aids.is_default_index_down ? project::IndexEntry::Role::extra
+                                                         : project::IndexEntry::Role::only_named_packages};
+    const auto has_that_name = [&](const project::IndexEntry& other) { return other.name == index.name; };
+    while (const project::IndexEntry* same = first(declared.indexes, has_that_name)) {
       if (same->url == index.url) {
         return index.name;
       }
@@ -111,12 +113,14 @@ private:
     pin("torch==" + m_stack.version);
     Strings names{"torch"};
     for (const auto& [name, version] : m_stack.release->companions) {
-      pin(compose("{}=={}", name, version));
+      pin(fmt::format("{}=={}", name, version));
       names.push_back(name);
     }
     // Such a torch imports beside NumPy 2, but cannot exchange arrays with it.
-    const auto needs_numpy2 = [](const Requirement& r) { return r.name == "numpy" && !r.accepts("1.26.4"); };
-    if (is_older(m_stack.version, m_problem.catalog.about("torch").numpy2_from.value_or("")) &&
+    const auto needs_numpy2 = [](const formats::Requirement& r) {
+      return r.name == "numpy" && !r.accepts("1.26.4");
+    };
+    if (formats::is_older(m_stack.version, m_problem.catalog.about("torch").numpy2_from.value_or("")) &&
         !any(m_problem.request.requirements, needs_numpy2)) {
       pin("numpy<2");
     }
@@ -134,21 +138,21 @@ private:
     }
   }
 
-  void state_supply(const Supply& supply) {
-    const Extension& known = m_problem.stacks.extension.at(supply.name);
+  void state_supply(const plan::Supply& supply) {
+    const catalog::Extension& known = m_problem.stacks.extension.at(supply.name);
     Strings depends = known.depends;
     append(depends, known.release(supply.version).depends);
     if (known.checkout) {
       m_wanted.push_back(supply.name);
     }
-    const bool is_fetched_later = supply.kind != SupplyKind::wheel || m_purpose == Purpose::exploring;
+    const bool is_fetched_later = supply.kind != plan::SupplyKind::wheel || m_purpose == Purpose::exploring;
     if (known.unlisted && is_fetched_later && m_purpose != Purpose::installing) {
       m_uv["override-dependencies"].push_back(supply.name + " ; sys_platform == 'never'");
       std::for_each(depends.begin(), depends.end(), [&](const std::string& text) { name_in_project(text); });
     } else if (m_purpose == Purpose::exploring) {
       name_in_project(supply.name);
     } else if (known.checkout) {
-      const Checkout& checkout = *known.checkout;
+      const catalog::Checkout& checkout = *known.checkout;
       name_in_project(checkout.installs_as);
       set_source(
           checkout.installs_as,
@@ -157,36 +161,36 @@ private:
       state_metadata(checkout.installs_as, supply.version, depends);
     } else {
       state_release(supply.name, supply, known);
-      for (const std::string& sibling : siblings_of(supply, m_stack, m_problem)) {
+      for (const std::string& sibling : plan::siblings_of(supply, m_stack, m_problem)) {
         state_release(sibling, supply, known);
       }
-      if (supply.kind == SupplyKind::build) {
+      if (supply.kind == plan::SupplyKind::build) {
         state_build(supply, known, depends);
       }
     }
   }
 
-  void state_release(const std::string& name, const Supply& supply, const Extension& known) {
+  void state_release(const std::string& name, const plan::Supply& supply, const catalog::Extension& known) {
     name_in_project(name);
     if (const auto url = supply.urls.find(name); url != supply.urls.end()) {
       set_source(name, {{"url", url->second}});
     } else if (!known.unlisted && !names_own_repository(supply.name)) {
-      pin(compose("{}=={}", name, supply.version));
+      pin(fmt::format("{}=={}", name, supply.version));
     }
   }
 
   bool names_own_repository(const std::string& name) const {
     return any(m_problem.needs.extensions,
-               [&](const NeededExtension& e) { return e.name == name && e.own_source; });
+               [&](const plan::NeededExtension& e) { return e.name == name && e.own_source; });
   }
 
-  void state_build(const Supply& supply, const Extension& known, const Strings& depends) {
-    const BuildRecipe& recipe = *known.build;
+  void state_build(const plan::Supply& supply, const catalog::Extension& known, const Strings& depends) {
+    const catalog::BuildRecipe& recipe = *known.build;
     state_metadata(supply.name, supply.version, depends, known.extras);
     if (m_purpose == Purpose::installing) {
-      Json& tools = m_uv["extra-build-dependencies"][supply.name] = recipe.tools;
+      formats::Json& tools = m_uv["extra-build-dependencies"][supply.name] = recipe.tools;
       tools.push_back({{"requirement", "torch"}, {"match-runtime", true}});
-      m_uv["extra-build-variables"][supply.name] = build_variables(supply, m_stack, m_problem);
+      m_uv["extra-build-variables"][supply.name] = plan::build_variables(supply, m_stack, m_problem);
     }
     if (recipe.git && !names_own_repository(supply.name)) {
       set_source(supply.name, {{"git", recipe.git->url}, {"rev", recipe.git->revision}}, true);
@@ -199,7 +203,7 @@ private:
     for (const auto& [name, modules] : aids.build_imports) {
       for (const std::string& module :
            filtered(modules, [&](const std::string& m) { return known_tools.contains(m); })) {
-        merge_values(m_uv["extra-build-dependencies"][name], Strings{known_tools.at(module)});
+        formats::merge_values(m_uv["extra-build-dependencies"][name], Strings{known_tools.at(module)});
       }
     }
     for (const auto& [name, version] :
@@ -208,9 +212,9 @@ private:
     }
     for (const std::string& name :
          m_purpose == Purpose::installing ? m_problem.facts.built_with_torch : Strings()) {
-      merge_values(m_uv["extra-build-dependencies"][name],
-                   Strings{"torch==" + m_stack.version, "numpy", "packaging", "psutil", "ninja"});
-      m_uv["extra-build-variables"][name] = common_build_variables(m_stack, m_problem);
+      formats::merge_values(m_uv["extra-build-dependencies"][name],
+                            Strings{"torch==" + m_stack.version, "numpy", "packaging", "psutil", "ninja"});
+      m_uv["extra-build-variables"][name] = plan::common_build_variables(m_stack, m_problem);
     }
   }
 
@@ -218,9 +222,10 @@ private:
   void state_unplanned_extensions() {
     for (const auto& entry : m_problem.stacks.extension) {
       const std::string& name = entry.first;
-      const bool planned = any(m_stack.supplies, [&](const Supply& supply) { return supply.name == name; });
+      const bool planned =
+          any(m_stack.supplies, [&](const plan::Supply& supply) { return supply.name == name; });
       const bool is_optional =
-          any(m_project.optional_requirements, [&](const Requirement& r) { return r.name == name; });
+          any(m_project.optional_requirements, [&](const formats::Requirement& r) { return r.name == name; });
       bool may_be_met = planned ? m_purpose == Purpose::exploring : !m_problem.needs.includes(name);
       if (m_purpose == Purpose::installing) {
         may_be_met = (planned || is_optional) && !m_is_alone && !entry.second.unlisted;
@@ -231,25 +236,26 @@ private:
     }
   }
 
-  const Stack& m_stack;
-  const PlanProblem& m_problem;
-  const Project& m_project;
+  const plan::Stack& m_stack;
+  const plan::PlanProblem& m_problem;
+  const project::Project& m_project;
   Purpose m_purpose;
   bool m_is_alone;
   Strings m_dependencies;
   Strings m_wanted;
-  Json m_uv = Json::object();
+  formats::Json m_uv = formats::Json::object();
 };
 
 }  // namespace
 
-std::string target_marker(const Stack& stack) {
-  return compose("{} and python_version == '{}'", machine_marker(stack), stack.python.series);
+std::string target_marker(const plan::Stack& stack) {
+  return fmt::format("{} and python_version == '{}'", machine_marker(stack), stack.python.series);
 }
 
-StackEntries stack_entries(const Stack& stack, const PlanProblem& problem, const Project& project,
-                           const ResolverAids& aids, Purpose purpose, bool is_for_target_alone) {
+StackEntries stack_entries(const plan::Stack& stack, const plan::PlanProblem& problem,
+                           const project::Project& project, const ResolverAids& aids, Purpose purpose,
+                           bool is_for_target_alone) {
   return StackWriter(stack, problem, project, purpose, is_for_target_alone).write(aids);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -3,7 +3,7 @@
 #include "plan/stack.h"
 #include "project/project.h"
 
-namespace gpuready {
+namespace gpuready::install {
 
 // Drafts are only resolved. They run no extension's setup.py and fetch none of the repositories in the data.
 enum class Purpose {
@@ -29,16 +29,17 @@ struct ResolverAids {
 };
 
 struct StackEntries {
-  Json tables;     // for pyproject.toml
-  Strings wanted;  // requested packages that uv knows by another name
+  formats::Json tables;  // for pyproject.toml
+  Strings wanted;        // requested packages that uv knows by another name
 };
 
 // Where the project is also for other platforms or Pythons, the marker that singles out the target.
-std::string target_marker(const Stack& stack);
+std::string target_marker(const plan::Stack& stack);
 
 // The pins, sources and builds that make uv install this stack. With `is_for_target_alone` they need no
 // marker.
-StackEntries stack_entries(const Stack& stack, const PlanProblem& problem, const Project& project,
-                           const ResolverAids& aids, Purpose purpose, bool is_for_target_alone);
+StackEntries stack_entries(const plan::Stack& stack, const plan::PlanProblem& problem,
+                           const project::Project& project, const ResolverAids& aids, Purpose purpose,
+                           bool is_for_target_alone);
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -1,11 +1,11 @@
 #include "install/uv_errors.h"
 
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::install {
 namespace {
 
 bool says_any(std::string_view text, const Strings& phrases) {
@@ -26,19 +26,20 @@ std::set<std::string> names_in_text(std::string_view text) {
   for (std::string_view word : words(text)) {
     word.remove_prefix(word.starts_with('`') ? 1 : 0);
     word = word.substr(0, word.find_first_of("=<>![,{`'"));
-    names.insert(normalize_name(word.substr(0, word.find_last_not_of(".:") + 1)));
+    names.insert(formats::normalize_name(word.substr(0, word.find_last_not_of(".:") + 1)));
   }
   return names;
 }
 
 void read_build_failure(std::string_view text, UvFailure& failure) {
-  const auto subject =
-      Requirement::parse(cut(cut(text, "build `").second, "`").first).value_or(Requirement());
+  const auto subject = formats::Requirement::parse(split_once(split_once(text, "build `").second, "`").first)
+                           .value_or(formats::Requirement());
   failure.package = subject.name;
-  failure.packages = names_in_text(cut(cut(text, "was included because").second, "\n").first);
+  failure.packages = names_in_text(split_once(split_once(text, "was included because").second, "\n").first);
   failure.packages.insert(subject.name);
   failure.version = subject.specifiers.empty() ? "" : subject.specifiers.front().version;
-  failure.missing_module = cut(cut(cut(text, "No module named '").second, "'").first, ".").first;
+  failure.missing_module =
+      split_once(split_once(split_once(text, "No module named '").second, "'").first, ".").first;
   if (says_any(text, {"`torch` was declared as an extra build dependency", "torch is not installed",
                       "install pytorch", "Unable to import torch", "PyTorch is not installed",
                       "torch to be installed"})) {
@@ -48,7 +49,7 @@ void read_build_failure(std::string_view text, UvFailure& failure) {
 
 }  // namespace
 
-UvFailure classify_failure(const Completion& completion) {
+UvFailure classify_failure(const os::Completion& completion) {
   const std::string text = without_escapes(completion.errors);
   // Warnings and progress come before the error, which old releases start with a cross.
   const std::size_t start = std::min(text.find("error: "), text.find("× "));
@@ -69,7 +70,7 @@ UvFailure classify_failure(const Completion& completion) {
     failure.url = completion.timed_out ? "" : first_url_in(error);
   } else if (contains(error, "401 Unauthorized")) {
     failure.kind = UvFailure::Kind::unreachable;
-    failure.url = first_url_in(contains(error, "hint: ") ? cut(error, "hint: ").second : error);
+    failure.url = first_url_in(contains(error, "hint: ") ? split_once(error, "hint: ").second : error);
   } else if (contains(error, "No solution found")) {
     failure.kind = UvFailure::Kind::conflict;
     failure.concerns_python = contains(error, "Python");
@@ -77,19 +78,19 @@ UvFailure classify_failure(const Completion& completion) {
     failure.packages = names_in_text(error);
     for (const std::string_view line : lines(error)) {
       failure.without_wheels.merge(
-          names_in_text(cut(cut(line, "Wheels are required for ").second, " ").first));
+          names_in_text(split_once(split_once(line, "Wheels are required for ").second, " ").first));
       failure.without_releases.merge(
-          names_in_text(cut(cut(line, "there are no versions of ").second, " ").first));
+          names_in_text(split_once(split_once(line, "there are no versions of ").second, " ").first));
     }
   }
   return failure;
 }
 
 UvFailure classify_failure(const Error& error) {
-  return classify_failure(Completion{.status = 1, .errors = error.message});
+  return classify_failure(os::Completion{.status = 1, .errors = error.message});
 }
 
-Strings error_lines(const Completion& completion) {
+Strings error_lines(const os::Completion& completion) {
   constexpr std::size_t k_most_lines = 12;
   const std::string text = without_credentials(without_escapes(completion.errors));
   Strings kept;
@@ -106,9 +107,10 @@ Strings error_lines(const Completion& completion) {
     kept.erase(kept.begin() + 2, kept.end() - (k_most_lines - 2));
   }
   if (completion.timed_out || kept.empty()) {
-    kept.push_back(completion.timed_out ? "no answer in time" : compose("exit status {}", completion.status));
+    kept.push_back(completion.timed_out ? "no answer in time"
+                                        : fmt::format("exit status {}", completion.status));
   }
   return kept;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "system/process.h"
+#include "os/process.h"
 
 // The one place that reads uv's messages.
-namespace gpuready {
+namespace gpuready::install {
 
 struct UvFailure {
   enum class Kind { conflict, unreachable, build, disk_full, other };
@@ -26,10 +26,10 @@ struct UvFailure {
   std::string missing_module;
 };
 
-UvFailure classify_failure(const Completion& completion);
+UvFailure classify_failure(const os::Completion& completion);
 UvFailure classify_failure(const Error& error);
 
 // The end of what a program said, fit to be a finding's evidence.
-Strings error_lines(const Completion& completion);
+Strings error_lines(const os::Completion& completion);
 
-}  // namespace gpuready
+}  // namespace gpuready::install

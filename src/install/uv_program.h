@@ -3,7 +3,7 @@
 #include "install/index_settings.h"
 
 // Where the program uv comes from.
-namespace gpuready {
+namespace gpuready::install {
 
 // From PATH, from beside this program, or else from uv's own wheel, which is then kept in our cache.
 Result<std::string> obtain_uv(const IndexSettings& indexes);
@@ -15,4 +15,4 @@ Result<void> require_uv_at(const std::string& path);
 Result<void> copy_uv_for(const std::string& uv, const std::string& platform, const std::string& path,
                          const IndexSettings& indexes);
 
-}  // namespace gpuready
+}  // namespace gpuready::install

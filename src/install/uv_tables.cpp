@@ -7,13 +7,13 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::install {
 namespace {
 
-Json distinct_texts(const std::vector<Dependency>& dependencies) {
-  Json texts = Json::array();
+formats::Json distinct_texts(const std::vector<project::Dependency>& dependencies) {
+  formats::Json texts = formats::Json::array();
   std::set<std::string> seen;
-  for (const Dependency& dependency : dependencies) {
+  for (const project::Dependency& dependency : dependencies) {
     if (seen.insert(dependency.text).second) {
       texts.push_back(dependency.text);
     }
@@ -22,23 +22,26 @@ Json distinct_texts(const std::vector<Dependency>& dependencies) {
 }
 
 std::string file_url(std::string_view path) {
-  return "file://" + replace_all(percent_encoded(path), "%2F", "/");
+  return "file://" + replace_all(formats::percent_encoded(path), "%2F", "/");
 }
 
 }  // namespace
 
-Json index_table(const IndexEntry& index) {
-  Json table = {{"name", index.name.empty() ? Json() : Json(index.name)}, {"url", index.url}};
-  merge_values(table, index.options);
-  if (index.role == IndexEntry::Role::only_named_packages) {
+formats::Json index_table(const project::IndexEntry& index) {
+  formats::Json table = {{"name", index.name.empty() ? formats::Json() : formats::Json(index.name)},
+                         {"url", index.url}};
+  formats::merge_values(table, index.options);
+  if (index.role == project::IndexEntry::Role::only_named_packages) {
     table["explicit"] = true;
   } else {
-    table["default"] = index.role == IndexEntry::Role::default_index ? Json(true) : Json();
+    table["default"] =
+        index.role == project::IndexEntry::Role::default_index ? formats::Json(true) : formats::Json();
   }
   return table;
 }
 
-Json uv_tables(const Declarations& declarations, const std::string& project_folder, const std::string& base) {
+formats::Json uv_tables(const project::Declarations& declarations, const std::string& project_folder,
+                        const std::string& base) {
   const auto portable = [&](const std::string& path) {
     if (base.empty() || (path != project_folder && !is_under(path, project_folder))) {
       return path;
@@ -46,49 +49,50 @@ Json uv_tables(const Declarations& declarations, const std::string& project_fold
     const std::string_view inside = path == project_folder ? "." : relative_to(path, project_folder);
     return normal_path(join_path(base == project_folder ? "." : "..", inside));
   };
-  Json uv = declarations.settings;
+  formats::Json uv = declarations.settings;
   uv["constraint-dependencies"] = distinct_texts(declarations.constraints);
   uv["override-dependencies"] = distinct_texts(declarations.overrides);
   uv["find-links"] = mapped(declarations.find_links, portable);
-  for (IndexEntry index : declarations.indexes) {
+  for (project::IndexEntry index : declarations.indexes) {
     index.url = portable(index.url);
     uv["index"].push_back(index_table(index));
   }
   for (const auto& [name, entries] : declarations.sources) {
-    for (SourceEntry entry : entries) {
+    for (project::SourceEntry entry : entries) {
       if (entry.path) {
         entry.path = portable(*entry.path);
       }
-      uv["sources"][name].push_back(encode(entry));
+      uv["sources"][name].push_back(formats::encode(entry));
     }
   }
   return {{"project", {{"dependencies", distinct_texts(declarations.dependencies)}}}, {"tool", {{"uv", uv}}}};
 }
 
-Json all_uv_tables(const Project& project, const std::string& pyproject) {
-  Json tables = uv_tables(project.all(), project.folder, "");
-  Json written = value_in(parse_toml(pyproject).value_or(Json()), "/tool/uv");
-  for (const Json& index : value_in(written, "/index")) {
-    const auto has_its_name = [&](const Json& other) {
-      return text_in(other, "/name") == text_in(index, "/name");
+formats::Json all_uv_tables(const project::Project& project, const std::string& pyproject) {
+  formats::Json tables = uv_tables(project.all(), project.folder, "");
+  formats::Json written =
+      formats::value_in(formats::parse_toml(pyproject).value_or(formats::Json()), "/tool/uv");
+  for (const formats::Json& index : formats::value_in(written, "/index")) {
+    const auto has_its_name = [&](const formats::Json& other) {
+      return formats::text_in(other, "/name") == formats::text_in(index, "/name");
     };
-    if (!any(value_in(tables, "/tool/uv/index"), has_its_name)) {
+    if (!any(formats::value_in(tables, "/tool/uv/index"), has_its_name)) {
       tables["tool"]["uv"]["index"].push_back(index);
     }
   }
   for (const std::string key : {"dependency-metadata", "extra-build-dependencies", "extra-build-variables"}) {
-    merge_values(tables["tool"]["uv"][key], value_in(written, "/" + key));
+    formats::merge_values(tables["tool"]["uv"][key], formats::value_in(written, "/" + key));
   }
   return tables;
 }
 
-Json local_package_tables(const Project& project, bool is_draft) {
-  Json uv = Json::object();
-  for (const LocalPackage& package : project.local_packages) {
-    const bool has_version = Version::parse(package.version).has_value();
+formats::Json local_package_tables(const project::Project& project, bool is_draft) {
+  formats::Json uv = formats::Json::object();
+  for (const project::LocalPackage& package : project.local_packages) {
+    const bool has_version = formats::Version::parse(package.version).has_value();
     uv["dependency-metadata"].push_back({{"name", package.name},
                                          {"version", has_version ? package.version : "0"},
-                                         {"requires-dist", Json::array()},
+                                         {"requires-dist", formats::Json::array()},
                                          {"provides-extras", package.extras}});
     if (!has_version) {
       // No other package's condition may be held against the made-up version. `uv pip compile` applies no
@@ -100,23 +104,24 @@ Json local_package_tables(const Project& project, bool is_draft) {
   return {{"tool", {{"uv", uv}}}};
 }
 
-std::vector<IndexEntry> named_indexes_in(const Json& uv_table) {
-  std::vector<IndexEntry> indexes;
-  for (const Json& index : value_in(uv_table, "/index")) {
-    if (const std::string name = text_in(index, "/name"); !name.empty()) {
-      std::vector<Login> logins;
-      indexes.push_back(
-          {name, take_login(text_in(index, "/url"), logins),
-           value_in(index, "/default") == true ? IndexEntry::Role::default_index : IndexEntry::Role::extra});
+std::vector<project::IndexEntry> named_indexes_in(const formats::Json& uv_table) {
+  std::vector<project::IndexEntry> indexes;
+  for (const formats::Json& index : formats::value_in(uv_table, "/index")) {
+    if (const std::string name = formats::text_in(index, "/name"); !name.empty()) {
+      std::vector<formats::Login> logins;
+      indexes.push_back({name, formats::take_login(formats::text_in(index, "/url"), logins),
+                         formats::value_in(index, "/default") == true
+                             ? project::IndexEntry::Role::default_index
+                             : project::IndexEntry::Role::extra});
     }
   }
   return indexes;
 }
 
-Json as_own_workspace(const Json& pyproject) {
-  Json tool = value_in(pyproject, "/tool");
-  tool["uv"]["workspace"] = {{"members", Json::array()}};
+formats::Json as_own_workspace(const formats::Json& pyproject) {
+  formats::Json tool = formats::value_in(pyproject, "/tool");
+  tool["uv"]["workspace"] = {{"members", formats::Json::array()}};
   return tool;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::install

@@ -6,7 +6,7 @@
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 struct CsvLog::Field {
   std::string name;
@@ -19,9 +19,9 @@ struct CsvLog::Field {
 namespace {
 
 std::string smi_timestamp(const GpuReading& reading) {
-  return compose("{}.{:03}",
-                 clock_text(reading.unix_milliseconds / 1000, "%Y/%m/%d %H:%M:%S", TimeZone::local),
-                 reading.unix_milliseconds % 1000);
+  return fmt::format("{}.{:03}",
+                     clock_text(reading.unix_milliseconds / 1000, "%Y/%m/%d %H:%M:%S", TimeZone::local),
+                     reading.unix_milliseconds % 1000);
 }
 
 const std::vector<CsvLog::Field>& csv_fields() {
@@ -38,7 +38,7 @@ const std::vector<CsvLog::Field>& csv_fields() {
        .text = [](Reading gpu) { return gpu.address.text(); }},
       {.name = "driver_version", .text = [](Reading gpu) { return gpu.driver.text(); }},
       {"pstate", "", Measure::performance_state, "",
-       [](Reading gpu) { return compose("P{:.0f}", *gpu[Measure::performance_state]); }},
+       [](Reading gpu) { return fmt::format("P{:.0f}", *gpu[Measure::performance_state]); }},
       {"utilization.gpu", "", Measure::utilization, "%"},
       {"utilization.memory", "", Measure::memory_utilization, "%"},
       {"memory.total", "", Measure::memory_total, "MiB"},
@@ -54,7 +54,7 @@ const std::vector<CsvLog::Field>& csv_fields() {
       {"clocks.current.memory", "clocks.mem", Measure::memory_clock, "MHz"},
       {"clocks_event_reasons.active", "clocks_throttle_reasons.active", Measure::throttle_reasons, "",
        [](Reading gpu) {
-         return compose("0x{:016X}", static_cast<std::uint64_t>(*gpu[Measure::throttle_reasons]));
+         return fmt::format("0x{:016X}", static_cast<std::uint64_t>(*gpu[Measure::throttle_reasons]));
        }}};
   return fields;
 }
@@ -67,8 +67,8 @@ std::string csv_cell(const CsvLog::Field& field, const GpuReading& reading) {
     return field.text(reading);
   }
   const double value = *reading[*field.measure];
-  return compose("{:.{}f}{}{}", field.unit == "MiB" ? std::ceil(value / (1 << 20)) : value,
-                 field.unit == "W" ? 2 : 0, field.unit.empty() ? "" : " ", field.unit);
+  return fmt::format("{:.{}f}{}{}", field.unit == "MiB" ? std::ceil(value / (1 << 20)) : value,
+                     field.unit == "W" ? 2 : 0, field.unit.empty() ? "" : " ", field.unit);
 }
 
 }  // namespace
@@ -104,7 +104,7 @@ Measures CsvLog::measures() const {
 
 std::string CsvLog::header() const {
   const auto title = [](const Field* field) {
-    return field->unit.empty() ? field->name : compose("{} [{}]", field->name, field->unit);
+    return field->unit.empty() ? field->name : fmt::format("{} [{}]", field->name, field->unit);
   };
   return join(mapped(m_fields, title), ", ") + "\n";
 }
@@ -115,14 +115,14 @@ std::string CsvLog::row(const GpuReading& reading) const {
   for (const Field* field : m_fields) {
     const std::string cell = csv_cell(*field, reading);
     if (cell.find_first_of(",\"") == std::string::npos) {
-      text += compose("{}{}", separator, cell);
+      text += fmt::format("{}{}", separator, cell);
     } else {
       // CSV readers see a quotation mark only directly after the comma.
-      text += compose("{}\"{}\"", trim(separator), replace_all(cell, "\"", "\"\""));
+      text += fmt::format("{}\"{}\"", trim(separator), replace_all(cell, "\"", "\"\""));
     }
     separator = ", ";
   }
   return text + "\n";
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "system/gpu_sampler.h"
+#include "monitor/gpu_sampler.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 // Readings as `nvidia-smi --query-gpu=FIELDS --format=csv` prints them.
 class CsvLog {
@@ -26,4 +26,4 @@ private:
   std::vector<const Field*> m_fields;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -8,7 +8,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 namespace {
 
 constexpr double k_smallest_step = 128 << 20;
@@ -150,4 +150,4 @@ std::optional<MemoryGrowth> find_growth(const std::vector<UsagePoint>& history, 
   return end == MemoryEnd::ran_out && peak >= 0.6 * available ? find_climb(rising, peak) : std::nullopt;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

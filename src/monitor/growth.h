@@ -5,7 +5,7 @@
 
 #include "monitor/usage.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 struct MemoryGrowth {
   int steps = 0;  // 0 for a single climb
@@ -20,4 +20,4 @@ enum class MemoryEnd { ran_out, sufficed };
 std::optional<MemoryGrowth> find_growth(const std::vector<UsagePoint>& history, double available,
                                         MemoryEnd end);
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -1,17 +1,17 @@
 #include "monitor/job_page.h"
 
 #include "catalog/redactor.h"
+#include "os/host.h"
 #include "report/render.h"
-#include "system/host.h"
 #include "util/clock_text.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
-Report with_job_context(Report report, const Strings& command, const Report& checked,
-                        const Observation& seen) {
-  const MachineFiles files;
-  std::vector<Row>& rows = report.sections.front().rows;
+report::Report with_job_context(report::Report report, const Strings& command, const report::Report& checked,
+                                const Observation& seen) {
+  const os::MachineFiles files;
+  std::vector<report::Row>& rows = report.sections.front().rows;
   rows.insert(rows.begin(), {{"Command", join(mapped(command, shell_quote), " ")},
                              {"Host", files.text("/proc/sys/kernel/hostname").value_or("unknown")},
                              {"Ended", clock_text(time(nullptr), "%Y-%m-%d %H:%M:%S %z", TimeZone::local)}});
@@ -24,10 +24,12 @@ Report with_job_context(Report report, const Strings& command, const Report& che
   return report;
 }
 
-std::string render_job_page(Report report, const std::vector<Chart>& charts, const Catalog& catalog) {
+std::string render_job_page(report::Report report, const std::vector<report::Chart>& charts,
+                            const catalog::Catalog& catalog) {
   report.sort_worst_first();
   catalog.explain(report);
-  return render_html(Redactor(catalog, all_variables()).report(std::move(report)), charts);
+  return report::render_html(catalog::Redactor(catalog, os::all_variables()).report(std::move(report)),
+                             charts);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -2,12 +2,13 @@
 
 #include "monitor/observer.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 // Adds what a reader who was not there needs: the command, the host, the end of the output and the machine.
-Report with_job_context(Report report, const Strings& command, const Report& checked,
-                        const Observation& seen);
+report::Report with_job_context(report::Report report, const Strings& command, const report::Report& checked,
+                                const Observation& seen);
 // The page of `run --report`. It is meant to be sent to others, so it holds no credentials.
-std::string render_job_page(Report report, const std::vector<Chart>& charts, const Catalog& catalog);
+std::string render_job_page(report::Report report, const std::vector<report::Chart>& charts,
+                            const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

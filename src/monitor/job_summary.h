@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "monitor/job/job_supervisor.h"
 #include "monitor/usage.h"
 #include "report/charts.h"
 #include "report/report.h"
-#include "system/job_supervisor.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 // All that was measured of a job.
 struct JobRecord {
@@ -25,9 +25,9 @@ struct JobRecord {
 };
 
 // `explained` is what the job's output showed, root cause first.
-Report summarize_job(const JobRecord& job, std::vector<Finding> explained);
+report::Report summarize_job(const JobRecord& job, std::vector<report::Finding> explained);
 // For a terminal; a page has the charts.
-Section memory_sparklines(const JobRecord& job);
-std::vector<Chart> job_charts(const JobRecord& job);
+report::Section memory_sparklines(const JobRecord& job);
+std::vector<report::Chart> job_charts(const JobRecord& job);
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

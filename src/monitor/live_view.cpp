@@ -2,35 +2,37 @@
 
 #include "monitor/usage.h"
 #include "report/charts.h"
+#include "util/message.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 namespace {
 
 constexpr std::size_t k_longest_history = 400;
 
 std::string figure_text(const GpuReading& gpu, Measure measure, std::string_view unit) {
-  return gpu[measure] ? compose("{:.0f}{}", *gpu[measure], unit) : "n/a";
+  return gpu[measure] ? fmt::format("{:.0f}{}", *gpu[measure], unit) : "n/a";
 }
 
 std::string memory_figures(const GpuReading& gpu) {
-  return gpu[Measure::memory_used] ? compose("{:.1f} / {:.1f} GiB", *gpu[Measure::memory_used] / (1 << 30),
-                                             *gpu[Measure::memory_total] / (1 << 30))
-                                   : "n/a";
+  return gpu[Measure::memory_used]
+             ? fmt::format("{:.1f} / {:.1f} GiB", *gpu[Measure::memory_used] / (1 << 30),
+                           *gpu[Measure::memory_total] / (1 << 30))
+             : "n/a";
 }
 
 std::string headline(const GpuReading& gpu) {
-  Strings parts{compose("GPU {}", gpu.index), gpu.name.text(), gpu.problem.text()};
+  Strings parts{fmt::format("GPU {}", gpu.index), gpu.name.text(), gpu.problem.text()};
   parts.push_back(gpu[Measure::temperature] ? figure_text(gpu, Measure::temperature, " C") : "");
   parts.push_back(gpu[Measure::power] ? figure_text(gpu, Measure::power, " W") : "");
   parts.back() += gpu[Measure::power] && gpu[Measure::power_limit]
                       ? figure_text(gpu, Measure::power_limit, " W").insert(0, " of ")
                       : "";
   const auto reasons = static_cast<std::uint64_t>(gpu[Measure::throttle_reasons].value_or(0));
-  parts.emplace_back(!throttling_faults(reasons).empty()  ? "THROTTLED"
-                     : (reasons & nvml::k_power_cap) != 0 ? "at its power limit"
-                                                          : "");
+  parts.emplace_back(!snapshot::throttling_faults(reasons).empty() ? "THROTTLED"
+                     : (reasons & nvidia::nvml::k_power_cap) != 0  ? "at its power limit"
+                                                                   : "");
   parts.emplace_back(gpu.unified ? "memory shared with the CPU" : "");
   std::erase(parts, "");
   return join(parts, "  ");
@@ -80,15 +82,15 @@ void LiveView::add(const GpuSample& sample) {
 
 Strings LiveView::draw_gpu(const GpuReading& gpu, std::size_t columns, std::size_t rows) const {
   if (rows < 3) {
-    return {compose("GPU {}  {:>4}  {}  {}", gpu.index, figure_text(gpu, Measure::utilization, "%"),
-                    memory_figures(gpu), counted(gpu.processes().size(), "process", "processes"))};
+    return {fmt::format("GPU {}  {:>4}  {}  {}", gpu.index, figure_text(gpu, Measure::utilization, "%"),
+                        memory_figures(gpu), counted(gpu.processes().size(), "process", "processes"))};
   }
   const auto graph = [&](const std::string& label, const std::string& figure,
                          const std::deque<double>& values, double top) {
-    const std::string lead = compose("  {:<7}{:>17}  ", label, figure);
+    const std::string lead = fmt::format("  {:<7}{:>17}  ", label, figure);
     const auto shown =
         static_cast<std::ptrdiff_t>(std::min(values.size(), columns - std::min(columns, lead.size())));
-    return lead + sparkline({values.end() - shown, values.end()}, top);
+    return lead + report::sparkline({values.end() - shown, values.end()}, top);
   };
   const Recent& recent = m_recent.at(gpu.index);
   Strings drawn{headline(gpu),
@@ -99,9 +101,10 @@ Strings LiveView::draw_gpu(const GpuReading& gpu, std::size_t columns, std::size
                    [](const auto& a, const auto& b) { return a.memory > b.memory; });
   for (const GpuProcessUse& process : processes) {
     const std::string name = process.name.text();
-    drawn.push_back(compose("  {:<12}{:>12}  {}", compose("pid {}", process.id),
-                            process.memory ? byte_size(static_cast<std::uint64_t>(*process.memory)) : "n/a",
-                            name.empty() ? "(the host's id; its name cannot be seen from here)" : name));
+    drawn.push_back(
+        fmt::format("  {:<12}{:>12}  {}", fmt::format("pid {}", process.id),
+                    process.memory ? format_bytes(static_cast<std::uint64_t>(*process.memory)) : "n/a",
+                    name.empty() ? "(the host's id; its name cannot be seen from here)" : name));
   }
   if (drawn.size() > rows) {
     const std::size_t hidden = drawn.size() - rows + 1;
@@ -118,10 +121,10 @@ Strings LiveView::draw(std::size_t columns, std::size_t rows) const {
     append(drawn, draw_gpu(gpu, columns, spare / m_latest.size()));
   }
   if (!m_local_processes.empty()) {
-    drawn.push_back("Using CUDA in this container: " + listing(m_local_processes));
+    drawn.push_back("Using CUDA in this container: " + format_list(m_local_processes));
   }
   drawn.resize(std::min(drawn.size(), rows));
   return mapped(drawn, [&](const std::string& line) { return fitted(line, columns); });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "system/gpu_sampler.h"
+#include "monitor/gpu_sampler.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 // The latest sample of each GPU with its recent history and its processes, as lines of text.
 class LiveView {
@@ -32,4 +32,4 @@ private:
   Strings m_local_processes;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

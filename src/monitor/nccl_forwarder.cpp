@@ -6,38 +6,39 @@
 #include <unistd.h>
 
 #include "monitor/nccl_warnings.h"
-#include "system/file_writing.h"
-#include "system/host.h"
+#include "os/file_writing.h"
+#include "os/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 namespace {
 
 constexpr std::string_view k_nccl_file_name = "nccl.%h.%p.log";
 
 // A variable would override NCCL's configuration files.
-bool is_debugging_configured(const VariableChanges& variables) {
-  const Strings files{job_variable(variables, "NCCL_CONF_FILE").value_or(expand_home("~/.nccl.conf")),
+bool is_debugging_configured(const os::VariableChanges& variables) {
+  const Strings files{job_variable(variables, "NCCL_CONF_FILE").value_or(os::expand_home("~/.nccl.conf")),
                       "/etc/nccl.conf"};
   return any(files, [](const std::string& file) {
-    return contains("\n" + read_text(file).value_or(""), "\nNCCL_DEBUG=");
+    return contains("\n" + os::read_text(file).value_or(""), "\nNCCL_DEBUG=");
   });
 }
 
 // `process` is a folder in /proc.
 bool may_write_in(const std::string& process, const std::string& folder) {
-  const auto variables = read_bytes(process + "/environ");
+  const auto variables = os::read_bytes(process + "/environ");
   if (!variables || contains(*variables, "NCCL_DEBUG_FILE=" + folder)) {
     return variables.has_value();
   }
   // In the middle of exec, a process has a program but neither arguments nor variables.
-  if (variables->empty() && link_target(process + "/exe") && read_bytes(process + "/cmdline") == "") {
+  if (variables->empty() && os::link_target(process + "/exe") && os::read_bytes(process + "/cmdline") == "") {
     return true;
   }
   // setproctitle overwrites the variables.
-  return !names_in(folder).empty() && any(names_in(process + "/fd"), [&](const std::string& number) {
-    return contains(link_target(compose("{}/fd/{}", process, number)).value_or(""), file_name(folder));
+  return !os::names_in(folder).empty() && any(os::names_in(process + "/fd"), [&](const std::string& number) {
+    return contains(os::link_target(fmt::format("{}/fd/{}", process, number)).value_or(""),
+                    file_name(folder));
   });
 }
 
@@ -45,7 +46,7 @@ Strings processes_writing_in(const std::string& folder) {
   Strings found;
   // One pass can miss a process that forks and exits meanwhile.
   for (int pass = 0; pass < 2 && found.empty(); ++pass) {
-    for (const std::string& name : names_in("/proc")) {
+    for (const std::string& name : os::names_in("/proc")) {
       if (parse_integer(name) && may_write_in("/proc/" + name, folder)) {
         found.push_back("/proc/" + name);
       }
@@ -58,7 +59,7 @@ void print_nccl_warnings(NcclWarnings& files) {
   for (std::string text = files.read_new(); !text.empty(); text = files.read_new()) {
     for (const std::string_view line : lines(text)) {
       if (!line.empty() && !contains(line, "NCCL version ")) {
-        print_progress(line);
+        os::print_progress(line);
       }
     }
   }
@@ -68,44 +69,44 @@ void print_nccl_warnings(NcclWarnings& files) {
 // does.
 void release_errors_unless_used_by(const Strings& processes) {
   struct stat status {};
-  const auto ours = identity_of_open(STDERR_FILENO);
+  const auto ours = os::identity_of_open(STDERR_FILENO);
   const bool used = any(processes, [&](const std::string& process) {
-    return identity_of(process + "/fd/2") == ours || identity_of(process + "/fd/1") == ours;
+    return os::identity_of(process + "/fd/2") == ours || os::identity_of(process + "/fd/1") == ours;
   });
   if (!used && fstat(STDERR_FILENO, &status) == 0 && !S_ISREG(status.st_mode)) {
-    discard_stream(STDERR_FILENO);
+    os::discard_stream(STDERR_FILENO);
   }
 }
 
-void forward_nccl_warnings(const std::string& folder, Descriptor control) {
+void forward_nccl_warnings(const std::string& folder, os::Descriptor control) {
   constexpr int k_interval_milliseconds = 250;
   NcclWarnings files(join_path(folder, k_nccl_file_name), NcclWarnings::OldFiles::read);
-  while (!wait_for_input(control.number(), k_interval_milliseconds / 1000.0)) {
+  while (!os::wait_for_input(control.number(), k_interval_milliseconds / 1000.0)) {
     print_nccl_warnings(files);
   }
   for (Strings writers = processes_writing_in(folder); !writers.empty();) {
     print_nccl_warnings(files);
     release_errors_unless_used_by(writers);
-    control = Descriptor();
+    control = os::Descriptor();
     poll(nullptr, 0, k_interval_milliseconds);
     if (!all(writers, [&](const std::string& process) { return may_write_in(process, folder); })) {
       writers = processes_writing_in(folder);
     }
   }
   print_nccl_warnings(files);
-  discard_stream(STDERR_FILENO);
-  remove_tree(folder);
+  os::discard_stream(STDERR_FILENO);
+  os::remove_tree(folder);
 }
 
 }  // namespace
 
-NcclForwarder::NcclForwarder(VariableChanges& variables, int job_errors) {
+NcclForwarder::NcclForwarder(os::VariableChanges& variables, int job_errors) {
   const std::string level = lower(job_variable(variables, "NCCL_DEBUG").value_or(""));
   if (level != "version" && (!level.empty() || is_debugging_configured(variables))) {
     return;
   }
   if (level.empty() && job_variable(variables, "NCCL_DEBUG_FILE").value_or("").empty()) {
-    auto folder = TemporaryFolder::create();
+    auto folder = os::TemporaryFolder::create();
     if (!folder) {
       return;
     }
@@ -121,11 +122,11 @@ NcclForwarder::NcclForwarder(VariableChanges& variables, int job_errors) {
 }
 
 void NcclForwarder::start(int errors) {
-  PipeEnds control = PipeEnds::open_both_ways();
+  os::PipeEnds control = os::PipeEnds::open_both_ways();
   const auto forward = [&] {
     // The last warnings matter most, also when the whole process group is killed.
     setsid();
-    write_all(control.writing.number(), "ready");
+    os::write_all(control.writing.number(), "ready");
     std::ignore = chdir("/");
     if (errors != STDERR_FILENO) {
       dup2(errors, STDERR_FILENO);
@@ -133,23 +134,23 @@ void NcclForwarder::start(int errors) {
     }
     forward_nccl_warnings(m_folder, std::move(control.writing));
   };
-  m_helper = control.reading ? Helper::start("job-nccl", {errors, control.writing.number()}, forward,
-                                             Helper::Life::outlives_us)
-                             : Helper();
-  m_control = m_helper ? std::move(control.reading) : Descriptor();
-  control.writing = Descriptor();
-  if (wait_for_input(m_control.number(), 5)) {
-    read_some(m_control.number());
+  m_helper = control.reading ? os::Helper::start("job-nccl", {errors, control.writing.number()}, forward,
+                                                 os::Helper::Life::outlives_us)
+                             : os::Helper();
+  m_control = m_helper ? std::move(control.reading) : os::Descriptor();
+  control.writing = os::Descriptor();
+  if (os::wait_for_input(m_control.number(), 5)) {
+    os::read_some(m_control.number());
   }
 }
 
 int NcclForwarder::ask_to_flush() {
   // If it was killed, a warning is better shown twice than never.
-  if (m_control && wait_for_input(m_control.number(), 0)) {
+  if (m_control && os::wait_for_input(m_control.number(), 0)) {
     start(STDERR_FILENO);
   }
   shutdown(m_control.number(), SHUT_WR);
   return m_control.number();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

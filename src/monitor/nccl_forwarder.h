@@ -1,9 +1,9 @@
 #pragma once
 
-#include "system/helper.h"
-#include "system/process.h"
+#include "os/helper.h"
+#include "os/process.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 // NCCL says why it fails only when asked to, and then on standard output, which is the job's own. It cannot
 // be pointed at /dev/stderr, because it truncates what it opens. So it writes to files in a temporary folder,
@@ -12,7 +12,7 @@ namespace gpuready {
 class NcclForwarder {
 public:
   // Adds its settings to the job's `variables`. The user's own NCCL_DEBUG settings are left as they are.
-  NcclForwarder(VariableChanges& variables, int job_errors);
+  NcclForwarder(os::VariableChanges& variables, int job_errors);
 
   // Call it when the job has ended. The descriptor is closed once the warnings so far have been passed on.
   int ask_to_flush();
@@ -21,8 +21,8 @@ private:
   void start(int errors);
 
   std::string m_folder;
-  Descriptor m_control;
-  Helper m_helper;
+  os::Descriptor m_control;
+  os::Helper m_helper;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

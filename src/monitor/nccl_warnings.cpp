@@ -1,13 +1,13 @@
 #include "monitor/nccl_warnings.h"
 
-#include "system/files.h"
-#include "system/host.h"
+#include "os/files.h"
+#include "os/host.h"
 #include "util/paths.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
-std::optional<std::string> job_variable(const VariableChanges& changes, const std::string& name) {
-  const auto inherited = all_variables();
+std::optional<std::string> job_variable(const os::VariableChanges& changes, const std::string& name) {
+  const auto inherited = os::all_variables();
   return changes.contains(name)     ? changes.at(name)
          : inherited.contains(name) ? std::optional(inherited.at(name))
                                     : std::nullopt;
@@ -19,17 +19,17 @@ NcclWarnings::NcclWarnings(const std::string& setting, OldFiles old_files) {
   if (setting.empty() || is_stream) {
     return;
   }
-  m_pattern = absolute_path(replace_all(replace_all(setting, "%h", "*"), "%p", "*"));
-  for (const std::string& path : old_files == OldFiles::skipped ? glob_paths(m_pattern) : Strings()) {
-    m_old_sizes[path] = file_size(path).value_or(0);
+  m_pattern = os::absolute_path(replace_all(replace_all(setting, "%h", "*"), "%p", "*"));
+  for (const std::string& path : old_files == OldFiles::skipped ? os::glob_paths(m_pattern) : Strings()) {
+    m_old_sizes[path] = os::file_size(path).value_or(0);
   }
 }
 
 std::string NcclWarnings::read_new() {
   constexpr std::uint64_t k_most_at_once = 4U << 20;
   std::string text;
-  for (const std::string& path : m_pattern.empty() ? Strings() : glob_paths(m_pattern)) {
-    const auto file = OpenFile::open(path);
+  for (const std::string& path : m_pattern.empty() ? Strings() : os::glob_paths(m_pattern)) {
+    const auto file = os::OpenFile::open(path);
     if (!file || (m_old_sizes.contains(path) && m_old_sizes.at(path) == file->size()) ||
         text.size() > k_most_at_once) {
       continue;
@@ -44,4 +44,4 @@ std::string NcclWarnings::read_new() {
   return text;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "system/process.h"
+#include "os/process.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 // Follows the files in which NCCL logs.
 class NcclWarnings {
@@ -28,6 +28,6 @@ private:
 };
 
 // The value that the job will have.
-std::optional<std::string> job_variable(const VariableChanges& changes, const std::string& name);
+std::optional<std::string> job_variable(const os::VariableChanges& changes, const std::string& name);
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -3,18 +3,19 @@
 #include <cstring>
 #include <future>
 
+#include "catalog/cause_ids.h"
 #include "explain/explain.h"
 #include "explain/scanner.h"
-#include "system/host.h"
+#include "os/host.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 namespace {
 
 class Observer {
 public:
-  Observer(const ObserverInputs& inputs, const Rulebook& book)
+  Observer(const ObserverInputs& inputs, const explain::Rulebook& book)
       : m_inputs(inputs), m_book(book), m_scanner(book, m_evidence, "the job's output") {
     // Text, which the decoder drops, so that a job's first bytes are not taken for the mark of a packed file.
     std::ignore = m_scanner.feed("\x1B[0m\x1B[0m");
@@ -25,8 +26,8 @@ public:
     double followed = 0;
     while (!m_inputs.output.has_ended()) {
       take_output(m_inputs.output.read(k_interval));
-      if (steady_seconds() > followed + k_interval) {
-        followed = steady_seconds();
+      if (os::steady_seconds() > followed + k_interval) {
+        followed = os::steady_seconds();
         take_output(m_inputs.nccl.read_new());
       }
     }
@@ -45,26 +46,27 @@ private:
     return !bytes.empty();
   }
 
-  std::vector<Finding> explain(const JobExit& exit) {
-    const double deadline = steady_seconds() + 3;
-    while (take_output(m_inputs.nccl.read_new()) && steady_seconds() < deadline) {
+  std::vector<report::Finding> explain(const JobExit& exit) {
+    const double deadline = os::steady_seconds() + 3;
+    while (take_output(m_inputs.nccl.read_new()) && os::steady_seconds() < deadline) {
     }
     // The end is told to the rules in the words of a shell or a scheduler.
     if (exit.signal == SIGKILL || exit.signal == SIGSEGV || exit.signal == SIGBUS || exit.signal == SIGILL) {
-      std::ignore = m_scanner.feed(compose("{}\n", strsignal(exit.signal)));
+      std::ignore = m_scanner.feed(fmt::format("{}\n", strsignal(exit.signal)));
     } else if (exit.status != 0 && exit.interruption == 0) {
-      std::ignore = m_scanner.feed(compose("Exited with exit code {}\n", exit.status));
+      std::ignore = m_scanner.feed(fmt::format("Exited with exit code {}\n", exit.status));
     }
     std::ignore = m_scanner.finish();
-    std::vector<Finding> findings =
-        diagnose(m_evidence, m_book, exit.status == 0 ? JobEnd::succeeded : JobEnd::failed);
+    std::vector<report::Finding> findings = explain::diagnose(
+        m_evidence, m_book, exit.status == 0 ? explain::JobEnd::succeeded : explain::JobEnd::failed);
     const bool self_evident =
         exit.interruption != 0 || exit.signal == SIGPIPE || m_tail.starts_with("gpuready: ");
-    std::erase_if(findings,
-                  [&](const Finding& finding) { return self_evident && finding.id == "unknown-failure"; });
-    for (Finding& finding : findings) {
+    std::erase_if(findings, [&](const report::Finding& finding) {
+      return self_evident && finding.id == cause::unknown_failure;
+    });
+    for (report::Finding& finding : findings) {
       std::erase_if(finding.evidence, [&](const std::string& line) {
-        return line.ends_with(compose(": Exited with exit code {}", exit.status));
+        return line.ends_with(fmt::format(": Exited with exit code {}", exit.status));
       });
       if (const Strings last = last_lines(); finding.evidence.empty() && !last.empty()) {
         finding.evidence.push_back("Its last line: " + last.back());
@@ -88,20 +90,20 @@ private:
   }
 
   const ObserverInputs& m_inputs;
-  const Rulebook& m_book;
-  LogEvidence m_evidence;
-  LogScanner m_scanner;
+  const explain::Rulebook& m_book;
+  explain::LogEvidence m_evidence;
+  explain::LogScanner m_scanner;
   std::string m_tail;
 };
 
 }  // namespace
 
-Result<Observation> observe_job(const ObserverInputs& inputs, const Catalog& catalog) {
+Result<Observation> observe_job(const ObserverInputs& inputs, const catalog::Catalog& catalog) {
   // With no thread to spare it is deferred, and the gap in the samples then shows as "not measured".
   auto recording = std::async(std::launch::async | std::launch::deferred,
                               [&] { return record_job(inputs.sampler, inputs.ending, inputs.start); });
-  return Rulebook::load(catalog).and_then(
-      [&](const Rulebook& book) { return Observer(inputs, book).run(recording); });
+  return explain::Rulebook::load(catalog).and_then(
+      [&](const explain::Rulebook& book) { return Observer(inputs, book).run(recording); });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -7,7 +7,7 @@
 #include "monitor/nccl_warnings.h"
 #include "monitor/recorder.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 struct ObserverInputs {
   GpuSampler& sampler;
@@ -19,11 +19,11 @@ struct ObserverInputs {
 
 struct Observation {
   JobRecord job;
-  std::vector<Finding> explained;
+  std::vector<report::Finding> explained;
   Strings last_lines;
 };
 
 // Follows a job's output and its GPUs until it has ended.
-Result<Observation> observe_job(const ObserverInputs& inputs, const Catalog& catalog);
+Result<Observation> observe_job(const ObserverInputs& inputs, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

@@ -4,14 +4,14 @@
 
 #include <cstring>
 
-#include "system/host.h"
+#include "os/host.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 namespace {
 
 std::optional<std::int64_t> kernel_kill_count() {
-  const std::string counters = read_bytes("/proc/vmstat").value_or("");
-  return parse_integer(cut(cut(counters, "\noom_kill ").second, "\n").first);
+  const std::string counters = os::read_bytes("/proc/vmstat").value_or("");
+  return parse_integer(split_once(split_once(counters, "\noom_kill ").second, "\n").first);
 }
 
 void take_samples(GpuSampler& sampler, JobRecord& job) {
@@ -50,7 +50,7 @@ Result<JobRecord> record_job(GpuSampler& sampler, int ending, double start) {
     ended = waiting[1].revents != 0;
   }
   JobEnding end;
-  const std::string told = read_some(ending);
+  const std::string told = os::read_some(ending);
   if (told.size() != sizeof end) {
     return fail("the job's end was not reported");
   }
@@ -64,4 +64,4 @@ Result<JobRecord> record_job(GpuSampler& sampler, int ending, double start) {
   return job;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

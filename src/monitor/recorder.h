@@ -2,7 +2,7 @@
 
 #include "monitor/job_summary.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 // What the supervising process tells the observer, once.
 struct JobEnding {
@@ -14,4 +14,4 @@ struct JobEnding {
 // eight GPUs, and sampling stops while it is full, so this needs a thread that does nothing else.
 Result<JobRecord> record_job(GpuSampler& sampler, int ending, double start);
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

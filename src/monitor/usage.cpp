@@ -4,7 +4,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 namespace {
 
 constexpr std::size_t k_most_points = 4096;
@@ -89,8 +89,8 @@ void GpuUsage::add(const GpuReading& reading) {
   seconds += elapsed;
   busy_seconds += elapsed * point.utilization / 100;
   energy += elapsed * point.power;
-  power_capped_seconds += (reasons & nvml::k_power_cap) != 0 ? elapsed : 0;
-  slowed_seconds += !throttling_faults(reasons).empty() ? elapsed : 0;
+  power_capped_seconds += (reasons & nvidia::nvml::k_power_cap) != 0 ? elapsed : 0;
+  slowed_seconds += !snapshot::throttling_faults(reasons).empty() ? elapsed : 0;
   longest_gap = std::max(longest_gap, elapsed);
   history.add(point);
   latest = reading;
@@ -100,4 +100,4 @@ bool GpuUsage::is_measurable() const {
   return latest[Measure::processes] || (latest[Measure::memory_used] && !latest.unified);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

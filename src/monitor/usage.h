@@ -3,10 +3,10 @@
 #include <set>
 #include <vector>
 
+#include "monitor/gpu_sampler.h"
 #include "snapshot/throttling.h"
-#include "system/gpu_sampler.h"
 
-namespace gpuready {
+namespace gpuready::monitor {
 
 struct UsagePoint {
   double time = 0;    // since the job's start
@@ -61,4 +61,4 @@ private:
   std::set<unsigned> m_earlier_processes;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::monitor

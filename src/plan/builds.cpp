@@ -3,15 +3,15 @@
 #include "plan/supplies.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 namespace {
 
 std::string torch_arch_list(const std::vector<int>& capabilities) {
-  return join(mapped(capabilities, [](int capability) { return capability_text(capability); }), ";");
+  return join(mapped(capabilities, [](int capability) { return formats::capability_text(capability); }), ";");
 }
 
 // The closest choice whose code runs on each GPU: flash-attn compiles nothing for 86, and needs 80.
-Strings own_arch_list(const BuildRecipe& recipe, const std::vector<int>& capabilities) {
+Strings own_arch_list(const catalog::BuildRecipe& recipe, const std::vector<int>& capabilities) {
   Strings archs;
   for (const int capability : capabilities) {
     int chosen = capability;
@@ -24,7 +24,8 @@ Strings own_arch_list(const BuildRecipe& recipe, const std::vector<int>& capabil
 }
 
 // The first of the host's compilers that this nvcc takes; the usual one when none does.
-const HostCompiler* choose_compiler(const Stack& stack, const BuildHost& host, const Catalog& catalog) {
+const HostCompiler* choose_compiler(const Stack& stack, const BuildHost& host,
+                                    const catalog::Catalog& catalog) {
   const auto release = catalog.cuda.release.find(stack.toolkit.version);
   const int newest = release == catalog.cuda.release.end() ? 0 : release->second.newest_gcc.value_or(0);
   const auto* fitting = first(host.compilers, [&](const HostCompiler& compiler) {
@@ -37,7 +38,7 @@ const HostCompiler* choose_compiler(const Stack& stack, const BuildHost& host, c
 
 std::vector<int> build_capabilities(const Stack& stack, const PlanProblem& problem) {
   std::vector<int> capabilities;
-  for (const TargetGpu& gpu : problem.request.target.gpus) {
+  for (const snapshot::TargetGpu& gpu : problem.request.target.gpus) {
     if (gpu.capability) {
       add_once(capabilities, *gpu.capability);
     }
@@ -56,13 +57,14 @@ std::vector<int> build_capabilities(const Stack& stack, const PlanProblem& probl
 
 std::map<std::string, std::string> common_build_variables(const Stack& stack, const PlanProblem& problem) {
   // No build reads the second. It is there because the installer's cache does not know of the toolkit.
-  return {{"TORCH_CUDA_ARCH_LIST", torch_arch_list(build_capabilities(stack, problem))},
-          {"GPUREADY_BUILT_FOR", compose("torch {}, nvcc {}", stack.full_version(), stack.toolkit.version)}};
+  return {
+      {"TORCH_CUDA_ARCH_LIST", torch_arch_list(build_capabilities(stack, problem))},
+      {"GPUREADY_BUILT_FOR", fmt::format("torch {}, nvcc {}", stack.full_version(), stack.toolkit.version)}};
 }
 
 std::map<std::string, std::string> build_variables(const Supply& supply, const Stack& stack,
                                                    const PlanProblem& problem) {
-  const BuildRecipe& recipe = *problem.stacks.extension.at(supply.name).build;
+  const catalog::BuildRecipe& recipe = *problem.stacks.extension.at(supply.name).build;
   auto variables = common_build_variables(stack, problem);
   variables.insert(recipe.variables.begin(), recipe.variables.end());
   if (!recipe.arch_variable.empty()) {
@@ -71,13 +73,13 @@ std::map<std::string, std::string> build_variables(const Supply& supply, const S
   return variables;
 }
 
-int build_jobs(const BuildRecipe& recipe, const BuildHost& host) {
+int build_jobs(const catalog::BuildRecipe& recipe, const BuildHost& host) {
   const std::int64_t by_memory = host.memory / (std::int64_t{std::max(recipe.job_gib, 1)} << 30);
   return static_cast<int>(std::clamp<std::int64_t>(by_memory, 1, std::max(host.processors, 1)));
 }
 
 std::string packages_folder(const Stack& stack) {
-  return compose("lib/python{}/site-packages", stack.python.series);
+  return fmt::format("lib/python{}/site-packages", stack.python.series);
 }
 
 ShellSettings plan_shell(const Stack& stack, const PlanProblem& problem, const std::string& environment) {
@@ -88,7 +90,7 @@ ShellSettings plan_shell(const Stack& stack, const PlanProblem& problem, const s
   shell.modules = problem.request.host.modules;
   shell.set["TORCH_CUDA_ARCH_LIST"] = torch_arch_list(build_capabilities(stack, problem));
   const std::string home = stack.toolkit.kind == ToolkitKind::python_packages
-                               ? compose("{}/{}", environment, k_toolkit_folder)
+                               ? fmt::format("{}/{}", environment, k_toolkit_folder)
                                : stack.toolkit.home;
   if (!home.empty()) {
     shell.set["CUDA_HOME"] = home;
@@ -109,9 +111,9 @@ ShellSettings plan_shell(const Stack& stack, const PlanProblem& problem, const s
     }
   }
   shell.prepend["CPATH"] = mapped(headers, [&](const std::string& folder) {
-    return compose("{}/{}/{}", environment, packages_folder(stack), folder);
+    return fmt::format("{}/{}/{}", environment, packages_folder(stack), folder);
   });
   return shell;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -4,7 +4,7 @@
 #include "plan/stack.h"
 
 // The settings of source builds, and of the shell for what compiles later.
-namespace gpuready {
+namespace gpuready::plan {
 
 // The compute capabilities to compile for: the target's, or without one, those that are assumed.
 std::vector<int> build_capabilities(const Stack& stack, const PlanProblem& problem);
@@ -17,7 +17,7 @@ std::map<std::string, std::string> build_variables(const Supply& supply, const S
                                                    const PlanProblem& problem);
 
 // As many as the processors and the memory allow, the cgroup's limit included.
-int build_jobs(const BuildRecipe& recipe, const BuildHost& host);
+int build_jobs(const catalog::BuildRecipe& recipe, const BuildHost& host);
 
 // Empty when nothing in the stack compiles and the machine needs no NCCL setting.
 ShellSettings plan_shell(const Stack& stack, const PlanProblem& problem,
@@ -27,4 +27,4 @@ ShellSettings plan_shell(const Stack& stack, const PlanProblem& problem,
 constexpr std::string_view k_toolkit_folder = "cuda";
 std::string packages_folder(const Stack& stack);
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

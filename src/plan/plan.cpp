@@ -1,18 +1,21 @@
 #include "plan/plan.h"
 
+#include "catalog/cause_ids.h"
 #include "formats/json_codec.h"
 #include "plan/builds.h"
 #include "plan/refusal.h"
 #include "plan/supplies.h"
 #include "util/dates.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 namespace {
 
-std::string describe_target(const Target& target) {
-  return compose("{}, driver {}, {}, glibc {}", target.gpus.empty() ? "GPU unknown" : target.describe_gpus(),
-                 target.driver.value_or("unknown"), target.platform, target.glibc);
+std::string describe_target(const snapshot::Target& target) {
+  return fmt::format("{}, driver {}, {}, glibc {}",
+                     target.gpus.empty() ? "GPU unknown" : target.describe_gpus(),
+                     target.driver.value_or("unknown"), target.platform, target.glibc);
 }
 
 std::string why_python(const Stack& stack, const PlanProblem& problem) {
@@ -20,7 +23,7 @@ std::string why_python(const Stack& stack, const PlanProblem& problem) {
   const std::string place =
       python.interpreter ? "installed at " + *python.interpreter : "it will be downloaded";
   if (problem.request.fixed_python) {
-    return compose("{}; {}", problem.request.fixed_python_reason, place);
+    return fmt::format("{}; {}", problem.request.fixed_python_reason, place);
   }
   return python.interpreter ? "already " + place : "no installed Python suits as well, so " + place;
 }
@@ -31,7 +34,7 @@ std::string why_torch(const Stack& stack, const PlanProblem& problem, const std:
   }
   if (problem.request.kept_torch.is_locked &&
       any(problem.request.kept_torch.builds,
-          [&](const std::string& kept) { return cut(kept, "+").first == stack.version; })) {
+          [&](const std::string& kept) { return split_once(kept, "+").first == stack.version; })) {
     return "the project's lock has this release, in a build that does not suit; --upgrade looks for a newer "
            "one";
   }
@@ -40,11 +43,11 @@ std::string why_torch(const Stack& stack, const PlanProblem& problem, const std:
   std::vector<Obstacle> obstacles;
   const auto is_newer = [&](const Stack& other) {
     return other.python.series == stack.python.series && other.build->platform == stack.build->platform &&
-           is_older(stack.version, other.version);
+           formats::is_older(stack.version, other.version);
   };
   for (const Stack& other : all_stacks(problem, is_newer)) {
     auto found = obstacles_of(other, problem);
-    if (!next || is_older(other.version, next->version) ||
+    if (!next || formats::is_older(other.version, next->version) ||
         (other.version == next->version &&
          std::pair(found.size(), other.cost()) < std::pair(obstacles.size(), next->cost()))) {
       next = other;
@@ -63,17 +66,17 @@ std::string why_torch(const Stack& stack, const PlanProblem& problem, const std:
   }
   if (obstacles.empty() && problem.request.preferred_cuda == stack.build->cuda &&
       next->build->cuda != stack.build->cuda) {
-    return compose("the newest for CUDA {}, which the project names", stack.build->cuda);
+    return fmt::format("the newest for CUDA {}, which the project names", stack.build->cuda);
   }
   if (obstacles.empty() && !problem.needs.torch_wishes.empty() && held_back.empty()) {
     return "the newest that also suits the extras and groups that are left out";
   }
   if (obstacles.empty() && costlier != nullptr) {
-    return compose("the newest for which {} need not be compiled", costlier->name);
+    return fmt::format("the newest for which {} need not be compiled", costlier->name);
   }
   if (obstacles.empty() &&
       toolkit_distance(*next, problem.request.target) > toolkit_distance(stack, problem.request.target)) {
-    return compose("the newest that goes with CUDA toolkit {}", stack.toolkit.version);
+    return fmt::format("the newest that goes with CUDA toolkit {}", stack.toolkit.version);
   }
   if (obstacles.empty() && !held_back.empty()) {
     return "the newest available: " + held_back;
@@ -84,114 +87,118 @@ std::string why_torch(const Stack& stack, const PlanProblem& problem, const std:
   const std::string_view unknown = problem.request.target.driver         ? "GPU"
                                    : problem.request.target.gpus.empty() ? "GPU and driver"
                                                                          : "driver";
-  return obstacles.empty() ? compose("the newest that is safe without knowing the {}", unknown)
-                           : compose("the newest that suits: {} {}", next->full_version(),
-                                     describe_obstacle(obstacles.front(), *next, problem));
+  return obstacles.empty() ? fmt::format("the newest that is safe without knowing the {}", unknown)
+                           : fmt::format("the newest that suits: {} {}", next->full_version(),
+                                         describe_obstacle(obstacles.front(), *next, problem));
 }
 
-std::string why_cuda(const Stack& stack, const Plan& plan, const Catalog& catalog) {
+std::string why_cuda(const Stack& stack, const Plan& plan, const catalog::Catalog& catalog) {
   std::string source = "PyPI's own build";
   if (stack.source == TorchSource::own_source) {
-    source = compose("from {}, which the project names", *plan.torch_index);
+    source = fmt::format("from {}, which the project names", *plan.torch_index);
   } else if (plan.torch_index) {
-    source = compose("from {}, since PyPI's build cannot be used", *plan.torch_index);
+    source = fmt::format("from {}, since PyPI's build cannot be used", *plan.torch_index);
   }
-  return compose("{}; it runs on driver {} or newer and compute capability {} to {}.x", source,
-                 catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("(unknown)"),
-                 capability_text(stack.build->sass.front()), stack.build->sass.back() / 10);
+  return fmt::format("{}; it runs on driver {} or newer and compute capability {} to {}.x", source,
+                     catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("(unknown)"),
+                     formats::capability_text(stack.build->sass.front()), stack.build->sass.back() / 10);
 }
 
 std::string why_toolkit(const Stack& stack, const PlanProblem& problem) {
   const ToolkitChoice& toolkit = stack.toolkit;
-  return compose("for {}; {}", listing(compiling_packages(stack, problem)),
-                 toolkit.kind == ToolkitKind::python_packages ? "NVIDIA's Python packages supply it"
-                 : toolkit.kind == ToolkitKind::missing       ? "it has yet to be installed"
-                 : toolkit.home.empty()                       ? "the target has it"
-                                                              : "installed in " + toolkit.home);
+  return fmt::format("for {}; {}", format_list(compiling_packages(stack, problem)),
+                     toolkit.kind == ToolkitKind::python_packages ? "NVIDIA's Python packages supply it"
+                     : toolkit.kind == ToolkitKind::missing       ? "it has yet to be installed"
+                     : toolkit.home.empty()                       ? "the target has it"
+                                                                  : "installed in " + toolkit.home);
 }
 
-Finding announce_build(const Supply& supply, const PlannedPackage& package, const Stack& stack,
-                       const PlanProblem& problem) {
+report::Finding announce_build(const Supply& supply, const PlannedPackage& package, const Stack& stack,
+                               const PlanProblem& problem) {
   const NeededExtension& extension =
       *first(problem.needs.extensions, [&](const NeededExtension& e) { return e.name == supply.name; });
   const bool never_prebuilt = !problem.stacks.wheels.contains(supply.name);
-  Finding finding{
-      "source-build", Severity::warning, compose("{} {}", supply.name, supply.version),
-      compose("{}, so it will be compiled for compute capability {}, with {} at a time.",
-              never_prebuilt ? "It has no ready-made build" : "No ready-made build that suits is available",
-              replace_all(package.build_environment.at("TORCH_CUDA_ARCH_LIST"), ";", ", "),
-              counted(build_jobs(*extension.known->build, problem.request.host), "job"))};
+  report::Finding finding{
+      cause::source_build, report::Severity::warning, fmt::format("{} {}", supply.name, supply.version),
+      fmt::format(
+          "{}, so it will be compiled for compute capability {}, with {} at a time.",
+          never_prebuilt ? "It has no ready-made build" : "No ready-made build that suits is available",
+          replace_all(package.build_environment.at("TORCH_CUDA_ARCH_LIST"), ";", ", "),
+          counted(build_jobs(*extension.known->build, problem.request.host), "job"))};
   PlanRequest trusting = problem.request;
   trusting.takes_volunteers = true;
   const PlanProblem with_volunteers(std::move(trusting), problem.facts, problem.catalog);
   if (choose_supply(extension, stack, with_volunteers).kind == SupplyKind::wheel) {
-    finding.values["volunteer"] = {};
+    finding.values[fix::volunteer] = {};
   } else if (never_prebuilt) {
-    finding.values["no_wheels"] = {};
+    finding.values[fix::no_wheels] = {};
   }
   return finding;
 }
 
 std::string report_supply(const Supply& supply, const PlannedPackage& package, const Stack& stack,
-                          const PlanProblem& problem, Report& report) {
-  const Extension& known = problem.stacks.extension.at(supply.name);
+                          const PlanProblem& problem, report::Report& report) {
+  const catalog::Extension& known = problem.stacks.extension.at(supply.name);
   if (const std::string caveat = known.release(supply.version).caveat; !caveat.empty()) {
-    report.add(
-        {"release-incomplete", Severity::warning, compose("{} {}", supply.name, supply.version), caveat});
+    report.add({cause::release_incomplete, report::Severity::warning,
+                fmt::format("{} {}", supply.name, supply.version), caveat});
   }
   if (supply.kind == SupplyKind::wheel) {
     return "ready-made for this torch, from " + problem.stacks.wheel_source.at(supply.source).title;
   }
   if (supply.kind == SupplyKind::checkout) {
-    return compose("a checkout in {}, since its scripts and kernels are used from there",
-                   known.checkout->folder);
+    return fmt::format("a checkout in {}, since its scripts and kernels are used from there",
+                       known.checkout->folder);
   }
   report.add(announce_build(supply, package, stack, problem));
   return package.url ? "compiled with its kernels, from " + *package.url : "compiled from its source";
 }
 
-void report_unsupported_gpus(const PlanProblem& problem, Report& report) {
-  for (const PackageRule* rule : problem.needs.rules) {
-    if (const auto* gpu = first(problem.request.target.gpus, [&](const TargetGpu& g) {
+void report_unsupported_gpus(const PlanProblem& problem, report::Report& report) {
+  for (const catalog::PackageRule* rule : problem.needs.rules) {
+    if (const auto* gpu = first(problem.request.target.gpus, [&](const snapshot::TargetGpu& g) {
           return g.capability && *g.capability < rule->supported_from;
         })) {
-      const std::string oldest = capability_text(rule->supported_from);
-      report.add({"gpu-arch-unsupported",
-                  Severity::warning,
+      const std::string oldest = formats::capability_text(rule->supported_from);
+      report.add({cause::gpu_arch_unsupported,
+                  report::Severity::warning,
                   rule->when,
-                  compose("Its makers do not support the {}, and much of it needs compute capability {}.",
-                          gpu->name, oldest),
+                  fmt::format("Its makers do not support the {}, and much of it needs compute capability {}.",
+                              gpu->name, oldest),
                   {},
-                  {{"capability", {oldest}}}});
+                  {{fix::capability, {oldest}}}});
     }
   }
 }
 
-void report_assumptions(const Stack& stack, const Target& target, const Catalog& catalog, Report& report) {
+void report_assumptions(const Stack& stack, const snapshot::Target& target, const catalog::Catalog& catalog,
+                        report::Report& report) {
   Strings assumed;
-  if (!any(target.gpus, [](const TargetGpu& gpu) { return gpu.capability.has_value(); })) {
-    assumed.push_back(compose("a GPU of compute capability {} to {}.x",
-                              capability_text(stack.build->sass.front()), stack.build->sass.back() / 10));
+  if (!any(target.gpus, [](const snapshot::TargetGpu& gpu) { return gpu.capability.has_value(); })) {
+    assumed.push_back(fmt::format("a GPU of compute capability {} to {}.x",
+                                  formats::capability_text(stack.build->sass.front()),
+                                  stack.build->sass.back() / 10));
   }
   if (!target.driver) {
-    assumed.push_back(compose("driver {} or newer",
-                              catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("(unknown)")));
+    assumed.push_back(fmt::format("driver {} or newer",
+                                  catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("(unknown)")));
   }
   if (!assumed.empty()) {
     const bool lacks_driver = !target.named && !target.gpus.empty() && !target.driver;
-    report.add({"target-assumed",
-                meets_assumptions(stack, target, catalog) ? Severity::note : Severity::warning,
-                lacks_driver                           ? "this machine has a GPU, but no driver is running"
-                : target.named || !target.gpus.empty() ? "the target is only partly known"
-                                                       : "no GPU here, and no target named",
-                compose("A CUDA build was chosen on the assumption of {}.", listing(assumed)),
-                {},
-                lacks_driver ? FixValues{{"no_driver", {}}} : FixValues()});
+    report.add(
+        {cause::target_assumed,
+         meets_assumptions(stack, target, catalog) ? report::Severity::note : report::Severity::warning,
+         lacks_driver                           ? "this machine has a GPU, but no driver is running"
+         : target.named || !target.gpus.empty() ? "the target is only partly known"
+                                                : "no GPU here, and no target named",
+         fmt::format("A CUDA build was chosen on the assumption of {}.", format_list(assumed)),
+         {},
+         lacks_driver ? report::FixValues{{fix::no_driver, {}}} : report::FixValues()});
   }
 }
 
 std::string why_version(const PlannedPackage& package, const PlanRequest& request) {
-  const auto pins_it = [&](const Requirement& line) {
+  const auto pins_it = [&](const formats::Requirement& line) {
     return line.name == package.name && exact_version(line);
   };
   if (request.own_sources.contains(package.name)) {
@@ -203,20 +210,20 @@ std::string why_version(const PlannedPackage& package, const PlanRequest& reques
 }
 
 // A setup.py may choose its CUDA libraries by this machine's toolkit, and not by the torch beside it.
-void report_overlaps(const Plan& plan, Report& report) {
-  const std::string ending = compose("-cu{}", major_of(plan.cuda));
+void report_overlaps(const Plan& plan, report::Report& report) {
+  const std::string ending = fmt::format("-cu{}", formats::major_of(plan.cuda));
   const Strings libraries =
       filtered(mapped(plan.packages, [](const PlannedPackage& p) { return p.name; }),
                [](const std::string& name) { return matches_pattern("nvidia-*-cu1?", name); });
   for (const std::string& name : libraries) {
     const std::string matching = name.substr(0, name.rfind('-')) + ending;
     if (name != matching && has(libraries, matching)) {
-      report.add({"cuda-packages-overlap",
-                  Severity::warning,
-                  listing(Strings{matching, name}),
-                  compose("Both would be installed, and torch for CUDA {} needs the first.", plan.cuda),
+      report.add({cause::cuda_packages_overlap,
+                  report::Severity::warning,
+                  format_list(Strings{matching, name}),
+                  fmt::format("Both would be installed, and torch for CUDA {} needs the first.", plan.cuda),
                   {},
-                  {{"unwanted", {name}}}});
+                  {{fix::unwanted, {name}}}});
     }
   }
 }
@@ -244,7 +251,7 @@ Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, con
     return *package;
   };
   for (const Supply& supply : stack.supplies) {
-    const Extension& known = problem.stacks.extension.at(supply.name);
+    const catalog::Extension& known = problem.stacks.extension.at(supply.name);
     for (const std::string& sibling : siblings_of(supply, stack, problem)) {
       entry_for(sibling, supply);
     }
@@ -268,12 +275,12 @@ Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, con
 }
 
 void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& problem,
-                 const std::string& held_back, Report& report) {
-  Section section{"Plan",
-                  {{"Target", describe_target(problem.request.target)},
-                   {"Python " + plan.python, why_python(stack, problem)},
-                   {"torch " + stack.version, why_torch(stack, problem, held_back)},
-                   {"CUDA " + plan.cuda, why_cuda(stack, plan, problem.catalog)}}};
+                 const std::string& held_back, report::Report& report) {
+  report::Section section{"Plan",
+                          {{"Target", describe_target(problem.request.target)},
+                           {"Python " + plan.python, why_python(stack, problem)},
+                           {"torch " + stack.version, why_torch(stack, problem, held_back)},
+                           {"CUDA " + plan.cuda, why_cuda(stack, plan, problem.catalog)}}};
   if (plan.toolkit) {
     section.rows.push_back({"Toolkit " + *plan.toolkit, why_toolkit(stack, problem)});
   }
@@ -283,7 +290,7 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& proble
   std::size_t others = 0;
   Strings from_source;
   for (const PlannedPackage& package : plan.packages) {
-    const std::string label(trim(compose("{} {}", package.name, cut(package.version, "+").first)));
+    const std::string label(trim(fmt::format("{} {}", package.name, split_once(package.version, "+").first)));
     if (const auto* supply = first(stack.supplies, [&](const Supply& s) { return s.name == package.name; })) {
       section.rows.push_back({label, report_supply(*supply, package, stack, problem, report)});
       continue;
@@ -303,7 +310,7 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& proble
       }
     }
     if (has(problem.facts.built_with_torch, package.name)) {
-      report.add({"source-build", Severity::warning, label,
+      report.add({cause::source_build, report::Severity::warning, label,
                   "It has no wheel for this target, so it will be built against the planned torch."});
     } else if (package.source == PackageSource::build &&
                !problem.request.own_sources.contains(package.name)) {
@@ -311,12 +318,12 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& proble
     }
   }
   if (!from_source.empty()) {
-    report.add({"source-build", Severity::note, listing(from_source),
+    report.add({cause::source_build, report::Severity::note, format_list(from_source),
                 "There is no wheel for this target, so the source will be built."});
   }
   if (others > 0) {
     section.rows.push_back(
-        {"Dependencies", compose("{}; --json lists them", counted(others, "more package"))});
+        {"Dependencies", fmt::format("{}; --json lists them", counted(others, "more package"))});
   }
   if (const auto cutoff = problem.facts.cutoff_day) {
     section.rows.push_back({"Released before " + day_text(*cutoff),
@@ -328,14 +335,14 @@ void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& proble
     append(settings,
            mapped(plan.environment, [](const auto& entry) { return entry.first + "=" + entry.second; }));
     section.rows.push_back(
-        {"At each login", compose("`gpuready env` gives {}", listing(settings, settings.size()))});
+        {"At each login", fmt::format("`gpuready env` gives {}", format_list(settings, settings.size()))});
   }
   report_unsupported_gpus(problem, report);
   report_overlaps(plan, report);
   report.sections.push_back(std::move(section));
-  report.attachments["plan"] = json_text(encode(plan));
+  report.attachments["plan"] = formats::json_text(formats::encode(plan));
   report_assumptions(stack, problem.request.target, problem.catalog, report);
-  judge_driver_age(problem.request.target, problem.catalog, report);
+  snapshot::judge_driver_age(problem.request.target, problem.catalog, report);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -7,7 +7,7 @@
 
 #include "plan/stack.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 
 GPUREADY_ENUM(PackageSource, wheel, build)
 
@@ -43,6 +43,6 @@ Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, con
 // Adds the plan, a line of reasons for each choice, and what was assumed. `held_back` says why the
 // indexes ruled out a better stack, if they did.
 void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& problem,
-                 const std::string& held_back, Report& report);
+                 const std::string& held_back, report::Report& report);
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

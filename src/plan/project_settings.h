@@ -7,7 +7,7 @@
 #include "plan/shell_settings.h"
 #include "snapshot/target.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 
 constexpr int k_settings_schema = 1;
 // Where the plan is kept when the folder's own pyproject.toml cannot hold it.
@@ -42,7 +42,7 @@ struct ProjectSettings {
   // The indexes that came from pip's settings. They stay on a machine where pip names none.
   Strings pip_indexes;
   // The target that was last named. It stands in on a machine that has no GPU.
-  std::optional<TargetFlags> target;
+  std::optional<snapshot::TargetFlags> target;
   // A checksum for each entry that setup wrote elsewhere in the file. An entry that the user changes no
   // longer matches, and so becomes the user's.
   Strings written;
@@ -58,4 +58,4 @@ struct ProjectSettings {
 // The text of pyproject.toml with `settings` as its [tool.gpuready.env].
 Result<std::string> with_own_settings(const std::string& text, const ShellSettings& settings);
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -1,10 +1,12 @@
 #include "plan/refusal.h"
 
+#include "catalog/cause_ids.h"
 #include "plan/supplies.h"
 #include "util/dates.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 namespace {
 
 struct NearMiss {
@@ -14,7 +16,7 @@ struct NearMiss {
 
 Strings version_conditions(const PlanProblem& problem) {
   Strings conditions;
-  for (const Requirement& requirement : problem.needs.torch_conditions) {
+  for (const formats::Requirement& requirement : problem.needs.torch_conditions) {
     add_once(conditions, requirement.unconditional());
   }
   return conditions;
@@ -35,7 +37,7 @@ std::vector<NearMiss> near_misses(const PlanProblem& problem) {
       return std::tuple(has(miss.obstacles, Obstacle::platform), has(miss.obstacles, Obstacle::requirement),
                         has(miss.obstacles, Obstacle::source), miss.obstacles.size());
     };
-    return key(a) != key(b) ? key(a) < key(b) : is_older(b.stack.version, a.stack.version);
+    return key(a) != key(b) ? key(a) < key(b) : formats::is_older(b.stack.version, a.stack.version);
   });
   return misses;
 }
@@ -50,98 +52,100 @@ const NeededExtension& unsupplied_extension(const Stack& stack, const PlanProble
 std::string describe_lacking_supply(const Stack& stack, const PlanProblem& problem) {
   const NeededExtension& extension = unsupplied_extension(stack, problem);
   if (extension.options.empty()) {
-    return compose("cannot have {}: no release that is known or on the index meets {}", extension.name,
-                   listing(extension.conditions));
+    return fmt::format("cannot have {}: no release that is known or on the index meets {}", extension.name,
+                       format_list(extension.conditions));
   }
   const ReleaseOption& option = extension.options.front();
   const Limit* limit = broken_limit(option.limits, stack);
   const Limit* build_limit = broken_limit(option.build_limits, stack);
-  const std::string subject = extension.conditions.empty() ? extension.name : listing(extension.conditions);
+  const std::string subject =
+      extension.conditions.empty() ? extension.name : format_list(extension.conditions);
   if (limit != nullptr) {
-    return compose("does not go with {}, which needs {}", subject, limit->condition.text);
+    return fmt::format("does not go with {}, which needs {}", subject, limit->condition.text);
   }
-  return compose(
+  return fmt::format(
       "has no wheel of {} that can be had for Python {}{}", subject, stack.python.series,
       build_limit != nullptr ? ", and its source builds only with " + build_limit->condition.text : "");
 }
 
-void offer_change(const NearMiss& miss, const PlanProblem& problem, FixValues& values) {
+void offer_change(const NearMiss& miss, const PlanProblem& problem, report::FixValues& values) {
   const Stack& stack = miss.stack;
   const Obstacle obstacle = miss.obstacles.front();
   if (obstacle == Obstacle::python) {
-    values.emplace("python", Strings{stack.release->python.back()});
+    values.emplace(fix::python, Strings{stack.release->python.back()});
   } else if (obstacle == Obstacle::toolkit) {
-    values.emplace("toolkit", Strings{stack.build->cuda});
+    values.emplace(fix::toolkit, Strings{stack.build->cuda});
   } else if (obstacle == Obstacle::limit) {
-    values.emplace("package", Strings{broken_limit(problem.needs.limits, stack)->package});
+    values.emplace(fix::package, Strings{broken_limit(problem.needs.limits, stack)->package});
   } else if (obstacle == Obstacle::supply) {
     const NeededExtension& extension = unsupplied_extension(stack, problem);
-    values.emplace(extension.conditions.empty() ? "package" : "unpinned", Strings{extension.name});
+    values.emplace(extension.conditions.empty() ? fix::package : fix::unpinned, Strings{extension.name});
   } else if (obstacle == Obstacle::glibc) {
-    values.emplace("glibc", Strings{stack.build->glibc});
+    values.emplace(fix::glibc, Strings{stack.build->glibc});
   } else if (obstacle == Obstacle::driver) {
     const std::string driver = problem.catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("");
-    Strings& oldest = values.emplace("driver", Strings{driver}).first->second;
-    oldest = is_older(driver, oldest.front()) ? Strings{driver} : oldest;
+    Strings& oldest = values.emplace(fix::driver, Strings{driver}).first->second;
+    oldest = formats::is_older(driver, oldest.front()) ? Strings{driver} : oldest;
   }
 }
 
 }  // namespace
 
 std::string describe_obstacle(Obstacle obstacle, const Stack& stack, const PlanProblem& problem) {
-  const TorchBuild& build = *stack.build;
-  const Target& target = problem.request.target;
+  const catalog::TorchBuild& build = *stack.build;
+  const snapshot::Target& target = problem.request.target;
   switch (obstacle) {
     case Obstacle::requirement:
-      return compose("does not go with {}", listing(version_conditions(problem)));
+      return fmt::format("does not go with {}", format_list(version_conditions(problem)));
     case Obstacle::platform:
-      return compose("has no CUDA build for {}", target.platform);
+      return fmt::format("has no CUDA build for {}", target.platform);
     case Obstacle::source:
-      return compose("is not in {}, from which the project takes torch", problem.request.own_torch->url);
+      return fmt::format("is not in {}, from which the project takes torch", problem.request.own_torch->url);
     case Obstacle::glibc:
-      return compose("needs glibc {} or newer, and the target has {}", build.glibc, target.glibc);
+      return fmt::format("needs glibc {} or newer, and the target has {}", build.glibc, target.glibc);
     case Obstacle::gpu:
-      return compose("has GPU code for {}, which does not run on {}",
-                     listing(mapped(build.sass, [](int arch) { return compose("sm_{}", arch); }), 10),
-                     target.describe_gpus());
+      return fmt::format(
+          "has GPU code for {}, which does not run on {}",
+          format_list(mapped(build.sass, [](int arch) { return fmt::format("sm_{}", arch); }), 10),
+          target.describe_gpus());
     case Obstacle::driver:
-      return compose("needs driver {} or newer, and the driver is {}",
-                     problem.catalog.cuda.oldest_driver_for(build.cuda).value_or("(unknown)"),
-                     target.driver.value_or(""));
+      return fmt::format("needs driver {} or newer, and the driver is {}",
+                         problem.catalog.cuda.oldest_driver_for(build.cuda).value_or("(unknown)"),
+                         target.driver.value_or(""));
     case Obstacle::limit: {
       const Limit& limit = *broken_limit(problem.needs.limits, stack);
-      return compose("{}does not meet {}, which {} needs{}",
-                     limit.condition.name == "python" ? "on Python " + stack.python.series + " " : "",
-                     limit.condition.text, limit.package,
-                     limit.because.empty() ? "" : " (" + limit.because + ")");
+      return fmt::format("{}does not meet {}, which {} needs{}",
+                         limit.condition.name == "python" ? "on Python " + stack.python.series + " " : "",
+                         limit.condition.text, limit.package,
+                         limit.because.empty() ? "" : " (" + limit.because + ")");
     }
     case Obstacle::supply:
       return describe_lacking_supply(stack, problem);
     case Obstacle::toolkit: {
       const auto exact = exact_toolkit_package(stack, problem);
-      return compose("needs CUDA toolkit {} to build {}, and the toolkit is {}",
-                     exact ? build.cuda : compose("{}.x", major_of(build.cuda)),
-                     exact.value_or(stack.builds().front().name), target.toolkit.value_or(""));
+      return fmt::format("needs CUDA toolkit {} to build {}, and the toolkit is {}",
+                         exact ? build.cuda : fmt::format("{}.x", formats::major_of(build.cuda)),
+                         exact.value_or(stack.builds().front().name), target.toolkit.value_or(""));
     }
     case Obstacle::python:
       break;
   }
-  return compose("is built for Python {} to {}, and not for {}", stack.release->python.front(),
-                 stack.release->python.back(), stack.python.series);
+  return fmt::format("is built for Python {} to {}, and not for {}", stack.release->python.front(),
+                     stack.release->python.back(), stack.python.series);
 }
 
-bool refuse_packages(const PlanProblem& problem, Report& report) {
+bool refuse_packages(const PlanProblem& problem, report::Report& report) {
   const std::size_t before = report.findings.size();
   const auto gpu_where = [&](const auto& refused) {
     return first(problem.request.target.gpus,
-                 [&](const TargetGpu& gpu) { return gpu.capability && refused(*gpu.capability); });
+                 [&](const snapshot::TargetGpu& gpu) { return gpu.capability && refused(*gpu.capability); });
   };
   for (const std::string& package : problem.needs.packages) {
-    const PackageKnowledge known = problem.catalog.about(package);
+    const catalog::PackageKnowledge known = problem.catalog.about(package);
     if (const auto* gpu = gpu_where([&](int capability) { return capability < known.oldest_capability; })) {
-      Finding finding = gpu_limit_finding(package, known, *gpu);
+      report::Finding finding = snapshot::gpu_limit_finding(package, known, *gpu);
       if (!any(problem.request.requirements,
-               [&](const Requirement& asked) { return asked.name == package; })) {
+               [&](const formats::Requirement& asked) { return asked.name == package; })) {
         finding.evidence.emplace_back("it comes with the packages or extras that were asked for");
       }
       report.add(std::move(finding));
@@ -151,25 +155,27 @@ bool refuse_packages(const PlanProblem& problem, Report& report) {
     const std::vector<int>& only = extension.known->capabilities;
     if (const auto* gpu =
             gpu_where([&](int capability) { return !only.empty() && !has(only, capability); })) {
-      report.add({"gpu-arch-unsupported",
-                  Severity::error,
-                  extension.name,
-                  compose("It does not run on the {}.", gpu->name),
-                  {compose("it is made for compute capability {}, and the {} has {}",
-                           listing(mapped(only, [](int capability) { return capability_text(capability); })),
-                           gpu->name, capability_text(*gpu->capability))},
-                  {{"without_it", {extension.known->instead}}}});
+      report.add(
+          {cause::gpu_arch_unsupported,
+           report::Severity::error,
+           extension.name,
+           fmt::format("It does not run on the {}.", gpu->name),
+           {fmt::format(
+               "it is made for compute capability {}, and the {} has {}",
+               format_list(mapped(only, [](int capability) { return formats::capability_text(capability); })),
+               gpu->name, formats::capability_text(*gpu->capability))},
+           {{fix::without_it, {extension.known->instead}}}});
     }
   }
-  for (const PackageRule* rule : problem.needs.rules) {
+  for (const catalog::PackageRule* rule : problem.needs.rules) {
     if (const auto* other =
             first(rule->excludes, [&](const std::string& name) { return problem.needs.includes(name); })) {
-      report.add({"no-solution",
-                  Severity::error,
+      report.add({cause::no_solution,
+                  report::Severity::error,
                   rule->when,
-                  compose("It cannot share an environment with {}.", *other),
+                  fmt::format("It cannot share an environment with {}.", *other),
                   {rule->because},
-                  {{"package", {*other}}}});
+                  {{fix::package, {*other}}}});
     }
   }
   return report.findings.size() > before;
@@ -178,10 +184,10 @@ bool refuse_packages(const PlanProblem& problem, Report& report) {
 std::optional<Stack> nearest_stack(const PlanProblem& problem) {
   PlanRequest request = problem.request;
   IndexFacts facts = problem.facts;
-  const auto is_on_torch = [&](const Requirement& r) {
+  const auto is_on_torch = [&](const formats::Requirement& r) {
     return is_torch_or_companion(r.name, problem.catalog);
   };
-  for (Requirement& requirement : request.requirements) {
+  for (formats::Requirement& requirement : request.requirements) {
     if (is_on_torch(requirement)) {
       requirement.specifiers.clear();
     }
@@ -189,15 +195,15 @@ std::optional<Stack> nearest_stack(const PlanProblem& problem) {
   // The newest release that the conditions allow stands for the project's time.
   facts.cutoff_day.reset();
   for (const auto& [version, release] : problem.catalog.torch.release) {
-    const auto allows = [&, &version = version](const Requirement& r) {
+    const auto allows = [&, &version = version](const formats::Requirement& r) {
       return r.name != "torch" || r.accepts(version) || exact_version(r) == version;
     };
     if (all(problem.needs.torch_conditions, allows)) {
       facts.cutoff_day = std::max(facts.cutoff_day, parse_day(release.released));
     }
   }
-  const auto is_before_any_known = [](const Requirement& r) {
-    return r.name == "torch" && any(r.specifiers, [](const Specifier& s) {
+  const auto is_before_any_known = [](const formats::Requirement& r) {
+    return r.name == "torch" && any(r.specifiers, [](const formats::Specifier& s) {
              return !s.comparison.starts_with('>') && (s.version.starts_with("1.") || s.comparison == "<");
            });
   };
@@ -208,9 +214,9 @@ std::optional<Stack> nearest_stack(const PlanProblem& problem) {
   return stacks.empty() ? std::nullopt : std::optional(stacks.front());
 }
 
-Finding explain_refusal(const PlanProblem& problem) {
-  Finding finding{"no-solution", Severity::error, "torch",
-                  "No CUDA build of torch meets all that was asked."};
+report::Finding explain_refusal(const PlanProblem& problem) {
+  report::Finding finding{cause::no_solution, report::Severity::error, "torch",
+                          "No CUDA build of torch meets all that was asked."};
   const std::vector<NearMiss> misses = near_misses(problem);
   if (misses.empty()) {
     finding.evidence.emplace_back("the project's requires-python allows no Python that torch is built for");
@@ -219,11 +225,12 @@ Finding explain_refusal(const PlanProblem& problem) {
   const NearMiss& closest = misses.front();
   if (has(closest.obstacles, Obstacle::requirement)) {
     Strings known = mapped(problem.catalog.torch.release, [](const auto& entry) { return entry.first; });
-    std::sort(known.begin(), known.end(), is_older);
-    finding.evidence.push_back(compose(
-        "no known CUDA build for {} meets {}; this gpuready knows torch {} to {}",
-        problem.request.target.platform, listing(version_conditions(problem)), known.front(), known.back()));
-    finding.values["unknown"] = {};
+    std::sort(known.begin(), known.end(), formats::is_older);
+    finding.evidence.push_back(
+        fmt::format("no known CUDA build for {} meets {}; this gpuready knows torch {} to {}",
+                    problem.request.target.platform, format_list(version_conditions(problem)), known.front(),
+                    known.back()));
+    finding.values[fix::unknown] = {};
   }
   std::vector<std::vector<Obstacle>> told;
   for (const NearMiss& miss : misses) {
@@ -233,7 +240,8 @@ Finding explain_refusal(const PlanProblem& problem) {
       told.push_back(miss.obstacles);
       const Strings clauses =
           mapped(miss.obstacles, [&](Obstacle o) { return describe_obstacle(o, miss.stack, problem); });
-      finding.evidence.push_back(compose("torch {} {}", miss.stack.full_version(), join(clauses, "; it ")));
+      finding.evidence.push_back(
+          fmt::format("torch {} {}", miss.stack.full_version(), join(clauses, "; it ")));
     }
     if (miss.obstacles.size() == 1) {
       offer_change(miss, problem, finding.values);
@@ -242,13 +250,13 @@ Finding explain_refusal(const PlanProblem& problem) {
   if (problem.request.fixed_python) {
     PlanRequest any_python = problem.request;
     any_python.fixed_python.reset();
-    finding.values.erase("python");
+    finding.values.erase(fix::python);
     if (const auto stack = best_stack_for(std::move(any_python), problem)) {
-      finding.values["python"] = {stack->python.series};
+      finding.values[fix::python] = {stack->python.series};
     }
   }
   if (const auto& own = problem.request.own_torch) {
-    finding.evidence.push_back(compose("the project takes torch from {}", own->url));
+    finding.evidence.push_back(fmt::format("the project takes torch from {}", own->url));
   }
   const auto blocked_by = [&](Obstacle obstacle) {
     return all(misses, [&](const NearMiss& miss) {
@@ -256,14 +264,14 @@ Finding explain_refusal(const PlanProblem& problem) {
     });
   };
   if (blocked_by(Obstacle::gpu) && !has(closest.obstacles, Obstacle::platform)) {
-    return {"gpu-arch-unsupported",
-            Severity::error,
+    return {cause::gpu_arch_unsupported,
+            report::Severity::error,
             "torch",
-            compose("No known build of torch runs on {}.", problem.request.target.describe_gpus()),
+            fmt::format("No known build of torch runs on {}.", problem.request.target.describe_gpus()),
             finding.evidence,
-            {{"other_gpu", {}}}};
+            {{fix::other_gpu, {}}}};
   }
   return finding;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "catalog/stacks.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
 #include "snapshot/target.h"
 
 // The planner's two inputs: what is asked, which never changes, and what has been learnt from the indexes.
-namespace gpuready {
+namespace gpuready::plan {
 
 struct PythonOption {
   std::string series;  // "3.12"
@@ -61,18 +61,18 @@ struct KeptTorch {
 };
 
 struct PlanRequest {
-  std::vector<Requirement> requirements;
+  std::vector<formats::Requirement> requirements;
   // These limit versions, but ask for nothing.
-  std::vector<Requirement> constraints;
-  Target target;
+  std::vector<formats::Requirement> constraints;
+  snapshot::Target target;
   // The installed Pythons, the default one first.
   std::vector<PythonOption> pythons;
   // Set when there is no choice of Python, with the reason.
   std::optional<PythonOption> fixed_python;
   std::string fixed_python_reason;
-  std::vector<Specifier> requires_python;
+  std::vector<formats::Specifier> requires_python;
   // Of extras and groups that are not installed now. They are met where that costs no compiling.
-  std::vector<Requirement> optional_requirements;
+  std::vector<formats::Requirement> optional_requirements;
   KeptTorch kept_torch;
   std::optional<OwnTorchSource> own_torch;
   bool needs_default_torch = false;
@@ -81,7 +81,7 @@ struct PlanRequest {
   std::map<std::string, std::string> own_sources;
   bool takes_volunteers = false;
   BuildHost host;
-  std::shared_ptr<const StackKnowledge> stacks;
+  std::shared_ptr<const catalog::StackKnowledge> stacks;
 };
 
 GPUREADY_ENUM(TorchSource, default_index, torch_index, own_source)
@@ -113,4 +113,4 @@ struct IndexFacts {
   bool can_download_python = true;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -2,7 +2,7 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 namespace {
 
 std::string quoted_for(Shell shell, std::string_view word) {
@@ -17,12 +17,12 @@ std::string quoted_for(Shell shell, std::string_view word) {
 std::string module_lines(const Strings& modules, Shell shell) {
   const std::string names =
       join(mapped(modules, [&](const std::string& name) { return quoted_for(shell, name); }), " ");
-  const std::string complaint = compose(
+  const std::string complaint = fmt::format(
       "echo {} {} >&2", quoted_for(shell, "gpuready env: this shell has no module command, to load"), names);
   return shell == Shell::fish
-             ? compose("if type -q module\n  module purge\n  module load {}\nelse\n  {}\nend\n", names,
-                       complaint)
-             : compose(
+             ? fmt::format("if type -q module\n  module purge\n  module load {}\nelse\n  {}\nend\n", names,
+                           complaint)
+             : fmt::format(
                    "if command -v module >/dev/null; then\n  module purge\n  module load {}\nelse\n  "
                    "{}\nfi\n",
                    names, complaint);
@@ -31,9 +31,10 @@ std::string module_lines(const Strings& modules, Shell shell) {
 std::string prepend_line(const std::string& name, const std::string& folder, Shell shell) {
   const std::string word = quoted_for(shell, folder);
   return shell == Shell::fish
-             ? compose("contains -- {1} ${0}; or set -gx --path {0} {1} ${0}\n", name, word)
-             : compose("case \":${{{0}-}}:\" in *:{1}:*) ;; *) export {0}={1}\"${{{0}:+:${0}}}\" ;; esac\n",
-                       name, word);
+             ? fmt::format("contains -- {1} ${0}; or set -gx --path {0} {1} ${0}\n", name, word)
+             : fmt::format(
+                   "case \":${{{0}-}}:\" in *:{1}:*) ;; *) export {0}={1}\"${{{0}:+:${0}}}\" ;; esac\n", name,
+                   word);
 }
 
 }  // namespace
@@ -104,11 +105,12 @@ std::string shell_lines(const ShellSettings& settings, const std::optional<std::
                                   : "if typeset -f deactivate >/dev/null; then deactivate; fi\n";
   text += settings.modules.empty() ? "" : module_lines(settings.modules, shell);
   for (const std::string& name : settings.unset) {
-    text += fish ? compose("set -q {0}; and set -e {0}; or true\n", name) : compose("unset {}\n", name);
+    text +=
+        fish ? fmt::format("set -q {0}; and set -e {0}; or true\n", name) : fmt::format("unset {}\n", name);
   }
   for (const auto& [name, value] : settings.set) {
-    text += fish ? compose("set -gx {} {}\n", name, quoted_for(shell, value))
-                 : compose("export {}={}\n", name, quoted_for(shell, value));
+    text += fish ? fmt::format("set -gx {} {}\n", name, quoted_for(shell, value))
+                 : fmt::format("export {}={}\n", name, quoted_for(shell, value));
   }
   for (const auto& [name, folders] : settings.prepend) {
     for (const std::string& folder : Strings(folders.rbegin(), folders.rend())) {
@@ -116,10 +118,10 @@ std::string shell_lines(const ShellSettings& settings, const std::optional<std::
     }
   }
   if (environment) {
-    text += compose("source {}\n",
-                    quoted_for(shell, *environment + (fish ? "/bin/activate.fish" : "/bin/activate")));
+    text += fmt::format("source {}\n",
+                        quoted_for(shell, *environment + (fish ? "/bin/activate.fish" : "/bin/activate")));
   }
   return text;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -8,7 +8,7 @@
 #include "util/result.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 
 // What a project needs at each login. In values, {project} stands for the project's folder.
 struct ShellSettings {
@@ -35,4 +35,4 @@ GPUREADY_ENUM(Shell, bash, zsh, fish)
 std::string shell_lines(const ShellSettings& settings, const std::optional<std::string>& environment,
                         Shell shell);
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

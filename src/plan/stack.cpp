@@ -6,15 +6,15 @@
 #include "util/dates.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 namespace {
 
-bool runs_on_gpu(const TorchBuild& build, int capability, const Catalog& catalog) {
+bool runs_on_gpu(const catalog::TorchBuild& build, int capability, const catalog::Catalog& catalog) {
   return any(build.sass,
              [&](int arch) { return catalog.cuda.runs_on({.arch = arch}, capability, build.cuda); });
 }
 
-bool meets_requirement(const Stack& stack, const Requirement& requirement) {
+bool meets_requirement(const Stack& stack, const formats::Requirement& requirement) {
   const auto companion = stack.release->companions.find(requirement.name);
   const bool is_torch = requirement.name == "torch";
   if ((!is_torch && companion == stack.release->companions.end()) ||
@@ -22,13 +22,13 @@ bool meets_requirement(const Stack& stack, const Requirement& requirement) {
     return true;
   }
   return !requirement.marker.empty() &&
-         evaluate_marker(requirement.marker, marker_values(stack.python.version, stack.build->platform)) ==
-             false;
+         formats::evaluate_marker(requirement.marker, formats::marker_values(stack.python.version,
+                                                                             stack.build->platform)) == false;
 }
 
-bool meets_all(const Stack& stack, const std::vector<Requirement>& requirements) {
+bool meets_all(const Stack& stack, const std::vector<formats::Requirement>& requirements) {
   return all(requirements,
-             [&](const Requirement& requirement) { return meets_requirement(stack, requirement); });
+             [&](const formats::Requirement& requirement) { return meets_requirement(stack, requirement); });
 }
 
 bool matches_stack(const StackPattern& pattern, const Stack& stack) {
@@ -44,7 +44,7 @@ std::vector<PythonOption> python_options(const PlanProblem& problem) {
   }
   std::vector<PythonOption> options;
   const auto offer = [&](const PythonOption& option) {
-    const bool allowed = all(problem.request.requires_python, [&](const Specifier& s) {
+    const bool allowed = all(problem.request.requires_python, [&](const formats::Specifier& s) {
       return s.accepts(option.version == option.series ? option.series + ".99" : option.version);
     });
     if (allowed && !any(options, [&](const PythonOption& known) { return known.series == option.series; })) {
@@ -55,16 +55,17 @@ std::vector<PythonOption> python_options(const PlanProblem& problem) {
   if (!installed.empty()) {
     std::stable_sort(
         installed.begin() + 1, installed.end(),
-        [](const PythonOption& a, const PythonOption& b) { return is_older(b.version, a.version); });
+        [](const PythonOption& a, const PythonOption& b) { return formats::is_older(b.version, a.version); });
   }
   std::for_each(installed.begin(), installed.end(), offer);
   for (const std::string& series : problem.catalog.torch.download_pythons) {
     offer({series, series});
   }
   // A condition may rule out the newest patch release, and name another.
-  for (const Specifier& bound : problem.request.requires_python) {
-    if (const auto named = Version::parse(bound.version); named && named->release.size() > 1) {
-      offer({major_minor(bound.version), compose("{}.{}", major_minor(bound.version), named->part(2))});
+  for (const formats::Specifier& bound : problem.request.requires_python) {
+    if (const auto named = formats::Version::parse(bound.version); named && named->release.size() > 1) {
+      offer({formats::major_minor(bound.version),
+             fmt::format("{}.{}", formats::major_minor(bound.version), named->part(2))});
     }
   }
   return options;
@@ -77,10 +78,10 @@ Rank rank_of(const Stack& stack, const PlanProblem& problem) {
   const PlanRequest& request = problem.request;
   const IndexFacts& facts = problem.facts;
   const std::string& series = stack.python.series;
-  const bool is_old_python = is_older(series, problem.catalog.torch.oldest_preferred_python);
+  const bool is_old_python = formats::is_older(series, problem.catalog.torch.oldest_preferred_python);
   const bool changes = !stack.is_one_of(request.kept_torch);
   const bool changes_release = !any(request.kept_torch.builds, [&](const std::string& kept) {
-    return cut(kept, "+").first == stack.version;
+    return split_once(kept, "+").first == stack.version;
   });
   const auto python_day = problem.stacks.dates.python.find(series);
   const bool is_python_too_new = facts.cutoff_day && python_day != problem.stacks.dates.python.end() &&
@@ -90,14 +91,14 @@ Rank rank_of(const Stack& stack, const PlanProblem& problem) {
   const auto native =
       request.target.driver ? problem.catalog.cuda.cuda_of_driver(*request.target.driver) : std::nullopt;
   // A CUDA newer than the driver's works, but cannot compile its own PTX.
-  const bool ahead = !native || is_older(*native, stack.build->cuda);
-  const Version version = Version::parse(stack.version).value_or(Version());
-  const Version cuda = Version::parse(stack.build->cuda).value_or(Version());
+  const bool ahead = !native || formats::is_older(*native, stack.build->cuda);
+  const formats::Version version = formats::Version::parse(stack.version).value_or(formats::Version());
+  const formats::Version cuda = formats::Version::parse(stack.build->cuda).value_or(formats::Version());
   const std::int64_t cuda_order = cuda.part(0) * 100 + cuda.part(1);
   const auto against = [](bool is_worse) { return std::int64_t{is_worse ? 1 : 0}; };
   return {against(request.kept_torch.is_locked && changes_release),
           against(request.kept_torch.is_locked && changes),
-          against(facts.newest_torch && is_older(*facts.newest_torch, stack.version)),
+          against(facts.newest_torch && formats::is_older(*facts.newest_torch, stack.version)),
           against(!facts.can_download_python && !stack.python.interpreter),
           against(changes && is_old_python),
           against(changes && !meets_assumptions(stack, request.target, problem.catalog)),
@@ -142,10 +143,10 @@ int days_past_cutoff(const Stack& stack, const IndexFacts& facts) {
                           : 0;
 }
 
-int toolkit_distance(const Stack& stack, const Target& target) {
+int toolkit_distance(const Stack& stack, const snapshot::Target& target) {
   // A distribution's own CUDA 11 should not hold torch back by years.
-  const bool dated =
-      stack.toolkit.kind == ToolkitKind::installed && !target.toolkit && major_of(stack.toolkit.version) < 12;
+  const bool dated = stack.toolkit.kind == ToolkitKind::installed && !target.toolkit &&
+                     formats::major_of(stack.toolkit.version) < 12;
   return stack.toolkit.kind == ToolkitKind::missing           ? 3
          : dated                                              ? 2
          : stack.toolkit.kind == ToolkitKind::python_packages ? 1
@@ -168,7 +169,7 @@ std::vector<Stack> all_stacks(const PlanProblem& problem, const std::function<bo
   };
   for (const PythonOption& python : python_options(problem)) {
     for (const auto& [version, release] : problem.catalog.torch.release) {
-      for (const TorchBuild& build : release.builds) {
+      for (const catalog::TorchBuild& build : release.builds) {
         const std::string local = "+" + build.tag();
         if (const auto& own = problem.request.own_torch) {
           offer({python, version, &release, &build, TorchSource::own_source, own->tag.empty() ? "" : local});
@@ -187,8 +188,8 @@ std::vector<Stack> all_stacks(const PlanProblem& problem, const std::function<bo
 }
 
 std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanProblem& problem) {
-  const Target& target = problem.request.target;
-  const TorchBuild& build = *stack.build;
+  const snapshot::Target& target = problem.request.target;
+  const catalog::TorchBuild& build = *stack.build;
   std::vector<Obstacle> obstacles;
   const auto require = [&](Obstacle obstacle, bool holds) {
     if (!holds) {
@@ -199,8 +200,8 @@ std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanProblem& proble
   require(Obstacle::requirement, meets_all(stack, problem.needs.torch_conditions));
   require(Obstacle::platform, build.platform == target.platform);
   require(Obstacle::source, !own || (own->tag.empty() ? build.on_pypi : own->tag == build.tag()));
-  require(Obstacle::glibc, !is_older(target.glibc, build.glibc));
-  require(Obstacle::gpu, all(target.gpus, [&](const TargetGpu& gpu) {
+  require(Obstacle::glibc, !formats::is_older(target.glibc, build.glibc));
+  require(Obstacle::gpu, all(target.gpus, [&](const snapshot::TargetGpu& gpu) {
             return !gpu.capability || runs_on_gpu(build, *gpu.capability, problem.catalog);
           }));
   require(Obstacle::driver,
@@ -215,8 +216,9 @@ std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanProblem& proble
   return obstacles;
 }
 
-bool meets_assumptions(const Stack& stack, const Target& target, const Catalog& catalog) {
-  const bool gpu_known = any(target.gpus, [](const TargetGpu& gpu) { return gpu.capability.has_value(); });
+bool meets_assumptions(const Stack& stack, const snapshot::Target& target, const catalog::Catalog& catalog) {
+  const bool gpu_known =
+      any(target.gpus, [](const snapshot::TargetGpu& gpu) { return gpu.capability.has_value(); });
   const auto covers = [&](int capability) { return runs_on_gpu(*stack.build, capability, catalog); };
   return (target.driver ||
           catalog.cuda.driver_runs(catalog.torch.assumed_driver, stack.build->cuda) == true) &&
@@ -242,4 +244,4 @@ std::vector<Stack> rank_stacks(const PlanProblem& problem) {
   return mapped(ranked, [](const auto& entry) { return entry.second; });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -4,7 +4,7 @@
 
 #include "plan/needs.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 
 GPUREADY_ENUM(SupplyKind, none, wheel, build, checkout)
 
@@ -24,8 +24,8 @@ struct Supply {
 struct Stack {
   PythonOption python;
   std::string version;
-  const TorchRelease* release = nullptr;
-  const TorchBuild* build = nullptr;
+  const catalog::TorchRelease* release = nullptr;
+  const catalog::TorchBuild* build = nullptr;
   TorchSource source = TorchSource::default_index;
   // "+cu128" where the packages' versions have that ending, as on PyTorch's index.
   std::string local_version;
@@ -52,11 +52,11 @@ std::vector<Stack> all_stacks(const PlanProblem& problem,
 std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanProblem& problem);
 
 // How far the toolkit is from being at hand; 0 is best.
-int toolkit_distance(const Stack& stack, const Target& target);
+int toolkit_distance(const Stack& stack, const snapshot::Target& target);
 // How many days after the project's cutoff this torch was released; 0 for one before it.
 int days_past_cutoff(const Stack& stack, const IndexFacts& facts);
 
 // Whether the stack also suits what is assumed of a GPU or driver that is not known.
-bool meets_assumptions(const Stack& stack, const Target& target, const Catalog& catalog);
+bool meets_assumptions(const Stack& stack, const snapshot::Target& target, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

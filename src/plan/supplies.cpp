@@ -2,22 +2,23 @@
 
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::plan {
 namespace {
 
 // Less than any build, and more than a wheel without one.
 constexpr int k_caveat_cost = 1;
 
-bool row_suits(const WheelRow& row, const Stack& stack, const Target& target, const Catalog& catalog) {
+bool row_suits(const catalog::WheelRow& row, const Stack& stack, const snapshot::Target& target,
+               const catalog::Catalog& catalog) {
   const std::string& cuda = stack.build->cuda;
-  const auto runs = [&](const TargetGpu& gpu) {
+  const auto runs = [&](const snapshot::TargetGpu& gpu) {
     return !gpu.capability ||
            any(row.sass, [&](int arch) { return catalog.cuda.runs_on({.arch = arch}, *gpu.capability); });
   };
   return has(row.python, stack.python.series) && has(row.platforms, stack.build->platform) &&
          has(row.torch, stack.version.substr(0, stack.version.rfind('.'))) &&
-         (has(row.cuda, cuda) || has(row.cuda, cut(cuda, ".").first)) &&
-         (row.glibc.empty() || !is_older(target.glibc, row.glibc)) &&
+         (has(row.cuda, cuda) || has(row.cuda, split_once(cuda, ".").first)) &&
+         (row.glibc.empty() || !formats::is_older(target.glibc, row.glibc)) &&
          (row.sass.empty() || all(target.gpus, runs));
 }
 
@@ -28,10 +29,10 @@ std::optional<Supply> best_wheel(const std::string& name, const ReleaseOption& o
     return std::nullopt;
   }
   const auto& sources = problem.stacks.wheel_source;
-  const ExtensionRelease& release = option.release;
+  const catalog::ExtensionRelease& release = option.release;
   std::optional<Supply> best;
   for (const auto& [source, rows] : known->second) {
-    const WheelRow* listed = first(rows, [&](const WheelRow& row) {
+    const catalog::WheelRow* listed = first(rows, [&](const catalog::WheelRow& row) {
       return has(row.versions, release.version) &&
              row_suits(row, stack, problem.request.target, problem.catalog);
     });
@@ -59,8 +60,8 @@ const Limit* broken_limit(const std::vector<Limit>& limits, const Stack& stack) 
   return first(limits, [&](const Limit& limit) {
     const std::string& subject = limit.condition.name;
     if (subject.empty()) {
-      return !any(stack.release->builds, [&](const TorchBuild& other) {
-        return other.on_pypi && major_of(other.cuda) == major_of(stack.build->cuda);
+      return !any(stack.release->builds, [&](const catalog::TorchBuild& other) {
+        return other.on_pypi && formats::major_of(other.cuda) == formats::major_of(stack.build->cuda);
       });
     }
     return !limit.condition.accepts(subject == "torch"  ? stack.version
@@ -70,7 +71,7 @@ const Limit* broken_limit(const std::vector<Limit>& limits, const Stack& stack) 
 }
 
 Supply choose_supply(const NeededExtension& extension, const Stack& stack, const PlanProblem& problem) {
-  const Extension& known = *extension.known;
+  const catalog::Extension& known = *extension.known;
   for (const ReleaseOption& option : extension.options) {
     if (auto wheel = extension.own_source ? std::nullopt : best_wheel(extension.name, option, stack, problem);
         wheel && broken_limit(option.limits, stack) == nullptr) {
@@ -101,7 +102,7 @@ Strings compiling_packages(const Stack& stack, const PlanProblem& problem) {
 std::optional<std::string> exact_toolkit_package(const Stack& stack, const PlanProblem& problem) {
   for (const std::string& name : compiling_packages(stack, problem)) {
     if (const auto from = problem.catalog.about(name).needs_exact_toolkit_from;
-        from && major_of(stack.build->cuda) >= *from) {
+        from && formats::major_of(stack.build->cuda) >= *from) {
       return name;
     }
   }
@@ -116,7 +117,7 @@ ToolkitChoice choose_toolkit(const Stack& stack, const PlanProblem& problem) {
   const auto knows_gpus = [&](const ToolkitChoice& toolkit) {
     const auto release = problem.catalog.cuda.release.find(toolkit.version);
     return release == problem.catalog.cuda.release.end() || release->second.targets.empty() ||
-           all(problem.request.target.gpus, [&](const TargetGpu& gpu) {
+           all(problem.request.target.gpus, [&](const snapshot::TargetGpu& gpu) {
              return !gpu.capability || has(release->second.targets, *gpu.capability);
            });
   };
@@ -124,14 +125,14 @@ ToolkitChoice choose_toolkit(const Stack& stack, const PlanProblem& problem) {
       first(problem.request.host.toolkits, [&](const ToolkitChoice& t) { return t.version == cuda; });
   if (toolkit == nullptr && !exact_toolkit_package(stack, problem)) {
     toolkit = first(problem.request.host.toolkits, [&](const ToolkitChoice& t) {
-      return major_of(t.version) == major_of(cuda) && knows_gpus(t);
+      return formats::major_of(t.version) == formats::major_of(cuda) && knows_gpus(t);
     });
   }
   if (toolkit != nullptr) {
     return *toolkit;
   }
-  return {is_older(cuda, problem.stacks.python_toolkit.from_cuda) ? ToolkitKind::missing
-                                                                  : ToolkitKind::python_packages,
+  return {formats::is_older(cuda, problem.stacks.python_toolkit.from_cuda) ? ToolkitKind::missing
+                                                                           : ToolkitKind::python_packages,
           cuda};
 }
 
@@ -147,9 +148,9 @@ std::string supply_key(const Supply& supply, const Stack& stack) {
 std::string filled_for(const Stack& stack, std::string pattern) {
   const std::map<std::string, std::string> values{
       {"{cuda}", stack.build->cuda},
-      {"{cuda_major}", std::to_string(major_of(stack.build->cuda))},
+      {"{cuda_major}", std::to_string(formats::major_of(stack.build->cuda))},
       {"{cuda_tag}", stack.build->tag()},
-      {"{torch}", major_minor(stack.version)},
+      {"{torch}", formats::major_minor(stack.version)},
       {"{abi}", stack.build->has_cxx11_abi() ? "TRUE" : "FALSE"},
       {"{python}", "cp" + replace_all(stack.python.series, ".", "")},
       {"{platform}", stack.build->platform}};
@@ -159,4 +160,4 @@ std::string filled_for(const Stack& stack, std::string pattern) {
   return pattern;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -3,7 +3,7 @@
 #include "plan/stack.h"
 
 // Decides, for one stack, where each extension and the CUDA compiler come from.
-namespace gpuready {
+namespace gpuready::plan {
 
 // The first of `limits` that the stack does not meet.
 const Limit* broken_limit(const std::vector<Limit>& limits, const Stack& stack);
@@ -28,4 +28,4 @@ std::string supply_key(const Supply& supply, const Stack& stack);
 // {platform}.
 std::string filled_for(const Stack& stack, std::string pattern);
 
-}  // namespace gpuready
+}  // namespace gpuready::plan

@@ -3,58 +3,60 @@
 #include <unistd.h>
 
 #include "formats/json_codec.h"
-#include "system/file_writing.h"
-#include "system/host.h"
-#include "system/observations.h"
+#include "os/file_writing.h"
+#include "os/host.h"
+#include "os/observations.h"
 #include "util/paths.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // Entries share this many files, which bounds the cache's size without any cleaning.
 constexpr std::size_t k_slots = 32;
 
 // An entry is the key's hash, the hash of the rest, the result on one line, and the observations.
-std::optional<Environment> read_entry(std::string_view entry, std::size_t key) {
-  const auto [header, body] = cut(entry, "\n");
-  const auto [result, observations] = cut(body, "\n");
-  if (header != compose("{:x} {:x}", key, std::hash<std::string_view>()(body)) ||
-      !Observations::still_hold(observations)) {
+std::optional<snapshot::Environment> read_entry(std::string_view entry, std::size_t key) {
+  const auto [header, body] = split_once(entry, "\n");
+  const auto [result, observations] = split_once(body, "\n");
+  if (header != fmt::format("{:x} {:x}", key, std::hash<std::string_view>()(body)) ||
+      !os::Observations::still_hold(observations)) {
     return std::nullopt;
   }
-  auto environment = parse_json(result).and_then(decode<Environment>);
+  auto environment = formats::parse_json(result).and_then(formats::decode<snapshot::Environment>);
   return environment ? std::optional(std::move(*environment)) : std::nullopt;
 }
 
-std::optional<std::string> exact_json(const Environment& environment) {
+std::optional<std::string> exact_json(const snapshot::Environment& environment) {
   try {
-    return encode(environment).dump();
-  } catch (const Json::type_error&) {
+    return formats::encode(environment).dump();
+  } catch (const formats::Json::type_error&) {
     return std::nullopt;  // A file name that is not UTF-8 would not come back the same.
   }
 }
 
 }  // namespace
 
-Environment cached_environment(const std::string& key, const std::function<Environment()>& probe) {
-  const std::size_t hash = std::hash<std::string>()(compose("{} {} {}", key, own_path(), getuid()));
-  const std::string path = compose("{}/environments/{}", cache_folder(), hash % k_slots);
-  if (auto kept = read_entry(read_bytes(path).value_or(""), hash)) {
+snapshot::Environment cached_environment(const std::string& key,
+                                         const std::function<snapshot::Environment()>& probe) {
+  const std::size_t hash = std::hash<std::string>()(fmt::format("{} {} {}", key, os::own_path(), getuid()));
+  const std::string path = fmt::format("{}/environments/{}", os::cache_folder(), hash % k_slots);
+  if (auto kept = read_entry(os::read_bytes(path).value_or(""), hash)) {
     return std::move(*kept);
   }
-  std::optional<Observations> observations(std::in_place);
-  exists(own_path());  // Another build of this program may find other things.
-  Environment environment = probe();
+  std::optional<os::Observations> observations(std::in_place);
+  os::exists(os::own_path());  // Another build of this program may find other things.
+  snapshot::Environment environment = probe();
   const auto observed = observations->serialize();
   observations.reset();
   if (const auto result = observed ? exact_json(environment) : std::nullopt) {
     const std::string body = *result + "\n" + *observed;
-    std::ignore = make_folders(parent_of(path)).and_then([&] {
-      return write_file(path, compose("{:x} {:x}\n{}", hash, std::hash<std::string_view>()(body), body),
-                        FileMode::private_cache);
+    std::ignore = os::make_folders(parent_of(path)).and_then([&] {
+      return os::write_file(path,
+                            fmt::format("{:x} {:x}\n{}", hash, std::hash<std::string_view>()(body), body),
+                            os::FileMode::private_cache);
     });
   }
   return environment;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,7 +1,7 @@
 #include "probe/environment_probe.h"
 
-#include "formats/python_imports.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
+#include "formats/python/imports.h"
 #include "probe/calls/call_scan.h"
 #include "probe/loader/library_trials.h"
 #include "probe/loader/torch_startup.h"
@@ -11,17 +11,18 @@
 #include "util/parallel.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
-void find_missing_imports(Environment& environment, const SiteContents& site) {
-  const MarkerValues markers = marker_values(environment.python.version, environment.python.platform);
-  for (Package& package : environment.packages) {
+void find_missing_imports(snapshot::Environment& environment, const SiteContents& site) {
+  const formats::MarkerValues markers =
+      formats::marker_values(environment.python.version, environment.python.platform);
+  for (snapshot::Package& package : environment.packages) {
     std::optional<ImportReach> reach;
     for (const std::string& line : package.requirements) {
       const auto requirement =
-          contains(line, "extra ==") ? fail("not always required") : Requirement::parse(line);
-      if (!requirement || evaluate_marker(requirement->marker, markers) != true ||
+          contains(line, "extra ==") ? fail("not always required") : formats::Requirement::parse(line);
+      if (!requirement || formats::evaluate_marker(requirement->marker, markers) != true ||
           environment.package(requirement->name) != nullptr) {
         continue;
       }
@@ -38,24 +39,27 @@ void find_missing_imports(Environment& environment, const SiteContents& site) {
 }
 
 // PyPI's wheels leave the +cu128 out of their metadata, but not out of their version.py.
-void read_build_tags(Environment& environment, const SiteContents& site, const Catalog& catalog) {
-  for (Package& package : environment.packages) {
+void read_build_tags(snapshot::Environment& environment, const SiteContents& site,
+                     const catalog::Catalog& catalog) {
+  for (snapshot::Package& package : environment.packages) {
     if (const auto path = catalog.about(package.name).needs_torch_cuda_major
                               ? site.source_of(package.name + ".version")
                               : std::nullopt) {
-      const std::string text = read_text(*path).value_or("");
-      package.build_tag = cut(assigned_string(PythonSource(text), "__version__").value_or(""), "+").second;
+      const std::string text = os::read_text(*path).value_or("");
+      package.build_tag =
+          split_once(formats::assigned_string(formats::PythonSource(text), "__version__").value_or(""), "+")
+              .second;
     }
   }
 }
 
 }  // namespace
 
-Environment probe_environment(Python python, const Strings& projects, const MachineFiles& files,
-                              const Catalog& catalog) {
+snapshot::Environment probe_environment(snapshot::Python python, const Strings& projects,
+                                        const os::MachineFiles& files, const catalog::Catalog& catalog) {
   const SiteContents site = read_site(python, catalog.libraries);
-  Environment environment{std::move(python), site.packages, site.broken_metadata, site.unread,
-                          describe_torch(site)};
+  snapshot::Environment environment{std::move(python), site.packages, site.broken_metadata, site.unread,
+                                    describe_torch(site)};
   environment.sort_packages();
   environment.shared_files = site.shared_files;
   for (const SiteFile& file : site.libraries) {
@@ -81,4 +85,4 @@ Environment probe_environment(Python python, const Strings& projects, const Mach
   return environment;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,12 +1,12 @@
 #include "probe/inspected_files.h"
 
-#include "system/host.h"
+#include "os/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
-InspectedFiles::InspectedFiles(const Python* python, const Strings& projects) {
+InspectedFiles::InspectedFiles(const snapshot::Python* python, const Strings& projects) {
   Strings roots = projects;
   if (python != nullptr) {
     append(roots, python->search_path);
@@ -14,18 +14,18 @@ InspectedFiles::InspectedFiles(const Python* python, const Strings& projects) {
   }
   // The system's Python shares its prefix with the machine's own compilers.
   const auto system = mapped(Strings{"/", "/bin", "/usr", "/usr/bin", "/usr/local", "/usr/local/bin"},
-                             [](const std::string& folder) { return identity_of(folder); });
+                             [](const std::string& folder) { return os::identity_of(folder); });
   for (const std::string& root : roots) {
     // Identities, unlike names, are also the same across bind mounts.
-    if (const auto identity = identity_of(root); identity && !has(system, identity)) {
+    if (const auto identity = os::identity_of(root); identity && !has(system, identity)) {
       m_roots.push_back(*identity);
     }
   }
 }
 
 bool InspectedFiles::contain_target_of(const std::string& path) const {
-  for (std::string place = real_path(path).value_or("/"); place != "/"; place = parent_of(place)) {
-    if (has(m_roots, identity_of(place))) {
+  for (std::string place = os::real_path(path).value_or("/"); place != "/"; place = parent_of(place)) {
+    if (has(m_roots, os::identity_of(place))) {
       return true;
     }
   }
@@ -39,10 +39,10 @@ bool InspectedFiles::contain_link_or_target_of(const std::string& path) const {
     std::string step = std::move(pending.back());
     pending.pop_back();
     for (; step != "/" && step != "."; step = parent_of(step)) {
-      if (has(m_roots, identity_of(step))) {
+      if (has(m_roots, os::identity_of(step))) {
         return true;
       }
-      if (const auto target = link_target(step)) {
+      if (const auto target = os::link_target(step)) {
         pending.push_back(join_path(parent_of(step), *target));
       }
     }
@@ -67,15 +67,15 @@ bool InspectedFiles::are_named_in(std::string_view text) const {
 
 bool InspectedFiles::are_used_by(const std::string& program) const {
   constexpr std::size_t k_longest_wrapper = 65536;
-  const auto file = OpenFile::open(program);
+  const auto file = os::OpenFile::open(program);
   const bool is_script = file && file->read(0, 2) == "#!";
   return contain_link_or_target_of(program) ||
          (is_script && are_named_in(file->read_start(k_longest_wrapper).value_or("")));
 }
 
-VariableChanges InspectedFiles::isolating_variables(const Strings& programs) const {
-  VariableChanges changes;
-  for (const auto& entry : all_variables()) {
+os::VariableChanges InspectedFiles::isolating_variables(const Strings& programs) const {
+  os::VariableChanges changes;
+  for (const auto& entry : os::all_variables()) {
     const std::string& name = entry.first;
     const bool is_searched = has(Strings{"PATH", "LD_LIBRARY_PATH", "COMPILER_PATH", "PYTHONPATH"}, name);
     const auto leads_inside = [&](const std::string& part) {
@@ -85,7 +85,8 @@ VariableChanges InspectedFiles::isolating_variables(const Strings& programs) con
       return (part.starts_with('/') ? contain_link_or_target_of(part) || are_named_in(part.substr(1))
                                     : are_named_in(part)) ||
              (name == "PATH" && any(programs, [&](const std::string& program) {
-                return link_target(join_path(part, program)) && contain_target_of(join_path(part, program));
+                return os::link_target(join_path(part, program)) &&
+                       contain_target_of(join_path(part, program));
               }));
     };
     Strings parts = mapped(split(entry.second, ':'), [](std::string_view part) { return std::string(part); });
@@ -96,4 +97,4 @@ VariableChanges InspectedFiles::isolating_variables(const Strings& programs) con
   return changes;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -3,17 +3,17 @@
 #include <string>
 #include <vector>
 
+#include "os/files.h"
+#include "os/process.h"
 #include "snapshot/environment_facts.h"
-#include "system/files.h"
-#include "system/process.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 // The environment and the code that a check reads. Nothing in them may be run, however its path is spelt.
 class InspectedFiles {
 public:
   // `python` may be null. `projects` are the user's own files and folders of source.
-  InspectedFiles(const Python* python, const Strings& projects);
+  InspectedFiles(const snapshot::Python* python, const Strings& projects);
 
   // Whether the file that `path` leads to is inside.
   bool contain_target_of(const std::string& path) const;
@@ -23,12 +23,12 @@ public:
   bool are_used_by(const std::string& program) const;
   // The changes after which no variable leads a child inside, as PATH, LD_PRELOAD or OMPI_CC could.
   // `programs` are those that the child may look for on PATH.
-  VariableChanges isolating_variables(const Strings& programs) const;
+  os::VariableChanges isolating_variables(const Strings& programs) const;
 
 private:
   bool are_named_in(std::string_view text) const;
 
-  std::vector<FileIdentity> m_roots;
+  std::vector<os::FileIdentity> m_roots;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

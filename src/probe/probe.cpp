@@ -1,7 +1,7 @@
 #include "probe/probe.h"
 
 #include "catalog/redactor.h"
-#include "formats/uv_overrides.h"
+#include "formats/packaging/uv_overrides.h"
 #include "probe/environment_cache.h"
 #include "probe/environment_probe.h"
 #include "probe/inspected_files.h"
@@ -11,10 +11,11 @@
 #include "util/clock_text.h"
 #include "util/paths.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
-Result<void> find_environment(Snapshot& snapshot, const ProbeRequest& request, const Catalog& catalog) {
+Result<void> find_environment(snapshot::Snapshot& snapshot, const ProbeRequest& request,
+                              const catalog::Catalog& catalog) {
   const auto python = requested_python(request);
   if (!python) {
     snapshot.no_environment = python.error().message;
@@ -25,7 +26,7 @@ Result<void> find_environment(Snapshot& snapshot, const ProbeRequest& request, c
   const std::string key =
       join({python->interpreter, python->prefix, python->base_prefix, python->version, python->platform,
             std::string(name_of(python->kind)), python->problem.value_or(""), join(python->search_path, ":"),
-            join(request.projects, ":"), request.files.locate("/"), absolute_path("."),
+            join(request.projects, ":"), request.files.locate("/"), os::absolute_path("."),
             std::to_string(catalog.fingerprint)},
            "\n");
   snapshot.environment = request.uses_cache ? cached_environment(key, probe) : probe();
@@ -35,14 +36,15 @@ Result<void> find_environment(Snapshot& snapshot, const ProbeRequest& request, c
 // uv takes its settings from the nearest pyproject.toml, also for `uv pip install`.
 std::optional<std::string> nearby_torch_exclusion(const ProbeRequest& request) {
   Strings folders = request.projects;
-  folders.push_back(absolute_path("."));
+  folders.push_back(os::absolute_path("."));
   for (std::string folder : folders) {
-    while (folder != "/" && !exists(join_path(folder, "pyproject.toml"))) {
+    while (folder != "/" && !os::exists(join_path(folder, "pyproject.toml"))) {
       folder = parent_of(folder);
     }
     const std::string path = join_path(folder, "pyproject.toml");
-    if (const auto entry = find_torch_exclusion(read_text(path).value_or(""), host_platform())) {
-      return compose("in {}, {}", path, *entry);
+    if (const auto entry =
+            formats::find_torch_exclusion(os::read_text(path).value_or(""), os::host_platform())) {
+      return fmt::format("in {}, {}", path, *entry);
     }
   }
   return std::nullopt;
@@ -50,8 +52,8 @@ std::optional<std::string> nearby_torch_exclusion(const ProbeRequest& request) {
 
 // To load a library is to run its code. conda's CUDA packages have a stub of this one.
 bool driver_library_is_inspected(const ProbeRequest& request) {
-  for (const std::string& folder : path_variable("LD_LIBRARY_PATH")) {
-    if (const std::string library = join_path(folder, "libnvidia-ml.so.1"); exists(library)) {
+  for (const std::string& folder : os::path_variable("LD_LIBRARY_PATH")) {
+    if (const std::string library = join_path(folder, "libnvidia-ml.so.1"); os::exists(library)) {
       const auto python = requested_python(request);
       return python && InspectedFiles(&*python, {}).contain_target_of(library);
     }
@@ -61,9 +63,9 @@ bool driver_library_is_inspected(const ProbeRequest& request) {
 
 }  // namespace
 
-Result<Python> requested_python(const ProbeRequest& request) {
+Result<snapshot::Python> requested_python(const ProbeRequest& request) {
   const auto& own = request.project_environment;
-  if (!request.python && own && !exists(*own)) {
+  if (!request.python && own && !os::exists(*own)) {
     return fail(
         "the project's environment {} does not exist; `gpuready setup --dir {}` makes it, and --python "
         "names another",
@@ -74,10 +76,11 @@ Result<Python> requested_python(const ProbeRequest& request) {
     return fail("no environment is active and there is no python3 on PATH");
   }
   return describe_python(*path).map_error(
-      [&](const Error& error) { return Error{compose("{}: {}", *path, error.message)}; });
+      [&](const Error& error) { return Error{fmt::format("{}: {}", *path, error.message)}; });
 }
 
-Result<void> add_environment(Snapshot& snapshot, const ProbeRequest& request, const Catalog& catalog) {
+Result<void> add_environment(snapshot::Snapshot& snapshot, const ProbeRequest& request,
+                             const catalog::Catalog& catalog) {
   return find_environment(snapshot, request, catalog).map([&] {
     snapshot.torch_exclusion = nearby_torch_exclusion(request);
     snapshot.machine.toolchain = probe_toolchain(
@@ -85,25 +88,25 @@ Result<void> add_environment(Snapshot& snapshot, const ProbeRequest& request, co
   });
 }
 
-Result<Snapshot> take_snapshot(const ProbeRequest& request, const Catalog& catalog) {
+Result<snapshot::Snapshot> take_snapshot(const ProbeRequest& request, const catalog::Catalog& catalog) {
   std::optional<NvmlProbe> nvml;
   if (request.asks_driver && !driver_library_is_inspected(request)) {
     nvml.emplace(request.driver_deadline);
   }
-  const MachineFiles& files = request.files;
-  const SurroundingsKnowledge& knowledge = catalog.surroundings;
-  Snapshot snapshot{clock_text(time(nullptr), "%Y-%m-%dT%H:%M:%SZ", TimeZone::utc),
-                    {.platform = host_platform(),
-                     .glibc = host_glibc(),
-                     .pci = probe_pci(files),
-                     .surroundings = probe_surroundings(files, knowledge)}};
-  Machine& machine = snapshot.machine;
+  const os::MachineFiles& files = request.files;
+  const catalog::SurroundingsKnowledge& knowledge = catalog.surroundings;
+  snapshot::Snapshot snapshot{clock_text(time(nullptr), "%Y-%m-%dT%H:%M:%SZ", TimeZone::utc),
+                              {.platform = os::host_platform(),
+                               .glibc = os::host_glibc(),
+                               .pci = probe_pci(files),
+                               .surroundings = probe_surroundings(files, knowledge)}};
+  snapshot::Machine& machine = snapshot.machine;
   const LibrarySearch search(files, machine.platform);
   machine.driver = probe_driver_files(files, machine, search, knowledge);
   machine.nccl = probe_nccl(files, search, knowledge);
   // Reports quote these values, and `run` writes its reports into the job's log.
-  const Redactor redactor(catalog, all_variables());
-  for (const auto& [name, value] : all_variables()) {
+  const catalog::Redactor redactor(catalog, os::all_variables());
+  for (const auto& [name, value] : os::all_variables()) {
     if (knowledge.records(name)) {
       snapshot.variables[name] = redactor.text(value);
     }
@@ -124,4 +127,4 @@ Result<Snapshot> take_snapshot(const ProbeRequest& request, const Catalog& catal
   return snapshot;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

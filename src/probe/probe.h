@@ -4,11 +4,11 @@
 #include <string>
 
 #include "catalog/catalog.h"
+#include "os/host.h"
+#include "os/process.h"
 #include "snapshot/snapshot.h"
-#include "system/host.h"
-#include "system/process.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 struct ProbeRequest {
   enum class Extent { machine, machine_and_environment };
@@ -20,18 +20,19 @@ struct ProbeRequest {
   // The user's own files and folders of Python source.
   Strings projects;
   bool uses_cache = true;
-  MachineFiles files;
+  os::MachineFiles files;
   bool asks_driver = true;
   // Without persistence mode, a healthy driver takes seconds for each GPU.
-  Seconds driver_deadline{30};
+  os::Seconds driver_deadline{30};
 };
 
 // The Python that the request is about.
-Result<Python> requested_python(const ProbeRequest& request);
+Result<snapshot::Python> requested_python(const ProbeRequest& request);
 
 // Fails only when the Python that was named is none.
-Result<Snapshot> take_snapshot(const ProbeRequest& request, const Catalog& catalog);
+Result<snapshot::Snapshot> take_snapshot(const ProbeRequest& request, const catalog::Catalog& catalog);
 // The part of take_snapshot that looks at the Python environment.
-Result<void> add_environment(Snapshot& snapshot, const ProbeRequest& request, const Catalog& catalog);
+Result<void> add_environment(snapshot::Snapshot& snapshot, const ProbeRequest& request,
+                             const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,13 +1,14 @@
 #include "project/conda.h"
 
+#include "formats/packaging/version_ranges.h"
 #include "formats/toml_update.h"
-#include "formats/version_ranges.h"
 #include "formats/yaml_document.h"
-#include "system/files.h"
+#include "os/files.h"
+#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::project {
 namespace {
 
 struct CondaSpec {
@@ -18,12 +19,12 @@ struct CondaSpec {
 
 // "channel::name=1.2=build", "name >=1,<2 build" or "name[version='>=1']".
 CondaSpec parse_conda_spec(std::string_view text) {
-  text = trim(contains(text, "::") ? cut(text, "::").second : text);
+  text = trim(contains(text, "::") ? split_once(text, "::").second : text);
   const std::size_t end = std::min(text.find_first_of("=<>!~ ["), text.size());
   CondaSpec spec{std::string(text.substr(0, end))};
   const std::string_view rest = trim(text.substr(end));
   if (rest.starts_with('[')) {
-    const std::string_view value = cut(rest, "version=").second;
+    const std::string_view value = split_once(rest, "version=").second;
     spec.range =
         value.substr(0, value.find_first_of("]'\"", 1)).substr(value.find_first_of("'\"") == 0 ? 1 : 0);
     return spec;
@@ -45,10 +46,10 @@ public:
       : m_reader(reader), m_origin(std::move(origin)) {}
 
   Result<void> add(const CondaSpec& spec) {
-    const CondaKnowledge& known = *m_reader.request.conda;
+    const catalog::CondaKnowledge& known = *m_reader.request.conda;
     Project& project = m_reader.project;
-    const std::string name = normalize_name(spec.name);
-    const auto range = from_conda_range(spec.range);
+    const std::string name = formats::normalize_name(spec.name);
+    const auto range = formats::from_conda_range(spec.range);
     const auto renamed = known.renamed.find(name);
     // The builds of Python packages are named like py310h1234_0 or pyhd8ed1ab_0.
     const bool may_be_python =
@@ -71,11 +72,11 @@ public:
     if (!dependency) {
       return fail(dependency.error());
     }
-    for (Specifier& specifier : dependency->specifiers) {
+    for (formats::Specifier& specifier : dependency->specifiers) {
       const std::string version = replace_all(specifier.version, ".*", "");
       if (specifier.comparison == "==" && name == "python") {
         // Any patch release will do, since conda's own Python is not used.
-        specifier.version = (contains(version, ".") ? major_minor(version) : version) + ".*";
+        specifier.version = (contains(version, ".") ? formats::major_minor(version) : version) + ".*";
       } else if (specifier.comparison == "==" && dependency->name.starts_with("torch") &&
                  split(version, '.').size() == 3) {
         specifier.version = version;
@@ -101,22 +102,22 @@ public:
     });
     dependencies.insert(dependencies.begin(), m_translated.begin(), m_translated.end());
     if (!m_left_out.empty()) {
-      m_reader.leave_out(compose("what only conda installs ({}): {}", m_origin, join(m_left_out, ", ")));
+      m_reader.leave_out(fmt::format("what only conda installs ({}): {}", m_origin, join(m_left_out, ", ")));
     }
   }
 
 private:
   void prefer_cuda(const std::string& name, const std::string& range) {
     std::optional<std::string>& preferred = m_reader.project.preferred_cuda;
-    const std::string version = replace_all(cut(range, "==").second, ".*", "");
+    const std::string version = replace_all(split_once(range, "==").second, ".*", "");
     if (contains(version, ".") && (!preferred || name == "pytorch-cuda")) {
-      preferred = major_minor(version);
+      preferred = formats::major_minor(version);
     }
   }
 
   // "py3.10_cuda12.1_cudnn8_0" or "cuda126*".
   void prefer_cuda_of_build(std::string_view build) {
-    const std::string_view rest = cut(build, "cuda").second;
+    const std::string_view rest = split_once(build, "cuda").second;
     const std::string digits = replace_all(rest.substr(0, rest.find_first_not_of("0123456789.")), ".", "");
     if (const auto cuda = cuda_of_tag("cu" + digits); cuda && !m_reader.project.preferred_cuda) {
       m_reader.project.preferred_cuda = cuda;
@@ -129,41 +130,43 @@ private:
   Strings m_left_out;
 };
 
-Result<void> add_pixi_pypi_dependency(const std::string& name, const Json& entry, const std::string& origin,
-                                      DeclarationReader& reader) {
+Result<void> add_pixi_pypi_dependency(const std::string& name, const formats::Json& entry,
+                                      const std::string& origin, DeclarationReader& reader) {
   Declarations& into = reader.project.copied;
-  const Strings extras = texts_in(entry, "/extras");
+  const Strings extras = formats::texts_in(entry, "/extras");
   std::string text = name + (extras.empty() ? "" : "[" + join(extras, ",") + "]");
-  const std::string version = text_in(entry, entry.is_string() ? "" : "/version");
+  const std::string version = formats::text_in(entry, entry.is_string() ? "" : "/version");
   if (entry.contains("git")) {
-    const std::string revision = text_in(entry, "/rev") + text_in(entry, "/tag") + text_in(entry, "/branch");
-    const std::string inside = text_in(entry, "/subdirectory");
-    text += compose(" @ git+{}{}{}", text_in(entry, "/git"), revision.empty() ? "" : "@" + revision,
+    const std::string revision = formats::text_in(entry, "/rev") + formats::text_in(entry, "/tag") +
+                                 formats::text_in(entry, "/branch");
+    const std::string inside = formats::text_in(entry, "/subdirectory");
+    text +=
+        fmt::format(" @ git+{}{}{}", formats::text_in(entry, "/git"), revision.empty() ? "" : "@" + revision,
                     inside.empty() ? "" : "#subdirectory=" + inside);
   } else if (entry.contains("url") || entry.contains("path")) {
-    text += " @ " + text_in(entry, "/url") + text_in(entry, "/path");
+    text += " @ " + formats::text_in(entry, "/url") + formats::text_in(entry, "/path");
   } else if (version != "*") {
     text += version;
   }
-  auto added = reader.add_dependency({text, origin, value_in(entry, "/editable") == true}, into);
+  auto added = reader.add_dependency({text, origin, formats::value_in(entry, "/editable") == true}, into);
   if (!added || !entry.contains("index")) {
     return added;
   }
-  return reader.clean_url(text_in(entry, "/index")).map([&](const std::string& url) {
-    const std::string index = compose("pixi-{:08x}", std::hash<std::string>()(url) & 0xffffffffU);
+  return reader.clean_url(formats::text_in(entry, "/index")).map([&](const std::string& url) {
+    const std::string index = fmt::format("pixi-{:08x}", std::hash<std::string>()(url) & 0xffffffffU);
     into.add({.indexes = {{index, url, IndexEntry::Role::only_named_packages}}});
-    into.sources[normalize_name(name)] = {{.index = index}};
+    into.sources[formats::normalize_name(name)] = {{.index = index}};
   });
 }
 
 // A target's line takes the place of a more general one.
-Json pixi_table_for(const Json& general, const std::string& platform) {
-  Json table = Json::object();
+formats::Json pixi_table_for(const formats::Json& general, const std::string& platform) {
+  formats::Json table = formats::Json::object();
   for (const std::string place : {"", "/target/unix", "/target/linux",
                                   platform == "x86_64" ? "/target/linux-64" : "/target/linux-aarch64"}) {
     for (const std::string key : {"host-dependencies", "dependencies", "pypi-dependencies", "pypi-options",
                                   "activation", "build-dependencies", "system-requirements"}) {
-      for (const auto& item : value_in(general, compose("{}/{}", place, key)).items()) {
+      for (const auto& item : formats::value_in(general, fmt::format("{}/{}", place, key)).items()) {
         table[key == "host-dependencies" ? "dependencies" : key][item.key()] = item.value();
       }
     }
@@ -171,47 +174,48 @@ Json pixi_table_for(const Json& general, const std::string& platform) {
   return table;
 }
 
-Result<void> add_pixi_table(const Json& general, const std::string& origin, CondaTranslator& conda,
+Result<void> add_pixi_table(const formats::Json& general, const std::string& origin, CondaTranslator& conda,
                             DeclarationReader& reader) {
-  const Json table = pixi_table_for(general, reader.request.platform);
+  const formats::Json table = pixi_table_for(general, reader.request.platform);
   Result<void> done;
   const auto then = [&](const auto& step) { done = done.and_then(step); };
   Declarations& into = reader.project.copied;
-  for (const auto& item : value_in(table, "/dependencies").items()) {
-    const Json& entry = item.value();
+  for (const auto& item : formats::value_in(table, "/dependencies").items()) {
+    const formats::Json& entry = item.value();
     then([&] {
-      return conda.add(
-          {item.key(), text_in(entry, entry.is_string() ? "" : "/version"), text_in(entry, "/build")});
+      return conda.add({item.key(), formats::text_in(entry, entry.is_string() ? "" : "/version"),
+                        formats::text_in(entry, "/build")});
     });
   }
-  for (const auto& item : value_in(table, "/pypi-dependencies").items()) {
+  for (const auto& item : formats::value_in(table, "/pypi-dependencies").items()) {
     then([&] { return add_pixi_pypi_dependency(item.key(), item.value(), origin, reader); });
   }
-  for (const std::string& url : texts_in(table, "/pypi-options/index-url")) {
+  for (const std::string& url : formats::texts_in(table, "/pypi-options/index-url")) {
     then([&] { return reader.add_index(url, IndexEntry::Role::default_index, origin, into); });
   }
-  for (const std::string& url : texts_in(table, "/pypi-options/extra-index-urls")) {
+  for (const std::string& url : formats::texts_in(table, "/pypi-options/extra-index-urls")) {
     then([&] { return reader.add_index(url, IndexEntry::Role::extra, origin, into); });
   }
-  for (const Json& link : value_in(table, "/pypi-options/find-links")) {
+  for (const formats::Json& link : formats::value_in(table, "/pypi-options/find-links")) {
     then([&] {
-      return reader.add_find_links(text_in(link, "/url") + text_in(link, "/path"), reader.project.folder,
-                                   origin, into);
+      return reader.add_find_links(formats::text_in(link, "/url") + formats::text_in(link, "/path"),
+                                   reader.project.folder, origin, into);
     });
   }
-  for (const auto& item : value_in(table, "/pypi-options").items()) {
+  for (const auto& item : formats::value_in(table, "/pypi-options").items()) {
     if (!has(Strings{"index-url", "extra-index-urls", "find-links"}, item.key())) {
-      reader.leave_out(compose("the option {} ({})", item.key(), origin));
+      reader.leave_out(fmt::format("the option {} ({})", item.key(), origin));
     }
   }
   if (table.contains("activation")) {
-    reader.leave_out(compose("the activation settings ({}): `gpuready env --set` saves a variable", origin));
+    reader.leave_out(
+        fmt::format("the activation settings ({}): `gpuready env --set` saves a variable", origin));
   }
   if (table.contains("build-dependencies")) {
-    reader.leave_out(compose("the build-dependencies ({})", origin));
+    reader.leave_out(fmt::format("the build-dependencies ({})", origin));
   }
   if (table.contains("system-requirements")) {
-    reader.leave_out(compose("the system-requirements ({}): the target decides", origin));
+    reader.leave_out(fmt::format("the system-requirements ({}): the target decides", origin));
   }
   return done;
 }
@@ -221,52 +225,55 @@ Result<void> add_pixi_table(const Json& general, const std::string& origin, Cond
 Result<void> read_conda_environment(const std::string& path, DeclarationReader& reader,
                                     RequirementFileReader& pip_files) {
   const std::string origin = reader.shown_path(path);
-  const auto file = read_text(path).and_then([](const std::string& text) { return parse_yaml(text); });
-  if (!file || !value_in(*file, "/dependencies").is_array()) {
+  const auto file =
+      os::read_text(path).and_then([](const std::string& text) { return formats::parse_yaml(text); });
+  if (!file || !formats::value_in(*file, "/dependencies").is_array()) {
     return fail("{}: {}", origin, file ? "it has no list of dependencies" : file.error().message);
   }
   add_once(reader.project.files_read, origin);
   CondaTranslator conda(reader, origin);
   Strings pip_lines;
-  for (const Json& entry : value_in(*file, "/dependencies")) {
-    append(pip_lines, texts_in(entry, "/pip"));
-    const std::string text =
-        text_in(entry, "") + text_in(entry, "/sel(linux)") + text_in(entry, "/sel(unix)");
+  for (const formats::Json& entry : formats::value_in(*file, "/dependencies")) {
+    append(pip_lines, formats::texts_in(entry, "/pip"));
+    const std::string text = formats::text_in(entry, "") + formats::text_in(entry, "/sel(linux)") +
+                             formats::text_in(entry, "/sel(unix)");
     if (const auto added = text.empty() ? Result<void>() : conda.add(parse_conda_spec(text)); !added) {
       return fail("{}: {}", origin, added.error().message);
     }
   }
   if (file->contains("variables")) {
-    reader.leave_out(compose("the variables ({}): `gpuready env --set` saves one", origin));
+    reader.leave_out(fmt::format("the variables ({}): `gpuready env --set` saves one", origin));
   }
   return pip_files
       .read_text_of(path, join(pip_lines, "\n"), FileUse::dependencies, reader.project.copied, false)
       .map([&] { conda.finish(); });
 }
 
-Result<void> read_pixi_manifest(const Json& manifest, const std::string& path, const Strings& features,
-                                DeclarationReader& reader) {
+Result<void> read_pixi_manifest(const formats::Json& manifest, const std::string& path,
+                                const Strings& features, DeclarationReader& reader) {
   const std::string origin = reader.shown_path(path);
   add_once(reader.project.files_read, origin);
   CondaTranslator conda(reader, origin);
-  const Json& by_default = value_in(manifest, "/environments/default");
-  Strings chosen = texts_in(by_default, by_default.is_object() ? "/features" : "");
+  const formats::Json& by_default = formats::value_in(manifest, "/environments/default");
+  Strings chosen = formats::texts_in(by_default, by_default.is_object() ? "/features" : "");
   append(chosen, features);
-  chosen = mapped(chosen, normalize_name);
+  chosen = mapped(chosen, formats::normalize_name);
   Result<void> done = add_pixi_table(manifest, origin, conda, reader);
   Strings unused;
-  for (const auto& feature : value_in(manifest, "/feature").items()) {
-    if (has(chosen, normalize_name(feature.key()))) {
+  for (const auto& feature : formats::value_in(manifest, "/feature").items()) {
+    if (has(chosen, formats::normalize_name(feature.key()))) {
       done = done.and_then([&] { return add_pixi_table(feature.value(), origin, conda, reader); });
     } else {
       unused.push_back(feature.key());
     }
   }
   if (!unused.empty()) {
-    reader.leave_out(compose("the features {} ({}): --extra NAME adds one", listing(unused, 40), origin));
+    reader.leave_out(
+        fmt::format("the features {} ({}): --extra NAME adds one", format_list(unused, 40), origin));
   }
   conda.finish();
-  return done.map_error([&](const Error& error) { return Error{compose("{}: {}", origin, error.message)}; });
+  return done.map_error(
+      [&](const Error& error) { return Error{fmt::format("{}: {}", origin, error.message)}; });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -3,7 +3,7 @@
 #include "formats/toml_update.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::project {
 
 void Declarations::add(const Declarations& more) {
   append(dependencies, more.dependencies);
@@ -25,21 +25,21 @@ void Declarations::add(const Declarations& more) {
   for (const std::string& link : more.find_links) {
     add_once(find_links, link);
   }
-  merge_values(settings, more.settings);
+  formats::merge_values(settings, more.settings);
 }
 
 Result<Dependency> parse_dependency(std::string_view text, const std::string& origin) {
-  return Requirement::parse(text).map([&](Requirement parsed) {
+  return formats::Requirement::parse(text).map([&](formats::Requirement parsed) {
     return Dependency{std::move(parsed), origin};
   });
 }
 
-std::string requirement_text(const Requirement& requirement) {
+std::string requirement_text(const formats::Requirement& requirement) {
   return requirement.unconditional() + (requirement.marker.empty() ? "" : " ; " + requirement.marker);
 }
 
 bool may_apply(const std::string& marker, const std::string& platform) {
-  return marker.empty() || evaluate_marker(marker, platform_markers(platform)) != false;
+  return marker.empty() || formats::evaluate_marker(marker, formats::platform_markers(platform)) != false;
 }
 
 std::string with_extras_decided(std::string_view marker, const Strings& extras) {
@@ -48,7 +48,7 @@ std::string with_extras_decided(std::string_view marker, const Strings& extras) 
   }
   std::string decided;
   while (contains(marker, "extra")) {
-    const auto [before, after] = cut(marker, "extra");
+    const auto [before, after] = split_once(marker, "extra");
     const std::string_view clause = trim(after);
     if (!clause.starts_with("==") && !clause.starts_with("!=")) {
       decided.append(before).append("extra");
@@ -57,13 +57,13 @@ std::string with_extras_decided(std::string_view marker, const Strings& extras) 
     }
     const std::string_view quoted = trim(clause.substr(2));
     const auto [name, rest] =
-        cut(quoted.substr(std::min<std::size_t>(1, quoted.size())), quoted.substr(0, 1));
-    const bool holds = has(extras, normalize_name(name)) == clause.starts_with("==");
+        split_once(quoted.substr(std::min<std::size_t>(1, quoted.size())), quoted.substr(0, 1));
+    const bool holds = has(extras, formats::normalize_name(name)) == clause.starts_with("==");
     decided.append(before).append(holds ? "os_name == 'posix'" : "os_name == 'nt'");
     marker = rest;
   }
   decided.append(marker);
-  return evaluate_marker(decided, {{"os_name", "posix"}}) == true ? "" : decided;
+  return formats::evaluate_marker(decided, {{"os_name", "posix"}}) == true ? "" : decided;
 }
 
 std::string torch_index_tag(std::string_view url) {
@@ -82,7 +82,7 @@ std::optional<std::string> cuda_of_tag(std::string_view tag) {
   if (tag.size() != 5 || !tag.starts_with("cu") || !all(tag.substr(2), is_digit)) {
     return std::nullopt;
   }
-  return compose("{}.{}", tag.substr(2, 2), tag.substr(4));
+  return fmt::format("{}.{}", tag.substr(2, 2), tag.substr(4));
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "formats/json_codec.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
 
 // What a project's files say about its packages, in one form for all the formats.
-namespace gpuready {
+namespace gpuready::project {
 
-struct Dependency : Requirement {
+struct Dependency : formats::Requirement {
   std::string origin;  // "requirements.txt, line 3"
   Strings hashes;      // "sha256:..."; the file that is installed must have one of them
   // It was a conda package, and the index may have no such name or version.
@@ -35,7 +35,7 @@ struct IndexEntry {
   std::string name;  // may be empty
   std::string url;   // without a password
   Role role = Role::extra;
-  Json options = Json::object();  // its other keys
+  formats::Json options = formats::Json::object();  // its other keys
 };
 
 struct Declarations {
@@ -47,7 +47,7 @@ struct Declarations {
   std::vector<IndexEntry> indexes;
   Strings find_links;
   // The installer's other settings, under the names that they have in [tool.uv].
-  Json settings = Json::object();
+  formats::Json settings = formats::Json::object();
 
   // A source that this one has already stays, and so does its default index.
   void add(const Declarations& more);
@@ -56,7 +56,7 @@ struct Declarations {
 // Fails if `text` is not a requirement.
 Result<Dependency> parse_dependency(std::string_view text, const std::string& origin);
 // The requirement as text, after its members have been changed.
-std::string requirement_text(const Requirement& requirement);
+std::string requirement_text(const formats::Requirement& requirement);
 // Whether the marker can hold on Linux with this processor, for some Python.
 bool may_apply(const std::string& marker, const std::string& platform);
 
@@ -68,4 +68,4 @@ std::string torch_index_tag(std::string_view url);
 // "12.8" for "cu128".
 std::optional<std::string> cuda_of_tag(std::string_view tag);
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -1,31 +1,36 @@
 #include "project/lock_files.h"
 
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
 #include "util/dates.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::project {
 namespace {
 
-LockedFile locked_file(const Json& file) {
-  return {text_in(file, "/url") + text_in(file, "/path"),
-          text_in(file, "/hashes/sha256") + std::string(cut(text_in(file, "/hash"), "sha256:").second),
-          parse_day(text_in(file, "/upload-time"))};
+LockedFile locked_file(const formats::Json& file) {
+  return {formats::text_in(file, "/url") + formats::text_in(file, "/path"),
+          formats::text_in(file, "/hashes/sha256") +
+              std::string(split_once(formats::text_in(file, "/hash"), "sha256:").second),
+          parse_day(formats::text_in(file, "/upload-time"))};
 }
 
-LockedPackage locked_package(const Json& entry) {
-  LockedPackage package{normalize_name(text_in(entry, "/name")), text_in(entry, "/version")};
-  const Json& source = value_in(entry, "/source");
-  const bool is_direct = any(Strings{"/archive", "/directory", "/vcs"},
-                             [&](const std::string& key) { return !value_in(entry, key).is_null(); });
-  package.is_from_index =
-      source.is_null() ? !is_direct : source.contains("registry") || text_in(source, "/type") == "legacy";
-  package.git = text_in(source, "/git");
-  package.wheels = mapped(value_in(entry, "/wheels"), locked_file);
+LockedPackage locked_package(const formats::Json& entry) {
+  LockedPackage package{formats::normalize_name(formats::text_in(entry, "/name")),
+                        formats::text_in(entry, "/version")};
+  const formats::Json& source = formats::value_in(entry, "/source");
+  const bool is_direct = any(Strings{"/archive", "/directory", "/vcs"}, [&](const std::string& key) {
+    return !formats::value_in(entry, key).is_null();
+  });
+  package.is_from_index = source.is_null()
+                              ? !is_direct
+                              : source.contains("registry") || formats::text_in(source, "/type") == "legacy";
+  package.git = formats::text_in(source, "/git");
+  package.wheels = mapped(formats::value_in(entry, "/wheels"), locked_file);
   for (const std::string key : {"/sdist", "/archive"}) {
-    if (const Json& file = value_in(entry, key); !file.is_null() && contains(locked_file(file).url, ".whl")) {
+    if (const formats::Json& file = formats::value_in(entry, key);
+        !file.is_null() && contains(locked_file(file).url, ".whl")) {
       package.wheels.push_back(locked_file(file));
     } else if (!file.is_null()) {
       package.source_archive = locked_file(file);
@@ -47,9 +52,10 @@ std::optional<int> LockedPackage::release_day() const {
 }
 
 Result<std::vector<LockedPackage>> parse_lock_file(std::string_view text) {
-  return parse_toml(text).map([](const Json& lock) {
-    return mapped(value_in(lock, lock.contains("packages") ? "/packages" : "/package"), locked_package);
+  return formats::parse_toml(text).map([](const formats::Json& lock) {
+    return mapped(formats::value_in(lock, lock.contains("packages") ? "/packages" : "/package"),
+                  locked_package);
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -7,7 +7,7 @@
 #include "util/result.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::project {
 
 struct LockedFile {
   std::string url;
@@ -30,4 +30,4 @@ struct LockedPackage {
 
 Result<std::vector<LockedPackage>> parse_lock_file(std::string_view text);
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -1,20 +1,20 @@
 #include "project/package_files.h"
 
-#include "formats/requirements_file.h"
+#include "formats/packaging/requirements_file.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
+#include "os/files.h"
 #include "project/pdm.h"
 #include "project/poetry.h"
-#include "system/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::project {
 namespace {
 
 // Some folders have a setup.py that installs or downloads things, and is no package's.
 std::optional<std::string> packaging_script(const std::string& folder) {
-  std::string text = read_text(folder + "/setup.py").value_or("");
+  std::string text = os::read_text(folder + "/setup.py").value_or("");
   if (!contains(text, "setuptools") && !contains(text, "distutils") && !contains(text, "skbuild")) {
     return std::nullopt;
   }
@@ -28,12 +28,12 @@ Listed requirements_in_files(const Strings& names, const std::string& folder) {
   Strings texts;
   for (const std::string& name : names) {
     const std::string path = join_path(folder, trim(name));
-    const auto parsed =
-        read_text(path).and_then([](const std::string& text) { return parse_requirements_file(text); });
+    const auto parsed = os::read_text(path).and_then(
+        [](const std::string& text) { return formats::parse_requirements_file(text); });
     if (!parsed) {
       return fail("{}: {}", path, parsed.error().message);
     }
-    for (const RequirementsLine& line : *parsed) {
+    for (const formats::RequirementsLine& line : *parsed) {
       if (line.requirement.empty()) {
         return std::nullopt;
       }
@@ -44,11 +44,11 @@ Listed requirements_in_files(const Strings& names, const std::string& folder) {
 }
 
 // Fills in the dynamic fields whose values are files that pyproject.toml names, and takes them off the list.
-Result<void> read_dynamic_files(Json& pyproject, Strings& dynamic, const std::string& folder) {
-  const Json setuptools = value_in(pyproject, "/tool/setuptools/dynamic");
-  const Json hatch = value_in(pyproject, "/tool/hatch/metadata/hooks/requirements_txt");
+Result<void> read_dynamic_files(formats::Json& pyproject, Strings& dynamic, const std::string& folder) {
+  const formats::Json setuptools = formats::value_in(pyproject, "/tool/setuptools/dynamic");
+  const formats::Json hatch = formats::value_in(pyproject, "/tool/hatch/metadata/hooks/requirements_txt");
   Strings unread;
-  const auto fill = [&](const std::string& field, const Strings& files, Json& into) {
+  const auto fill = [&](const std::string& field, const Strings& files, formats::Json& into) {
     return requirements_in_files(files, folder).map([&](const std::optional<Strings>& texts) {
       into = texts.value_or(Strings());
       std::erase(dynamic, field);
@@ -57,17 +57,18 @@ Result<void> read_dynamic_files(Json& pyproject, Strings& dynamic, const std::st
       }
     });
   };
-  Strings files = texts_in(setuptools, "/dependencies/file");
-  append(files, texts_in(hatch, "/files"));
+  Strings files = formats::texts_in(setuptools, "/dependencies/file");
+  append(files, formats::texts_in(hatch, "/files"));
   Result<void> read;
   if (has(dynamic, "dependencies") && !files.empty()) {
     read = fill("dependencies", files, pyproject["project"]["dependencies"]);
   }
-  for (const Json* table : {&setuptools, &hatch}) {
-    for (const auto& extra : value_in(*table, "/optional-dependencies").items()) {
+  for (const formats::Json* table : {&setuptools, &hatch}) {
+    for (const auto& extra : formats::value_in(*table, "/optional-dependencies").items()) {
       read = read.and_then([&] {
-        merge_values(pyproject["project"], {{"optional-dependencies", {{extra.key(), Json::array()}}}});
-        return fill("optional-dependencies", texts_in(extra.value(), table == &hatch ? "" : "/file"),
+        formats::merge_values(pyproject["project"],
+                              {{"optional-dependencies", {{extra.key(), formats::Json::array()}}}});
+        return fill("optional-dependencies", formats::texts_in(extra.value(), table == &hatch ? "" : "/file"),
                     pyproject["project"]["optional-dependencies"][extra.key()]);
       });
     }
@@ -86,29 +87,29 @@ Listed setup_cfg_list(const std::string& value, const std::string& folder) {
   // On one line, semicolons separate the requirements. A marker has a quoted value.
   const bool is_one_line = value.find_first_of("\n'\"") == std::string::npos;
   for (const std::string_view line : split(value, is_one_line ? ';' : '\n')) {
-    texts.emplace_back(trim(cut(line, " #").first));
+    texts.emplace_back(trim(split_once(line, " #").first));
   }
   return texts;
 }
 
 // [project] from setup.cfg, if that has all the dependencies and setup.py cannot replace them. Else null.
-Result<Json> read_setup_cfg(const std::string& folder, const std::string& script) {
-  auto settings = parse_settings(read_text(folder + "/setup.cfg").value_or(""), "\n");
+Result<formats::Json> read_setup_cfg(const std::string& folder, const std::string& script) {
+  auto settings = formats::parse_settings(os::read_text(folder + "/setup.cfg").value_or(""), "\n");
   const auto is_computed = [](const auto& entry) {
     return entry.first.starts_with("options") && contains(entry.second, "%(");
   };
   if (!settings.contains("metadata.name") || !settings.contains("options.install_requires") ||
       contains(script, "install_requires") || contains(script, "extras_require") ||
       any(settings, is_computed)) {
-    return Json();
+    return formats::Json();
   }
-  Json project = {{"name", settings["metadata.name"]},
-                  {"requires-python", settings["options.python_requires"]}};
-  if (Version::parse(settings["metadata.version"])) {
+  formats::Json project = {{"name", settings["metadata.name"]},
+                           {"requires-python", settings["options.python_requires"]}};
+  if (formats::Version::parse(settings["metadata.version"])) {
     project["version"] = settings["metadata.version"];
   }
   for (const auto& [key, value] : settings) {
-    const std::string extra(cut(key, "options.extras_require.").second);
+    const std::string extra(split_once(key, "options.extras_require.").second);
     if (extra.empty() && key != "options.install_requires") {
       continue;
     }
@@ -117,32 +118,32 @@ Result<Json> read_setup_cfg(const std::string& folder, const std::string& script
       return fail(texts.error());
     }
     if (!*texts) {
-      return Json();
+      return formats::Json();
     }
     (extra.empty() ? project["dependencies"] : project["optional-dependencies"][extra]) = **texts;
   }
   return project;
 }
 
-Json project_from_metadata(const PackageMetadata& metadata) {
-  Json project = {{"name", metadata.name},
-                  {"version", metadata.version},
-                  {"requires-python", metadata.requires_python},
-                  {"dependencies", Json::array()}};
-  const MarkerValues on_linux{{"os_name", "posix"}};
+formats::Json project_from_metadata(const formats::PackageMetadata& metadata) {
+  formats::Json project = {{"name", metadata.name},
+                           {"version", metadata.version},
+                           {"requires-python", metadata.requires_python},
+                           {"dependencies", formats::Json::array()}};
+  const formats::MarkerValues on_linux{{"os_name", "posix"}};
   for (const std::string& extra : metadata.extras) {
-    project["optional-dependencies"][normalize_name(extra)] = Json::array();
+    project["optional-dependencies"][formats::normalize_name(extra)] = formats::Json::array();
   }
   for (const std::string& text : metadata.requirements) {
-    const auto parsed = Requirement::parse(text);
+    const auto parsed = formats::Requirement::parse(text);
     if (!parsed || !contains(parsed->marker, "extra ==")) {
       project["dependencies"].push_back(text);
       continue;
     }
-    for (const std::string& extra : mapped(metadata.extras, normalize_name)) {
-      Requirement requirement = *parsed;
+    for (const std::string& extra : mapped(metadata.extras, formats::normalize_name)) {
+      formats::Requirement requirement = *parsed;
       requirement.marker = with_extras_decided(parsed->marker, {extra});
-      if (requirement.marker.empty() || evaluate_marker(requirement.marker, on_linux) != false) {
+      if (requirement.marker.empty() || formats::evaluate_marker(requirement.marker, on_linux) != false) {
         project["optional-dependencies"][extra].push_back(requirement_text(requirement));
       }
     }
@@ -151,21 +152,21 @@ Json project_from_metadata(const PackageMetadata& metadata) {
 }
 
 Result<PackageDescription> describe_poetry_package(PackageDescription package, const std::string& folder) {
-  const Json poetry = value_in(package.pyproject, "/tool/poetry");
+  const formats::Json poetry = formats::value_in(package.pyproject, "/tool/poetry");
   auto translated = with_poetry_translated(package.pyproject);
   if (!translated) {
     return fail("{}/pyproject.toml: {}", folder, translated.error().message);
   }
   package.pyproject = std::move(*translated);
   package.is_standard = false;
-  package.can_be_built &=
-      value_in(poetry, "/package-mode") != false &&
-      (poetry.contains("packages") || has_module_named(folder, text_in(package.pyproject, "/project/name")));
+  package.can_be_built &= formats::value_in(poetry, "/package-mode") != false &&
+                          (poetry.contains("packages") ||
+                           has_module_named(folder, formats::text_in(package.pyproject, "/project/name")));
   return package;
 }
 
-bool is_managed_by_poetry(const Json& pyproject) {
-  const Json& poetry = value_in(pyproject, "/tool/poetry");
+bool is_managed_by_poetry(const formats::Json& pyproject) {
+  const formats::Json& poetry = formats::value_in(pyproject, "/tool/poetry");
   return !poetry.is_null() &&
          (!pyproject.contains("project") || poetry.contains("dependencies") || poetry.contains("source") ||
           poetry.contains("group") || poetry.contains("package-mode"));
@@ -173,32 +174,32 @@ bool is_managed_by_poetry(const Json& pyproject) {
 
 }  // namespace
 
-Result<Json> read_toml_file(const std::string& path) {
-  if (is_absent(path)) {
-    return Json();
+Result<formats::Json> read_toml_file(const std::string& path) {
+  if (os::is_absent(path)) {
+    return formats::Json();
   }
-  return read_text(path)
-      .and_then([](const std::string& text) { return parse_toml(text); })
-      .map_error([&](const Error& error) { return Error{compose("{}: {}", path, error.message)}; });
+  return os::read_text(path)
+      .and_then([](const std::string& text) { return formats::parse_toml(text); })
+      .map_error([&](const Error& error) { return Error{fmt::format("{}: {}", path, error.message)}; });
 }
 
 bool has_module_named(const std::string& folder, const std::string& package) {
-  const std::string module = replace_all(normalize_name(package), "-", "_");
+  const std::string module = replace_all(formats::normalize_name(package), "-", "_");
   return !module.empty() && any(Strings{"", "/src"}, [&](const std::string& place) {
-    return is_folder(compose("{}{}/{}", folder, place, module)) ||
-           exists(compose("{}{}/{}.py", folder, place, module));
+    return os::is_folder(fmt::format("{}{}/{}", folder, place, module)) ||
+           os::exists(fmt::format("{}{}/{}.py", folder, place, module));
   });
 }
 
-Result<PackageDescription> describe_package(const std::string& folder, const Json& pyproject,
+Result<PackageDescription> describe_package(const std::string& folder, const formats::Json& pyproject,
                                             bool needs_extras, const Project& project,
                                             const ProjectTools& tools) {
-  PackageDescription package{pyproject.is_object() ? pyproject : Json::object()};
+  PackageDescription package{pyproject.is_object() ? pyproject : formats::Json::object()};
   auto script = packaging_script(folder);
-  const bool has_table = value_in(pyproject, "/project").is_object();
+  const bool has_table = formats::value_in(pyproject, "/project").is_object();
   const bool has_back_end = pyproject.contains("build-system");
   // setuptools would take the name and the dependencies from that table, and not from setup.py.
-  if (script && !has_back_end && value_in(pyproject, "/tool/gpuready/created") == true) {
+  if (script && !has_back_end && formats::value_in(pyproject, "/tool/gpuready/created") == true) {
     script.reset();
     package.left_out.emplace_back(
         "setup.py: the pyproject.toml that gpuready made hides it. To install it, move that file and uv.lock "
@@ -210,24 +211,24 @@ Result<PackageDescription> describe_package(const std::string& folder, const Jso
   if (is_managed_by_poetry(pyproject)) {
     return describe_poetry_package(std::move(package), folder);
   }
-  Strings dynamic = texts_in(pyproject, "/project/dynamic");
+  Strings dynamic = formats::texts_in(pyproject, "/project/dynamic");
   if (has_table) {
     package.is_standard = !has(dynamic, "dependencies") && (has_back_end || !script);
     if (const auto read = read_dynamic_files(package.pyproject, dynamic, folder); !read) {
       return fail(read.error());
     }
     // A project that has moved to uv may have kept its old tables.
-    if (has_pdm_settings(pyproject) && !exists(folder + "/uv.lock")) {
+    if (has_pdm_settings(pyproject) && !os::exists(folder + "/uv.lock")) {
       package.pyproject = with_pdm_translated(package.pyproject, package.left_out);
       package.is_standard = false;
-      package.can_be_built &= value_in(pyproject, "/tool/pdm/distribution") != false;
+      package.can_be_built &= formats::value_in(pyproject, "/tool/pdm/distribution") != false;
     }
   } else {
     const auto from_cfg = read_setup_cfg(folder, script.value_or(""));
     if (!from_cfg) {
       return fail(from_cfg.error());
     }
-    package.can_be_built = script || contains(read_text(folder + "/setup.cfg").value_or(""), "[options");
+    package.can_be_built = script || contains(os::read_text(folder + "/setup.cfg").value_or(""), "[options");
     package.is_standard = !package.can_be_built && !has_back_end;
     if (!from_cfg->is_null()) {
       package.pyproject["project"] = *from_cfg;
@@ -253,4 +254,4 @@ Result<PackageDescription> describe_package(const std::string& folder, const Jso
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -2,12 +2,12 @@
 
 #include "formats/json_codec.h"
 
-namespace gpuready {
+namespace gpuready::project {
 
 // Whether [tool.pdm] says anything about what is installed.
-bool has_pdm_settings(const Json& pyproject);
+bool has_pdm_settings(const formats::Json& pyproject);
 
 // The pyproject.toml with those settings said again in [dependency-groups] and [tool.uv].
-Json with_pdm_translated(Json pyproject, Strings& left_out);
+formats::Json with_pdm_translated(formats::Json pyproject, Strings& left_out);
 
-}  // namespace gpuready
+}  // namespace gpuready::project

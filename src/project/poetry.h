@@ -2,9 +2,9 @@
 
 #include "formats/json_codec.h"
 
-namespace gpuready {
+namespace gpuready::project {
 
 // The pyproject.toml with [tool.poetry] said again in [project], [dependency-groups] and [tool.uv].
-Result<Json> with_poetry_translated(Json pyproject);
+Result<formats::Json> with_poetry_translated(formats::Json pyproject);
 
-}  // namespace gpuready
+}  // namespace gpuready::project

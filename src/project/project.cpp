@@ -1,13 +1,14 @@
 #include "project/project.h"
 
 #include "formats/toml_update.h"
+#include "os/files.h"
 #include "project/conda.h"
 #include "project/project_folder.h"
-#include "system/files.h"
+#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::project {
 namespace {
 
 class ProjectReader {
@@ -34,12 +35,13 @@ public:
 private:
   // pixi's features are chosen like extras, but are not the package's.
   void separate_features() {
-    for (const Json& manifest : {read_toml_file(m_project.folder + "/pixi.toml").value_or(Json()),
-                                 value_in(m_request.pyproject, "/tool/pixi")}) {
-      for (const auto& feature : value_in(manifest, "/feature").items()) {
-        const std::string name = normalize_name(feature.key());
+    for (const formats::Json& manifest :
+         {read_toml_file(m_project.folder + "/pixi.toml").value_or(formats::Json()),
+          formats::value_in(m_request.pyproject, "/tool/pixi")}) {
+      for (const auto& feature : formats::value_in(manifest, "/feature").items()) {
+        const std::string name = formats::normalize_name(feature.key());
         if (has(m_request.extras, name) &&
-            value_in(m_request.pyproject, "/project/optional-dependencies/" + name).is_null()) {
+            formats::value_in(m_request.pyproject, "/project/optional-dependencies/" + name).is_null()) {
           std::erase(m_request.extras, name);
           m_features.push_back(name);
         }
@@ -54,11 +56,12 @@ private:
                                           m_project, m_reader.tools)
                        : PackageDescription{.is_standard = false};
     return package.and_then([&](PackageDescription& description) {
-      if (!value_in(description.pyproject, "/project").is_null()) {
+      if (!formats::value_in(description.pyproject, "/project").is_null()) {
         m_project.files_read.push_back(description.file);
       }
-      m_declares_dependencies = !value_in(description.pyproject, "/project/dependencies").empty() ||
-                                !value_in(description.pyproject, "/tool/uv/workspace/members").empty();
+      m_declares_dependencies =
+          !formats::value_in(description.pyproject, "/project/dependencies").empty() ||
+          !formats::value_in(description.pyproject, "/tool/uv/workspace/members").empty();
       return m_reader.add_root(std::move(description));
     });
   }
@@ -70,9 +73,9 @@ private:
     }
     // Beside a uv.toml, uv would ignore the indexes and builds that the plan writes into pyproject.toml.
     m_project.is_uv_project &= parent_of(path) != m_project.folder;
-    return read_toml_file(path).and_then([&](const Json& settings) {
+    return read_toml_file(path).and_then([&](const formats::Json& settings) {
       return m_reader.add_uv_settings(settings, parent_of(path), m_reader.shown_path(path), m_project.native)
-          .map_error([&](const Error& error) { return Error{compose("{}: {}", path, error.message)}; });
+          .map_error([&](const Error& error) { return Error{fmt::format("{}: {}", path, error.message)}; });
     });
   }
 
@@ -86,8 +89,9 @@ private:
       return read_conda_environment(path, m_reader, m_files);
     }
     if (file_name(name) == "pixi.toml") {
-      return read_toml_file(path).and_then(
-          [&](const Json& manifest) { return read_pixi_manifest(manifest, path, m_features, m_reader); });
+      return read_toml_file(path).and_then([&](const formats::Json& manifest) {
+        return read_pixi_manifest(manifest, path, m_features, m_reader);
+      });
     }
     if (name.ends_with(".toml") || name.ends_with(".py") || name.ends_with(".cfg")) {
       return fail("-r {}: it is not a list of requirements; name its folder with --dir", name);
@@ -104,8 +108,8 @@ private:
       add_once(names, "pixi.toml");
     }
     Result<void> done;
-    if (const Json& pixi = value_in(m_request.pyproject, "/tool/pixi");
-        pixi.is_object() && !exists(m_project.folder + "/uv.lock")) {
+    if (const formats::Json& pixi = formats::value_in(m_request.pyproject, "/tool/pixi");
+        pixi.is_object() && !os::exists(m_project.folder + "/uv.lock")) {
       m_project.is_uv_project = false;
       done = read_pixi_manifest(pixi, m_project.folder + "/pyproject.toml", m_features, m_reader);
     }
@@ -119,10 +123,10 @@ private:
     if (!m_project.unused_files.empty()) {
       // The first -r takes the place of a file that is read unasked.
       const bool is_unasked = m_request.requirement_files.empty() && !names.empty();
-      m_reader.leave_out(compose("the file{} {}: {}-r FILE adds one",
-                                 m_project.unused_files.size() == 1 ? "" : "s",
-                                 listing(m_project.unused_files, 20),
-                                 is_unasked ? compose("-r {} ", shell_quote(names.front())) : ""));
+      m_reader.leave_out(fmt::format("the file{} {}: {}-r FILE adds one",
+                                     m_project.unused_files.size() == 1 ? "" : "s",
+                                     format_list(m_project.unused_files, 20),
+                                     is_unasked ? fmt::format("-r {} ", shell_quote(names.front())) : ""));
     }
     return done;
   }
@@ -146,17 +150,17 @@ private:
   }
 
   Result<void> read_lock() {
-    if (exists(m_project.folder + "/pixi.lock") && has(m_project.files_read, "pixi.toml")) {
+    if (os::exists(m_project.folder + "/pixi.lock") && has(m_project.files_read, "pixi.toml")) {
       m_reader.leave_out("pixi.lock: its versions are those of conda's builds");
     }
     for (const std::string name : {"uv.lock", "poetry.lock", "pdm.lock"}) {
       const std::string path = join_path(m_project.folder, name);
-      if (is_absent(path) ||
-          (name == "poetry.lock" && value_in(m_request.pyproject, "/tool/poetry").is_null())) {
+      if (os::is_absent(path) ||
+          (name == "poetry.lock" && formats::value_in(m_request.pyproject, "/tool/poetry").is_null())) {
         continue;
       }
       const auto locked =
-          read_text(path).and_then([](const std::string& text) { return parse_lock_file(text); });
+          os::read_text(path).and_then([](const std::string& text) { return parse_lock_file(text); });
       if (!locked) {
         return fail("{}: {}", path, locked.error().message);
       }
@@ -189,4 +193,4 @@ Result<Project> read_project(const ProjectRequest& request, ProjectTools& tools)
   return ProjectReader(request, tools).read();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

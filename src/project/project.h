@@ -3,14 +3,14 @@
 #include <functional>
 
 #include "catalog/stacks.h"
-#include "formats/package_metadata.h"
-#include "formats/url_login.h"
+#include "formats/packaging/package_metadata.h"
+#include "formats/packaging/url_login.h"
 #include "project/declarations.h"
 #include "project/lock_files.h"
 
 // Reads a project as it is, whatever tool its files were written for. Nothing is kept between runs, so the
 // user's files are always the source of truth.
-namespace gpuready {
+namespace gpuready::project {
 
 // A package that is installed from a folder: the project itself, a workspace's member, or a path in a file.
 struct LocalPackage {
@@ -34,14 +34,14 @@ struct Project {
   bool is_uv_project = true;
 
   std::vector<LocalPackage> local_packages;
-  std::vector<Specifier> requires_python;
-  std::vector<Requirement> optional_requirements;  // of the extras and groups that are left out
+  std::vector<formats::Specifier> requires_python;
+  std::vector<formats::Requirement> optional_requirements;  // of the extras and groups that are left out
   // The root's, whoever asked for them. Default groups are not listed.
   Strings extras;
   Strings groups;
   std::optional<std::string> preferred_cuda;
   bool requires_hashes = false;
-  std::vector<Login> logins;
+  std::vector<formats::Login> logins;
   Strings secret_variables;  // those that were filled into its URLs
   std::vector<LockedPackage> locked;
 
@@ -57,7 +57,7 @@ struct Project {
 };
 
 struct BuiltMetadata {
-  PackageMetadata metadata;
+  formats::PackageMetadata metadata;
   bool imports_torch = false;
 };
 
@@ -83,7 +83,7 @@ struct AmbientFile {
 
 struct ProjectRequest {
   std::string folder;
-  Json pyproject;  // without what setup wrote; null if there is none
+  formats::Json pyproject;  // without what setup wrote; null if there is none
   Strings typed;
   Strings requirement_files;
   std::vector<AmbientFile> ambient_files;
@@ -97,10 +97,10 @@ struct ProjectRequest {
   bool requires_hashes = false;
   std::string platform;
   std::string torch_index;
-  const CondaKnowledge* conda = nullptr;
+  const catalog::CondaKnowledge* conda = nullptr;
 };
 
 // An error names the file, and the line where there is one.
 Result<Project> read_project(const ProjectRequest& request, ProjectTools& tools);
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -7,7 +7,7 @@
 #include "util/text.h"
 
 // Which files make a folder a project, and which project a folder is in.
-namespace gpuready {
+namespace gpuready::project {
 
 // Every file that may list what to install, the likeliest first. Those in `usual` are read unasked.
 struct DependencyFiles {
@@ -33,4 +33,4 @@ std::optional<std::string> workspace_around(const std::string& folder);
 // the workspace chooses the indexes.
 Result<void> refuse_foreign_workspace(const std::string& folder);
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -6,7 +6,7 @@
 
 // The part of reading that all formats share. A line may name a folder, whose package has lines of its own,
 // so lines and packages are read by one class.
-namespace gpuready {
+namespace gpuready::project {
 
 class DeclarationReader {
 public:
@@ -32,7 +32,7 @@ public:
   Result<void> add_find_links(std::string_view place, const std::string& base, const std::string& origin,
                               Declarations& into);
   // [tool.uv], or a whole uv.toml. Paths in it are relative to `base`.
-  Result<void> add_uv_settings(const Json& table, const std::string& base, const std::string& origin,
+  Result<void> add_uv_settings(const formats::Json& table, const std::string& base, const std::string& origin,
                                Declarations& into);
 
   // The package in the project's folder. Call it once, before any line can name that folder.
@@ -76,4 +76,4 @@ private:
   std::optional<Members> m_members;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -1,23 +1,25 @@
 // Single lines: requirements, paths, URLs and indexes.
+#include "formats/packaging/wheel_name.h"
 #include "formats/toml_update.h"
-#include "formats/wheel_name.h"
+#include "os/files.h"
+#include "os/host.h"
 #include "project/reader.h"
-#include "system/files.h"
-#include "system/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::project {
 namespace {
 
 // The name of a repository or an archive is usually that of its package.
 std::string guessed_name(std::string_view url) {
-  const std::string_view path = cut(cut(cut(cut(url, "://").second, "/").second, "#").first, "@").first;
+  const std::string_view path =
+      split_once(split_once(split_once(split_once(url, "://").second, "/").second, "#").first, "@").first;
   const std::string_view name =
-      file_name(cut(path.substr(0, path.find_last_not_of('/') + 1), "/archive/").first);
-  const std::string_view stem = cut(cut(cut(name, ".git").first, ".tar").first, ".zip").first;
+      file_name(split_once(path.substr(0, path.find_last_not_of('/') + 1), "/archive/").first);
+  const std::string_view stem =
+      split_once(split_once(split_once(name, ".git").first, ".tar").first, ".zip").first;
   const std::size_t dash = stem.rfind('-');
-  return std::string(Version::parse(stem.substr(dash + 1)) ? stem.substr(0, dash) : stem);
+  return std::string(formats::Version::parse(stem.substr(dash + 1)) ? stem.substr(0, dash) : stem);
 }
 
 // uv's settings that say how one folder is locked, and mean nothing for another that has its dependencies.
@@ -38,28 +40,28 @@ std::string DeclarationReader::shown_path(const std::string& path) const {
 Result<std::string> DeclarationReader::clean_url(std::string_view written) {
   std::string url;
   Strings secrets;
-  while (contains(cut(written, "${").second, "}")) {
-    const auto [name, rest] = cut(cut(written, "${").second, "}");
-    const auto value = name == "PROJECT_ROOT" ? project.folder : variable(std::string(name));
+  while (contains(split_once(written, "${").second, "}")) {
+    const auto [name, rest] = split_once(split_once(written, "${").second, "}");
+    const auto value = name == "PROJECT_ROOT" ? project.folder : os::variable(std::string(name));
     if (!value) {
       return fail("the variable {} is not set", name);
     }
-    if (names_a_secret(name)) {
+    if (formats::names_a_secret(name)) {
       secrets.push_back(*value);
     }
     if (name != "PROJECT_ROOT") {
       add_once(project.secret_variables, name);
     }
-    url.append(cut(written, "${").first).append(*value);
+    url.append(split_once(written, "${").first).append(*value);
     written = rest;
   }
-  url = take_login(url.append(written), project.logins);
-  if (has_secret_query(url) ||
+  url = formats::take_login(url.append(written), project.logins);
+  if (formats::has_secret_query(url) ||
       any(secrets, [&](const std::string& secret) { return contains(url, secret); })) {
     return fail(
         "this URL of {} has a secret in its path or query, and uv.lock would keep it. Give it as "
         "https://USER:SECRET@HOST/..., or download the file and name its path",
-        origin_of(url));
+        formats::origin_of(url));
   }
   return url;
 }
@@ -67,16 +69,16 @@ Result<std::string> DeclarationReader::clean_url(std::string_view written) {
 // pip also takes a bare path or URL, where a resolver's project needs a name. A folder's name is learnt
 // later.
 Result<std::string> DeclarationReader::with_name(const std::string& text) {
-  const std::string_view head = cut(cut(text, "@").first, ";").first;
+  const std::string_view head = split_once(split_once(text, "@").first, ";").first;
   const bool is_url = contains(head, "://") || text.starts_with("${");
   if (!is_url && !text.starts_with('.') && !contains(head, "/") && !head.starts_with("file:") &&
       !matches_any({"*.whl", "*.tar.gz", "*.zip"}, trim(head))) {
     return text;
   }
-  const auto [located, marker] = cut(text, is_url ? "; " : ";");
+  const auto [located, marker] = split_once(text, is_url ? "; " : ";");
   const std::size_t bracket = trim(located).ends_with(']') ? located.rfind('[') : std::string_view::npos;
   const std::string_view extras = bracket == std::string_view::npos ? "" : trim(located.substr(bracket));
-  const auto [place, fragment] = cut(trim(located.substr(0, bracket)), "#");
+  const auto [place, fragment] = split_once(trim(located.substr(0, bracket)), "#");
   Strings kept;
   std::string name;
   for (const std::string_view part : split(fragment, '&')) {
@@ -86,12 +88,12 @@ Result<std::string> DeclarationReader::with_name(const std::string& text) {
       kept.emplace_back(part);
     }
   }
-  auto location = clean_url(compose("{}{}{}", place, kept.empty() ? "" : "#", join(kept, "&")));
+  auto location = clean_url(fmt::format("{}{}{}", place, kept.empty() ? "" : "#", join(kept, "&")));
   if (!location) {
     return location;
   }
   const bool is_remote = contains(*location, "://") && !location->starts_with("file:");
-  if (const auto wheel = WheelName::parse(*location); wheel && name.empty()) {
+  if (const auto wheel = formats::WheelName::parse(*location); wheel && name.empty()) {
     name = wheel->name;
   }
   if (name.empty() && is_remote && tools.name_of_package_at) {
@@ -100,8 +102,8 @@ Result<std::string> DeclarationReader::with_name(const std::string& text) {
   if (name.empty()) {
     name = guessed_name(is_remote ? *location : "file:///" + *location);
   }
-  return compose("{}{} @ {}{}", Requirement::parse(name) ? name : "unnamed", extras, *location,
-                 marker.empty() ? "" : compose(" ; {}", trim(marker)));
+  return fmt::format("{}{} @ {}{}", formats::Requirement::parse(name) ? name : "unnamed", extras, *location,
+                     marker.empty() ? "" : fmt::format(" ; {}", trim(marker)));
 }
 
 Result<Dependency> DeclarationReader::parse_line(const Line& line) {
@@ -135,7 +137,7 @@ Result<void> DeclarationReader::add_dependency(const Line& line, Declarations& i
   }
   if (place.empty() || (contains(place, "://") && !place.starts_with("file:"))) {
     if (line.is_editable) {
-      leave_out(compose(
+      leave_out(fmt::format(
           "-e for {} ({}): only a folder can be editable, so this is installed as a copy; to edit it, "
           "clone it and name its folder",
           dependency->name, line.origin));
@@ -145,16 +147,16 @@ Result<void> DeclarationReader::add_dependency(const Line& line, Declarations& i
   }
   std::string path(place);
   if (place.starts_with("file:")) {
-    path = percent_decoded(place.substr(place.starts_with("file://") ? 7 : 5));
+    path = formats::percent_decoded(place.substr(place.starts_with("file://") ? 7 : 5));
   }
-  SourceEntry source{.path = normal_path(join_path(project.folder, expand_home(path)))};
+  SourceEntry source{.path = normal_path(join_path(project.folder, os::expand_home(path)))};
   if (line.is_editable) {
     source.editable = true;
   }
   dependency->url.clear();
   dependency->text = requirement_text(*dependency);
   // For a package that conda installed, `pip freeze` writes the folder in which conda's builders made it.
-  if (!exists(*source.path) && !is_under(*source.path, project.folder) &&
+  if (!os::exists(*source.path) && !is_under(*source.path, project.folder) &&
       matches_any({"*/work", "*/work/*"}, *source.path) &&
       matches_any({"*conda*", "*/croot/*", "*feedstock*", "/tmp/build/*", "*/ci*/*", "*/tmp/abs_*"},
                   *source.path)) {
@@ -175,9 +177,9 @@ bool DeclarationReader::is_left_to_plan(const std::string& url, const std::strin
     project.preferred_cuda = cuda_of_tag(tag);
   }
   if (contains(url, "/nightly") || contains(url, "/test/")) {
-    leave_out(compose("the index {} ({}): only released builds of torch are planned", url, origin));
+    leave_out(fmt::format("the index {} ({}): only released builds of torch are planned", url, origin));
   } else if (!tag.empty() && !cuda_of_tag(tag)) {
-    leave_out(compose("the index {} ({}): its torch cannot use an NVIDIA GPU", url, origin));
+    leave_out(fmt::format("the index {} ({}): its torch cannot use an NVIDIA GPU", url, origin));
   }
   return true;
 }
@@ -208,16 +210,16 @@ Result<void> DeclarationReader::add_find_links(std::string_view place, const std
       }
       return;
     }
-    const std::string beside = normal_path(join_path(base, expand_home(clean)));
-    add_once(into.find_links, exists(beside) ? beside : normal_path(join_path(project.folder, clean)));
+    const std::string beside = normal_path(join_path(base, os::expand_home(clean)));
+    add_once(into.find_links, os::exists(beside) ? beside : normal_path(join_path(project.folder, clean)));
   });
 }
 
-Result<void> DeclarationReader::add_uv_settings(const Json& table, const std::string& base,
+Result<void> DeclarationReader::add_uv_settings(const formats::Json& table, const std::string& base,
                                                 const std::string& origin, Declarations& into) {
   Result<void> done;
   const auto for_each_text = [&](const std::string& key, const auto& add) {
-    for (const std::string& text : texts_in(table, "/" + key)) {
+    for (const std::string& text : formats::texts_in(table, "/" + key)) {
       done = done.and_then([&] { return add(text); });
     }
   };
@@ -248,21 +250,21 @@ Result<void> DeclarationReader::add_uv_settings(const Json& table, const std::st
       const auto role = key == "index-url" ? IndexEntry::Role::default_index : IndexEntry::Role::extra;
       for_each_text(key, [&](const std::string& url) { return add_entry({"", url, role}); });
     } else if (key == "cache-dir") {
-      into.settings[key] = normal_path(join_path(base, text_in(item.value(), "")));
+      into.settings[key] = normal_path(join_path(base, formats::text_in(item.value(), "")));
     } else if (key == "pip") {
-      leave_out(compose("the table for `uv pip` in {}: setup installs with `uv sync`", origin));
+      leave_out(fmt::format("the table for `uv pip` in {}: setup installs with `uv sync`", origin));
     } else if (key != "index" && !has(settings_of_the_folder(), key)) {
       into.settings[key] = item.value();
     }
   }
-  for (Json options : value_in(table, "/index")) {
+  for (formats::Json options : formats::value_in(table, "/index")) {
     if (!options.is_object()) {
       return fail("an index is not a table");
     }
-    IndexEntry index{text_in(options, "/name"), text_in(options, "/url")};
-    if (value_in(options, "/explicit") == true) {
+    IndexEntry index{formats::text_in(options, "/name"), formats::text_in(options, "/url")};
+    if (formats::value_in(options, "/explicit") == true) {
       index.role = IndexEntry::Role::only_named_packages;
-    } else if (value_in(options, "/default") == true) {
+    } else if (formats::value_in(options, "/default") == true) {
       index.role = IndexEntry::Role::default_index;
     }
     if (options.erase("after-default") > 0) {
@@ -276,4 +278,4 @@ Result<void> DeclarationReader::add_uv_settings(const Json& table, const std::st
   return done;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

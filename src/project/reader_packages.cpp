@@ -1,68 +1,73 @@
 // Packages in folders: their extras, groups and sources, and the members of a workspace.
+#include "formats/packaging/wheel_name.h"
 #include "formats/toml_update.h"
-#include "formats/wheel_name.h"
+#include "os/files.h"
 #include "project/reader.h"
-#include "system/files.h"
+#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/spelling.h"
 
-namespace gpuready {
+namespace gpuready::project {
 namespace {
 
 constexpr std::size_t k_most_local_packages = 500;
 
 // Keys that are names of packages, extras or groups may be spelt in several ways.
-const Json& member_named(const Json& table, const std::string& name) {
+const formats::Json& member_named(const formats::Json& table, const std::string& name) {
   for (const auto& item : table.items()) {
-    if (normalize_name(item.key()) == name) {
+    if (formats::normalize_name(item.key()) == name) {
       return item.value();
     }
   }
-  return value_in(table, "/ ");
+  return formats::value_in(table, "/ ");
 }
 
-Strings normalized_keys(const Json& table) {
+Strings normalized_keys(const formats::Json& table) {
   Strings keys;
   for (const auto& item : table.items()) {
-    keys.push_back(normalize_name(item.key()));
+    keys.push_back(formats::normalize_name(item.key()));
   }
   return keys;
 }
 
-Json groups_of(const Json& pyproject) {
-  Json groups = value_in(pyproject, "/dependency-groups");
-  if (const Json& old_style = value_in(pyproject, "/tool/uv/dev-dependencies"); !old_style.is_null()) {
-    merge_values(groups, {{"dev", old_style}});
+formats::Json groups_of(const formats::Json& pyproject) {
+  formats::Json groups = formats::value_in(pyproject, "/dependency-groups");
+  if (const formats::Json& old_style = formats::value_in(pyproject, "/tool/uv/dev-dependencies");
+      !old_style.is_null()) {
+    formats::merge_values(groups, {{"dev", old_style}});
   }
   return groups;
 }
 
-Strings default_groups_of(const Json& pyproject) {
+Strings default_groups_of(const formats::Json& pyproject) {
   const Strings all_groups = normalized_keys(groups_of(pyproject));
-  const Json& named = value_in(pyproject, "/tool/uv/default-groups");
-  const Strings chosen = named.is_null() ? Strings{"dev"} : mapped(texts_in(named, ""), normalize_name);
+  const formats::Json& named = formats::value_in(pyproject, "/tool/uv/default-groups");
+  const Strings chosen =
+      named.is_null() ? Strings{"dev"} : mapped(formats::texts_in(named, ""), formats::normalize_name);
   return filtered(all_groups, [&](const std::string& name) { return named == "all" || has(chosen, name); });
 }
 
 Strings sections_named(std::string_view kind, const Strings& names) {
-  return mapped(names, [&](const std::string& name) { return compose("{}:{}", kind, normalize_name(name)); });
+  return mapped(names, [&](const std::string& name) {
+    return fmt::format("{}:{}", kind, formats::normalize_name(name));
+  });
 }
 
-Strings sections_of(const Json& pyproject) {
-  Strings sections =
-      sections_named("extra", normalized_keys(value_in(pyproject, "/project/optional-dependencies")));
+Strings sections_of(const formats::Json& pyproject) {
+  Strings sections = sections_named(
+      "extra", normalized_keys(formats::value_in(pyproject, "/project/optional-dependencies")));
   append(sections, sections_named("group", normalized_keys(groups_of(pyproject))));
   return sections;
 }
 
-bool holds_password(const Json& value) {
+bool holds_password(const formats::Json& value) {
   if (!value.is_string()) {
     return value.is_structured() && any(value, holds_password);
   }
-  std::vector<Login> logins;
+  std::vector<formats::Login> logins;
   for (const std::string_view word : words(value.get_ref<const std::string&>())) {
-    take_login(std::string(word.substr(std::min(word.find("http"), word.size()))), logins);
+    formats::take_login(std::string(word.substr(std::min(word.find("http"), word.size()))), logins);
   }
   return !logins.empty();
 }
@@ -71,7 +76,7 @@ Strings extras_among(const std::set<std::string>& sections) {
   Strings extras;
   for (const std::string& section : sections) {
     if (section.starts_with("extra:")) {
-      extras.emplace_back(cut(section, ":").second);
+      extras.emplace_back(split_once(section, ":").second);
     }
   }
   return extras;
@@ -89,19 +94,19 @@ Result<DeclarationReader::Package*> DeclarationReader::open_package(const std::s
     return fail("more than {} folders are installed as packages", k_most_local_packages);
   }
   if (!any(Strings{"/pyproject.toml", "/setup.py", "/setup.cfg"},
-           [&](const std::string& f) { return exists(folder + f); })) {
+           [&](const std::string& f) { return os::exists(folder + f); })) {
     return fail("{} has no pyproject.toml or setup.py{}", shown_path(folder),
-                exists(project.folder + "/.gitmodules")
+                os::exists(project.folder + "/.gitmodules")
                     ? "; if it is a git submodule, run `git submodule update --init --recursive`"
                     : "");
   }
   return (folder == project.folder ? request.pyproject : read_toml_file(folder + "/pyproject.toml"))
-      .and_then([&](const Json& pyproject) {
+      .and_then([&](const formats::Json& pyproject) {
         return describe_package(folder, pyproject, needs_extras, project, tools);
       })
       .map([&](PackageDescription description) {
         Package& package = m_packages[folder];
-        package.name = normalize_name(text_in(description.pyproject, "/project/name"));
+        package.name = formats::normalize_name(formats::text_in(description.pyproject, "/project/name"));
         package.description = std::move(description);
         return &package;
       });
@@ -110,13 +115,14 @@ Result<DeclarationReader::Package*> DeclarationReader::open_package(const std::s
 const DeclarationReader::Members& DeclarationReader::workspace_members() {
   if (!m_members) {
     m_members.emplace();
-    const Strings excluded = mapped(texts_in(request.pyproject, "/tool/uv/workspace/exclude"), normal_path);
-    for (const std::string& pattern : texts_in(request.pyproject, "/tool/uv/workspace/members")) {
-      for (const std::string& folder : glob_paths(normal_path(join_path(project.folder, pattern)))) {
-        const std::string name =
-            text_in(read_toml_file(folder + "/pyproject.toml").value_or(Json()), "/project/name");
+    const Strings excluded =
+        mapped(formats::texts_in(request.pyproject, "/tool/uv/workspace/exclude"), normal_path);
+    for (const std::string& pattern : formats::texts_in(request.pyproject, "/tool/uv/workspace/members")) {
+      for (const std::string& folder : os::glob_paths(normal_path(join_path(project.folder, pattern)))) {
+        const std::string name = formats::text_in(
+            read_toml_file(folder + "/pyproject.toml").value_or(formats::Json()), "/project/name");
         if (!name.empty() && !matches_any(excluded, relative_to(folder, project.folder))) {
-          m_members->emplace(normalize_name(name), folder);
+          m_members->emplace(formats::normalize_name(name), folder);
         }
       }
     }
@@ -131,7 +137,7 @@ Result<void> DeclarationReader::complete_source(SourceEntry& source, const std::
   } else if (source.workspace == true) {
     if (!workspace_members().contains(name)) {
       return fail("{} is no member of the workspace{}", name,
-                  exists(project.folder + "/.gitmodules")
+                  os::exists(project.folder + "/.gitmodules")
                       ? "; if it is in a git submodule, run `git submodule update --init --recursive`"
                       : "");
     }
@@ -144,7 +150,8 @@ Result<void> DeclarationReader::complete_source(SourceEntry& source, const std::
   if (source.index &&
       !any(project.native.indexes, [&](const IndexEntry& i) { return i.name == source.index; })) {
     Declarations its_own;
-    const Json table = {{"index", value_in(m_packages[folder].description.pyproject, "/tool/uv/index")}};
+    const formats::Json table = {
+        {"index", formats::value_in(m_packages[folder].description.pyproject, "/tool/uv/index")}};
     if (auto read = add_uv_settings(table, folder, "", its_own); !read) {
       return read;
     }
@@ -167,11 +174,13 @@ Result<void> DeclarationReader::complete_source(SourceEntry& source, const std::
 Result<std::vector<SourceEntry>> DeclarationReader::sources_for(const std::string& folder,
                                                                 const std::string& name) {
   const Package& package = m_packages[folder];
-  const Json& written = member_named(value_in(package.description.pyproject, "/tool/uv/sources"), name);
+  const formats::Json& written =
+      member_named(formats::value_in(package.description.pyproject, "/tool/uv/sources"), name);
   if (written.is_null()) {
     return folder == project.folder ? std::vector<SourceEntry>() : sources_for(project.folder, name);
   }
-  auto entries = decode<std::vector<SourceEntry>>(written.is_array() ? written : Json::array({written}));
+  auto entries = formats::decode<std::vector<SourceEntry>>(
+      written.is_array() ? written : formats::Json::array({written}));
   if (!entries) {
     return fail("in the source of {}, {}", name, entries.error().message);
   }
@@ -181,8 +190,8 @@ Result<std::vector<SourceEntry>> DeclarationReader::sources_for(const std::strin
   }
   std::erase_if(*entries, [&](const SourceEntry& entry) {
     return !may_apply(entry.marker.value_or(""), request.platform) ||
-           (entry.extra && !package.sections.contains("extra:" + normalize_name(*entry.extra))) ||
-           (entry.group && !package.sections.contains("group:" + normalize_name(*entry.group)));
+           (entry.extra && !package.sections.contains("extra:" + formats::normalize_name(*entry.extra))) ||
+           (entry.group && !package.sections.contains("group:" + formats::normalize_name(*entry.group)));
   });
   for (SourceEntry& entry : *entries) {
     if (const auto completed = complete_source(entry, name, folder); !completed) {
@@ -198,10 +207,11 @@ void DeclarationReader::install_root() {
           [&](const LocalPackage& known) { return known.folder == project.folder; })) {
     return;
   }
-  const Json& pyproject = root.description.pyproject;
-  project.local_packages.push_back({root.name, text_in(pyproject, "/project/version"), project.folder,
-                                    normalized_keys(value_in(pyproject, "/project/optional-dependencies")),
-                                    root.description.builds_with_torch});
+  const formats::Json& pyproject = root.description.pyproject;
+  project.local_packages.push_back(
+      {root.name, formats::text_in(pyproject, "/project/version"), project.folder,
+       normalized_keys(formats::value_in(pyproject, "/project/optional-dependencies")),
+       root.description.builds_with_torch});
   project.native.dependencies.push_back({{.text = root.name, .name = root.name}, root.description.file});
   project.native.sources[root.name] = {{.path = project.folder, .editable = true}};
 }
@@ -220,7 +230,7 @@ Result<void> DeclarationReader::add_local(const Dependency& dependency, SourceEn
   if (folder == project.folder) {
     const Package& root = m_packages[folder];
     if (root.name.empty() && !root.description.has_unread_dependencies) {
-      leave_out(compose("the project itself ({}): the folder is not a package", dependency.origin));
+      leave_out(fmt::format("the project itself ({}): the folder is not a package", dependency.origin));
       return {};
     }
     if (&into != &project.native && !root.description.can_be_built && has_module_named(folder, root.name)) {
@@ -232,8 +242,8 @@ Result<void> DeclarationReader::add_local(const Dependency& dependency, SourceEn
       return add_sections(folder, sections_named("extra", dependency.extras));
     });
   }
-  if (!is_folder(folder) && matches_any({"*.whl", "*.tar.*", "*.zip", "*.tgz"}, folder)) {
-    if (const auto readable = require_readable(folder); !readable) {
+  if (!os::is_folder(folder) && matches_any({"*.whl", "*.tar.*", "*.zip", "*.tgz"}, folder)) {
+    if (const auto readable = os::require_readable(folder); !readable) {
       return fail("{}: {}", shown_path(folder), readable.error().message);
     }
     into.dependencies.push_back(dependency);
@@ -249,15 +259,15 @@ Result<void> DeclarationReader::add_local(const Dependency& dependency, SourceEn
   named.name = (*opened)->name.empty() ? dependency.name : (*opened)->name;
   named.text = requirement_text(named);
   const bool is_built =
-      source.package.value_or(value_in(description.pyproject, "/tool/uv/package") != false &&
+      source.package.value_or(formats::value_in(description.pyproject, "/tool/uv/package") != false &&
                               (description.can_be_built || !is_unrequired));
   if (is_built || &into != &project.native) {
     into.dependencies.push_back(named);
     into.sources[named.name] = {source};
     if (!any(project.local_packages, [&](const LocalPackage& known) { return known.folder == folder; })) {
       project.local_packages.push_back(
-          {named.name, text_in(description.pyproject, "/project/version"), folder,
-           normalized_keys(value_in(description.pyproject, "/project/optional-dependencies")),
+          {named.name, formats::text_in(description.pyproject, "/project/version"), folder,
+           normalized_keys(formats::value_in(description.pyproject, "/project/optional-dependencies")),
            description.builds_with_torch});
     }
   }
@@ -289,7 +299,7 @@ Result<void> DeclarationReader::add_package_line(const std::string& folder, cons
   if (sources->empty()) {
     return add_dependency({dependency->text, origin}, project.native);
   }
-  if (sources->front().path && !WheelName::parse(*sources->front().path)) {
+  if (sources->front().path && !formats::WheelName::parse(*sources->front().path)) {
     return add_local(*dependency, sources->front(), project.native);
   }
   project.native.dependencies.push_back(*dependency);
@@ -299,14 +309,14 @@ Result<void> DeclarationReader::add_package_line(const std::string& folder, cons
 
 Result<void> DeclarationReader::add_section(const std::string& folder, const std::string& section) {
   const PackageDescription description = m_packages[folder].description;
-  const Json& pyproject = description.pyproject;
-  const std::string kind(cut(section, ":").first);
-  const std::string name(cut(section, ":").second);
+  const formats::Json& pyproject = description.pyproject;
+  const std::string kind(split_once(section, ":").first);
+  const std::string name(split_once(section, ":").second);
   const std::string file = shown_path(join_path(folder, description.file));
-  const Json choices =
-      kind == "group" ? groups_of(pyproject) : value_in(pyproject, "/project/optional-dependencies");
-  const Json& entries =
-      kind.empty() ? value_in(pyproject, "/project/dependencies") : member_named(choices, name);
+  const formats::Json choices =
+      kind == "group" ? groups_of(pyproject) : formats::value_in(pyproject, "/project/optional-dependencies");
+  const formats::Json& entries =
+      kind.empty() ? formats::value_in(pyproject, "/project/dependencies") : member_named(choices, name);
   if (kind.empty() ? description.has_unread_dependencies : kind == "extra" && description.has_unread_extras) {
     project.unread_file = file;
     return {};
@@ -317,15 +327,16 @@ Result<void> DeclarationReader::add_section(const std::string& folder, const std
                 names.empty() ? "" : "; " + expected_one_of(name, names));
   }
   if (kind.empty()) {
-    const auto python = Requirement::parse("python " + text_in(pyproject, "/project/requires-python"));
+    const auto python =
+        formats::Requirement::parse("python " + formats::text_in(pyproject, "/project/requires-python"));
     if (!python) {
       return fail("{}: {}", file, python.error().message);
     }
     append(project.requires_python, python->specifiers);
   }
-  const std::string origin = kind.empty() ? file : compose("{}, {} {}", file, kind, name);
-  for (const Json& entry : entries) {
-    const std::string included = text_in(entry, "/include-group");
+  const std::string origin = kind.empty() ? file : fmt::format("{}, {} {}", file, kind, name);
+  for (const formats::Json& entry : entries) {
+    const std::string included = formats::text_in(entry, "/include-group");
     if (!entry.is_string() && included.empty()) {
       return fail("{}: a list of dependencies holds something other than strings", origin);
     }
@@ -365,7 +376,7 @@ Result<void> DeclarationReader::add_members(const Members& members) {
     if (!added) {
       return added;
     }
-    const Json pyproject = m_packages[folder].description.pyproject;
+    const formats::Json pyproject = m_packages[folder].description.pyproject;
     Strings sections = sections_named("group", default_groups_of(pyproject));
     append(sections,
            filtered(chosen_sections(), [&](const std::string& s) { return has(sections_of(pyproject), s); }));
@@ -373,8 +384,9 @@ Result<void> DeclarationReader::add_members(const Members& members) {
       return added;
     }
     for (const std::string& section : sections_of(pyproject)) {
-      if (const auto [kind, choice] = cut(section, ":"); !m_packages[folder].sections.contains(section)) {
-        leave_out(compose("the {0} {1} of {2}: --{0} NAME adds one", kind, choice, name));
+      if (const auto [kind, choice] = split_once(section, ":");
+          !m_packages[folder].sections.contains(section)) {
+        leave_out(fmt::format("the {0} {1} of {2}: --{0} NAME adds one", kind, choice, name));
       }
     }
   }
@@ -382,23 +394,25 @@ Result<void> DeclarationReader::add_members(const Members& members) {
 }
 
 Result<void> DeclarationReader::add_root(PackageDescription package) {
-  const Json pyproject = package.pyproject;
-  const Json& uv = value_in(pyproject, "/tool/uv");
-  const Json& is_package = value_in(uv, "/package");
+  const formats::Json pyproject = package.pyproject;
+  const formats::Json& uv = formats::value_in(pyproject, "/tool/uv");
+  const formats::Json& is_package = formats::value_in(uv, "/package");
   const bool is_built = is_package.is_boolean() ? is_package == true : package.can_be_built;
-  project.is_uv_project &= package.is_standard && value_in(uv, "/managed") != false;
-  Package& root =
-      m_packages[project.folder] = {std::move(package), normalize_name(text_in(pyproject, "/project/name"))};
+  project.is_uv_project &= package.is_standard && formats::value_in(uv, "/managed") != false;
+  Package& root = m_packages[project.folder] = {
+      std::move(package), formats::normalize_name(formats::text_in(pyproject, "/project/name"))};
   append(project.left_out, root.description.left_out);
   if (is_built && !root.name.empty()) {
     install_root();
   }
   // A workspace's root that has no dependencies stands for all its members.
-  const auto members = value_in(pyproject, "/project/dependencies").empty() ? workspace_members() : Members();
+  const auto members =
+      formats::value_in(pyproject, "/project/dependencies").empty() ? workspace_members() : Members();
   Strings sections = chosen_sections();
   std::erase_if(sections, [&](const std::string& section) {
     return !has(sections_of(pyproject), section) && any(members, [&](const auto& member) {
-      return has(sections_of(read_toml_file(member.second + "/pyproject.toml").value_or(Json())), section);
+      return has(sections_of(read_toml_file(member.second + "/pyproject.toml").value_or(formats::Json())),
+                 section);
     });
   });
   sections.insert(sections.begin(), "");
@@ -421,29 +435,31 @@ Result<void> DeclarationReader::add_root(PackageDescription package) {
 
 void DeclarationReader::finish() {
   const Package& root = m_packages[project.folder];
-  const Json& pyproject = root.description.pyproject;
+  const formats::Json& pyproject = root.description.pyproject;
   const Strings by_default = default_groups_of(pyproject);
   for (const std::string kind : {"extra", "group"}) {
-    const Json choices =
-        kind == "group" ? groups_of(pyproject) : value_in(pyproject, "/project/optional-dependencies");
+    const formats::Json choices = kind == "group"
+                                      ? groups_of(pyproject)
+                                      : formats::value_in(pyproject, "/project/optional-dependencies");
     Strings unused;
     for (const std::string& name : normalized_keys(choices)) {
-      if (root.sections.contains(compose("{}:{}", kind, name))) {
+      if (root.sections.contains(fmt::format("{}:{}", kind, name))) {
         if (kind == "extra" || !has(by_default, name)) {
           (kind == "extra" ? project.extras : project.groups).push_back(name);
         }
         continue;
       }
       unused.push_back(name);
-      for (const std::string& text : texts_in(member_named(choices, name), "")) {
-        if (const auto line = Requirement::parse(text); line && may_apply(line->marker, request.platform)) {
+      for (const std::string& text : formats::texts_in(member_named(choices, name), "")) {
+        if (const auto line = formats::Requirement::parse(text);
+            line && may_apply(line->marker, request.platform)) {
           project.optional_requirements.push_back(*line);
         }
       }
     }
     if (!unused.empty()) {
-      leave_out(compose("the {0}{1} {2}: --{0} NAME adds one", kind, unused.size() == 1 ? "" : "s",
-                        listing(unused, 40)));
+      leave_out(fmt::format("the {0}{1} {2}: --{0} NAME adds one", kind, unused.size() == 1 ? "" : "s",
+                            format_list(unused, 40)));
     }
   }
   if (root.description.has_unread_extras && !root.description.has_unread_dependencies) {
@@ -451,4 +467,4 @@ void DeclarationReader::finish() {
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -1,23 +1,23 @@
 #include "project/requirement_files.h"
 
 #include "formats/toml_update.h"
-#include "system/files.h"
+#include "os/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::project {
 namespace {
 
 // This also bounds how deep includes can go.
 constexpr std::size_t k_most_requirement_files = 200;
 
-void add_to_setting(Json& settings, const std::string& key, const std::string& value) {
-  merge_values(settings, {{key, Json::array({value})}});
+void add_to_setting(formats::Json& settings, const std::string& key, const std::string& value) {
+  formats::merge_values(settings, {{key, formats::Json::array({value})}});
 }
 
 // `key` is uv's name for the option when it holds for all packages.
-void add_format_control(Json& settings, const std::string& key, std::string_view packages) {
+void add_format_control(formats::Json& settings, const std::string& key, std::string_view packages) {
   for (const std::string_view name : split(packages, ',')) {
     if (trim(name) == ":all:") {
       settings[key] = true;
@@ -25,7 +25,7 @@ void add_format_control(Json& settings, const std::string& key, std::string_view
       settings.erase(key);
       settings.erase(key + "-package");
     } else {
-      add_to_setting(settings, key + "-package", normalize_name(trim(name)));
+      add_to_setting(settings, key + "-package", formats::normalize_name(trim(name)));
     }
   }
 }
@@ -34,11 +34,11 @@ void add_format_control(Json& settings, const std::string& key, std::string_view
 
 bool is_pipe(const std::string& path) {
   return matches_any({"/dev/stdin", "/dev/fd/*", "/proc/self/fd/*"}, path) ||
-         (exists(path) && !file_size(path));
+         (os::exists(path) && !os::file_size(path));
 }
 
 bool RequirementFileReader::has_read(const std::string& path) const {
-  return any(m_visited, [&](const auto& visit) { return visit.first == real_path(path); });
+  return any(m_visited, [&](const auto& visit) { return visit.first == os::real_path(path); });
 }
 
 // A URL's variables are filled in later, where its password can be kept apart.
@@ -55,7 +55,7 @@ Result<std::string> RequirementFileReader::content_of(const std::string& path) {
   if (const auto piped = tools.piped.find(path); piped != tools.piped.end()) {
     return piped->second;
   }
-  return read_input(path).map([&](std::string text) {
+  return os::read_input(path).map([&](std::string text) {
     if (is_pipe(path)) {
       tools.piped[path] = text;
     }
@@ -64,7 +64,7 @@ Result<std::string> RequirementFileReader::content_of(const std::string& path) {
 }
 
 Result<void> RequirementFileReader::read_file(const std::string& path, FileUse use, Declarations& into) {
-  if (!m_visited.emplace(real_path(path).value_or(path), use).second) {
+  if (!m_visited.emplace(os::real_path(path).value_or(path), use).second) {
     return {};
   }
   if (m_visited.size() > k_most_requirement_files) {
@@ -81,17 +81,17 @@ Result<void> RequirementFileReader::read_file(const std::string& path, FileUse u
 Result<void> RequirementFileReader::read_text_of(const std::string& path, std::string_view text, FileUse use,
                                                  Declarations& into, bool has_line_numbers) {
   const std::string shown = m_reader.shown_path(path);
-  const auto parsed = parse_requirements_file(text);
+  const auto parsed = formats::parse_requirements_file(text);
   if (!parsed) {
     return fail("{}: {}", shown, parsed.error().message);
   }
   m_lines += parsed->size();
-  if (m_lines > k_most_requirement_lines) {
+  if (m_lines > formats::k_most_requirement_lines) {
     return fail("{}: with the files before it, it has more than {} requirements and options", shown,
-                k_most_requirement_lines);
+                formats::k_most_requirement_lines);
   }
-  for (const RequirementsLine& line : *parsed) {
-    const std::string origin = has_line_numbers ? compose("{}, line {}", shown, line.number) : shown;
+  for (const formats::RequirementsLine& line : *parsed) {
+    const std::string origin = has_line_numbers ? fmt::format("{}, line {}", shown, line.number) : shown;
     if (const auto added = add_line(line, path, origin, use, into); !added) {
       return fail("{}: {}", origin, added.error().message);
     }
@@ -116,7 +116,7 @@ Result<void> RequirementFileReader::add_requirement(const DeclarationReader::Lin
   });
 }
 
-Result<void> RequirementFileReader::apply_option(const PipOption& option, const std::string& path,
+Result<void> RequirementFileReader::apply_option(const formats::PipOption& option, const std::string& path,
                                                  const std::string& origin, FileUse use, Declarations& into) {
   const auto& [name, value] = option;
   if (name == "requirement" || name == "constraint") {
@@ -147,14 +147,14 @@ Result<void> RequirementFileReader::apply_option(const PipOption& option, const 
   } else if (name == "require-hashes") {
     m_reader.project.requires_hashes = true;
   } else if (name == "prefer-binary" || name == "use-feature") {
-    m_reader.leave_out(compose("--{} ({}): the installer, uv, has no such option", name, origin));
+    m_reader.leave_out(fmt::format("--{} ({}): the installer, uv, has no such option", name, origin));
   } else {
     return fail("--{} cannot be carried out here; remove it from this line", name);
   }
   return {};
 }
 
-Result<void> RequirementFileReader::add_line(const RequirementsLine& line, const std::string& path,
+Result<void> RequirementFileReader::add_line(const formats::RequirementsLine& line, const std::string& path,
                                              const std::string& origin, FileUse use, Declarations& into) {
   const auto text = line.requirement.starts_with("${") ? line.requirement : with_variables(line.requirement);
   if (!text) {
@@ -162,20 +162,22 @@ Result<void> RequirementFileReader::add_line(const RequirementsLine& line, const
   }
   DeclarationReader::Line requirement{*text, origin};
   if (const auto* editable =
-          first(line.options, [](const PipOption& option) { return option.name == "editable"; })) {
+          first(line.options, [](const formats::PipOption& option) { return option.name == "editable"; })) {
     requirement = {editable->value, origin, true};
   }
-  const std::string name = Requirement::parse(requirement.text).value_or(Requirement()).name;
-  for (const PipOption& option : line.options) {
+  const std::string name =
+      formats::Requirement::parse(requirement.text).value_or(formats::Requirement()).name;
+  for (const formats::PipOption& option : line.options) {
     if (option.name == "hash" && !requirement.text.empty()) {
       requirement.hashes.push_back(lower(option.value));
     } else if (option.name == "config-settings" && !name.empty()) {
-      const auto [key, value] = cut(option.value, "=");
+      const auto [key, value] = split_once(option.value, "=");
       into.settings["config-settings-package"][name][std::string(key)].push_back(std::string(value));
     } else if (option.name == "no-build-isolation" && !requirement.text.empty()) {
       // People write it so that the build finds torch, and the plan gives torch to each build that imports
       // it.
-      m_reader.leave_out(compose("--no-build-isolation ({}): a build that needs torch is given it", origin));
+      m_reader.leave_out(
+          fmt::format("--no-build-isolation ({}): a build that needs torch is given it", origin));
     } else if (option.name != "editable") {
       if (auto applied = apply_option(option, path, origin, use, into); !applied) {
         return applied;
@@ -185,4 +187,4 @@ Result<void> RequirementFileReader::add_line(const RequirementsLine& line, const
   return requirement.text.empty() ? Result<void>() : add_requirement(requirement, use, into);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::project

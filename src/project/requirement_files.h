@@ -1,9 +1,9 @@
 #pragma once
 
-#include "formats/requirements_file.h"
+#include "formats/packaging/requirements_file.h"
 #include "project/reader.h"
 
-namespace gpuready {
+namespace gpuready::project {
 
 // pip's requirement files, with all that they include. An error names the file and line.
 class RequirementFileReader {
@@ -22,10 +22,10 @@ private:
   Result<std::string> with_variables(const std::string& text);
   Result<std::string> content_of(const std::string& path);
   Result<void> add_requirement(const DeclarationReader::Line& line, FileUse use, Declarations& into);
-  Result<void> apply_option(const PipOption& option, const std::string& path, const std::string& origin,
-                            FileUse use, Declarations& into);
-  Result<void> add_line(const RequirementsLine& line, const std::string& path, const std::string& origin,
-                        FileUse use, Declarations& into);
+  Result<void> apply_option(const formats::PipOption& option, const std::string& path,
+                            const std::string& origin, FileUse use, Declarations& into);
+  Result<void> add_line(const formats::RequirementsLine& line, const std::string& path,
+                        const std::string& origin, FileUse use, Declarations& into);
 
   DeclarationReader& m_reader;
   std::set<std::pair<std::string, FileUse>> m_visited;
@@ -35,4 +35,4 @@ private:
 // Whether it can be read only once.
 bool is_pipe(const std::string& path);
 
-}  // namespace gpuready
+}  // namespace gpuready::project

@@ -1,11 +1,11 @@
 #include "report/arguments.h"
 
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::report {
 namespace {
 
 bool has_only(std::string_view text, std::string_view punctuation) {
@@ -30,7 +30,7 @@ bool is_package_location(std::string_view text) {
 }
 
 bool is_requirement_word(std::string_view text) {
-  const auto requirement = Requirement::parse(text);
+  const auto requirement = formats::Requirement::parse(text);
   return requirement && requirement->marker.empty() &&
          is_package_word(text.substr(0, text.find_first_of(" [(<>=!~@"))) &&
          (requirement->url.empty() ? !contains(text, "/") : is_package_location(requirement->url));
@@ -74,11 +74,11 @@ bool has_kind(ArgumentKind kind, std::string_view text) {
     case ArgumentKind::variable:
       return is_variable_name(text);
     case ArgumentKind::assignment:
-      return contains(text, "=") && is_variable_name(cut(text, "=").first);
+      return contains(text, "=") && is_variable_name(split_once(text, "=").first);
     case ArgumentKind::nccl_variable:
       return is_nccl_variable(text);
     case ArgumentKind::nccl_assignment:
-      return contains(text, "=") && is_nccl_variable(cut(text, "=").first);
+      return contains(text, "=") && is_nccl_variable(split_once(text, "=").first);
     case ArgumentKind::pci_address:
       return matches_pattern("????*:??:??.?", text) &&
              text.find_first_not_of("0123456789abcdefABCDEF:.") == std::string_view::npos;
@@ -103,4 +103,4 @@ std::string pasteable_word(std::string_view text) {
   return printable(text) == text && !contains(text, "\\") ? shell_quote(text) : shell_quote_in_octal(text);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

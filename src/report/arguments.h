@@ -8,7 +8,7 @@
 
 #include "util/fields.h"
 
-namespace gpuready {
+namespace gpuready::report {
 
 // Stands for a secret that has been taken out.
 constexpr std::string_view k_withheld = "(withheld)";
@@ -24,4 +24,4 @@ bool is_valid_argument(ArgumentKind kind, std::string_view text);
 // One word that is the same after it has been shown on a terminal and pasted into bash, zsh or fish.
 std::string pasteable_word(std::string_view text);
 
-}  // namespace gpuready
+}  // namespace gpuready::report

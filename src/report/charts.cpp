@@ -4,10 +4,10 @@
 #include <array>
 #include <cmath>
 
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::report {
 namespace {
 
 constexpr double k_plot_left = 52;
@@ -27,19 +27,19 @@ std::string svg_axes(double seconds, double top) {
   const double step = mark_spacing(top);
   for (int mark = 0; mark * step <= top; ++mark) {
     const double y = k_plot_top + k_plot_height * (1 - mark * step / top);
-    svg += compose(
+    svg += fmt::format(
         R"(<path class="grid" d="M{} {:.1f}h{}"/><text x="{}" y="{:.1f}" text-anchor="end">{:g}</text>)",
         k_plot_left, y, k_plot_width, k_plot_left - 8, y + 4, mark * step);
   }
   const double unit = seconds > 3 * 3600 ? 3600 : seconds > 300 ? 60 : 1;
   const double interval = mark_spacing(seconds / unit);
   for (int mark = 0; mark * interval * unit <= seconds; ++mark) {
-    svg += compose(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:g} {}</text>)",
-                   k_plot_left + k_plot_width * mark * interval * unit / seconds,
-                   k_plot_top + k_plot_height + 20, mark * interval,
-                   unit > 60  ? "h"
-                   : unit > 1 ? "min"
-                              : "s");
+    svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:g} {}</text>)",
+                       k_plot_left + k_plot_width * mark * interval * unit / seconds,
+                       k_plot_top + k_plot_height + 20, mark * interval,
+                       unit > 60  ? "h"
+                       : unit > 1 ? "min"
+                                  : "s");
   }
   return svg;
 }
@@ -71,31 +71,31 @@ std::string render_svg(const Chart& chart) {
   std::string svg = svg_axes(seconds, top);
   std::string legend;
   if (chart.limit) {
-    svg += compose(R"(<path class="limit" d="M{} {:.1f}h{}"/>)", k_plot_left,
-                   k_plot_top + k_plot_height * (1 - *chart.limit / top), k_plot_width);
+    svg += fmt::format(R"(<path class="limit" d="M{} {:.1f}h{}"/>)", k_plot_left,
+                       k_plot_top + k_plot_height * (1 - *chart.limit / top), k_plot_width);
   }
   for (std::size_t i = 0; i < chart.lines.size(); ++i) {
     const std::string_view colour = k_colours.at(i % k_colours.size());
-    svg += compose(R"(<polyline stroke="{}" points=")", colour);
+    svg += fmt::format(R"(<polyline stroke="{}" points=")", colour);
     for (const auto& [time, value] : chart.lines[i].points) {
-      svg += compose("{:.1f},{:.1f} ", k_plot_left + k_plot_width * time / seconds,
-                     k_plot_top + k_plot_height * (1 - value / top));
+      svg += fmt::format("{:.1f},{:.1f} ", k_plot_left + k_plot_width * time / seconds,
+                         k_plot_top + k_plot_height * (1 - value / top));
     }
     svg += "\"/>";
-    legend += compose(R"( <span class="key"><span style="color:{}">&#9632;</span> {}</span>)", colour,
-                      html_text(chart.lines[i].label));
+    legend += fmt::format(R"( <span class="key"><span style="color:{}">&#9632;</span> {}</span>)", colour,
+                          html_text(chart.lines[i].label));
   }
-  return compose(R"(<figure><figcaption><b>{0}</b> ({1}){2}</figcaption>)"
-                 R"(<svg viewBox="0 0 810 200" role="img" aria-label="{0} over time">{3}</svg></figure>)",
-                 html_text(chart.title), html_text(chart.unit), legend, svg);
+  return fmt::format(R"(<figure><figcaption><b>{0}</b> ({1}){2}</figcaption>)"
+                     R"(<svg viewBox="0 0 810 200" role="img" aria-label="{0} over time">{3}</svg></figure>)",
+                     html_text(chart.title), html_text(chart.unit), legend, svg);
 }
 
 std::string duration_text(double seconds) {
   const long whole = std::lround(seconds);
-  return seconds < 10   ? compose("{:.1f} s", seconds)
-         : whole < 120  ? compose("{} s", whole)
-         : whole < 3600 ? compose("{} min {} s", whole / 60, whole % 60)
-                        : compose("{} h {} min", whole / 3600, whole % 3600 / 60);
+  return seconds < 10   ? fmt::format("{:.1f} s", seconds)
+         : whole < 120  ? fmt::format("{} s", whole)
+         : whole < 3600 ? fmt::format("{} min {} s", whole / 60, whole % 60)
+                        : fmt::format("{} h {} min", whole / 3600, whole % 3600 / 60);
 }
 
 std::string html_text(std::string_view text) {
@@ -110,4 +110,4 @@ std::string html_text(std::string_view text) {
   return escaped;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

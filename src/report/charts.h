@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace gpuready {
+namespace gpuready::report {
 
 struct ChartLine {
   std::string label;
@@ -26,4 +26,4 @@ std::string duration_text(double seconds);
 // Safe inside an element or a quoted attribute.
 std::string html_text(std::string_view text);
 
-}  // namespace gpuready
+}  // namespace gpuready::report

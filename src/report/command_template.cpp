@@ -4,7 +4,7 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::report {
 namespace {
 
 // These read an argument as shell code, as arithmetic, as a variable's name or as another program's code.
@@ -46,26 +46,6 @@ bool quoting_protects(std::string_view pattern, std::string_view before) {
 
 }  // namespace
 
-std::optional<std::string> fill_placeholders(std::string_view pattern, const PlaceholderFiller& filler) {
-  std::string text;
-  std::size_t done = 0;
-  for (std::size_t open = pattern.find('{'); open != std::string_view::npos;
-       open = pattern.find('{', open + 1)) {
-    const std::size_t close = pattern.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", open + 1);
-    if (close == std::string_view::npos || close == open + 1 || pattern[close] != '}') {
-      continue;
-    }
-    const auto value =
-        filler(std::string(pattern.substr(open + 1, close - open - 1)), pattern.substr(0, open));
-    if (!value) {
-      return std::nullopt;
-    }
-    text.append(pattern.substr(done, open - done)).append(*value);
-    done = close + 1;
-  }
-  return text.append(pattern.substr(done));
-}
-
 std::optional<std::string> template_arguments(const Strings& values, std::string_view pattern,
                                               std::string_view before) {
   const bool is_quoted = quoting_protects(pattern, before);
@@ -82,4 +62,4 @@ std::optional<std::string> template_arguments(const Strings& values, std::string
   return join(is_quoted ? mapped(values, pasteable_word) : values, " ");
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

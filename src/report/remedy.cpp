@@ -1,10 +1,10 @@
 #include "report/remedy.h"
 
 #include "report/arguments.h"
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::report {
 namespace {
 
 // Collects a command. Outside text gets in only through value(), which checks its kind.
@@ -90,8 +90,8 @@ private:
   void add_assignments() {
     for (const std::string& argument : m_remedy.arguments) {
       require(ArgumentKind::assignment, argument);
-      const auto [name, content] = cut(argument, "=");
-      add(name == argument ? argument : compose("{}={}", name, quoted(content)));
+      const auto [name, content] = split_once(argument, "=");
+      add(name == argument ? argument : fmt::format("{}={}", name, quoted(content)));
     }
   }
 
@@ -99,8 +99,8 @@ private:
     m_valid = m_remedy.arguments.size() == 2;
     if (m_valid) {
       const std::string name = value(ArgumentKind::variable, m_remedy.arguments[0]);
-      add(compose("export {0}={1}${{{0}:+:${0}}}", name,
-                  value(ArgumentKind::search_folder, m_remedy.arguments[1])));
+      add(fmt::format("export {0}={1}${{{0}:+:${0}}}", name,
+                      value(ArgumentKind::search_folder, m_remedy.arguments[1])));
     }
   }
 
@@ -117,10 +117,10 @@ private:
     const PackageInstaller& installer = m_remedy.installer;
     const std::string python = installer.python ? value(ArgumentKind::python, *installer.python) : "";
     if (installer.tool == PackageTool::uv) {
-      add(compose("uv pip {}{}{}", verb, installer.python ? " --python " : "", python));
+      add(fmt::format("uv pip {}{}{}", verb, installer.python ? " --python " : "", python));
     } else {
-      add(compose("{}{}pip {}{}", python, installer.python ? " -m " : "", verb,
-                  verb == "uninstall" ? " --yes" : ""));
+      add(fmt::format("{}{}pip {}{}", python, installer.python ? " -m " : "", verb,
+                      verb == "uninstall" ? " --yes" : ""));
     }
   }
 
@@ -158,13 +158,13 @@ private:
       return;
     }
     const std::string name = value(ArgumentKind::package, package.name);
-    add(version.empty() ? name : compose("{}=={}", name, value(ArgumentKind::version, version)));
+    add(version.empty() ? name : fmt::format("{}=={}", name, value(ArgumentKind::version, version)));
   }
 
   void add_reinstall() {
     if (m_remedy.installer.tool == PackageTool::conda) {
-      add(compose("conda install --prefix {} --force-reinstall",
-                  value(ArgumentKind::path, m_remedy.installer.prefix)));
+      add(fmt::format("conda install --prefix {} --force-reinstall",
+                      value(ArgumentKind::path, m_remedy.installer.prefix)));
       add(value(ArgumentKind::package, m_remedy.package.name));
       return;
     }
@@ -243,4 +243,4 @@ std::vector<Remedy> package_remedies(const PackageInstaller& installer, const Pa
   return remedies;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

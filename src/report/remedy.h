@@ -8,7 +8,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::report {
 
 // Action            Its arguments
 // set_variable      NAME=value
@@ -79,4 +79,4 @@ constexpr bool needs_preparing(Action action) {
 std::vector<Remedy> package_remedies(const PackageInstaller& installer, const PackageOrigin& package,
                                      const std::map<std::string, std::string>& build_variables);
 
-}  // namespace gpuready
+}  // namespace gpuready::report

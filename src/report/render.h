@@ -6,7 +6,7 @@
 #include "report/charts.h"
 #include "report/report.h"
 
-namespace gpuready {
+namespace gpuready::report {
 
 struct TerminalStyle {
   bool colour = false;
@@ -20,4 +20,4 @@ std::string render_json(const Report& report);
 // One page that needs no other file.
 std::string render_html(const Report& report, const std::vector<Chart>& charts);
 
-}  // namespace gpuready
+}  // namespace gpuready::report

@@ -1,7 +1,7 @@
 #include "report/render.h"
-#include "util/compose.h"
+#include "util/message.h"
 
-namespace gpuready {
+namespace gpuready::report {
 namespace {
 
 // The policy lets the page load and run nothing, whatever it holds.
@@ -33,7 +33,7 @@ polyline { fill: none; stroke-width: 1.8; stroke-linejoin: round; }
 std::string html_table(const std::vector<Row>& rows) {
   std::string html;
   for (const Row& row : rows) {
-    html += compose("<tr><th>{}</th><td>{}</td></tr>\n", html_text(row.label), html_text(row.text));
+    html += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", html_text(row.label), html_text(row.text));
   }
   return html.empty() ? html : "<table>\n" + html + "</table>\n";
 }
@@ -48,12 +48,12 @@ std::string html_block(const Strings& content) {
 
 std::string html_finding(const Finding& finding) {
   std::string html =
-      compose("<article class=\"{0}\">\n<h3>{0} [{1}] {2}</h3>\n<p>{3}</p>\n{4}<p><b>Why:</b> {5}</p>\n",
-              name_of(finding.severity), html_text(finding.id), html_text(finding.subject),
-              html_text(finding.summary), html_block(finding.evidence), html_text(finding.explanation));
+      fmt::format("<article class=\"{0}\">\n<h3>{0} [{1}] {2}</h3>\n<p>{3}</p>\n{4}<p><b>Why:</b> {5}</p>\n",
+                  name_of(finding.severity), html_text(finding.id.text()), html_text(finding.subject),
+                  html_text(finding.summary), html_block(finding.evidence), html_text(finding.explanation));
   for (const Fix& fix : finding.fix) {
-    html += compose("<p><b>Fix:</b> {}</p>\n{}", html_text(fix.text),
-                    fix.command ? html_block({*fix.command}) : "");
+    html += fmt::format("<p><b>Fix:</b> {}</p>\n{}", html_text(fix.text),
+                        fix.command ? html_block({*fix.command}) : "");
   }
   return html + "</article>\n";
 }
@@ -62,7 +62,7 @@ std::string html_sections(const std::vector<Section>& sections, bool titled) {
   std::string html;
   for (const Section& section : sections) {
     if (section.title.empty() != titled) {
-      html += titled ? compose("<h2>{}</h2>\n", html_text(section.title)) : "";
+      html += titled ? fmt::format("<h2>{}</h2>\n", html_text(section.title)) : "";
       html += html_table(section.rows) + html_block(section.drawing);
     }
   }
@@ -72,8 +72,8 @@ std::string html_sections(const std::vector<Section>& sections, bool titled) {
 }  // namespace
 
 std::string render_html(const Report& report, const std::vector<Chart>& charts) {
-  std::string html = compose("{}<h1>{}</h1>\n{}", k_page_head, html_text(report.verdict()),
-                             html_sections(report.sections, false));
+  std::string html = fmt::format("{}<h1>{}</h1>\n{}", k_page_head, html_text(report.verdict()),
+                                 html_sections(report.sections, false));
   for (const Finding& finding : report.findings) {
     html += html_finding(finding);
   }
@@ -85,9 +85,9 @@ std::string render_html(const Report& report, const std::vector<Chart>& charts) 
     html += "<h2>Not checked</h2>\n";
   }
   for (const Row& reason : report.skipped_by_reason()) {
-    html += compose("<p>{} ({})</p>\n", html_text(reason.text), html_text(reason.label));
+    html += fmt::format("<p>{} ({})</p>\n", html_text(reason.text), html_text(reason.label));
   }
   return html + "</body>\n</html>\n";
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

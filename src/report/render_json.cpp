@@ -1,20 +1,20 @@
 #include "formats/json_codec.h"
 #include "report/render.h"
 
-namespace gpuready {
+namespace gpuready::report {
 
 std::string render_json(const Report& report) {
-  Json json = Json::object();
+  formats::Json json = formats::Json::object();
   json["schema"] = 1;
   json["verdict"] = report.verdict();
-  json["findings"] = encode(report.findings);
-  json["skipped"] = encode(report.skipped);
-  json["ignored"] = encode(report.ignored);
-  json["sections"] = encode(report.sections);
+  json["findings"] = formats::encode(report.findings);
+  json["skipped"] = formats::encode(report.skipped);
+  json["ignored"] = formats::encode(report.ignored);
+  json["sections"] = formats::encode(report.sections);
   for (const auto& [name, text] : report.attachments) {
-    json[name] = parse_json(text).value();
+    json[name] = formats::parse_json(text).value();
   }
-  return json_text(json);
+  return formats::json_text(json);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

@@ -1,8 +1,8 @@
 #include "report/render.h"
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::report {
 namespace {
 
 std::string markdown_text(std::string_view text) {
@@ -24,31 +24,32 @@ std::string code_block(const Strings& content, std::string_view language, std::s
     run = c == '`' ? run + 1 : 0;
     fence += run == fence.size() ? "`" : "";
   }
-  std::string block = compose("{}{}{}\n", indent, fence, language);
+  std::string block = fmt::format("{}{}{}\n", indent, fence, language);
   for (const std::string& line : content) {
-    block += compose("{}{}\n", indent, printable(line));
+    block += fmt::format("{}{}\n", indent, printable(line));
   }
-  return block + compose("{}{}\n\n", indent, fence);
+  return block + fmt::format("{}{}\n\n", indent, fence);
 }
 
 std::string markdown_rows(const std::vector<Row>& rows) {
   std::string text;
   for (const Row& row : rows) {
-    text += row.label.empty() ? compose("  - {}\n", markdown_text(row.text))
-                              : compose("- **{}**: {}\n", markdown_text(row.label), markdown_text(row.text));
+    text += row.label.empty()
+                ? fmt::format("  - {}\n", markdown_text(row.text))
+                : fmt::format("- **{}**: {}\n", markdown_text(row.label), markdown_text(row.text));
   }
   return text.empty() ? text : text + "\n";
 }
 
 std::string markdown_finding(const Finding& finding) {
-  std::string text = compose("## {} `{}`: {}\n\n{}\n\n", name_of(finding.severity), finding.id,
-                             markdown_text(finding.subject), markdown_text(finding.summary));
+  std::string text = fmt::format("## {} `{}`: {}\n\n{}\n\n", name_of(finding.severity), finding.id.text(),
+                                 markdown_text(finding.subject), markdown_text(finding.summary));
   if (!finding.evidence.empty()) {
     text += code_block(finding.evidence, "text", "");
   }
   text += markdown_text(finding.explanation) + "\n\n";
   for (const Fix& fix : finding.fix) {
-    text += compose("- {}\n\n", markdown_text(fix.text));
+    text += fmt::format("- {}\n\n", markdown_text(fix.text));
     text += fix.command ? code_block({*fix.command}, "sh", "  ") : "";
   }
   return text;
@@ -59,10 +60,10 @@ std::string markdown_finding(const Finding& finding) {
 std::string render_markdown(const Report& report) {
   std::string text = "# gpuready\n\n";
   if (!report.verdict().empty()) {
-    text += compose("**{}**\n\n", markdown_text(report.verdict()));
+    text += fmt::format("**{}**\n\n", markdown_text(report.verdict()));
   }
   for (const Section& section : report.sections) {
-    text += section.title.empty() ? "" : compose("## {}\n\n", markdown_text(section.title));
+    text += section.title.empty() ? "" : fmt::format("## {}\n\n", markdown_text(section.title));
     text += markdown_rows(section.rows);
     text += section.drawing.empty() ? "" : code_block(section.drawing, "text", "");
   }
@@ -75,4 +76,4 @@ std::string render_markdown(const Report& report) {
   return std::string(trim(text)) + "\n";
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

@@ -1,11 +1,11 @@
 #include <set>
 
 #include "report/render.h"
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::report {
 namespace {
 
 // SGR codes.
@@ -19,7 +19,7 @@ constexpr std::string_view k_blue = "1;34";
 constexpr std::string_view k_cyan = "36";
 
 std::string fixes_key(const Finding& finding) {
-  return finding.id +
+  return finding.id.text() +
          join(mapped(finding.fix, [](const Fix& fix) { return fix.text + fix.command.value_or(""); }), "\n");
 }
 
@@ -62,8 +62,8 @@ public:
     const std::string_view colour = finding.severity == Severity::error     ? k_red
                                     : finding.severity == Severity::warning ? k_yellow
                                                                             : k_blue;
-    paragraph(compose("{} ", name_of(finding.severity)), colour,
-              compose("[{}] {}", finding.id, finding.subject), k_bold);
+    paragraph(fmt::format("{} ", name_of(finding.severity)), colour,
+              fmt::format("[{}] {}", finding.id.text(), finding.subject), k_bold);
     paragraph("  ", k_plain, finding.summary, k_plain);
     for (const std::string& line : finding.evidence) {
       paragraph("    - ", k_dim, line, k_dim);
@@ -91,7 +91,7 @@ public:
     gap();
     paragraph("", k_plain, "Not checked", k_bold);
     for (const Row& reason : reasons) {
-      paragraph("  - ", k_plain, compose("{} ({})", reason.text, reason.label), k_plain);
+      paragraph("  - ", k_plain, fmt::format("{} ({})", reason.text, reason.label), k_plain);
     }
   }
 
@@ -101,7 +101,7 @@ public:
         report.findings.front().severity != Severity::note) {
       gap();
       paragraph("", k_plain, "To have the technical words explained:", k_dim);
-      verbatim("  ", "gpuready causes " + report.findings.front().id, k_dim);
+      verbatim("  ", "gpuready causes " + report.findings.front().id.text(), k_dim);
     }
   }
 
@@ -115,14 +115,15 @@ public:
 
 private:
   std::string painted(std::string_view text, std::string_view colour) const {
-    return m_style.colour && !colour.empty() ? compose("\x1B[{}m{}\x1B[0m", colour, text) : std::string(text);
+    return m_style.colour && !colour.empty() ? fmt::format("\x1B[{}m{}\x1B[0m", colour, text)
+                                             : std::string(text);
   }
 
   void gap() { m_text += m_text.empty() || m_text.ends_with("\n\n") ? "" : "\n"; }
 
   // For commands, which must survive being pasted.
   void verbatim(std::string_view indent, std::string_view line, std::string_view colour) {
-    m_text += compose("{}{}\n", indent, painted(printable(line), colour));
+    m_text += fmt::format("{}{}\n", indent, painted(printable(line), colour));
   }
 
   // Wraps at spaces only, so paths stay whole. Later lines hang under the first.
@@ -141,14 +142,14 @@ private:
       }
     }
     for (std::size_t i = 0; i < wrapped.size() && !safe.empty(); ++i) {
-      m_text += compose("{}{}\n", i == 0 ? painted(lead, lead_colour) : std::string(indent, ' '),
-                        painted(wrapped[i], colour));
+      m_text += fmt::format("{}{}\n", i == 0 ? painted(lead, lead_colour) : std::string(indent, ' '),
+                            painted(wrapped[i], colour));
     }
   }
 
   const TerminalStyle& m_style;
   std::string m_text;
-  std::set<std::string> m_explained;
+  std::set<CauseId> m_explained;
   std::string m_last_fixes;
 };
 
@@ -170,4 +171,4 @@ std::string render_terminal(const Report& report, const TerminalStyle& style) {
   return page.take();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

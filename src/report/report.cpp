@@ -1,9 +1,9 @@
 #include "report/report.h"
 
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::report {
 
 Finding FindingRecord::whole() const {
   Finding result = finding;
@@ -12,8 +12,8 @@ Finding FindingRecord::whole() const {
   return result;
 }
 
-void Report::skip(const Strings& ids, const std::string& reason) {
-  for (const std::string& id : ids) {
+void Report::skip(const std::vector<CauseId>& ids, const std::string& reason) {
+  for (const CauseId& id : ids) {
     if (!any(skipped, [&](const Skipped& known) { return known.id == id && known.reason == reason; })) {
       skipped.push_back({id, reason});
     }
@@ -27,8 +27,8 @@ void Report::merge(Report other) {
   attachments.merge(other.attachments);
 }
 
-void Report::ignore(const Strings& ids) {
-  ignored = filtered(ids, [&](const std::string& id) { return has_finding(id); });
+void Report::ignore(const std::vector<CauseId>& ids) {
+  ignored = filtered(ids, [&](const CauseId& id) { return has_finding(id); });
   std::erase_if(findings, [&](const Finding& finding) { return has(ids, finding.id); });
 }
 
@@ -42,7 +42,7 @@ std::size_t Report::count(Severity severity) const {
                        [&](const Finding& f) { return f.severity == severity; });
 }
 
-bool Report::has_finding(std::string_view id) const {
+bool Report::has_finding(const CauseId& id) const {
   return any(findings, [&](const Finding& finding) { return finding.id == id; });
 }
 
@@ -50,13 +50,14 @@ std::string Report::verdict() const {
   const std::size_t errors = count(Severity::error);
   const std::size_t warnings = count(Severity::warning);
   Strings sentences{errors == 0       ? success
-                    : failure.empty() ? compose("Not ready: {}.", counted(errors, "error"))
+                    : failure.empty() ? fmt::format("Not ready: {}.", counted(errors, "error"))
                                       : failure};
   if (warnings > 0) {
-    sentences.push_back(compose("{} to look at.", counted(warnings, "warning")));
+    sentences.push_back(fmt::format("{} to look at.", counted(warnings, "warning")));
   }
   if (!ignored.empty()) {
-    sentences.push_back(compose("Ignored: {}.", join(ignored, ", ")));
+    sentences.push_back(fmt::format(
+        "Ignored: {}.", join(mapped(ignored, [](const CauseId& id) { return id.text(); }), ", ")));
   }
   return std::string(trim(join(sentences, " ")));
 }
@@ -65,12 +66,12 @@ std::vector<Row> Report::skipped_by_reason() const {
   std::vector<Row> rows;
   for (const Skipped& check : skipped) {
     if (Row* row = first(rows, [&](const Row& known) { return known.text == check.reason; })) {
-      row->label += ", " + check.id;
+      row->label += ", " + check.id.text();
     } else {
-      rows.push_back({check.id, check.reason});
+      rows.push_back({check.id.text(), check.reason});
     }
   }
   return rows;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::report

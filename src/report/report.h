@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "report/catalog_name.h"
 #include "report/remedy.h"
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::report {
 
 // An error will fail, a warning may fail or costs time, and a note informs.
 GPUREADY_ENUM(Severity, error, warning, note)
@@ -21,10 +22,10 @@ struct Fix {
 };
 
 // What fills the {placeholders} of a cause's fixes. Each string is one argument, and none is trusted.
-using FixValues = std::map<std::string, Strings>;
+using FixValues = std::map<FixKey, Strings>;
 
 struct Finding {
-  std::string id;
+  CauseId id;
   Severity severity = Severity::error;
   std::string subject;
   std::string summary;
@@ -50,7 +51,7 @@ struct FindingRecord {
 };
 
 struct Skipped {
-  std::string id;
+  CauseId id;
   std::string reason;
   GPUREADY_FIELDS(id, reason)
 };
@@ -72,7 +73,7 @@ struct Report {
   std::vector<Section> sections;
   std::vector<Finding> findings;
   std::vector<Skipped> skipped;
-  Strings ignored;
+  std::vector<CauseId> ignored;
   // What the verdict says when there is no error.
   std::string success;
   // What it says when there is one, in place of "Not ready".
@@ -81,17 +82,17 @@ struct Report {
   std::map<std::string, std::string> attachments;
 
   void add(Finding finding) { findings.push_back(std::move(finding)); }
-  void skip(const Strings& ids, const std::string& reason);
+  void skip(const std::vector<CauseId>& ids, const std::string& reason);
   void merge(Report other);
   // Drops the causes in `ids`, which the verdict then mentions.
-  void ignore(const Strings& ids);
+  void ignore(const std::vector<CauseId>& ids);
   void sort_worst_first();
 
   std::size_t count(Severity severity) const;
-  bool has_finding(std::string_view id) const;
+  bool has_finding(const CauseId& id) const;
   std::string verdict() const;
   // One row for each reason, labelled with the ids that it applies to.
   std::vector<Row> skipped_by_reason() const;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::report

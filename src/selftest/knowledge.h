@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "report/catalog_name.h"
 #include "util/fields.h"
 #include "util/text.h"
 
@@ -70,9 +71,9 @@ struct GpuSpeeds {
 };
 
 struct CudaErrorMeaning {
-  std::string cause;
+  report::CauseId cause;
   std::string summary;
-  Strings fixes;
+  std::vector<report::FixKey> fixes;
   GPUREADY_FIELDS(cause, summary, fixes)
 };
 
@@ -91,7 +92,7 @@ struct Remedy {
   std::optional<bool> if_many_nodes;
   bool if_many_gpus = false;
   Strings signs;
-  std::string cause;
+  report::CauseId cause;
   std::string cost;
   GPUREADY_FIELDS(order, set, unset, if_set, if_rdma, if_many_nodes, if_many_gpus, signs, cause, cost)
 };

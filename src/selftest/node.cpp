@@ -1,5 +1,6 @@
 #include "selftest/node.h"
 
+#include "catalog/cause_ids.h"
 #include "checks/checks.h"
 #include "selftest/wire.h"
 #include "util/ranges.h"
@@ -8,39 +9,39 @@ namespace gpuready::selftest {
 namespace {
 
 // What a stage would have found, had it run.
-Strings causes_of(TestStage stage) {
+std::vector<report::CauseId> causes_of(TestStage stage) {
   switch (stage) {
     case TestStage::gpus:
-      return {"gpu-hardware-fault", "gpu-slow"};
+      return {cause::gpu_hardware_fault, cause::gpu_slow};
     case TestStage::peers:
-      return {"p2p-broken"};
+      return {cause::p2p_broken};
     case TestStage::nccl:
-      return {"nccl-failed"};
+      return {cause::nccl_failed};
     case TestStage::python:
       break;
   }
-  return {"python-test-failed"};
+  return {cause::python_test_failed};
 }
 
 // A fault in what was not asked about must not fail the test.
-Report checks_for_stages(const TestInput& input) {
-  const Target target = target_of(input.snapshot, input.catalog);
-  const CheckInput checked{input.snapshot, target, input.catalog};
-  Report report;
+report::Report checks_for_stages(const TestInput& input) {
+  const snapshot::Target target = snapshot::target_of(input.snapshot, input.catalog);
+  const checks::CheckInput checked{input.snapshot, target, input.catalog};
+  report::Report report;
   if (input.options.stages.contains(TestStage::python)) {
-    report = run_checks(checked);
+    report = checks::run_checks(checked);
   } else {
-    for (const auto check : {check_driver, check_gpu_health, check_pcie}) {
+    for (const auto check : {checks::check_driver, checks::check_gpu_health, checks::check_pcie}) {
       check(checked, report);
     }
-    for (const auto check : {check_limits, check_nccl_network, check_nccl_settings}) {
+    for (const auto check : {checks::check_limits, checks::check_nccl_network, checks::check_nccl_settings}) {
       if (input.options.stages.contains(TestStage::nccl)) {
         check(checked, report);
       }
     }
   }
-  report.sections = {summarize(checked)};
-  std::erase_if(report.sections.front().rows, [&](const Row& row) {
+  report.sections = {checks::summarize(checked)};
+  std::erase_if(report.sections.front().rows, [&](const report::Row& row) {
     return row.label == "Read" || (row.label == "torch" && !input.options.stages.contains(TestStage::python));
   });
   return report;
@@ -58,7 +59,7 @@ bool NodeTest::runs(TestStage stage) {
                           wanted ? "there is no working GPU to run on" : "these stages were left out");
     return false;
   }
-  return interruption() == 0;
+  return os::interruption() == 0;
 }
 
 void NodeTest::run() {
@@ -67,7 +68,7 @@ void NodeTest::run() {
     const std::size_t tested = devices.size();
     devices = test_gpus(m_input, devices, m_results);
     if (devices.size() < tested && !devices.empty()) {
-      m_results.report.skip({"p2p-broken", "nccl-failed"},
+      m_results.report.skip({cause::p2p_broken, cause::nccl_failed},
                             "a GPU that failed by itself was left out of the later stages");
     }
   }
@@ -76,20 +77,20 @@ void NodeTest::run() {
   }
   if (runs(TestStage::nccl)) {
     const std::vector<Device> roomy =
-        nccl_group(roomy_devices(m_input, devices, "nccl-failed", m_results.report), m_results.report);
+        nccl_group(roomy_devices(m_input, devices, cause::nccl_failed, m_results.report), m_results.report);
     m_nccl = roomy.empty() ? NcclVerdict() : test_nccl(m_input, roomy, m_results);
     m_nccl_devices = m_nccl.state == NcclVerdict::State::works ? whole_gpus(roomy) : std::vector<Device>();
   }
   if (runs(TestStage::python)) {
     test_python(m_input, m_inventory, m_nccl, m_results);
   }
-  if (m_results.measurements.empty() && m_results.report.count(Severity::error) == 0) {
-    m_results.report.add(
-        {"nothing-tested", Severity::error, "test", "None of the chosen stages could run here."});
+  if (m_results.measurements.empty() && m_results.report.count(report::Severity::error) == 0) {
+    m_results.report.add({cause::nothing_tested, report::Severity::error, "test",
+                          "None of the chosen stages could run here."});
   }
 }
 
-Report finished_report(Results results) {
+report::Report finished_report(Results results) {
   const bool slow =
       any(results.measurements, [](const Measurement& each) { return each.status == Status::fail; });
   results.report.success = slow ? "Every result is right, but not every speed."

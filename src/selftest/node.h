@@ -29,6 +29,6 @@ private:
 };
 
 // With its verdict, and the measurements attached.
-Report finished_report(Results results);
+report::Report finished_report(Results results);
 
 }  // namespace gpuready::selftest

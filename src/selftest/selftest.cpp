@@ -1,5 +1,6 @@
 #include "selftest/selftest.h"
 
+#include "catalog/cause_ids.h"
 #include "catalog/topics.h"
 #include "probe/machine/probes.h"
 #include "probe/python/interpreter.h"
@@ -9,7 +10,7 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::selftest {
 namespace {
 
 struct SelftestTopic {
@@ -17,59 +18,62 @@ struct SelftestTopic {
   GPUREADY_FIELDS(selftest)
 };
 
-Result<selftest::Knowledge> read_test_knowledge(const Catalog& catalog) {
-  auto topic = read_topic<SelftestTopic>(catalog, "selftest");
+Result<selftest::Knowledge> read_test_knowledge(const catalog::Catalog& catalog) {
+  auto topic = catalog::read_topic<SelftestTopic>(catalog, "selftest");
   if (!topic) {
     return fail(topic.error());
   }
   const selftest::Knowledge& known = topic->selftest;
-  if (std::apply([](auto... sizes) { return std::min({sizes...}); }, known.size.fields()) < 1) {
+  if (known.size.with_fields([](auto... sizes) { return std::min({sizes...}); }) < 1) {
     return fail("GPUREADY_DATA: each entry of selftest.size should be at least 1");
   }
-  Strings causes = mapped(known.remedy, [](const auto& entry) { return entry.second.cause; });
+  std::vector<report::CauseId> causes =
+      mapped(known.remedy, [](const auto& entry) { return entry.second.cause; });
   append(causes, mapped(known.cuda_error, [](const auto& entry) { return entry.second.cause; }));
   if (const auto* unknown =
-          first(causes, [&](const std::string& id) { return !catalog.cause.contains(id); })) {
-    return fail("GPUREADY_DATA: selftest names the cause '{}', and there is no such cause", *unknown);
+          first(causes, [&](const report::CauseId& id) { return !catalog.cause.contains(id); })) {
+    return fail("GPUREADY_DATA: selftest names the cause '{}', and there is no such cause", unknown->text());
   }
   return known;
 }
 
-selftest::TestInput test_input(const Snapshot& snapshot, const Catalog& catalog,
+selftest::TestInput test_input(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
                                const selftest::Knowledge& known, const TestOptions& options) {
   return {snapshot,
           catalog,
           known,
           options,
-          {options.patience.value_or(Seconds(known.deadline.loading)), [] { return true; }, print_progress}};
+          {options.patience.value_or(os::Seconds(known.deadline.loading)), [] { return true; },
+           os::print_progress}};
 }
 
 // Whether torch would take that NCCL or its own shows only in its libraries.
 bool nccl_may_be_shadowed() {
-  return any(path_variable("LD_LIBRARY_PATH"),
-             [](const std::string& folder) { return !glob_paths(join_path(folder, "libnccl.so*")).empty(); });
+  return any(os::path_variable("LD_LIBRARY_PATH"), [](const std::string& folder) {
+    return !os::glob_paths(join_path(folder, "libnccl.so*")).empty();
+  });
 }
 
 }  // namespace
 
-Result<Snapshot> snapshot_for_tests(const TestOptions& options, const Catalog& catalog) {
-  ProbeRequest request = options.probe;
-  const auto python = requested_python(request);
+Result<snapshot::Snapshot> snapshot_for_tests(const TestOptions& options, const catalog::Catalog& catalog) {
+  probe::ProbeRequest request = options.probe;
+  const auto python = probe::requested_python(request);
   if (!python || options.stages.contains(TestStage::python) ||
       (options.stages.contains(TestStage::nccl) && nccl_may_be_shadowed())) {
-    return take_snapshot(request, catalog);
+    return probe::take_snapshot(request, catalog);
   }
-  request.extent = ProbeRequest::Extent::machine;
-  return take_snapshot(request, catalog).map([&](Snapshot snapshot) {
-    snapshot.environment = Environment{*python};
-    snapshot.machine.toolchain = probe_toolchain(request.files, &*python);
-    add_nccl_library(snapshot, request.files);
+  request.extent = probe::ProbeRequest::Extent::machine;
+  return probe::take_snapshot(request, catalog).map([&](snapshot::Snapshot snapshot) {
+    snapshot.environment = snapshot::Environment{*python};
+    snapshot.machine.toolchain = probe::probe_toolchain(request.files, &*python);
+    probe::add_nccl_library(snapshot, request.files);
     return snapshot;
   });
 }
 
-Result<int> run_tests(const Snapshot& snapshot, const Catalog& catalog, const TestOptions& options,
-                      const ReportPrinter& print) {
+Result<int> run_tests(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
+                      const TestOptions& options, const ReportPrinter& print) {
   const auto known = read_test_knowledge(catalog);
   if (!known) {
     return fail(known.error());
@@ -84,12 +88,15 @@ Result<int> run_tests(const Snapshot& snapshot, const Catalog& catalog, const Te
   }
   selftest::NodeTest node(input);
   node.run();
-  return interruption() != 0 ? 128 + interruption() : print(finished_report(node.results()));
+  return os::interruption() != 0 ? 128 + os::interruption() : print(finished_report(node.results()));
 }
 
-Result<void> test_python_stack(const Snapshot& snapshot, const Catalog& catalog, Report& report) {
-  if (!driver_is_reachable(snapshot.machine) || visible_gpus(snapshot, catalog).gpus.empty()) {
-    report.skip({"python-test-failed"}, "there is no GPU here; `gpuready test` runs the environment on one");
+Result<void> test_python_stack(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
+                               report::Report& report) {
+  if (!snapshot::driver_is_reachable(snapshot.machine) ||
+      snapshot::visible_gpus(snapshot, catalog).gpus.empty()) {
+    report.skip({cause::python_test_failed},
+                "there is no GPU here; `gpuready test` runs the environment on one");
     return {};
   }
   return read_test_knowledge(catalog).map([&](const selftest::Knowledge& known) {
@@ -98,7 +105,7 @@ Result<void> test_python_stack(const Snapshot& snapshot, const Catalog& catalog,
     selftest::Results results{report};
     const selftest::Inventory inventory = find_gpus(input, results);
     if (inventory.devices.empty()) {
-      results.report.skip({"python-test-failed"}, "there is no working GPU to run on");
+      results.report.skip({cause::python_test_failed}, "there is no working GPU to run on");
     } else {
       test_python(input, inventory, {}, results);
     }
@@ -108,4 +115,4 @@ Result<void> test_python_stack(const Snapshot& snapshot, const Catalog& catalog,
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::selftest

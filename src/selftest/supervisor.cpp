@@ -15,14 +15,15 @@ bool is_pending(const StepResult& step) {
 }
 
 std::string describe_exit(int status) {
-  return status > 128 ? compose("the process died of signal {} ({})", status - 128, strsignal(status - 128))
-                      : compose("the process ended with status {}", status);
+  return status > 128
+             ? fmt::format("the process died of signal {} ({})", status - 128, strsignal(status - 128))
+             : fmt::format("the process ended with status {}", status);
 }
 
 }  // namespace
 
 void Reporter::send(const Message& message) const {
-  write_all(m_descriptor, to_wire(message) + "\n");
+  os::write_all(m_descriptor, to_wire(message) + "\n");
 }
 
 void Reporter::step(const std::string& name, const std::function<void()>& work) const {
@@ -32,7 +33,7 @@ void Reporter::step(const std::string& name, const std::function<void()>& work) 
 }
 
 std::string StepResult::describe() const {
-  return activity.empty() ? problem : compose("{}, while {}", problem, activity);
+  return activity.empty() ? problem : fmt::format("{}, while {}", problem, activity);
 }
 
 const StepResult* Trial::first_fault() const {
@@ -70,7 +71,7 @@ void Supervisor::launch(Run& run) {
       reporter.send({.event = Event::failed, .text = failure.what(), .code = failure.cuda_status});
     }
   };
-  if (auto worker = Worker::start(work, run.experiment.variables)) {
+  if (auto worker = os::Worker::start(work, run.experiment.variables)) {
     run.worker.emplace(std::move(*worker));
     run.last_heard = std::chrono::steady_clock::now();
   } else {
@@ -136,7 +137,7 @@ void Supervisor::attend(Run& run) const {
     }
   }
   const bool loading = run.current != nullptr && run.current->was_loading;
-  const Seconds patience = loading ? m_supervision.loading_patience : run.experiment.patience;
+  const os::Seconds patience = loading ? m_supervision.loading_patience : run.experiment.patience;
   if (!status && std::chrono::steady_clock::now() - run.last_heard < patience) {
     return;
   }
@@ -145,7 +146,7 @@ void Supervisor::attend(Run& run) const {
   if (StepResult* lost = run.current != nullptr ? run.current : next) {
     lost->ending = status ? Ending::crashed : Ending::hung;
     lost->problem =
-        status ? describe_exit(*status) : compose("no progress in {:g} seconds", patience.count());
+        status ? describe_exit(*status) : fmt::format("no progress in {:g} seconds", patience.count());
   }
   retire(run);
   if (run.trial.steps.front().ending == Ending::done && any(run.trial.steps, is_pending) &&
@@ -156,7 +157,7 @@ void Supervisor::attend(Run& run) const {
 
 void Supervisor::wait(const std::function<bool()>& enough) {
   while (!enough || !enough()) {
-    std::vector<const Worker*> workers;
+    std::vector<const os::Worker*> workers;
     for (const Run& run : m_runs) {
       if (run.worker) {
         workers.push_back(&*run.worker);
@@ -165,10 +166,10 @@ void Supervisor::wait(const std::function<bool()>& enough) {
     if (workers.empty()) {
       return;
     }
-    if (interruption() != 0 || !m_supervision.keep_going()) {
+    if (os::interruption() != 0 || !m_supervision.keep_going()) {
       return stop();
     }
-    Worker::wait_for_any(workers);
+    os::Worker::wait_for_any(workers);
     for (Run& run : m_runs) {
       if (run.worker) {
         attend(run);

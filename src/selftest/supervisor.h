@@ -7,8 +7,8 @@
 #include <map>
 #include <stdexcept>
 
+#include "os/worker.h"
 #include "selftest/readings.h"
-#include "system/worker.h"
 
 namespace gpuready::selftest {
 
@@ -48,9 +48,9 @@ struct Experiment {
   Strings steps;
   // Runs k_start and then the steps that it is given.
   std::function<void(const Strings&, const Reporter&)> work;
-  Seconds patience{};
+  os::Seconds patience{};
   int restarts = 0;
-  VariableChanges variables;
+  os::VariableChanges variables;
 };
 
 enum class Ending { not_reached, done, skipped, failed, crashed, hung };
@@ -80,7 +80,7 @@ struct Trial {
 };
 
 struct Supervision {
-  Seconds loading_patience{};
+  os::Seconds loading_patience{};
   // Called many times a second. Returning false abandons the experiments.
   std::function<bool()> keep_going;
   std::function<void(const std::string&)> show_progress;
@@ -103,7 +103,7 @@ private:
   struct Run {
     Experiment experiment;
     Trial trial;
-    std::optional<Worker> worker;
+    std::optional<os::Worker> worker;
     StepResult* current = nullptr;
     bool just_failed = false;
     std::chrono::steady_clock::time_point last_heard;

@@ -8,12 +8,12 @@ namespace gpuready::selftest {
 
 template <typename T>
 std::string to_wire(const T& value) {
-  return encode(value).dump(-1, ' ', false, Json::error_handler_t::replace);
+  return formats::encode(value).dump(-1, ' ', false, formats::Json::error_handler_t::replace);
 }
 
 template <typename T>
 Result<T> from_wire(std::string_view line) {
-  return parse_json(line).and_then(decode<T>);
+  return formats::parse_json(line).and_then(formats::decode<T>);
 }
 
 }  // namespace gpuready::selftest

@@ -2,11 +2,13 @@
 
 #include <chrono>
 
+#include "catalog/cause_ids.h"
 #include "plan/refusal.h"
+#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 namespace {
 
 constexpr int k_most_trials = 16;
@@ -49,7 +51,7 @@ Strings words_of(const Change& change) {
 SetupOptions with_change(SetupOptions options, Change change) {
   // A typed requirement is changed where it stands, and keeps its extras.
   for (std::string& text : options.requirements) {
-    auto typed = Requirement::parse(text);
+    auto typed = formats::Requirement::parse(text);
     if (const auto version =
             typed ? change.versions.extract(typed->name) : decltype(change.versions)::node_type()) {
       typed->specifiers.clear();
@@ -82,32 +84,33 @@ public:
   // The smallest changes come first.
   std::vector<Change> list() {
     std::set<std::string> suspects = m_outcome.suspects;
-    for (const Finding& finding : m_outcome.report.findings) {
-      if (finding.severity == Severity::error && finding.id == "gpu-arch-unsupported") {
+    for (const report::Finding& finding : m_outcome.report.findings) {
+      if (finding.severity == report::Severity::error && finding.id == cause::gpu_arch_unsupported) {
         leave_out(finding.subject);
       }
-      if (const auto python = finding.values.find("python"); python != finding.values.end()) {
+      if (const auto python = finding.values.find(fix::python); python != finding.values.end()) {
         m_first.push_back({.python = python->second.front()});
       }
-      for (const std::string key : {"unpinned", "package"}) {
+      for (const report::FixKey key : {fix::unpinned, fix::package}) {
         if (const auto named = finding.values.find(key); named != finding.values.end()) {
           suspects.insert(named->second.front());
         }
       }
     }
-    const bool is_refused_by_data = m_outcome.suspects.empty() && m_outcome.report.has_finding("no-solution");
+    const bool is_refused_by_data =
+        m_outcome.suspects.empty() && m_outcome.report.has_finding(cause::no_solution);
     if (m_problem.request.own_torch && (is_refused_by_data || suspects.contains("torch"))) {
       ignore_torch_source();
     }
     for (const std::string& name : suspects) {
-      if (is_pinned(name) && !is_torch_or_companion(name, m_problem.catalog)) {
+      if (is_pinned(name) && !plan::is_torch_or_companion(name, m_problem.catalog)) {
         m_first.push_back({{{name, std::string(k_any_version)}}});
       }
     }
     if (is_refused_by_data) {
       move_torch();
     } else if (any(suspects, [&](const std::string& name) {
-                 return is_torch_or_companion(name, m_problem.catalog) && is_pinned(name);
+                 return plan::is_torch_or_companion(name, m_problem.catalog) && is_pinned(name);
                })) {
       m_first.push_back(for_torch(nullptr));
     }
@@ -118,27 +121,27 @@ public:
 
 private:
   bool is_pinned(const std::string& name) const {
-    return any(m_declared.dependencies, [&](const Dependency& line) {
+    return any(m_declared.dependencies, [&](const project::Dependency& line) {
       return line.name == name && !line.specifiers.empty() && !line.unconditional().ends_with(k_any_version);
     });
   }
 
   void leave_out(const std::string& name) {
     const auto names_it = [&](const std::string& text) {
-      return Requirement::parse(text).value_or(Requirement()).name == name;
+      return formats::Requirement::parse(text).value_or(formats::Requirement()).name == name;
     };
     const bool is_local = m_declared.sources.contains(name) && m_declared.sources.at(name).front().path;
     if (name != "torch" && !is_local && !any(m_options.requirements, names_it) &&
-        any(m_declared.dependencies, [&](const Dependency& line) { return line.name == name; })) {
+        any(m_declared.dependencies, [&](const project::Dependency& line) { return line.name == name; })) {
       m_last.push_back({.without = {name}});
     }
   }
 
   // All that is pinned together with torch moves with it, to the versions of `stack` if there is one.
-  Change for_torch(const Stack* stack) const {
-    const DateKnowledge& known = m_problem.stacks.dates;
+  Change for_torch(const plan::Stack* stack) const {
+    const catalog::DateKnowledge& known = m_problem.stacks.dates;
     Change change;
-    for (const Dependency& line : m_declared.dependencies) {
+    for (const project::Dependency& line : m_declared.dependencies) {
       if (!is_pinned(line.name)) {
         continue;
       }
@@ -148,7 +151,7 @@ private:
         change.versions[line.name] = "==" + stack->version;
       } else if (stack != nullptr && stack->release->companions.contains(line.name)) {
         change.versions[line.name] = "==" + stack->release->companions.at(line.name);
-      } else if (is_torch_or_companion(line.name, m_problem.catalog) ||
+      } else if (plan::is_torch_or_companion(line.name, m_problem.catalog) ||
                  has(known.pinned_by_torch, line.name)) {
         change.versions[line.name] = k_any_version;
       }
@@ -158,8 +161,8 @@ private:
 
   void ignore_torch_source() {
     Change change{.ignored_sources = {"torch"}};
-    for (const Dependency& line : m_declared.dependencies) {
-      if (is_torch_or_companion(line.name, m_problem.catalog) &&
+    for (const project::Dependency& line : m_declared.dependencies) {
+      if (plan::is_torch_or_companion(line.name, m_problem.catalog) &&
           (m_declared.sources.contains(line.name) || !line.url.empty())) {
         change.ignored_sources.insert(line.name);
       }
@@ -168,7 +171,7 @@ private:
   }
 
   void move_torch() {
-    if (const auto nearest = nearest_stack(m_problem)) {
+    if (const auto nearest = plan::nearest_stack(m_problem)) {
       m_first.push_back(for_torch(&*nearest));
       // That build may be on an index that cannot be reached.
       m_first.push_back(for_torch(nullptr));
@@ -177,8 +180,8 @@ private:
 
   const SetupOptions& m_options;
   const ResolverOutcome& m_outcome;
-  const PlanProblem& m_problem;
-  Declarations m_declared;
+  const plan::PlanProblem& m_problem;
+  project::Declarations m_declared;
   std::vector<Change> m_first;
   std::vector<Change> m_last;
 };
@@ -196,7 +199,7 @@ public:
          refused.outcome.problem ? Candidates(m_options, refused).list() : std::vector<Change>()) {
       const Change change = so_far.joined_with(step);
       if (change == so_far || has(m_tried, change) || m_tried.size() >= k_most_trials ||
-          std::chrono::steady_clock::now() > m_deadline || interruption() != 0) {
+          std::chrono::steady_clock::now() > m_deadline || os::interruption() != 0) {
         continue;
       }
       m_tried.push_back(change);
@@ -216,11 +219,11 @@ public:
   }
 
 private:
-  Change with_exact_versions(const Change& loose, const Plan& plan) const {
+  Change with_exact_versions(const Change& loose, const plan::Plan& plan) const {
     Change exact = loose;
-    for (const PlannedPackage& package : plan.packages) {
+    for (const plan::PlannedPackage& package : plan.packages) {
       if (exact.versions.contains(package.name) && !package.version.empty()) {
-        exact.versions[package.name] = compose("=={}", cut(package.version, "+").first);
+        exact.versions[package.name] = fmt::format("=={}", split_once(package.version, "+").first);
       }
     }
     if (exact == loose) {
@@ -238,7 +241,7 @@ private:
 
 }  // namespace
 
-std::optional<Fix> find_working_command(
+std::optional<report::Fix> find_working_command(
     const SetupOptions& options, const PlanAttempt& refused,
     const std::function<Result<PlanAttempt>(const SetupOptions&)>& try_plan) {
   const auto change = ChangeSearch(options, try_plan).search({}, refused);
@@ -247,10 +250,10 @@ std::optional<Fix> find_working_command(
   }
   Strings steps;
   if (!change->versions.empty()) {
-    steps.push_back("asks for " + listing(words_of({change->versions}), 20));
+    steps.push_back("asks for " + format_list(words_of({change->versions}), 20));
   }
   if (!change->without.empty()) {
-    steps.push_back("leaves out " + listing(Strings(change->without.begin(), change->without.end())));
+    steps.push_back("leaves out " + format_list(Strings(change->without.begin(), change->without.end())));
   }
   if (!change->ignored_sources.empty()) {
     steps.emplace_back("takes torch from where the plan chooses");
@@ -260,9 +263,10 @@ std::optional<Fix> find_working_command(
   }
   Strings command = with_change(options, *change).command_line;
   std::erase_if(command, [](const std::string& word) { return word == "--json" || word == "--markdown"; });
-  return Fix{compose("This command {}, and keeps everything else. {}", join(steps, "; it "),
-                     options.mode == SetupMode::offline ? "It suits the target:" : "It resolves:"),
-             shell_text({Action::setup, mapped(command, without_credentials)})};
+  return report::Fix{
+      fmt::format("This command {}, and keeps everything else. {}", join(steps, "; it "),
+                  options.mode == SetupMode::offline ? "It suits the target:" : "It resolves:"),
+      report::shell_text({report::Action::setup, mapped(command, without_credentials)})};
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

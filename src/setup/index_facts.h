@@ -5,17 +5,18 @@
 #include "plan/plan.h"
 #include "setup/inputs.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 // What is known before any index is asked.
-IndexFacts initial_facts(const SetupInputs& inputs, bool can_download_python);
+plan::IndexFacts initial_facts(const SetupInputs& inputs, bool can_download_python);
 
 // Notes the packages that the choice of a stack depends on. Those that `pinned` put there itself tell
 // nothing. Returns whether they ask anything new of the stack.
-bool learn_packages(const std::vector<LockedPackage>& packages, const Stack* pinned,
-                    const PlanProblem& problem, IndexFacts& facts);
+bool learn_packages(const std::vector<project::LockedPackage>& packages, const plan::Stack* pinned,
+                    const plan::PlanProblem& problem, plan::IndexFacts& facts);
 
 // Drops the stacks that would fail for the same reason.
-void rule_out(const Stack& failed, const UvFailure& conflict, const PlanProblem& problem, IndexFacts& facts);
+void rule_out(const plan::Stack& failed, const install::UvFailure& conflict, const plan::PlanProblem& problem,
+              plan::IndexFacts& facts);
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

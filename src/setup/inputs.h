@@ -5,19 +5,19 @@
 #include "install/stack_entries.h"
 #include "setup/options.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 // What was asked, joined with what the folder and the machine already have. Planning does not change it.
 struct SetupInputs {
-  Project project;
-  ManagedProject managed;
+  project::Project project;
+  install::ManagedProject managed;
   // The settings to save with the plan: what was asked now and before.
-  ProjectSettings settings;
-  IndexSettings indexes;
-  PlanRequest request;
+  plan::ProjectSettings settings;
+  install::IndexSettings indexes;
+  plan::PlanRequest request;
   // The versions to keep where they still suit. The project's own lock comes before setup's.
-  std::vector<LockedPackage> preferred;
-  Toolchain toolchain;
+  std::vector<project::LockedPackage> preferred;
+  snapshot::Toolchain toolchain;
   std::string torch_index;  // without a password
   std::string environment;
   bool uses_release_dates = true;
@@ -25,21 +25,21 @@ struct SetupInputs {
   std::optional<std::string> users_python_pin;
 
   // The stack's shell settings with the user's own.
-  ShellSettings shell_for(const Stack& stack, const PlanProblem& problem) const;
+  plan::ShellSettings shell_for(const plan::Stack& stack, const plan::PlanProblem& problem) const;
 };
 
 // `target` gives way to the one saved in the project when it is this machine and has no GPU.
 // An error is a wrong call or an unreadable file, and names which.
-Result<SetupInputs> read_inputs(const SetupOptions& options, const Target& target,
-                                const std::shared_ptr<const StackKnowledge>& stacks, const Catalog& catalog,
-                                ProjectTools& tools);
+Result<SetupInputs> read_inputs(const SetupOptions& options, const snapshot::Target& target,
+                                const std::shared_ptr<const catalog::StackKnowledge>& stacks,
+                                const catalog::Catalog& catalog, project::ProjectTools& tools);
 
 // The text of the managed pyproject.toml with the stack in it, and what goes into .python-version.
 struct ProjectTexts {
   std::string pyproject;
   std::string python_pin;
 };
-Result<ProjectTexts> project_texts(const SetupInputs& inputs, const Stack& stack, const PlanProblem& problem,
-                                   const ResolverAids& aids);
+Result<ProjectTexts> project_texts(const SetupInputs& inputs, const plan::Stack& stack,
+                                   const plan::PlanProblem& problem, const install::ResolverAids& aids);
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -6,7 +6,7 @@
 
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 enum class SetupMode { online, offline, into_bundle, from_bundle };
 
@@ -34,4 +34,4 @@ struct SetupOptions {
   Strings command_line;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

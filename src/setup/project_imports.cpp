@@ -3,19 +3,20 @@
 #include <map>
 #include <set>
 
-#include "formats/python_imports.h"
-#include "system/files.h"
+#include "catalog/cause_ids.h"
+#include "formats/python/imports.h"
+#include "os/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 namespace {
 
 constexpr std::size_t k_most_project_files = 5000;
 constexpr std::size_t k_most_project_folders = 5000;
 
 // Breadth first, so that the limits drop the deepest folders, such as those of a data set.
-std::set<std::string> project_sources(const std::string& top, Report& report) {
+std::set<std::string> project_sources(const std::string& top, report::Report& report) {
   const Strings skipped_folders{".*",           "__pycache__",   "test*",    "doc",     "docs",
                                 "example*",     "third*party*",  "3rdparty", "vendor*", "build",
                                 "node_modules", "site-packages", "wandb"};
@@ -23,18 +24,19 @@ std::set<std::string> project_sources(const std::string& top, Report& report) {
   Strings folders{""};
   for (std::size_t i = 0; i < folders.size(); ++i) {
     if (i >= k_most_project_folders || files.size() >= k_most_project_files) {
-      report.skip({"import-failed"},
-                  compose("the project is too large to read whole: {} and the folders after it were left out",
-                          folders[i]));
+      report.skip(
+          {cause::import_failed},
+          fmt::format("the project is too large to read whole: {} and the folders after it were left out",
+                      folders[i]));
       break;
     }
     const std::string folder = folders[i];
-    if (exists(compose("{}/{}/pyvenv.cfg", top, folder)) ||
-        exists(compose("{}/{}/conda-meta", top, folder))) {
+    if (os::exists(fmt::format("{}/{}/pyvenv.cfg", top, folder)) ||
+        os::exists(fmt::format("{}/{}/conda-meta", top, folder))) {
       continue;
     }
-    for (const FolderEntry& entry :
-         list_folder(join_path(top, folder)).value_or(std::vector<FolderEntry>())) {
+    for (const os::FolderEntry& entry :
+         os::list_folder(join_path(top, folder)).value_or(std::vector<os::FolderEntry>())) {
       if (entry.is_folder && !entry.is_link && !matches_any(skipped_folders, entry.name)) {
         folders.push_back(join_path(folder, entry.name));
       } else if (entry.name.ends_with(".py") &&
@@ -46,15 +48,15 @@ std::set<std::string> project_sources(const std::string& top, Report& report) {
   return files;
 }
 
-std::vector<PythonImport> unconditional_imports(const std::string& top, const std::string& file) {
-  const std::string text = read_text(join_path(top, file)).value_or("");
-  const PythonSource source(text);
-  const std::vector<bool> always_runs = unconditional_statements(source);
+std::vector<formats::PythonImport> unconditional_imports(const std::string& top, const std::string& file) {
+  const std::string text = os::read_text(join_path(top, file)).value_or("");
+  const formats::PythonSource source(text);
+  const std::vector<bool> always_runs = formats::unconditional_statements(source);
   const std::string package = contains(file, "/") ? replace_all(parent_of(file), "/", ".") : "";
-  std::vector<PythonImport> imports;
+  std::vector<formats::PythonImport> imports;
   for (std::size_t i = 0; i < always_runs.size(); ++i) {
     if (always_runs[i]) {
-      append(imports, parse_import(source.statements()[i], package));
+      append(imports, formats::parse_import(source.statements()[i], package));
     }
   }
   return imports;
@@ -65,14 +67,14 @@ std::optional<std::string> own_module_base(const std::string& top, const std::st
                                            std::string_view module) {
   Strings bases{"", "src"};
   for (std::string folder = parent_of(file); folder != "."; folder = parent_of(folder)) {
-    if (!exists(compose("{}/{}/__init__.py", top, folder)) || folder == parent_of(file)) {
+    if (!os::exists(fmt::format("{}/{}/__init__.py", top, folder)) || folder == parent_of(file)) {
       bases.push_back(folder);
     }
   }
   const auto* base = first(bases, [&](const std::string& place) {
-    const std::string path = compose("{}/{}/{}", top, place, cut(module, ".").first);
-    return (exists(path + ".py") && normal_path(path + ".py") != join_path(top, file)) ||
-           !glob_paths(path + "/*.py").empty() || !glob_paths(path + "/*/*.py").empty();
+    const std::string path = fmt::format("{}/{}/{}", top, place, split_once(module, ".").first);
+    return (os::exists(path + ".py") && normal_path(path + ".py") != join_path(top, file)) ||
+           !os::glob_paths(path + "/*.py").empty() || !os::glob_paths(path + "/*/*.py").empty();
   });
   return base == nullptr ? std::nullopt : std::optional(*base);
 }
@@ -84,7 +86,7 @@ bool is_entry_file(const std::string& file) {
 
 }  // namespace
 
-std::vector<ProjectImport> find_project_imports(const std::string& folder, Report& report) {
+std::vector<ProjectImport> find_project_imports(const std::string& folder, report::Report& report) {
   std::set<std::string> unread = project_sources(folder, report);
   Strings queue;
   std::copy_if(unread.begin(), unread.end(), std::back_inserter(queue), is_entry_file);
@@ -94,10 +96,11 @@ std::vector<ProjectImport> find_project_imports(const std::string& folder, Repor
     while (!queue.empty()) {
       const std::string file = queue.back();
       queue.pop_back();
-      for (const PythonImport& line :
-           unread.erase(file) > 0 ? unconditional_imports(folder, file) : std::vector<PythonImport>()) {
+      for (const formats::PythonImport& line : unread.erase(file) > 0
+                                                   ? unconditional_imports(folder, file)
+                                                   : std::vector<formats::PythonImport>()) {
         const auto [known, is_new] =
-            bases.try_emplace({parent_of(file), std::string(cut(line.module, ".").first)});
+            bases.try_emplace({parent_of(file), std::string(split_once(line.module, ".").first)});
         if (is_new) {
           known->second = own_module_base(folder, file, line.module);
         }
@@ -119,4 +122,4 @@ std::vector<ProjectImport> find_project_imports(const std::string& folder, Repor
   return mapped(found, [](const auto& entry) { return entry.second; });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -5,7 +5,7 @@
 
 #include "report/report.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 // An import that runs whenever its file is imported, of something outside the project.
 struct ProjectImport {
@@ -17,6 +17,6 @@ struct ProjectImport {
 };
 
 // Tests, documents, examples and other people's code in the project are not read.
-std::vector<ProjectImport> find_project_imports(const std::string& folder, Report& report);
+std::vector<ProjectImport> find_project_imports(const std::string& folder, report::Report& report);
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -1,39 +1,42 @@
 #include "setup/project_search.h"
 
+#include "os/files.h"
+#include "os/host.h"
+#include "os/ownership.h"
 #include "plan/project_settings.h"
 #include "project/project_folder.h"
-#include "system/files.h"
-#include "system/host.h"
-#include "system/ownership.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 namespace {
 
 bool names_folder(const std::optional<std::string>& path, const std::string& folder) {
-  return path && exists(folder) && identity_of(*path) == identity_of(folder);
+  return path && os::exists(folder) && os::identity_of(*path) == os::identity_of(folder);
 }
 
 }  // namespace
 
 bool is_applied(const std::string& folder) {
-  const auto mark = variable(std::string(k_applied_mark));
+  const auto mark = os::variable(std::string(k_applied_mark));
   return mark && mark->starts_with('/') && names_folder(mark, folder);
 }
 
 std::string ProjectSearch::start() const {
-  return absolute_path(named || !code ? named.value_or(".") : is_folder(*code) ? *code : parent_of(*code));
+  return os::absolute_path(named || !code         ? named.value_or(".")
+                           : os::is_folder(*code) ? *code
+                                                  : parent_of(*code));
 }
 
 Result<std::optional<std::string>> ProjectSearch::find() const {
   if (named) {
-    if (const auto usable = require_current_folder(*named).and_then([&] { return require_folder(*named); });
+    if (const auto usable =
+            os::require_current_folder(*named).and_then([&] { return os::require_folder(*named); });
         !usable) {
       return fail("--dir {}: {}", *named, usable.error().message);
     }
   }
-  return nearest_project(start());
+  return project::nearest_project(start());
 }
 
 Result<void> ProjectSearch::require_trusted(const std::string& folder, const Strings& paths) const {
@@ -42,13 +45,13 @@ Result<void> ProjectSearch::require_trusted(const std::string& folder, const Str
   }
   for (const std::string& name : paths) {
     const std::string path = join_path(folder, name);
-    if (const auto owner = other_owner(path)) {
+    if (const auto owner = os::other_owner(path)) {
       return fail(
           "{} belongs to another user ({}), who could make you run any program through it. If it is not your "
           "project, {}. If you trust it, name its folder: {}",
           path, *owner,
           folder == start() ? "work in a folder of your own"
-                            : compose("put a pyproject.toml, which may be empty, in {}", start()),
+                            : fmt::format("put a pyproject.toml, which may be empty, in {}", start()),
           command_naming(folder));
     }
   }
@@ -63,19 +66,19 @@ Result<void> ProjectSearch::require_trusted_environment(const std::string& folde
 
 Result<void> ProjectSearch::require_trusted_settings(const std::string& folder) const {
   // A pyproject.toml that does not mention gpuready gives it nothing.
-  const auto text = read_text(join_path(folder, "pyproject.toml"));
+  const auto text = os::read_text(join_path(folder, "pyproject.toml"));
   Strings paths = text && !contains(*text, "gpuready") ? Strings() : Strings{"pyproject.toml"};
-  append(paths, {std::string(k_separate_folder), join_path(k_separate_folder, "pyproject.toml")});
+  append(paths, {std::string(plan::k_separate_folder), join_path(plan::k_separate_folder, "pyproject.toml")});
   return require_trusted(folder, paths);
 }
 
 Result<void> ProjectSearch::require_trusted_start() const {
   const std::string folder = start();
   // Elsewhere only the folder's owner can have put the files there.
-  if (!is_shared_folder(folder)) {
+  if (!os::is_shared_folder(folder)) {
     return {};
   }
-  Strings paths = project_files_in(folder);
+  Strings paths = project::project_files_in(folder);
   append(paths, {"requirements", "uv.toml", "uv.lock", "poetry.lock", "pdm.lock", ".python-version"});
   return require_trusted(folder, paths)
       .and_then([&] { return require_trusted_settings(folder); })
@@ -97,4 +100,4 @@ std::string ProjectSearch::command_naming(const std::string& folder) const {
   return join(mapped(words, shell_quote), " ");
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

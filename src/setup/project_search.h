@@ -6,7 +6,7 @@
 #include "util/result.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 // `gpuready env` sets it to the project's folder.
 constexpr std::string_view k_applied_mark = "GPUREADY_PROJECT";
@@ -39,4 +39,4 @@ struct ProjectSearch {
 // Whether the shell has run the lines of `gpuready env` for this folder.
 bool is_applied(const std::string& folder);
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

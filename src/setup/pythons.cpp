@@ -2,22 +2,23 @@
 
 #include "formats/toml_update.h"
 #include "install/environment.h"
+#include "os/files.h"
 #include "probe/python/interpreter.h"
 #include "project/package_files.h"
-#include "system/files.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 namespace {
 
-PythonOption option_for(const Python& python) {
-  return {major_minor(python.version), python.version, python.interpreter};
+plan::PythonOption option_for(const snapshot::Python& python) {
+  return {formats::major_minor(python.version), python.version, python.interpreter};
 }
 
-Result<PythonOption> named_python(const std::string& text, const std::vector<PythonOption>& installed) {
-  const auto version = Version::parse(text);
-  if (!version || exists(text)) {
-    const auto python = describe_python(text);
+Result<plan::PythonOption> named_python(const std::string& text,
+                                        const std::vector<plan::PythonOption>& installed) {
+  const auto version = formats::Version::parse(text);
+  if (!version || os::exists(text)) {
+    const auto python = probe::describe_python(text);
     if (!python || python->problem) {
       return fail("--python {}: {}", text, python ? *python->problem : python.error().message);
     }
@@ -26,10 +27,10 @@ Result<PythonOption> named_python(const std::string& text, const std::vector<Pyt
   if (version->part(0) != 3 || version->release.size() < 2) {
     return fail("--python {}: expected a version such as 3.12, or an interpreter", text);
   }
-  const Specifier wanted{"==", text + ".*"};
+  const formats::Specifier wanted{"==", text + ".*"};
   const auto* found =
-      first(installed, [&](const PythonOption& option) { return wanted.accepts(option.version); });
-  return found != nullptr ? *found : PythonOption{major_minor(text), text};
+      first(installed, [&](const plan::PythonOption& option) { return wanted.accepts(option.version); });
+  return found != nullptr ? *found : plan::PythonOption{formats::major_minor(text), text};
 }
 
 // The first request in a .python-version.
@@ -38,7 +39,7 @@ std::string requested_version(std::string_view text) {
     if (const std::string wanted = lower(trim(line)); !wanted.empty() && !wanted.starts_with('#')) {
       // uv also writes cpython@3.12 and cpython-3.12.4-linux-x86_64-gnu.
       const bool is_named = matches_any({"cpython*", "python*"}, wanted) && contains(wanted, "3.");
-      return is_named ? std::string(cut(wanted.substr(wanted.find("3.")), "-").first) : wanted;
+      return is_named ? std::string(split_once(wanted.substr(wanted.find("3.")), "-").first) : wanted;
     }
   }
   return "";
@@ -47,8 +48,8 @@ std::string requested_version(std::string_view text) {
 }  // namespace
 
 Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs& inputs) {
-  PlanRequest& request = inputs.request;
-  request.pythons = mapped(installed_pythons(), option_for);
+  plan::PlanRequest& request = inputs.request;
+  request.pythons = mapped(probe::installed_pythons(), option_for);
   if (asked) {
     const auto python = named_python(*asked, request.pythons);
     if (!python) {
@@ -57,10 +58,11 @@ Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs
     request.fixed_python = *python;
     request.fixed_python_reason = "as --python asks";
   }
-  const ProjectEnvironment environment(inputs.environment);
+  const install::ProjectEnvironment environment(inputs.environment);
   const auto present = environment.python();
-  if (environment.owner() == ProjectEnvironment::Owner::user) {
-    if (!present || (request.fixed_python && request.fixed_python->series != major_minor(present->version))) {
+  if (environment.owner() == install::ProjectEnvironment::Owner::user) {
+    if (!present ||
+        (request.fixed_python && request.fixed_python->series != formats::major_minor(present->version))) {
       return fail(
           "{} {}, and gpuready replaces no environment that it did not make; move it away or use another "
           "--dir",
@@ -69,43 +71,45 @@ Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs
     request.fixed_python = option_for(*present);
     request.fixed_python_reason = "the folder's environment has it";
   } else if (present) {
-    PythonOption kept = option_for(*present);
-    kept.interpreter = real_path(present->interpreter);
+    plan::PythonOption kept = option_for(*present);
+    kept.interpreter = os::real_path(present->interpreter);
     request.pythons.insert(request.pythons.begin(), kept);
   }
-  const auto pin = read_text(inputs.project.folder + "/.python-version");
+  const auto pin = os::read_text(inputs.project.folder + "/.python-version");
   if (!pin || inputs.managed.wrote_python_pin(*pin)) {
     return {};
   }
   const std::string& pinned = inputs.users_python_pin.emplace(requested_version(*pin));
-  if (!Version::parse(pinned) || !contains(pinned, ".")) {
+  if (!formats::Version::parse(pinned) || !contains(pinned, ".")) {
     return {};
   }
   if (!request.fixed_python) {
-    request.fixed_python =
-        named_python(pinned, request.pythons).value_or(PythonOption{major_minor(pinned), pinned});
+    request.fixed_python = named_python(pinned, request.pythons)
+                               .value_or(plan::PythonOption{formats::major_minor(pinned), pinned});
     request.fixed_python_reason = "as .python-version asks";
-  } else if (request.fixed_python->series != major_minor(pinned)) {
-    inputs.project.left_out.push_back(
-        compose(".python-version, which asks for {}: change it to {} before you use `uv run` or `uv sync`",
-                pinned, request.fixed_python->series));
+  } else if (request.fixed_python->series != formats::major_minor(pinned)) {
+    inputs.project.left_out.push_back(fmt::format(
+        ".python-version, which asks for {}: change it to {} before you use `uv run` or `uv sync`", pinned,
+        request.fixed_python->series));
   }
   return {};
 }
 
 std::optional<std::string> python_for_builds(const std::optional<std::string>& asked,
                                              const std::string& folder) {
-  const std::vector<PythonOption> installed = mapped(installed_pythons(), option_for);
+  const std::vector<plan::PythonOption> installed = mapped(probe::installed_pythons(), option_for);
   if (const auto named = named_python(asked.value_or("0"), installed); named && named->interpreter) {
     return named->interpreter;
   }
-  const Json pyproject = read_toml_file(folder + "/pyproject.toml").value_or(Json());
-  const Requirement allowed =
-      Requirement::parse("python " + text_in(pyproject, "/project/requires-python")).value_or(Requirement());
-  const auto* found = first(installed, [&](const PythonOption& python) {
-    return allowed.accepts(python.version) && !is_older(python.series, "3.8");
+  const formats::Json pyproject =
+      project::read_toml_file(folder + "/pyproject.toml").value_or(formats::Json());
+  const formats::Requirement allowed =
+      formats::Requirement::parse("python " + formats::text_in(pyproject, "/project/requires-python"))
+          .value_or(formats::Requirement());
+  const auto* found = first(installed, [&](const plan::PythonOption& python) {
+    return allowed.accepts(python.version) && !formats::is_older(python.series, "3.8");
   });
   return found == nullptr ? std::nullopt : found->interpreter;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -2,7 +2,7 @@
 
 #include "setup/inputs.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 // Fills in the request's Pythons, and fixes one if --python, the folder's environment or .python-version
 // asks.
@@ -12,4 +12,4 @@ Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs
 std::optional<std::string> python_for_builds(const std::optional<std::string>& asked,
                                              const std::string& folder);
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

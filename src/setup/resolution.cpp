@@ -1,19 +1,20 @@
 #include "setup/resolution.h"
 
+#include "catalog/cause_ids.h"
 #include "plan/refusal.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 namespace {
 
 Strings lines_about(const std::set<std::string>& packages, const SetupInputs& inputs) {
   Strings evidence;
-  const Declarations declared = inputs.project.all();
+  const project::Declarations declared = inputs.project.all();
   for (const auto* lines : {&declared.dependencies, &declared.constraints, &declared.overrides}) {
-    for (const Dependency& line : *lines) {
-      if (packages.contains(line.name) && may_apply(line.marker, inputs.request.target.platform)) {
-        add_once(evidence, compose("{} asks for {}", line.origin, line.text));
+    for (const project::Dependency& line : *lines) {
+      if (packages.contains(line.name) && project::may_apply(line.marker, inputs.request.target.platform)) {
+        add_once(evidence, fmt::format("{} asks for {}", line.origin, line.text));
       }
     }
   }
@@ -22,13 +23,15 @@ Strings lines_about(const std::set<std::string>& packages, const SetupInputs& in
 
 }  // namespace
 
-std::vector<PlannedPackage> planned_packages(const std::vector<LockedPackage>& packages,
-                                             const SetupInputs& inputs, const ResolverAids& aids) {
-  return mapped(packages, [&](const LockedPackage& package) {
-    PlannedPackage planned{package.name, package.version,
-                           package.wheels.empty() ? PackageSource::build : PackageSource::wheel};
+std::vector<plan::PlannedPackage> planned_packages(const std::vector<project::LockedPackage>& packages,
+                                                   const SetupInputs& inputs,
+                                                   const install::ResolverAids& aids) {
+  return mapped(packages, [&](const project::LockedPackage& package) {
+    plan::PlannedPackage planned{
+        package.name, package.version,
+        package.wheels.empty() ? plan::PackageSource::build : plan::PackageSource::wheel};
     if (const auto* local = first(inputs.project.local_packages,
-                                  [&](const LocalPackage& p) { return p.name == package.name; })) {
+                                  [&](const project::LocalPackage& p) { return p.name == package.name; })) {
       planned.version = local->version;
     } else if (aids.unasked.contains(package.name) && !package.is_from_index) {
       planned.version.clear();
@@ -37,18 +40,19 @@ std::vector<PlannedPackage> planned_packages(const std::vector<LockedPackage>& p
   });
 }
 
-Resolution describe_resolution(const SetupInputs& inputs, const std::shared_ptr<const PlanProblem>& problem,
-                               const Stack& stack, std::vector<PlannedPackage> packages) {
-  Plan plan = describe_plan(stack, std::move(packages), inputs.project.folder, *problem);
-  if (stack.source == TorchSource::torch_index) {
+Resolution describe_resolution(const SetupInputs& inputs,
+                               const std::shared_ptr<const plan::PlanProblem>& problem,
+                               const plan::Stack& stack, std::vector<plan::PlannedPackage> packages) {
+  plan::Plan plan = plan::describe_plan(stack, std::move(packages), inputs.project.folder, *problem);
+  if (stack.source == plan::TorchSource::torch_index) {
     plan.torch_index = join_path(inputs.torch_index, stack.build->tag());
-  } else if (stack.source == TorchSource::own_source) {
+  } else if (stack.source == plan::TorchSource::own_source) {
     plan.torch_index = problem->request.own_torch->url;
   }
   plan.left_out = inputs.project.left_out;
   if (const auto& cuda = problem->request.preferred_cuda; cuda && cuda != plan.cuda) {
     plan.left_out.push_back(
-        compose("CUDA {}, which the project names: no such build of torch suits and can be had", *cuda));
+        fmt::format("CUDA {}, which the project names: no such build of torch suits and can be had", *cuda));
   }
   return {problem,
           stack,
@@ -57,21 +61,21 @@ Resolution describe_resolution(const SetupInputs& inputs, const std::shared_ptr<
           {.torch_index = inputs.torch_index, .build_imports = inputs.settings.build_imports}};
 }
 
-Finding describe_conflict(const UvFailure& conflict, const SetupInputs& inputs) {
+report::Finding describe_conflict(const install::UvFailure& conflict, const SetupInputs& inputs) {
   Strings evidence = lines_about(conflict.packages, inputs);
   append(evidence, conflict.evidence);
-  return {"no-solution",
-          Severity::error,
+  return {cause::no_solution,
+          report::Severity::error,
           "the requested packages",
           "uv finds no set of versions that fits together on this target.",
           evidence,
-          {{"conflict", {}}}};
+          {{fix::conflict, {}}}};
 }
 
-Finding describe_refusal(const PlanProblem& problem, const SetupInputs& inputs) {
-  Finding finding = explain_refusal(problem);
+report::Finding describe_refusal(const plan::PlanProblem& problem, const SetupInputs& inputs) {
+  report::Finding finding = plan::explain_refusal(problem);
   std::set<std::string> packages{"torch"};
-  for (const std::string key : {"package", "unpinned"}) {
+  for (const report::FixKey key : {fix::package, fix::unpinned}) {
     if (const auto named = finding.values.find(key); named != finding.values.end()) {
       packages.insert(named->second.front());
     }
@@ -83,30 +87,31 @@ Finding describe_refusal(const PlanProblem& problem, const SetupInputs& inputs) 
   return finding;
 }
 
-ResolverOutcome resolve_from_data(const SetupInputs& inputs, IndexFacts facts, const Catalog& catalog) {
-  ResolverOutcome outcome{.problem =
-                              std::make_shared<const PlanProblem>(inputs.request, std::move(facts), catalog)};
-  const PlanProblem& problem = *outcome.problem;
-  if (refuse_packages(problem, outcome.report)) {
+ResolverOutcome resolve_from_data(const SetupInputs& inputs, plan::IndexFacts facts,
+                                  const catalog::Catalog& catalog) {
+  ResolverOutcome outcome{
+      .problem = std::make_shared<const plan::PlanProblem>(inputs.request, std::move(facts), catalog)};
+  const plan::PlanProblem& problem = *outcome.problem;
+  if (plan::refuse_packages(problem, outcome.report)) {
     return outcome;
   }
-  const std::vector<Stack> stacks = rank_stacks(problem);
+  const std::vector<plan::Stack> stacks = plan::rank_stacks(problem);
   if (stacks.empty()) {
     outcome.report.add(describe_refusal(problem, inputs));
     return outcome;
   }
-  std::vector<PlannedPackage> packages = catalog_packages(stacks.front(), problem);
+  std::vector<plan::PlannedPackage> packages = plan::catalog_packages(stacks.front(), problem);
   std::map<std::string, std::string> known;
-  for (const LockedPackage& locked : inputs.preferred) {
+  for (const project::LockedPackage& locked : inputs.preferred) {
     known[locked.name] = locked.version;
   }
-  for (const Requirement& line : problem.request.requirements) {
-    if (const auto pinned = exact_version(line);
+  for (const formats::Requirement& line : problem.request.requirements) {
+    if (const auto pinned = plan::exact_version(line);
         pinned || (known.contains(line.name) && !line.accepts(known[line.name]))) {
       known[line.name] = pinned.value_or("");
     }
   }
-  for (PlannedPackage& package : packages) {
+  for (plan::PlannedPackage& package : packages) {
     if (package.version.empty() && !problem.stacks.extension.contains(package.name)) {
       package.version = known[package.name];
     }
@@ -115,4 +120,4 @@ ResolverOutcome resolve_from_data(const SetupInputs& inputs, IndexFacts facts, c
   return outcome;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -1,38 +1,38 @@
 #include "setup/saved_environment.h"
 
+#include "os/files.h"
+#include "os/host.h"
 #include "plan/project_settings.h"
-#include "system/files.h"
-#include "system/host.h"
 #include "util/paths.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 namespace {
 
 // The owner is asked for before the file is read and again after it, so that a file which another user puts
 // there meanwhile is not obeyed.
-Result<ProjectSettings> settings_in(const std::string& folder, const std::string& name,
-                                    const ProjectSearch& search) {
+Result<plan::ProjectSettings> settings_in(const std::string& folder, const std::string& name,
+                                          const ProjectSearch& search) {
   const std::string path = join_path(folder, name);
-  if (is_absent(path)) {
-    return ProjectSettings();
+  if (os::is_absent(path)) {
+    return plan::ProjectSettings();
   }
   const auto trusted = search.require_trusted(folder, {name});
-  const auto text = read_text(path);
+  const auto text = os::read_text(path);
   // Passing over a file that cannot be read would start the job without its settings.
-  if (!text && (file_size(path) || link_target(path))) {
+  if (!text && (os::file_size(path) || os::link_target(path))) {
     return fail("{}: {}", path, text.error().message);
   }
   if (!text || !contains(*text, "gpuready")) {
-    return ProjectSettings();
+    return plan::ProjectSettings();
   }
   return trusted.and_then([&] { return search.require_trusted(folder, {name}); })
-      .and_then([&]() -> Result<ProjectSettings> {
-        if (is_absent(path)) {
+      .and_then([&]() -> Result<plan::ProjectSettings> {
+        if (os::is_absent(path)) {
           return fail("{}: it was removed while it was being read", path);
         }
-        return ProjectSettings::parse(*text).map_error(
-            [&](const Error& error) { return Error{compose("{}: {}", path, error.message)}; });
+        return plan::ProjectSettings::parse(*text).map_error(
+            [&](const Error& error) { return Error{fmt::format("{}: {}", path, error.message)}; });
       });
 }
 
@@ -44,19 +44,20 @@ Result<std::optional<SavedEnvironment>> read_saved_environment(const std::string
     return fail(trusted.error());
   }
   const auto own = settings_in(folder, "pyproject.toml", search);
-  const auto separate = settings_in(folder, join_path(k_separate_folder, "pyproject.toml"), search);
+  const auto separate = settings_in(folder, join_path(plan::k_separate_folder, "pyproject.toml"), search);
   if (!own || !separate) {
     return fail((own ? separate : own).error());
   }
   // The user's own settings are always in the folder's pyproject.toml.
-  const ProjectSettings& planned = separate->torch ? *separate : *own;
+  const plan::ProjectSettings& planned = separate->torch ? *separate : *own;
   if (!planned.torch && own->env.empty()) {
     return std::nullopt;
   }
   const std::string environment = join_path(folder, ".venv");
-  return SavedEnvironment{folder, planned.shell.merged(own->env, folder),
-                          exists(environment + "/bin/activate") ? std::optional(environment) : std::nullopt,
-                          planned.torch.has_value(), planned.target};
+  return SavedEnvironment{
+      folder, planned.shell.merged(own->env, folder),
+      os::exists(environment + "/bin/activate") ? std::optional(environment) : std::nullopt,
+      planned.torch.has_value(), planned.target};
 }
 
 Result<std::optional<SavedEnvironment>> find_saved_environment(const ProjectSearch& search) {
@@ -71,26 +72,26 @@ Result<std::optional<SavedEnvironment>> find_saved_environment(const ProjectSear
   return saved;
 }
 
-VariableChanges SavedEnvironment::variables() const {
-  ShellSettings activated = settings;
+os::VariableChanges SavedEnvironment::variables() const {
+  plan::ShellSettings activated = settings;
   // An environment that the user has activated is the one that is meant.
-  if (virtual_environment && !variable("VIRTUAL_ENV")) {
+  if (virtual_environment && !os::variable("VIRTUAL_ENV")) {
     Strings& path = activated.prepend["PATH"];
     path.insert(path.begin(), *virtual_environment + "/bin");
     activated.set["VIRTUAL_ENV"] = *virtual_environment;
   }
-  return activated.applied_to(all_variables());
+  return activated.applied_to(os::all_variables());
 }
 
-Result<VariableChanges> saved_variables(const ProjectSearch& search) {
+Result<os::VariableChanges> saved_variables(const ProjectSearch& search) {
   if (is_inside_image()) {
-    return VariableChanges();
+    return os::VariableChanges();
   }
   return find_saved_environment(search).map([&](const std::optional<SavedEnvironment>& saved) {
     if (!saved || is_applied(saved->folder)) {
-      return VariableChanges();
+      return os::VariableChanges();
     }
-    VariableChanges changes = saved->variables();
+    os::VariableChanges changes = saved->variables();
     // The check, and any gpuready that the job starts, then trust the same project.
     if (search.named) {
       changes[std::string(k_applied_mark)] = saved->folder;
@@ -100,7 +101,7 @@ Result<VariableChanges> saved_variables(const ProjectSearch& search) {
 }
 
 bool is_inside_image() {
-  return variable("APPTAINER_CONTAINER") || variable("SINGULARITY_CONTAINER");
+  return os::variable("APPTAINER_CONTAINER") || os::variable("SINGULARITY_CONTAINER");
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

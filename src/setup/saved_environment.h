@@ -3,22 +3,22 @@
 #include <optional>
 #include <string>
 
+#include "os/process.h"
 #include "plan/shell_settings.h"
 #include "setup/project_search.h"
 #include "snapshot/target.h"
-#include "system/process.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 struct SavedEnvironment {
   std::string folder;
-  ShellSettings settings;
+  plan::ShellSettings settings;
   std::optional<std::string> virtual_environment;
   bool is_planned = false;  // by setup; otherwise it has only the user's own settings
-  std::optional<TargetFlags> target;
+  std::optional<snapshot::TargetFlags> target;
 
   // What `gpuready env` would change in this process, the activation included. Only a shell can load modules.
-  VariableChanges variables() const;
+  os::VariableChanges variables() const;
 };
 
 // That of the project in `folder`; nothing if it has no settings of gpuready's. An error names the file.
@@ -29,8 +29,8 @@ Result<std::optional<SavedEnvironment>> find_saved_environment(const ProjectSear
 
 // The nearest project's variables, for a job. There are none when the shell has applied them already, so that
 // its later changes stand, nor inside an Apptainer image, which has its own Python and compilers.
-Result<VariableChanges> saved_variables(const ProjectSearch& search);
+Result<os::VariableChanges> saved_variables(const ProjectSearch& search);
 
 bool is_inside_image();
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -2,64 +2,66 @@
 
 #include "formats/json_codec.h"
 #include "install/uv_tables.h"
-#include "system/file_writing.h"
-#include "system/host.h"
+#include "os/file_writing.h"
+#include "os/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 namespace {
 
-Strings requirement_texts(const std::vector<Requirement>& requirements) {
-  Strings texts = mapped(requirements, [](const Requirement& requirement) { return requirement.text; });
+Strings requirement_texts(const std::vector<formats::Requirement>& requirements) {
+  Strings texts =
+      mapped(requirements, [](const formats::Requirement& requirement) { return requirement.text; });
   std::sort(texts.begin(), texts.end());
   return texts;
 }
 
 std::string plan_cache_path(const SetupInputs& inputs) {
-  return compose("{}/plans/{:016x}.json", cache_folder(), std::hash<std::string>()(inputs.project.folder));
+  return fmt::format("{}/plans/{:016x}.json", os::cache_folder(),
+                     std::hash<std::string>()(inputs.project.folder));
 }
 
-std::string plan_inputs(const SetupInputs& inputs, const Catalog& catalog) {
-  const PlanRequest& request = inputs.request;
-  const Project& project = inputs.project;
-  const Declarations declared = project.all();
-  const auto hashes_of = [](const Dependency& line) { return line.hashes; };
-  const Json parts = {
+std::string plan_inputs(const SetupInputs& inputs, const catalog::Catalog& catalog) {
+  const plan::PlanRequest& request = inputs.request;
+  const project::Project& project = inputs.project;
+  const project::Declarations declared = project.all();
+  const auto hashes_of = [](const project::Dependency& line) { return line.hashes; };
+  const formats::Json parts = {
       inputs.managed.text.value_or(""),
       inputs.managed.own,
-      read_bytes(inputs.managed.lock_path()).value_or(""),
+      os::read_bytes(inputs.managed.lock_path()).value_or(""),
       mapped(project.locked,
-             [](const LockedPackage& locked) { return locked.name + locked.version + locked.git; }),
-      uv_tables(declared, project.folder, ""),
-      local_package_tables(project),
+             [](const project::LockedPackage& locked) { return locked.name + locked.version + locked.git; }),
+      install::uv_tables(declared, project.folder, ""),
+      install::local_package_tables(project),
       mapped(declared.dependencies, hashes_of),
       mapped(declared.constraints, hashes_of),
       project.requires_hashes,
       project.left_out,
-      mapped(request.requires_python, [](const Specifier& s) { return s.comparison + s.version; }),
-      encode(request.preferred_cuda),
-      encode(inputs.settings),
-      encode(flags_for(request.target, catalog)),
+      mapped(request.requires_python, [](const formats::Specifier& s) { return s.comparison + s.version; }),
+      formats::encode(request.preferred_cuda),
+      formats::encode(inputs.settings),
+      formats::encode(snapshot::flags_for(request.target, catalog)),
       request.target.glibc,
-      encode(request.fixed_python),
-      encode(request.host.toolkits),
-      mapped(request.host.compilers, [](const HostCompiler& compiler) { return compiler.cxx; }),
+      formats::encode(request.fixed_python),
+      formats::encode(request.host.toolkits),
+      mapped(request.host.compilers, [](const plan::HostCompiler& compiler) { return compiler.cxx; }),
       request.host.modules,
       request.host.nccl_settings,
       request.takes_volunteers,
       inputs.torch_index,
       inputs.indexes.default_url,
       catalog.fingerprint};
-  return compose("{:016x}", std::hash<std::string>()(json_text(parts)));
+  return fmt::format("{:016x}", std::hash<std::string>()(formats::json_text(parts)));
 }
 
 }  // namespace
 
 SavedPlan SavedPlan::of(const SetupInputs& inputs, const Resolution& resolution,
                         const std::string& pyproject) {
-  const Stack& stack = resolution.stack;
-  const IndexFacts& facts = resolution.problem->facts;
+  const plan::Stack& stack = resolution.stack;
+  const plan::IndexFacts& facts = resolution.problem->facts;
   return {.requirements = requirement_texts(resolution.problem->request.requirements),
           .found = facts.versions,
           .built_with_torch = facts.built_with_torch,
@@ -79,45 +81,48 @@ SavedPlan SavedPlan::of(const SetupInputs& inputs, const Resolution& resolution,
 }
 
 Result<SavedPlan> SavedPlan::parse(std::string_view text) {
-  return parse_json(text).and_then(decode<SavedPlan>).and_then([](SavedPlan saved) -> Result<SavedPlan> {
-    if (saved.schema > SavedPlan().schema) {
-      return fail("its schema is {}, and this gpuready reads up to {}; use a newer gpuready", saved.schema,
-                  SavedPlan().schema);
-    }
-    return saved;
-  });
+  return formats::parse_json(text)
+      .and_then(formats::decode<SavedPlan>)
+      .and_then([](SavedPlan saved) -> Result<SavedPlan> {
+        if (saved.schema > SavedPlan().schema) {
+          return fail("its schema is {}, and this gpuready reads up to {}; use a newer gpuready",
+                      saved.schema, SavedPlan().schema);
+        }
+        return saved;
+      });
 }
 
 std::string SavedPlan::text() const {
-  return json_text(encode(*this));
+  return formats::json_text(formats::encode(*this));
 }
 
-Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const Catalog& catalog) const {
-  PlanRequest request = inputs.request;
+Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const catalog::Catalog& catalog) const {
+  plan::PlanRequest request = inputs.request;
   request.requirements.clear();
   for (const std::string& line : requirements) {
-    const auto requirement = Requirement::parse(line);
+    const auto requirement = formats::Requirement::parse(line);
     if (!requirement) {
       return fail(requirement.error());
     }
     request.requirements.push_back(*requirement);
   }
-  const auto problem = std::make_shared<const PlanProblem>(
-      request, IndexFacts{.versions = found, .built_with_torch = built_with_torch, .cutoff_day = cutoff_day},
+  const auto problem = std::make_shared<const plan::PlanProblem>(
+      request,
+      plan::IndexFacts{.versions = found, .built_with_torch = built_with_torch, .cutoff_day = cutoff_day},
       catalog);
-  const auto release = catalog.torch.release.find(std::string(cut(torch, "+").first));
-  const TorchBuild* build =
+  const auto release = catalog.torch.release.find(std::string(split_once(torch, "+").first));
+  const catalog::TorchBuild* build =
       release == catalog.torch.release.end()
           ? nullptr
-          : first(release->second.builds, [&](const TorchBuild& known) {
-              return known.platform == platform && known.tag() == cut(torch, "+").second;
+          : first(release->second.builds, [&](const catalog::TorchBuild& known) {
+              return known.platform == platform && known.tag() == split_once(torch, "+").second;
             });
-  const auto is_known = [&](const Supply& supply) {
-    return any(problem->needs.extensions, [&](const NeededExtension& needed) {
+  const auto is_known = [&](const plan::Supply& supply) {
+    return any(problem->needs.extensions, [&](const plan::NeededExtension& needed) {
       return needed.name == supply.name &&
-             (supply.kind == SupplyKind::wheel   ? request.stacks->wheel_source.contains(supply.source)
-              : supply.kind == SupplyKind::build ? needed.known->build.has_value()
-                                                 : needed.known->checkout.has_value());
+             (supply.kind == plan::SupplyKind::wheel   ? request.stacks->wheel_source.contains(supply.source)
+              : supply.kind == plan::SupplyKind::build ? needed.known->build.has_value()
+                                                       : needed.known->checkout.has_value());
     });
   };
   if (build == nullptr || !all(supplies, is_known)) {
@@ -126,7 +131,7 @@ Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const Catalog& 
         torch);
   }
   const bool has_tag =
-      source == TorchSource::torch_index || (request.own_torch && !request.own_torch->tag.empty());
+      source == plan::TorchSource::torch_index || (request.own_torch && !request.own_torch->tag.empty());
   return Resolution{problem,
                     {python, release->first, &release->second, build, source,
                      has_tag ? "+" + build->tag() : "", supplies, toolkit},
@@ -134,21 +139,21 @@ Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const Catalog& 
                     held_back};
 }
 
-std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const Catalog& catalog) {
-  const std::string stored = read_bytes(plan_cache_path(inputs)).value_or("");
-  const auto [key, text] = cut(stored, "\n");
+std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const catalog::Catalog& catalog) {
+  const std::string stored = os::read_bytes(plan_cache_path(inputs)).value_or("");
+  const auto [key, text] = split_once(stored, "\n");
   if (key != plan_inputs(inputs, catalog)) {
     return std::nullopt;
   }
   auto saved = SavedPlan::parse(text);
-  if (!saved || (saved->python.interpreter && !exists(*saved->python.interpreter))) {
+  if (!saved || (saved->python.interpreter && !os::exists(*saved->python.interpreter))) {
     return std::nullopt;
   }
   saved->pyproject = inputs.managed.text.value_or("");
   return *saved;
 }
 
-void remember_plan(SavedPlan plan, const SetupInputs& inputs, const Catalog& catalog) {
+void remember_plan(SavedPlan plan, const SetupInputs& inputs, const catalog::Catalog& catalog) {
   // The user may have edited the file while this run installed.
   if (plan.pyproject != inputs.managed.text) {
     return;
@@ -156,9 +161,10 @@ void remember_plan(SavedPlan plan, const SetupInputs& inputs, const Catalog& cat
   // The key stands for the file, whose text stays out of the cache.
   plan.pyproject = plan.pyproject_before = "";
   const std::string path = plan_cache_path(inputs);
-  std::ignore = make_folders(parent_of(path)).and_then([&] {
-    return write_file(path, plan_inputs(inputs, catalog) + "\n" + plan.text(), FileMode::private_cache);
+  std::ignore = os::make_folders(parent_of(path)).and_then([&] {
+    return os::write_file(path, plan_inputs(inputs, catalog) + "\n" + plan.text(),
+                          os::FileMode::private_cache);
   });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -2,7 +2,7 @@
 
 #include "setup/resolver.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 // A resolution in a form that can be stored, to be carried out again without asking any index.
 struct SavedPlan {
@@ -15,13 +15,13 @@ struct SavedPlan {
   std::map<std::string, std::string> found;
   Strings built_with_torch;
   std::optional<int> cutoff_day;
-  PythonOption python;
+  plan::PythonOption python;
   std::string torch;
   std::string platform;
-  TorchSource source = TorchSource::default_index;
-  std::vector<Supply> supplies;
-  ToolkitChoice toolkit;
-  Plan plan;
+  plan::TorchSource source = plan::TorchSource::default_index;
+  std::vector<plan::Supply> supplies;
+  plan::ToolkitChoice toolkit;
+  plan::Plan plan;
   std::string held_back;
   std::string default_index;
   bool is_separate = false;
@@ -32,13 +32,13 @@ struct SavedPlan {
 
   std::string text() const;
   // Its problem has the saved requirements in place of those of `inputs`.
-  Result<Resolution> restore(const SetupInputs& inputs, const Catalog& catalog) const;
+  Result<Resolution> restore(const SetupInputs& inputs, const catalog::Catalog& catalog) const;
 };
 
 // A second run finds its plan in the cache, as long as the project's files, the request and the machine are
 // the same.
-std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const Catalog& catalog);
+std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const catalog::Catalog& catalog);
 // `inputs` are as a second run would read them.
-void remember_plan(SavedPlan plan, const SetupInputs& inputs, const Catalog& catalog);
+void remember_plan(SavedPlan plan, const SetupInputs& inputs, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

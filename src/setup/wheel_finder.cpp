@@ -1,34 +1,37 @@
 #include "setup/wheel_finder.h"
 
-#include "formats/index_page.h"
-#include "formats/wheel_name.h"
+#include "catalog/cause_ids.h"
+#include "formats/packaging/index_page.h"
+#include "formats/packaging/wheel_name.h"
 #include "install/uv_errors.h"
+#include "os/host.h"
+#include "os/ownership.h"
 #include "plan/supplies.h"
-#include "system/host.h"
-#include "system/ownership.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 namespace {
 
-constexpr Seconds k_source_deadline{10};
+constexpr os::Seconds k_source_deadline{10};
 
-bool is_wheel_for(const std::string& url, const std::string& name, const Supply& supply, const Stack& stack,
-                  const Target& target) {
-  const auto wheel = WheelName::parse(url);
+bool is_wheel_for(const std::string& url, const std::string& name, const plan::Supply& supply,
+                  const plan::Stack& stack, const snapshot::Target& target) {
+  const auto wheel = formats::WheelName::parse(url);
   const std::string& cuda = stack.build->cuda;
-  return wheel && wheel->name == name && Version::parse(wheel->version) == Version::parse(supply.version) &&
-         (wheel->cuda.empty() || wheel->cuda == cuda || wheel->cuda == cut(cuda, ".").first ||
+  return wheel && wheel->name == name &&
+         formats::Version::parse(wheel->version) == formats::Version::parse(supply.version) &&
+         (wheel->cuda.empty() || wheel->cuda == cuda || wheel->cuda == split_once(cuda, ".").first ||
           replace_all(wheel->cuda, ".", "") == supply.file_cuda) &&
-         (wheel->torch.empty() || wheel->torch == major_minor(stack.version)) &&
+         (wheel->torch.empty() || wheel->torch == formats::major_minor(stack.version)) &&
          wheel->cxx11_abi != !stack.build->has_cxx11_abi() && wheel->runs_on_python(stack.python.series) &&
          wheel->runs_on_platform(target.platform, target.glibc);
 }
 
 // From an index's page, or from any text that has whole URLs.
 Strings wheel_urls_in(const std::string& page, const std::string& page_url) {
-  Strings urls = mapped(parse_index_page(page, page_url), [](const IndexLink& link) { return link.url; });
+  Strings urls = mapped(formats::parse_index_page(page, page_url),
+                        [](const formats::IndexLink& link) { return link.url; });
   const bool is_index = any(urls, [](const std::string& url) { return contains(url, ".whl"); }) ||
                         contains(page, "data-yanked");
   for (std::size_t at = page.find("](http"); !is_index && at != std::string::npos;
@@ -40,12 +43,12 @@ Strings wheel_urls_in(const std::string& page, const std::string& page_url) {
 
 }  // namespace
 
-Result<Downloaded> WheelFinder::ask(const std::string& url, bool only_asks) {
+Result<os::Downloaded> WheelFinder::ask(const std::string& url, bool only_asks) {
   if (!m_answers.contains(url)) {
-    Download request = m_inputs.indexes.request_for(url);
+    os::Download request = m_inputs.indexes.request_for(url);
     request.deadline = k_source_deadline;
     request.only_asks = only_asks;
-    auto answer = download(request);
+    auto answer = os::download(request);
     if (!answer || (answer->status != 200 && answer->status != 404)) {
       return answer ? fail("{} answered with HTTP status {}", without_credentials(url), answer->status)
                     : fail(answer.error());
@@ -55,13 +58,15 @@ Result<Downloaded> WheelFinder::ask(const std::string& url, bool only_asks) {
   return m_answers[url];
 }
 
-Result<Strings> WheelFinder::candidates(const std::string& name, const Supply& supply, const Stack& stack) {
-  const WheelSource& source = m_inputs.request.stacks->wheel_source.at(supply.source);
-  std::string url = filled_for(stack, join_path(source.url, source.page.empty() ? source.file : source.page));
+Result<Strings> WheelFinder::candidates(const std::string& name, const plan::Supply& supply,
+                                        const plan::Stack& stack) {
+  const catalog::WheelSource& source = m_inputs.request.stacks->wheel_source.at(supply.source);
+  std::string url =
+      plan::filled_for(stack, join_path(source.url, source.page.empty() ? source.file : source.page));
   const std::map<std::string, std::string> values{
       {"{torch_index}", m_inputs.torch_index},
       {"{file_cuda}",
-       supply.file_cuda.empty() ? std::to_string(major_of(stack.build->cuda)) : supply.file_cuda},
+       supply.file_cuda.empty() ? std::to_string(formats::major_of(stack.build->cuda)) : supply.file_cuda},
       {"{name}", name},
       {"{module}", replace_all(name, "-", "_")},
       {"{version}", supply.version},
@@ -69,21 +74,22 @@ Result<Strings> WheelFinder::candidates(const std::string& name, const Supply& s
   for (const auto& [placeholder, value] : values) {
     url = replace_all(url, placeholder, value);
   }
-  return ask(url, source.page.empty()).map([&](const Downloaded& answer) {
+  return ask(url, source.page.empty()).map([&](const os::Downloaded& answer) {
     return answer.status != 200  ? Strings()
            : source.page.empty() ? Strings{url}
                                  : wheel_urls_in(answer.content, url);
   });
 }
 
-bool WheelFinder::confirm(Stack& stack, const PlanProblem& problem, IndexFacts& facts) {
-  const PlanRequest& request = problem.request;
-  for (Supply& supply : stack.supplies) {
-    if (supply.kind != SupplyKind::wheel || request.stacks->wheel_source.at(supply.source).url.empty()) {
+bool WheelFinder::confirm(plan::Stack& stack, const plan::PlanProblem& problem, plan::IndexFacts& facts) {
+  const plan::PlanRequest& request = problem.request;
+  for (plan::Supply& supply : stack.supplies) {
+    if (supply.kind != plan::SupplyKind::wheel ||
+        request.stacks->wheel_source.at(supply.source).url.empty()) {
       continue;
     }
     Strings names{supply.name};
-    append(names, siblings_of(supply, stack, problem));
+    append(names, plan::siblings_of(supply, stack, problem));
     for (const std::string& name : names) {
       const auto suits = [&](const std::string& url) {
         return is_wheel_for(url, name, supply, stack, request.target);
@@ -97,15 +103,15 @@ bool WheelFinder::confirm(Stack& stack, const PlanProblem& problem, IndexFacts& 
       } else if (!urls) {
         facts.unreachable_sources.insert(supply.source);
         m_report.add(
-            {"index-unreachable",
-             Severity::warning,
+            {cause::index_unreachable,
+             report::Severity::warning,
              supply.name,
-             compose("Its ready-made build cannot be fetched from {}, so it must come from elsewhere.",
-                     request.stacks->wheel_source.at(supply.source).title),
+             fmt::format("Its ready-made build cannot be fetched from {}, so it must come from elsewhere.",
+                         request.stacks->wheel_source.at(supply.source).title),
              {urls.error().message}});
         return false;
       } else if (name == supply.name) {
-        facts.failed_supplies.insert(supply_key(supply, stack));
+        facts.failed_supplies.insert(plan::supply_key(supply, stack));
         return false;
       }
     }
@@ -113,37 +119,39 @@ bool WheelFinder::confirm(Stack& stack, const PlanProblem& problem, IndexFacts& 
   return true;
 }
 
-void WheelFinder::ask_repositories(const Stack& stack, const PlanProblem& problem, const Uv& uv) {
-  for (const NeededExtension& extension : problem.needs.extensions) {
-    const Extension& known = *extension.known;
+void WheelFinder::ask_repositories(const plan::Stack& stack, const plan::PlanProblem& problem,
+                                   const install::Uv& uv) {
+  for (const plan::NeededExtension& extension : problem.needs.extensions) {
+    const catalog::Extension& known = *extension.known;
     const auto git = known.checkout ? known.checkout->git : known.build ? known.build->git : std::nullopt;
     const bool is_here = known.checkout
-                             ? exists(join_path(m_inputs.project.folder, known.checkout->folder))
+                             ? os::exists(join_path(m_inputs.project.folder, known.checkout->folder))
                              : extension.own_source || m_inputs.managed.has_stored_source(extension.name);
-    if (!git || is_here || any(stack.supplies, [&](const Supply& s) {
-          return s.name == extension.name && s.kind == SupplyKind::wheel;
+    if (!git || is_here || any(stack.supplies, [&](const plan::Supply& s) {
+          return s.name == extension.name && s.kind == plan::SupplyKind::wheel;
         })) {
       continue;
     }
-    if (!find_tool("git")) {
-      m_report.add({"index-unreachable",
-                    Severity::warning,
+    if (!os::find_tool("git")) {
+      m_report.add({cause::index_unreachable,
+                    report::Severity::warning,
                     extension.name,
                     "Its source is in a git repository, and git is not installed.",
                     {},
-                    {{"no_git", {}}, {"repository", {}}}});
+                    {{fix::no_git, {}}, {fix::repository, {}}}});
       continue;
     }
-    const auto answer = run_command(uv.git_command({"ls-remote", git->url, "HEAD"}, k_source_deadline));
+    const auto answer = os::run_command(uv.git_command({"ls-remote", git->url, "HEAD"}, k_source_deadline));
     if (answer && !answer->succeeded()) {
-      m_report.add({"index-unreachable",
-                    Severity::warning,
-                    without_credentials(git->url),
-                    compose("This repository cannot be reached, and {} has no other source.", extension.name),
-                    error_lines(*answer),
-                    {{"repository", {}}}});
+      m_report.add(
+          {cause::index_unreachable,
+           report::Severity::warning,
+           without_credentials(git->url),
+           fmt::format("This repository cannot be reached, and {} has no other source.", extension.name),
+           install::error_lines(*answer),
+           {{fix::repository, {}}}});
     }
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

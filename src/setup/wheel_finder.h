@@ -5,26 +5,26 @@
 #include "install/uv.h"
 #include "setup/inputs.h"
 
-namespace gpuready {
+namespace gpuready::setup {
 
 // Confirms that the wheels which the data lists are really there.
 class WheelFinder {
 public:
-  WheelFinder(const SetupInputs& inputs, Report& report) : m_inputs(inputs), m_report(report) {}
+  WheelFinder(const SetupInputs& inputs, report::Report& report) : m_inputs(inputs), m_report(report) {}
 
   // Gives the stack's wheels their URLs. When one is not to be had, notes that in `facts` and returns false.
-  bool confirm(Stack& stack, const PlanProblem& problem, IndexFacts& facts);
+  bool confirm(plan::Stack& stack, const plan::PlanProblem& problem, plan::IndexFacts& facts);
   // Warns of each repository that the stack needs and that does not answer.
-  void ask_repositories(const Stack& stack, const PlanProblem& problem, const Uv& uv);
+  void ask_repositories(const plan::Stack& stack, const plan::PlanProblem& problem, const install::Uv& uv);
 
 private:
   // An error means that the source did not answer.
-  Result<Strings> candidates(const std::string& name, const Supply& supply, const Stack& stack);
-  Result<Downloaded> ask(const std::string& url, bool only_asks);
+  Result<Strings> candidates(const std::string& name, const plan::Supply& supply, const plan::Stack& stack);
+  Result<os::Downloaded> ask(const std::string& url, bool only_asks);
 
   const SetupInputs& m_inputs;
-  Report& m_report;
-  std::map<std::string, Downloaded> m_answers;
+  report::Report& m_report;
+  std::map<std::string, os::Downloaded> m_answers;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

@@ -8,30 +8,31 @@
 
 // What `plan` and `setup` do, from reading the project to the report. An error is a wrong call or unreadable
 // input.
-namespace gpuready {
+namespace gpuready::setup {
 
 // The machine that the command runs on, and the one that it plans for.
 struct PlanningMachine {
-  ProbeRequest probe;
-  Snapshot snapshot;
-  Target target;
+  probe::ProbeRequest probe;
+  snapshot::Snapshot snapshot;
+  snapshot::Target target;
 };
 
-Result<Report> run_plan(const SetupOptions& options, const PlanningMachine& machine, const Catalog& catalog);
+Result<report::Report> run_plan(const SetupOptions& options, const PlanningMachine& machine,
+                                const catalog::Catalog& catalog);
 
 struct SetupDialog {
   // Shows the plan, and returns whether to install it into this folder.
-  std::function<bool(const Report& preview, const std::string& folder)> confirm;
+  std::function<bool(const report::Report& preview, const std::string& folder)> confirm;
   // Whether the report has an error that the user has not asked to ignore.
-  std::function<bool(const Report&)> has_error;
+  std::function<bool(const report::Report&)> has_error;
 };
 
 struct SetupResult {
-  Report plan;  // empty if there is none
-  Report outcome;
+  report::Report plan;  // empty if there is none
+  report::Report outcome;
 };
 
 Result<SetupResult> run_setup(const SetupOptions& options, const PlanningMachine& machine,
-                              const SetupDialog& dialog, const Catalog& catalog);
+                              const SetupDialog& dialog, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::setup

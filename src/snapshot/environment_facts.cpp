@@ -4,7 +4,7 @@
 
 #include "util/paths.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 
 void Environment::sort_packages() {
   std::stable_sort(packages.begin(), packages.end(),
@@ -31,4 +31,4 @@ std::string Environment::short_path(const std::string& path) const {
   return std::string(shortest);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

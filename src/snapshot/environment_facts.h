@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/fatbin.h"
+#include "formats/elf/fatbin.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 
 GPUREADY_ENUM(PythonKind, system, venv, uv, conda)
 
@@ -99,7 +99,7 @@ struct Binary {
   std::vector<LoadFault> faults;
   int omitted_faults = 0;
   bool tail_missing = false;
-  std::vector<KernelGroup> kernels;
+  std::vector<formats::KernelGroup> kernels;
   std::optional<std::string> kernels_problem;
   GPUREADY_FIELDS(path, package, use, links_torch, cuda_major, faults, omitted_faults, tail_missing, kernels,
                   kernels_problem)
@@ -185,4 +185,4 @@ struct Environment {
   std::string short_path(const std::string& path) const;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

@@ -8,7 +8,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 
 struct GpuProcess {
   int id = 0;
@@ -132,4 +132,4 @@ struct PciDevice {
                   link_generation_limit, acs_control, iommu)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

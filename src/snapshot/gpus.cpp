@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 namespace {
 
 // CUDA reads a number as C's strtol does, so "0;1" and "0 1" both mean GPU 0.
@@ -20,7 +20,7 @@ bool may_hold_instance(const Gpu& gpu, std::string_view entry) {
     return gpu.uuid.empty();
   }
   if (entry.starts_with("MIG-GPU-")) {
-    return gpu.uuid.starts_with(cut(entry.substr(4), "/").first);
+    return gpu.uuid.starts_with(split_once(entry.substr(4), "/").first);
   }
   return mig_instance_named(gpu, entry) ||
          !any(gpu.mig_uuids, [](const std::string& uuid) { return uuid.starts_with("MIG-"); });
@@ -42,12 +42,12 @@ const Gpu* gpu_for_entry(const std::vector<Gpu>& gpus, std::string_view entry, s
   if (number && *number < std::ssize(gpus)) {
     return &gpus[*number];
   }
-  return number && major_of(driver) >= 570 ? gpu_of_instance_number(gpus, *number) : nullptr;
+  return number && formats::major_of(driver) >= 570 ? gpu_of_instance_number(gpus, *number) : nullptr;
 }
 
 }  // namespace
 
-std::vector<Gpu> machine_gpus(const Machine& machine, const Catalog& catalog) {
+std::vector<Gpu> machine_gpus(const Machine& machine, const catalog::Catalog& catalog) {
   std::vector<Gpu> gpus = machine.nvml.gpus;
   for (Gpu& gpu : gpus) {
     if (const auto model = gpu.capability ? std::nullopt : catalog.gpu_named(gpu.name)) {
@@ -66,7 +66,7 @@ std::vector<Gpu> machine_gpus(const Machine& machine, const Catalog& catalog) {
   return gpus;
 }
 
-Visibility visible_gpus(const Snapshot& snapshot, const Catalog& catalog) {
+Visibility visible_gpus(const Snapshot& snapshot, const catalog::Catalog& catalog) {
   std::vector<Gpu> gpus = machine_gpus(snapshot.machine, catalog);
   const auto list = snapshot.variable("CUDA_VISIBLE_DEVICES");
   if (!list) {
@@ -116,16 +116,16 @@ std::optional<std::string> effective_driver(const Machine& machine) {
   const auto kernel = machine.nvml.driver ? machine.nvml.driver : machine.driver.module_version;
   const auto& library = machine.driver.libcuda;
   const bool raised = kernel && library && library->is_forward_compatibility() &&
-                      is_older(*kernel, library->version.value_or(""));
+                      formats::is_older(*kernel, library->version.value_or(""));
   return raised ? library->version : kernel;
 }
 
-bool is_coupled(const Gpu& gpu, const Catalog& catalog) {
-  return !catalog.gpu_named(gpu.name).value_or(GpuModel()).platform.empty();
+bool is_coupled(const Gpu& gpu, const catalog::Catalog& catalog) {
+  return !catalog.gpu_named(gpu.name).value_or(catalog::GpuModel()).platform.empty();
 }
 
-bool is_consumer(const Gpu& gpu, const Catalog& catalog) {
+bool is_consumer(const Gpu& gpu, const catalog::Catalog& catalog) {
   return matches_any(catalog.consumer_gpus, gpu.name);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

@@ -9,7 +9,7 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 
 struct CacheDisk {
   std::string path;
@@ -126,4 +126,4 @@ struct Origin {
   GPUREADY_FIELDS(place, module)
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

@@ -3,7 +3,7 @@
 #include "snapshot/gpus.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 namespace {
 
 bool has_link_to(const Gpu& gpu, NvlinkEnd end) {
@@ -21,7 +21,7 @@ std::optional<int> common_limit(std::optional<int> one, std::optional<int> other
 
 }  // namespace
 
-NvlinkTopology::NvlinkTopology(const Machine& machine, const Catalog& catalog) {
+NvlinkTopology::NvlinkTopology(const Machine& machine, const catalog::Catalog& catalog) {
   const std::vector<Gpu> gpus = machine_gpus(machine, catalog);
   // In a job or a container, NVML lists only some.
   const std::size_t installed = std::max(gpus.size(), filtered(machine.pci, [](const PciDevice& device) {
@@ -29,7 +29,7 @@ NvlinkTopology::NvlinkTopology(const Machine& machine, const Catalog& catalog) {
                                                       }).size());
   const bool has_switches = machine.driver.nvswitches > 0 || machine.driver.nvswitch_management_port;
   for (const Gpu& gpu : gpus) {
-    const GpuModel model = catalog.gpu_named(gpu.name).value_or(GpuModel());
+    const catalog::GpuModel model = catalog.gpu_named(gpu.name).value_or(catalog::GpuModel());
     const PciDevice* card = machine.pci_device(gpu.address);
     const bool sxm =
         matches_any(model.sxm_names, gpu.name) || (card != nullptr && has(model.sxm_pci, card->device));
@@ -136,4 +136,4 @@ std::vector<Uplink> uplinks_above(const Machine& machine, const std::string& add
   return uplinks;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

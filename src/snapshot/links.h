@@ -9,7 +9,7 @@
 #include "snapshot/snapshot.h"
 
 // How GPUs reach each other and the CPU.
-namespace gpuready {
+namespace gpuready::snapshot {
 
 struct NvlinkRoute {
   enum class Kind { unknown, none, direct, switched };
@@ -24,7 +24,7 @@ struct NvlinkRoute {
 // the GPUs' model.
 class NvlinkTopology {
 public:
-  NvlinkTopology(const Machine& machine, const Catalog& catalog);
+  NvlinkTopology(const Machine& machine, const catalog::Catalog& catalog);
 
   // The GPUs are named by their PCI addresses.
   NvlinkRoute between(const std::string& one, const std::string& other) const;
@@ -68,4 +68,4 @@ struct Uplink {
 // Those between a device's own link and the CPU. None in a virtual machine, whose bridges are invented.
 std::vector<Uplink> uplinks_above(const Machine& machine, const std::string& address);
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

@@ -8,16 +8,16 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 namespace {
 
 constexpr int k_snapshot_schema = 1;
 
-void rewrite_strings(Json& json, const std::function<std::string(std::string)>& rewrite) {
+void rewrite_strings(formats::Json& json, const std::function<std::string(std::string)>& rewrite) {
   if (json.is_string()) {
     json = rewrite(json.get<std::string>());
   } else if (json.is_structured()) {
-    for (Json& member : json) {
+    for (formats::Json& member : json) {
       rewrite_strings(member, rewrite);
     }
   }
@@ -38,27 +38,28 @@ std::string replace_word(std::string_view text, std::string_view word, std::stri
 
 // A list may name a GPU by any start of its UUID.
 std::string without_uuids(std::string_view list, const std::vector<Gpu>& gpus) {
-  return join(mapped(split(list, ','),
-                     [&](std::string_view entry) {
-                       entry = trim(entry);
-                       if (!entry.starts_with("GPU-") && !entry.starts_with("MIG-")) {
-                         return std::string(entry);
-                       }
-                       if (entry.starts_with("MIG-GPU-")) {
-                         const std::string_view uuid = cut(entry.substr(4), "/").first;
-                         return compose("MIG-{}{}", without_uuids(uuid, gpus), entry.substr(4 + uuid.size()));
-                       }
-                       for (const Gpu& split_gpu : gpus) {
-                         if (const auto instance = mig_instance_named(split_gpu, entry)) {
-                           return compose("MIG-{}-{}-redacted", split_gpu.index, *instance);
-                         }
-                       }
-                       const Gpu* gpu = first(
-                           gpus, [&](const Gpu& candidate) { return candidate.uuid.starts_with(entry); });
-                       return compose("{}{}-redacted", entry.substr(0, 4),
-                                      gpu != nullptr ? std::to_string(gpu->index) : "other");
-                     }),
-              ",");
+  return join(
+      mapped(split(list, ','),
+             [&](std::string_view entry) {
+               entry = trim(entry);
+               if (!entry.starts_with("GPU-") && !entry.starts_with("MIG-")) {
+                 return std::string(entry);
+               }
+               if (entry.starts_with("MIG-GPU-")) {
+                 const std::string_view uuid = split_once(entry.substr(4), "/").first;
+                 return fmt::format("MIG-{}{}", without_uuids(uuid, gpus), entry.substr(4 + uuid.size()));
+               }
+               for (const Gpu& split_gpu : gpus) {
+                 if (const auto instance = mig_instance_named(split_gpu, entry)) {
+                   return fmt::format("MIG-{}-{}-redacted", split_gpu.index, *instance);
+                 }
+               }
+               const Gpu* gpu =
+                   first(gpus, [&](const Gpu& candidate) { return candidate.uuid.starts_with(entry); });
+               return fmt::format("{}{}-redacted", entry.substr(0, 4),
+                                  gpu != nullptr ? std::to_string(gpu->index) : "other");
+             }),
+      ",");
 }
 
 // The checks compare GPUs, devices and packages in pairs, and walk the PCI tree.
@@ -111,25 +112,26 @@ std::optional<std::string> Snapshot::variable(const std::string& name) const {
 std::string Snapshot::describe_variable(const std::string& name) const {
   const auto setting = machine.nccl.settings.find(name);
   if (setting != machine.nccl.settings.end() && setting->second.file) {
-    return compose("{}={}, from {}", name, setting->second.value, *setting->second.file);
+    return fmt::format("{}={}, from {}", name, setting->second.value, *setting->second.file);
   }
   const auto origin = origins.find(name);
-  const std::string place = origin == origins.end() ? ""
-                            : origin->second.module ? compose(", set by the module {} ({})",
-                                                              *origin->second.module, origin->second.place)
-                                                    : ", set in " + origin->second.place;
-  return compose("{}={}{}", name, variable(name).value_or(""), place);
+  const std::string place =
+      origin == origins.end() ? ""
+      : origin->second.module
+          ? fmt::format(", set by the module {} ({})", *origin->second.module, origin->second.place)
+          : ", set in " + origin->second.place;
+  return fmt::format("{}={}{}", name, variable(name).value_or(""), place);
 }
 
 std::string write_snapshot(const Snapshot& snapshot) {
-  Json json = Json::object();
+  formats::Json json = formats::Json::object();
   json["schema"] = k_snapshot_schema;
-  json.update(encode(snapshot));
-  return json_text(json);
+  json.update(formats::encode(snapshot));
+  return formats::json_text(json);
 }
 
 Result<Snapshot> read_snapshot(std::string_view text) {
-  return parse_json(text).and_then([](const Json& json) -> Result<Snapshot> {
+  return formats::parse_json(text).and_then([](const formats::Json& json) -> Result<Snapshot> {
     if (!json.is_object() || !json.contains("schema") || !json["schema"].is_number_integer() ||
         json["schema"] < 1) {
       return fail("it is not a gpuready snapshot: it has no schema number");
@@ -144,11 +146,11 @@ Result<Snapshot> read_snapshot(std::string_view text) {
     for (const std::string part :
          {"/machine/platform", "/machine/nvml", "/machine/driver", "/machine/pci", "/machine/surroundings",
           "/machine/nccl", "/machine/toolchain", "/variables", "/environment"}) {
-      if (!json.contains(Json::json_pointer(part))) {
+      if (!json.contains(formats::Json::json_pointer(part))) {
         return fail("it is not a whole snapshot: it has no {}", replace_all(part.substr(1), "/", "."));
       }
     }
-    return decode<Snapshot>(json).and_then(if_within_limits).map([](Snapshot snapshot) {
+    return formats::decode<Snapshot>(json).and_then(if_within_limits).map([](Snapshot snapshot) {
       if (snapshot.environment) {
         snapshot.environment->sort_packages();
       }
@@ -157,21 +159,21 @@ Result<Snapshot> read_snapshot(std::string_view text) {
   });
 }
 
-Snapshot without_secrets(const Snapshot& snapshot, const Redactor& redactor) {
-  Json json = encode(snapshot);
+Snapshot without_secrets(const Snapshot& snapshot, const catalog::Redactor& redactor) {
+  formats::Json json = formats::encode(snapshot);
   rewrite_strings(json, [&](const std::string& text) { return redactor.text(text); });
-  return decode<Snapshot>(json).value();
+  return formats::decode<Snapshot>(json).value();
 }
 
 Snapshot redacted(const Snapshot& snapshot) {
   const Surroundings& who = snapshot.machine.surroundings;
-  const std::string short_host(cut(who.host, ".").first);
+  const std::string short_host(split_once(who.host, ".").first);
   const auto without_names = [&](std::string_view text) {
     const std::string unnamed = replace_word(
         who.home.size() > 1 ? replace_word(text, who.home, "/home/USER") : text, who.user, "USER");
     return replace_word(replace_word(unnamed, who.host, "HOST"), short_host, "HOST");
   };
-  Json json = encode(snapshot);
+  formats::Json json = formats::encode(snapshot);
   // A user may be called "nvidia" or "torch", and those must stay in the names of packages and libraries.
   const auto in_path = [&](std::string_view path) {
     const std::size_t end =
@@ -187,7 +189,7 @@ Snapshot redacted(const Snapshot& snapshot) {
                                               }),
                                        " ");
   });
-  Snapshot result = decode<Snapshot>(json).value();
+  Snapshot result = formats::decode<Snapshot>(json).value();
   for (auto& [name, value] : result.variables) {
     value = name.ends_with("_VISIBLE_DEVICES") ? without_uuids(value, snapshot.machine.nvml.gpus)
             : contains(value, "/")             ? value
@@ -208,4 +210,4 @@ Snapshot redacted(const Snapshot& snapshot) {
   return result;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

@@ -8,7 +8,11 @@
 #include "snapshot/gpu_facts.h"
 #include "snapshot/host_facts.h"
 
-namespace gpuready {
+namespace gpuready::catalog {
+class Redactor;
+}
+
+namespace gpuready::snapshot {
 
 struct Machine {
   std::string platform;
@@ -46,9 +50,8 @@ struct Snapshot {
 std::string write_snapshot(const Snapshot& snapshot);
 // The error says what is wrong with the text; the caller names the file.
 Result<Snapshot> read_snapshot(std::string_view text);
-class Redactor;
-Snapshot without_secrets(const Snapshot& snapshot, const Redactor& redactor);
+Snapshot without_secrets(const Snapshot& snapshot, const catalog::Redactor& redactor);
 // Replaces the user's name, the host's name and the GPUs' serial ids, keeping the findings the same.
 Snapshot redacted(const Snapshot& snapshot);
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

@@ -7,7 +7,7 @@
 #include "catalog/catalog.h"
 #include "snapshot/snapshot.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 
 struct TargetGpu {
   std::string name;
@@ -30,10 +30,11 @@ struct Target {
 };
 
 // For a package that refuses a GPU older than its oldest_capability.
-Finding gpu_limit_finding(const std::string& subject, const PackageKnowledge& package, const TargetGpu& gpu);
+report::Finding gpu_limit_finding(const std::string& subject, const catalog::PackageKnowledge& package,
+                                  const TargetGpu& gpu);
 
 // For a named driver that was released before a named GPU existed.
-void judge_driver_age(const Target& target, const Catalog& catalog, Report& report);
+void judge_driver_age(const Target& target, const catalog::Catalog& catalog, report::Report& report);
 
 // The target's flags, as typed.
 struct TargetFlags {
@@ -46,10 +47,10 @@ struct TargetFlags {
 };
 
 // Flags that name the same target.
-TargetFlags flags_for(const Target& target, const Catalog& catalog);
+TargetFlags flags_for(const Target& target, const catalog::Catalog& catalog);
 
-Target target_of(const Snapshot& snapshot, const Catalog& catalog);
+Target target_of(const Snapshot& snapshot, const catalog::Catalog& catalog);
 // Each flag replaces its part of `target`. An error names the flag.
-Result<Target> apply_flags(Target target, const TargetFlags& flags, const Catalog& catalog);
+Result<Target> apply_flags(Target target, const TargetFlags& flags, const catalog::Catalog& catalog);
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

@@ -2,19 +2,19 @@
 
 #include <cstdint>
 
-#include "formats/nvidia/nvml.h"
+#include "nvidia/api/nvml.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::snapshot {
 
 // Those of NVML's reasons for lower clocks that are faults. Idling, set clocks and reaching the power limit
 // under load are all normal.
 inline Strings throttling_faults(std::uint64_t reasons) {
   Strings faults;
   for (const auto& [bit, fault] :
-       {std::pair(nvml::k_hardware_slowdown, "hardware slowdown"), std::pair(nvml::k_too_hot, "too hot"),
-        std::pair(nvml::k_far_too_hot, "far too hot"),
-        std::pair(nvml::k_power_brake, "the power supply's brake")}) {
+       {std::pair(nvidia::nvml::k_hardware_slowdown, "hardware slowdown"),
+        std::pair(nvidia::nvml::k_too_hot, "too hot"), std::pair(nvidia::nvml::k_far_too_hot, "far too hot"),
+        std::pair(nvidia::nvml::k_power_brake, "the power supply's brake")}) {
     if ((reasons & bit) != 0) {
       faults.emplace_back(fault);
     }
@@ -22,4 +22,4 @@ inline Strings throttling_faults(std::uint64_t reasons) {
   return faults;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::snapshot

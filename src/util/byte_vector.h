@@ -7,7 +7,7 @@
 #include <string_view>
 
 // Sixteen bytes of a text at a time, for the loops that all of a log passes through.
-namespace gpuready {
+namespace gpuready::inline util {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -27,4 +27,4 @@ inline ByteVector bytes_at(std::string_view text, std::size_t at) {
   return std::bit_cast<ByteVector>(padded);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

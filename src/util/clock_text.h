@@ -4,7 +4,7 @@
 #include <ctime>
 #include <string>
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 enum class TimeZone { local, utc };
 
@@ -16,4 +16,4 @@ inline std::string clock_text(std::time_t when, const char* format, TimeZone zon
   return {text.data(), known == nullptr ? 0 : std::strftime(text.data(), text.size(), format, known)};
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

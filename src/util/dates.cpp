@@ -2,10 +2,10 @@
 
 #include <chrono>
 
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 std::optional<int> parse_day(std::string_view text) {
   const auto parts = split(text.substr(0, 10), '-');
@@ -21,8 +21,8 @@ std::optional<int> parse_day(std::string_view text) {
 
 std::string day_text(int day) {
   const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(day))};
-  return compose("{:04}-{:02}-{:02}", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
-                 static_cast<unsigned>(date.day()));
+  return fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
+                     static_cast<unsigned>(date.day()));
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

@@ -2,17 +2,17 @@
 
 #include <string>
 
-#include "util/compose.h"
+#include "util/message.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 // "1,234.50", for a number that is not negative.
 inline std::string grouped_digits(double number, int decimals = 0) {
-  std::string text = compose("{:.{}f}", number, decimals);
+  std::string text = fmt::format("{:.{}f}", number, decimals);
   for (std::size_t end = std::min(text.find('.'), text.size()); end > 3; end -= 3) {
     text.insert(end - 3, 1, ',');
   }
   return text;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <array>
 #include <string_view>
-#include <tuple>
 
 // Lists the members that formats/json_codec.h reads and writes. Their names are the stored names, so
-// renaming one changes a file format.
+// renaming one changes a file format. with_fields() is a template so that only its callers pay to compile it.
 #define GPUREADY_FIELDS(...)                                      \
   static constexpr std::string_view k_field_names = #__VA_ARGS__; \
-  auto fields() {                                                 \
-    return std::tie(__VA_ARGS__);                                 \
+  auto with_fields(auto&& field_visitor) {                        \
+    return field_visitor(__VA_ARGS__);                            \
   }                                                               \
-  auto fields() const {                                           \
-    return std::tie(__VA_ARGS__);                                 \
+  auto with_fields(auto&& field_visitor) const {                  \
+    return field_visitor(__VA_ARGS__);                            \
   }
 
 // Declares an enumeration that is stored by the names of its values.
@@ -22,7 +20,7 @@
     return #__VA_ARGS__;                         \
   }
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 // The name at `index` in a list such as "a, b, c"; empty past the end.
 constexpr std::string_view listed_name(std::string_view names, std::size_t index) {
@@ -41,4 +39,4 @@ constexpr std::string_view name_of(Enum value) {
   return listed_name(value_names(value), static_cast<std::size_t>(value));
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

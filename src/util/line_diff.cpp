@@ -4,7 +4,7 @@
 #include <limits>
 #include <map>
 
-namespace gpuready {
+namespace gpuready::inline util {
 namespace {
 
 class LinePositions {
@@ -52,4 +52,4 @@ Strings line_diff(std::string_view before, std::string_view after) {
   return shown;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

@@ -4,7 +4,7 @@
 
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 std::string_view file_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
@@ -52,7 +52,7 @@ std::string without_credentials(std::string_view text) {
     std::string_view url = text.substr(0, text.find_first_of(" \t\r\n`\""));
     text.remove_prefix(url.size());
     const std::string_view authority = url.substr(0, url.find('/'));
-    const std::string_view after_colon = cut(authority.substr(authority.find(']') + 1), ":").second;
+    const std::string_view after_colon = split_once(authority.substr(authority.find(']') + 1), ":").second;
     const bool has_password =
         !contains(authority, "@") && after_colon.find_first_not_of("0123456789") != std::string_view::npos;
     if (has_password && contains(url, "@")) {
@@ -62,9 +62,9 @@ std::string without_credentials(std::string_view text) {
     } else if (!authority.starts_with("git@")) {
       url.remove_prefix(authority.rfind('@') + 1);
     }
-    result.append(cut(url, "?").first);
+    result.append(split_once(url, "?").first);
   }
   return result.append(text);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

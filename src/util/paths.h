@@ -4,7 +4,7 @@
 #include <string_view>
 
 // Paths as text: nothing here looks at the file system.
-namespace gpuready {
+namespace gpuready::inline util {
 
 std::string_view file_name(std::string_view path);
 std::string parent_of(std::string_view path);
@@ -19,4 +19,4 @@ std::string_view relative_to(std::string_view path, std::string_view folder);
 // The text with the user, password and query of every URL in it removed.
 std::string without_credentials(std::string_view text);
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

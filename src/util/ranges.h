@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 template <typename Range, typename Value>
 bool has(const Range& range, const Value& value) {
@@ -58,4 +58,4 @@ void add_once(std::vector<T>& list, Value&& value) {
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

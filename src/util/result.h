@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include "util/compose.h"
+#include "util/message.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 struct Error {
   std::string message;
@@ -15,13 +15,14 @@ struct Error {
 template <typename T>
 using Result = tl::expected<T, Error>;
 
+// A failure with a message, as tr() takes it.
 template <typename... Arguments>
-tl::unexpected<Error> fail(fmt::format_string<const Arguments&...> pattern, const Arguments&... arguments) {
-  return tl::unexpected<Error>(Error{compose<Arguments...>(pattern, arguments...)});
+tl::unexpected<Error> fail(Message<Arguments...> message, const Arguments&... arguments) {
+  return tl::unexpected<Error>(Error{message.format(arguments...)});
 }
 
-inline tl::unexpected<Error> fail(const Error& error) {
-  return tl::unexpected<Error>(error);
+inline tl::unexpected<Error> fail(Error error) {
+  return tl::unexpected<Error>(std::move(error));
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

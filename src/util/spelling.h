@@ -2,12 +2,12 @@
 
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 
-// " Did you mean b or c?" for the names that `typed` could be a slip for, else nothing. Case does not count.
+// "Did you mean b or c?" if `typed` looks like a typo for some of `names`, else empty. Ignores case.
 std::string did_you_mean(std::string_view typed, const Strings& names);
 
-// "expected one of a, b, c." and then the same question.
+// "expected one of a, b, c.", with the same suggestion.
 std::string expected_one_of(std::string_view typed, const Strings& names);
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

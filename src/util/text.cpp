@@ -3,11 +3,11 @@
 #include <charconv>
 #include <numeric>
 
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 std::string_view trim(std::string_view text) {
   while (!text.empty() && is_space(text.front())) {
@@ -78,7 +78,7 @@ std::vector<std::string_view> lines(std::string_view text) {
   return result;
 }
 
-std::pair<std::string_view, std::string_view> cut(std::string_view text, std::string_view separator) {
+std::pair<std::string_view, std::string_view> split_once(std::string_view text, std::string_view separator) {
   const std::size_t at = text.find(separator);
   if (at == std::string_view::npos) {
     return {text, {}};
@@ -94,32 +94,11 @@ std::string join(const Strings& parts, std::string_view separator) {
   return result;
 }
 
-std::string listing(const Strings& parts, std::size_t limit) {
-  if (parts.size() < 2) {
-    return join(parts, "");
-  }
-  const bool shortened = parts.size() > limit;
-  Strings shown = parts;
-  shown.resize(shortened ? limit : parts.size() - 1);
-  return join(shown, ", ") + " and " + (shortened ? compose("{} more", parts.size() - limit) : parts.back());
-}
-
 std::string counted(std::size_t count, std::string_view singular, std::string_view plural) {
   if (count == 1 || plural.empty()) {
-    return compose("{} {}{}", count, singular, count == 1 ? "" : "s");
+    return fmt::format("{} {}{}", count, singular, count == 1 ? "" : "s");
   }
-  return compose("{} {}", count, plural);
-}
-
-std::string byte_size(std::uint64_t bytes) {
-  auto size = static_cast<double>(bytes);
-  for (const std::string_view unit : {"bytes", "KiB", "MiB", "GiB"}) {
-    if (size < 1024) {
-      return compose("{:.{}f} {}", size, size < 10 && unit == "GiB" ? 1 : 0, unit);
-    }
-    size /= 1024;
-  }
-  return compose("{:.1f} TiB", size);
+  return fmt::format("{} {}", count, plural);
 }
 
 std::optional<std::int64_t> parse_integer(std::string_view text, int base) {
@@ -188,9 +167,9 @@ std::string shell_quote_in_octal(std::string_view word) {
   for (const char c : word) {
     pattern += is_alphanumeric(c) || c == '/' || c == '.'
                    ? std::string(1, c)
-                   : compose("\\{:03o}", static_cast<unsigned char>(c));
+                   : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
   }
-  return compose("\"$(printf '{}')\"", pattern);
+  return fmt::format("\"$(printf '{}')\"", pattern);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 using Strings = std::vector<std::string>;
 
@@ -40,14 +40,11 @@ std::vector<std::string_view> words(std::string_view text);
 // Accepts LF, CRLF and CR.
 std::vector<std::string_view> lines(std::string_view text);
 // The text before and after the first `separator`; without one, the whole text and nothing.
-std::pair<std::string_view, std::string_view> cut(std::string_view text, std::string_view separator);
+std::pair<std::string_view, std::string_view> split_once(std::string_view text, std::string_view separator);
 
 std::string join(const Strings& parts, std::string_view separator);
-// "a, b and c", or "a, b and 3 more" beyond `limit`.
-std::string listing(const Strings& parts, std::size_t limit = 6);
 // "1 library", "2 libraries". The plural defaults to adding an s.
 std::string counted(std::size_t count, std::string_view singular, std::string_view plural = {});
-std::string byte_size(std::uint64_t bytes);
 
 // The whole text must be the number. Base 16 accepts a 0x prefix.
 std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);
@@ -65,4 +62,4 @@ std::string shell_quote(std::string_view word);
 // The same in printable ASCII, whatever bytes the word holds.
 std::string shell_quote_in_octal(std::string_view word);
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

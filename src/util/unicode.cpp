@@ -1,6 +1,7 @@
 #include "util/unicode.h"
 
 #include <iconv.h>
+#include <utf8proc.h>
 
 #include <array>
 #include <cerrno>
@@ -8,46 +9,27 @@
 #include <cstring>
 #include <optional>
 
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/text.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 namespace {
 
 struct Character {
-  char32_t code;
+  std::int32_t code;
   std::size_t length;
 };
 
 std::optional<Character> leading_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) {
-    return Character{lead, 1};
-  }
-  const std::size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) {
-    return std::nullopt;
-  }
-  char32_t code = lead & (0xFFU >> (length + 1));
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xC0) != 0x80) {
-      return std::nullopt;
-    }
-    code = code << 6 | (text[i] & 0x3F);
-  }
-  constexpr std::array<char32_t, 5> k_smallest{0, 0, 0x80, 0x800, 0x10000};
-  const bool valid = code >= k_smallest.at(length) && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-  return valid ? std::optional(Character{code, length}) : std::nullopt;
+  std::int32_t code = 0;
+  const auto length =
+      utf8proc_iterate(reinterpret_cast<const std::uint8_t*>(text.data()), std::ssize(text), &code);
+  return length > 0 ? std::optional(Character{code, static_cast<std::size_t>(length)}) : std::nullopt;
 }
 
-bool is_control(char32_t code) {
+bool is_control(std::int32_t code) {
   const bool reorders_text = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   return code < 0x20 || (code >= 0x7F && code < 0xA0) || reorders_text;
-}
-
-bool is_wide(char32_t code) {
-  return (code >= 0x2E80 && code <= 0xD7A3) || (code >= 0xF900 && code <= 0xFAFF) ||
-         (code >= 0xFF00 && code <= 0xFF60) || code >= 0x1F300;
 }
 
 }  // namespace
@@ -149,7 +131,8 @@ std::string printable(std::string_view text) {
     if (shown) {
       result.append(text.substr(0, character->length));
     } else {
-      result += text.front() == '\t' ? " " : compose("\\x{:02x}", static_cast<unsigned char>(text.front()));
+      result +=
+          text.front() == '\t' ? " " : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
     }
     text.remove_prefix(shown ? character->length : 1);
   }
@@ -159,11 +142,11 @@ std::string printable(std::string_view text) {
 std::size_t display_width(std::string_view text) {
   std::size_t width = 0;
   while (!text.empty()) {
-    const Character character = leading_character(text).value_or(Character{0, 1});
-    width += is_wide(character.code) ? 2 : 1;
+    const Character character = leading_character(text).value_or(Character{'?', 1});
+    width += utf8proc_charwidth(character.code);
     text.remove_prefix(character.length);
   }
   return width;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

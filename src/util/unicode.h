@@ -6,7 +6,7 @@
 
 #include "util/result.h"
 
-namespace gpuready {
+namespace gpuready::inline util {
 
 // Converts text to UTF-8 with the C library's iconv, in pieces of any size.
 class TextConverter {
@@ -39,7 +39,7 @@ std::string without_escapes(std::string_view text);
 // Shows control characters and invalid UTF-8 as \xNN, so that outside text cannot drive a terminal.
 std::string printable(std::string_view text);
 
-// Terminal columns, counting East Asian characters as two.
+// Terminal columns, where an East Asian character takes two and a combining mark none.
 std::size_t display_width(std::string_view text);
 
-}  // namespace gpuready
+}  // namespace gpuready::inline util

@@ -60,7 +60,7 @@ void atomicOr(unsigned* total, unsigned value) {
 
 namespace {
 
-using namespace gpuready::kernels;
+using namespace gpuready::selftest::kernels;
 
 constexpr int k_invalid_value = 1;
 constexpr int k_out_of_memory = 2;

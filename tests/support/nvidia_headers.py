@@ -1,4 +1,4 @@
-"""Turns a header of src/formats/nvidia into static assertions against NVIDIA's own, and compiles them."""
+"""Turns a header of src/nvidia/api into static assertions against NVIDIA's own, and compiles them."""
 
 import fcntl
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.program import REPOSITORY
 
-DECLARATIONS = REPOSITORY / "src/formats/nvidia"
+DECLARATIONS = REPOSITORY / "src/nvidia/api"
 
 # The oldest release that is supported, the newest, and one whose nvmlProcessInfo_t differs from both.
 # cuBLAS and NCCL have no small wheel, so theirs come from an installed toolkit.
@@ -46,7 +46,7 @@ template <class B> constexpr bool fits<unsigned long long, B*> = std::is_void_v<
 template <class A, class B, std::size_t N>
 constexpr bool fits<std::array<A, N>, B[N]> = sizeof(A) == sizeof(B);
 template <class A> struct Argument { template <class B> requires fits<A, B> operator B() const; };
-template <class R, class... A, class Call> constexpr bool declares(gpuready::Function<R(A...)>, Call call) {
+template <class R, class... A, class Call> constexpr bool declares(gpuready::nvidia::Function<R(A...)>, Call call) {
   return requires { requires fits<R, decltype(call(Argument<A>()...))>; };
 }
 """
@@ -145,7 +145,7 @@ def compile_comparison(library, folders, text):
     """The compiler's errors."""
     source = [
         INCLUDES[library],
-        '#include "formats/nvidia/function.h"',
+        '#include "nvidia/api/function.h"',
         text,
         COMPARISON,
         f"template <> constexpr bool fits<int, {STATUS[library]}> = true;",

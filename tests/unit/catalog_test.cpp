@@ -1,10 +1,11 @@
+#include "catalog/cause_ids.h"
 #include "support.h"
 
 namespace gpuready {
 
 TEST_CASE("GPU names are forgiving, but never a guess") {
   const auto named = [](std::string_view name) {
-    return built_in_catalog().gpu_named(name).value_or(GpuModel()).name;
+    return built_in_catalog().gpu_named(name).value_or(catalog::GpuModel()).name;
   };
   for (const char* name :
        {"A100", "a100-80gb", "a100_40GB", "NVIDIA A100-SXM4-80GB", "a10080gb", "A100 80GB PCIe"}) {
@@ -26,7 +27,7 @@ TEST_CASE("GPU names are forgiving, but never a guess") {
 }
 
 TEST_CASE("which code runs on which GPU") {
-  const CudaKnowledge& cuda = built_in_catalog().cuda;
+  const catalog::CudaKnowledge& cuda = built_in_catalog().cuda;
   CHECK(cuda.runs_on({86}, 89));
   CHECK_FALSE(cuda.runs_on({86}, 80));
   CHECK_FALSE(cuda.runs_on({100}, 120));
@@ -43,7 +44,7 @@ TEST_CASE("which code runs on which GPU") {
 }
 
 TEST_CASE("drivers run any minor version of their CUDA") {
-  const CudaKnowledge& cuda = built_in_catalog().cuda;
+  const catalog::CudaKnowledge& cuda = built_in_catalog().cuda;
   CHECK(cuda.driver_runs("535.54.03", "12.8") == true);
   CHECK(cuda.driver_runs("525", "12.8") == true);
   CHECK(cuda.driver_runs("525.50.1", "12.0") == false);
@@ -61,10 +62,10 @@ TEST_CASE("every cause has a title, an explanation and a fix") {
 }
 
 TEST_CASE("a fix is offered only when it can be filled in, and its values stay single words") {
-  const Cause cause{.fix = {{"Go to {place}.", "cd {place} ${HOME}"},
-                            {"Use {other}."},
-                            {.text = "Else.", .unless = "place"}}};
-  const auto fixes = cause.fixes_for({{"place", {"a b; rm {other}"}}});
+  const catalog::Cause cause{.fix = {{"Go to {place}.", "cd {place} ${HOME}"},
+                                     {"Use {other}."},
+                                     {.text = "Else.", .unless = fix::place}}};
+  const auto fixes = cause.fixes_for({{fix::place, {"a b; rm {other}"}}});
   REQUIRE(fixes.size() == 1);
   CHECK(fixes[0].command == "cd 'a b; rm {other}' ${HOME}");
 }

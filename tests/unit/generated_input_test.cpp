@@ -2,10 +2,10 @@
 #include <random>
 
 #include "../fuzz/targets.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
+#include "os/files.h"
+#include "os/host.h"
 #include "support.h"
-#include "system/files.h"
-#include "system/host.h"
 #include "util/unicode.h"
 
 namespace gpuready {
@@ -38,17 +38,18 @@ std::string with_damage(std::string bytes, std::string_view donor, std::mt19937&
 std::string answer_to(std::string_view kind, std::string_view left, std::string_view right) {
   const auto truth = [](bool value) { return value ? "True" : "False"; };
   if (kind == "order") {
-    const auto a = Version::parse(left);
-    const auto b = Version::parse(right);
+    const auto a = formats::Version::parse(left);
+    const auto b = formats::Version::parse(right);
     return !a || !b ? "invalid" : *a < *b ? "<" : *a == *b ? "==" : ">";
   }
   if (kind == "requirement") {
-    const auto requirement = Requirement::parse(left);
-    return requirement ? compose("{} {}", requirement->name, truth(requirement->accepts(right))) : "invalid";
+    const auto requirement = formats::Requirement::parse(left);
+    return requirement ? fmt::format("{} {}", requirement->name, truth(requirement->accepts(right)))
+                       : "invalid";
   }
-  MarkerValues values = marker_values(cut(right, " ").first, "x86_64");
-  values["extra"] = cut(right, " ").second;
-  const auto holds = evaluate_marker(left, values);
+  formats::MarkerValues values = formats::marker_values(split_once(right, " ").first, "x86_64");
+  values["extra"] = split_once(right, " ").second;
+  const auto holds = formats::evaluate_marker(left, values);
   return holds ? truth(*holds) : "unknown";
 }
 
@@ -66,12 +67,12 @@ TEST_CASE("a fuzz target keeps its promises on damaged seeds" * doctest::skip())
                                                                   {"snapshot", fuzz_snapshot},
                                                                   {"toml", fuzz_toml},
                                                                   {"version", fuzz_version}};
-  const auto target = targets.at(variable("TARGET").value());
+  const auto target = targets.at(os::variable("TARGET").value());
   const Strings seeds =
-      mapped(glob_paths("*"), [](const std::string& path) { return read_bytes(path).value(); });
+      mapped(os::glob_paths("*"), [](const std::string& path) { return os::read_bytes(path).value(); });
   REQUIRE(!seeds.empty());
   std::mt19937 random(1);
-  for (auto round = parse_integer(variable("ROUNDS").value()).value(); round > 0; --round) {
+  for (auto round = parse_integer(os::variable("ROUNDS").value()).value(); round > 0; --round) {
     const std::string& seed = seeds[random() % seeds.size()];
     const std::string input = with_damage(seed, seeds[random() % seeds.size()], random);
     INFO(printable(input));
@@ -80,7 +81,7 @@ TEST_CASE("a fuzz target keeps its promises on damaged seeds" * doctest::skip())
 }
 
 TEST_CASE("answers agree with those of Python's packaging" * doctest::skip()) {
-  const std::string cases = read_input("-").value();
+  const std::string cases = os::read_input("-").value();
   for (const std::string_view line : lines(cases)) {
     const auto fields = split(line, '|');
     INFO(line);

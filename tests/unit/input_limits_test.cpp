@@ -1,16 +1,16 @@
 // The limits that docs/limits.md states: input at each is read, and input beyond it is refused by name.
 #include <elf.h>
 
-#include "formats/fatbin.h"
+#include "formats/elf/fatbin.h"
+#include "formats/elf/ld_cache.h"
 #include "formats/json_codec.h"
-#include "formats/ld_cache.h"
-#include "formats/package_metadata.h"
-#include "formats/python_imports.h"
-#include "formats/requirement.h"
-#include "formats/requirements_file.h"
+#include "formats/packaging/package_metadata.h"
+#include "formats/packaging/requirement.h"
+#include "formats/packaging/requirements_file.h"
+#include "formats/packaging/wheel_archive.h"
+#include "formats/python/imports.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
-#include "formats/wheel_archive.h"
 #include "formats/yaml_document.h"
 #include "support.h"
 
@@ -51,7 +51,7 @@ std::string elf_refusal(const std::map<Elf64_Sxword, std::string>& tables, std::
                  .e_phnum = 2},
       Elf64_Phdr{.p_type = PT_LOAD, .p_filesz = k_start + body.size() + dynamic.size()},
       Elf64_Phdr{.p_type = PT_DYNAMIC, .p_vaddr = k_start + body.size(), .p_filesz = dynamic.size()});
-  const auto object = parse_elf(MemorySource(headers + body + dynamic));
+  const auto object = formats::parse_elf(MemorySource(headers + body + dynamic));
   return object ? "none" : object.error().reason;
 }
 
@@ -64,61 +64,67 @@ std::string fatbin_for(int first_arch, int count) {
 }
 
 std::string fatbin_refusal(const std::string& bytes) {
-  return refusal_of(parse_fatbins(MemorySource(bytes), {0, bytes.size()}));
+  return refusal_of(formats::parse_fatbins(MemorySource(bytes), {0, bytes.size()}));
 }
 
 }  // namespace
 
 TEST_CASE("limits of JSON") {
-  CHECK(parse_json(many(100, "[") + many(100, "]")));
-  CHECK(refusal_of(parse_json(many(101, "["))) == "it is nested more than 100 levels deep");
-  CHECK(parse_json(R"({"b": 1, "a": [], "b": 2})")->dump() == R"({"b":2,"a":[]})");
+  CHECK(formats::parse_json(many(100, "[") + many(100, "]")));
+  CHECK(refusal_of(formats::parse_json(many(101, "["))) == "it is nested more than 100 levels deep");
+  CHECK(formats::parse_json(R"({"b": 1, "a": [], "b": 2})")->dump() == R"({"b":2,"a":[]})");
 }
 
 TEST_CASE("limits of TOML") {
   const std::string too_deep = "line 2 is nested more than 32 levels deep";
-  CHECK(parse_toml("a = " + many(32, "[") + many(32, "]")));
-  CHECK(parse_toml(many(31, "a.") + "a = 1"));
-  CHECK(refusal_of(parse_toml("\na = " + many(33, "["))) == too_deep);
-  CHECK(refusal_of(parse_toml("\n[" + many(100'000, "a.") + "a]")) == too_deep);
-  CHECK(refusal_of(parse_toml("a = '''\\'''' # \"\n" + many(40, "'b'.") + "c = 1")) == too_deep);
-  CHECK(parse_toml(compose("a = \"\\\"{0}\" # {0}\nb = '''\n'{0}'''", many(40, "[."))));
-  CHECK(refusal_of(parse_toml(many(50'001, "[[a]]\n"))) == "it has more than 50000 tables");
-  CHECK(refusal_of(parse_toml("a = [" + std::string(2'000'000, ','))) == "it has more than 2000000 values");
-  CHECK(refusal_of(update_toml("\n" + many(100'000, "a.") + "a = 1", Json::object())) == too_deep);
+  CHECK(formats::parse_toml("a = " + many(32, "[") + many(32, "]")));
+  CHECK(formats::parse_toml(many(31, "a.") + "a = 1"));
+  CHECK(refusal_of(formats::parse_toml("\na = " + many(33, "["))) == too_deep);
+  CHECK(refusal_of(formats::parse_toml("\n[" + many(100'000, "a.") + "a]")) == too_deep);
+  CHECK(refusal_of(formats::parse_toml("a = '''\\'''' # \"\n" + many(40, "'b'.") + "c = 1")) == too_deep);
+  CHECK(formats::parse_toml(fmt::format("a = \"\\\"{0}\" # {0}\nb = '''\n'{0}'''", many(40, "[."))));
+  CHECK(refusal_of(formats::parse_toml(many(50'001, "[[a]]\n"))) == "it has more than 50000 tables");
+  CHECK(refusal_of(formats::parse_toml("a = [" + std::string(2'000'000, ','))) ==
+        "it has more than 2000000 values");
+  CHECK(refusal_of(formats::update_toml("\n" + many(100'000, "a.") + "a = 1", formats::Json::object())) ==
+        too_deep);
 }
 
 TEST_CASE("limits of YAML") {
-  CHECK(parse_yaml(many(32, "[") + many(32, "]")));
-  CHECK(contains(refusal_of(parse_yaml(many(500'000, "["))), "more than 32 levels"));
+  CHECK(formats::parse_yaml(many(32, "[") + many(32, "]")));
+  CHECK(contains(refusal_of(formats::parse_yaml(many(500'000, "["))), "more than 32 levels"));
   std::string doubling = "a0: &a0 [x, x]\n";
   for (int i = 1; i < 30; ++i) {
-    doubling += compose("a{0}: &a{0} [*a{1}, *a{1}]\n", i, i - 1);
+    doubling += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", i, i - 1);
   }
-  CHECK(contains(refusal_of(parse_yaml(doubling)), "30000 values"));
-  CHECK(refusal_of(parse_yaml(many(600'000, "#\n"))) == "it is larger than 1 MiB");
+  CHECK(contains(refusal_of(formats::parse_yaml(doubling)), "30000 values"));
+  CHECK(refusal_of(formats::parse_yaml(many(600'000, "#\n"))) == "it is larger than 1 MiB");
 }
 
 TEST_CASE("limits of Python source") {
-  CHECK_FALSE(PythonSource(many(100, "if a:") + "b").problem());
-  CHECK(PythonSource(many(101, "if a:") + "b").problem() == "it is nested more than 100 blocks deep");
-  CHECK(PythonSource(std::string((16U << 20) + 1, ' ')).problem() == "it is larger than 16 MiB");
+  CHECK_FALSE(formats::PythonSource(many(100, "if a:") + "b").problem());
+  CHECK(formats::PythonSource(many(101, "if a:") + "b").problem() ==
+        "it is nested more than 100 blocks deep");
+  CHECK(formats::PythonSource(std::string((16U << 20) + 1, ' ')).problem() == "it is larger than 16 MiB");
   const std::string brackets = std::string(100'000, '(') + many(10'000, "f'{");
-  CHECK(PythonSource(brackets).statements().size() == 1);
+  CHECK(formats::PythonSource(brackets).statements().size() == 1);
   const std::string long_import = "from " + std::string(256, 'a') + " import b";
-  CHECK(parse_import(PythonSource(long_import).statements().front(), "").empty());
+  CHECK(formats::parse_import(formats::PythonSource(long_import).statements().front(), "").empty());
 }
 
 TEST_CASE("limits of metadata and requirements") {
   const std::string too_many = "it has more than 20000 requirements";
-  CHECK(refusal_of(parse_package_metadata(many(20'001, "Requires-Dist: a\n"))) == too_many);
-  CHECK(refusal_of(parse_egg_requirements(many(20'001, "a\n"))) == too_many);
-  CHECK(contains(refusal_of(parse_egg_requirements("[" + std::string(999, 'a') + "]")), "1000 characters"));
-  CHECK(parse_settings("a = " + std::string(1U << 20, 'b')).empty());
-  CHECK(parse_requirements_file(many(10'000, "a\n")));
-  CHECK(contains(refusal_of(parse_requirements_file(many(10'001, "a\n"))), "more than 10000 requirements"));
+  CHECK(refusal_of(formats::parse_package_metadata(many(20'001, "Requires-Dist: a\n"))) == too_many);
+  CHECK(refusal_of(formats::parse_egg_requirements(many(20'001, "a\n"))) == too_many);
+  CHECK(contains(refusal_of(formats::parse_egg_requirements("[" + std::string(999, 'a') + "]")),
+                 "1000 characters"));
+  CHECK(formats::parse_settings("a = " + std::string(1U << 20, 'b')).empty());
+  CHECK(formats::parse_requirements_file(many(10'000, "a\n")));
+  CHECK(contains(refusal_of(formats::parse_requirements_file(many(10'001, "a\n"))),
+                 "more than 10000 requirements"));
   const auto nested = [](std::size_t depth) {
-    return evaluate_marker(many(depth, "(") + "os_name == 'posix'" + many(depth, ")"), platform_markers(""));
+    return formats::evaluate_marker(many(depth, "(") + "os_name == 'posix'" + many(depth, ")"),
+                                    formats::platform_markers(""));
   };
   CHECK(nested(64) == true);
   CHECK_FALSE(nested(65).has_value());
@@ -127,7 +133,7 @@ TEST_CASE("limits of metadata and requirements") {
 TEST_CASE("the size that an archive states is not trusted") {
   const auto refusal = [](std::uint32_t size) {
     const std::string entry = "PK\1\2" + packed_bytes(0, 8 << 16, 0, 0, 10, size, 2, 0L, short{0}, 0) + "uv";
-    return refusal_of(extract_zip_member(entry + "PK\5\6" + std::string(18, '\0'), "uv"));
+    return refusal_of(formats::extract_zip_member(entry + "PK\5\6" + std::string(18, '\0'), "uv"));
   };
   CHECK(refusal(0xFFFFFFFF) == "a file in the archive is larger than 512 MiB");
   CHECK(refusal(500U << 20) == "the archive is corrupt");
@@ -176,17 +182,17 @@ TEST_CASE("names that overlap cannot make ld.so.cache swell") {
     cache += packed_bytes(0x303, 48 + 24 * k_entries + i, 48 + 24 * k_entries, 0, 0L);
   }
   cache += std::string(100'000, 'a');
-  CHECK(parse_ld_cache(cache, "x86_64").empty());
-  CHECK(parse_ld_cache(cache + '\0', "x86_64").size() == 8);
+  CHECK(formats::parse_ld_cache(cache, "x86_64").empty());
+  CHECK(formats::parse_ld_cache(cache + '\0', "x86_64").size() == 8);
 }
 
 TEST_CASE("a symbol that doubles again and again is left as it is") {
-  CHECK(demangle("_Z1f1A1BIS_S_ES0_IS1_S1_E") == "f(A, B<A, A>, B<B<A, A>, B<A, A> >)");
+  CHECK(formats::demangle("_Z1f1A1BIS_S_ES0_IS1_S1_E") == "f(A, B<A, A>, B<B<A, A>, B<A, A> >)");
   std::string symbol = "_Z1f1A1BIS_S_E";
   for (const char index : std::string_view("123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
-    symbol += compose("S0_IS{0}_S{0}_E", index);
+    symbol += fmt::format("S0_IS{0}_S{0}_E", index);
   }
-  CHECK(demangle(symbol) == symbol);
+  CHECK(formats::demangle(symbol) == symbol);
 }
 
 }  // namespace gpuready

@@ -1,3 +1,4 @@
+#include "catalog/cause_ids.h"
 #include "catalog/topics.h"
 #include "explain/explain.h"
 #include "explain/scanner.h"
@@ -18,15 +19,15 @@ struct AllExamples {
   GPUREADY_FIELDS(rule)
 };
 
-const Rulebook& built_in_rules() {
-  static const Result<Rulebook> book = Rulebook::load(built_in_catalog());
+const explain::Rulebook& built_in_rules() {
+  static const Result<explain::Rulebook> book = explain::Rulebook::load(built_in_catalog());
   REQUIRE_MESSAGE(book.has_value(), (book ? "" : book.error().message));
   return *book;
 }
 
-LogEvidence scanned(std::string_view log, std::size_t piece = 1U << 20) {
-  LogEvidence evidence;
-  LogScanner scanner(built_in_rules(), evidence, "log");
+explain::LogEvidence scanned(std::string_view log, std::size_t piece = 1U << 20) {
+  explain::LogEvidence evidence;
+  explain::LogScanner scanner(built_in_rules(), evidence, "log");
   for (std::size_t at = 0; at < log.size(); at += piece) {
     REQUIRE(scanner.feed(log.substr(at, piece)).has_value());
   }
@@ -34,8 +35,9 @@ LogEvidence scanned(std::string_view log, std::size_t piece = 1U << 20) {
   return evidence;
 }
 
-Report explained(std::string_view log, std::size_t piece = 1U << 20) {
-  Report report{.findings = diagnose(scanned(log, piece), built_in_rules(), JobEnd::unknown)};
+report::Report explained(std::string_view log, std::size_t piece = 1U << 20) {
+  report::Report report{
+      .findings = explain::diagnose(scanned(log, piece), built_in_rules(), explain::JobEnd::unknown)};
   built_in_catalog().explain(report);
   return report;
 }
@@ -43,16 +45,17 @@ Report explained(std::string_view log, std::size_t piece = 1U << 20) {
 void check_example(const std::string& example, const std::string& cause) {
   // As it stands, and as a launcher and a mail program would pass it on.
   for (const std::string prefix : {"", "> 2026-01-05T10:00:07.123Z 3: "}) {
-    const std::string log = compose("{}{}", prefix, replace_all(example, "\n", compose("\r\n{}", prefix)));
-    const Report report = explained(log);
+    const std::string log =
+        fmt::format("{}{}", prefix, replace_all(example, "\n", fmt::format("\r\n{}", prefix)));
+    const report::Report report = explained(log);
     CAPTURE(log);
-    CHECK((report.findings.empty() ? "nothing" : report.findings.front().id) == cause);
+    CHECK((report.findings.empty() ? "nothing" : report.findings.front().id.text()) == cause);
     CHECK((report.findings.empty() || !report.findings.front().fix.empty()));
   }
 }
 
-bool rule_fires(const Rule& rule, const std::string& example) {
-  const Rulebook& book = built_in_rules();
+bool rule_fires(const explain::Rule& rule, const std::string& example) {
+  const explain::Rulebook& book = built_in_rules();
   std::vector<std::uint32_t> triggers;
   for (std::uint32_t id = 0; id < book.triggers.size(); ++id) {
     if (&book.rules[book.triggers[id].rule] == &rule) {
@@ -61,26 +64,28 @@ bool rule_fires(const Rule& rule, const std::string& example) {
   }
   return any(lines(example), [&](std::string_view line) {
     const std::size_t begin = line.data() - example.data();
-    return !read_passage(Passage(example, begin, begin + line.size()), triggers, book).empty();
+    return !explain::read_passage(explain::Passage(example, begin, begin + line.size()), triggers, book)
+                .empty();
   });
 }
 
-std::optional<Match> matched(const std::string& pattern, const std::string& line) {
-  return find_any(Pattern::compile({pattern}).value(), LogLine(line));
+std::optional<explain::Match> matched(const std::string& pattern, const std::string& line) {
+  return explain::find_any(explain::Pattern::compile({pattern}).value(), explain::LogLine(line));
 }
 
 }  // namespace
 
 TEST_CASE("every log rule recognises its examples, and its cause comes first with a fix") {
-  const AllExamples all_examples = read_topic<AllExamples>(built_in_catalog(), "logs").value();
-  for (const Rule& rule : built_in_rules().rules) {
+  const AllExamples all_examples = catalog::read_topic<AllExamples>(built_in_catalog(), "logs").value();
+  for (const explain::Rule& rule : built_in_rules().rules) {
     const RuleExamples& given = all_examples.rule.at(rule.name);
     CAPTURE(rule.name);
     CHECK_FALSE(given.examples.empty());
     for (const std::string& example : given.examples) {
       CHECK_MESSAGE(rule_fires(rule, example), example);
-      if (is_trouble(rule.text.role) || rule.text.role == Role::hint) {
-        check_example(example, rule.text.cause.empty() ? "unknown-failure" : rule.text.cause);
+      if (explain::is_trouble(rule.text.role) || rule.text.role == explain::Role::hint) {
+        check_example(example,
+                      rule.text.cause.empty() ? cause::unknown_failure.text() : rule.text.cause.text());
       }
     }
     for (const auto& entry : given.examples_of) {
@@ -89,7 +94,7 @@ TEST_CASE("every log rule recognises its examples, and its cause comes first wit
       }
     }
     for (const std::string& example : given.healthy) {
-      CHECK_MESSAGE(explained(example).count(Severity::error) == 0, example);
+      CHECK_MESSAGE(explained(example).count(report::Severity::error) == 0, example);
     }
   }
 }
@@ -106,8 +111,8 @@ TEST_CASE("log patterns capture words and numbers, and mind the message's edges"
   CHECK(matched("^Killed$", "677.2s 4438 Killed"));
   CHECK_FALSE(matched("^Killed$", "nobody was Killed"));
   CHECK_FALSE(matched("^Killed$", "Killed 3 birds"));
-  CHECK_FALSE(Pattern::compile({"<a><b> x"}).has_value());
-  CHECK_FALSE(Pattern::compile({"x *"}).has_value());
+  CHECK_FALSE(explain::Pattern::compile({"<a><b> x"}).has_value());
+  CHECK_FALSE(explain::Pattern::compile({"x *"}).has_value());
 }
 
 TEST_CASE("a log reads the same in pieces of any size") {
@@ -135,11 +140,11 @@ TEST_CASE("a message is found wherever the scanner's windows happen to end") {
   }
   for (const char filler : {'\n', ' '}) {
     for (const std::size_t before : places) {
-      const Report report =
+      const report::Report report =
           explained(std::string(before, filler) + "Disk quota exceeded" + std::string(40000, filler), 4096);
       REQUIRE(report.findings.size() == 1);
       CHECK(report.findings[0].evidence[0] ==
-            compose("line {}: Disk quota exceeded", filler == '\n' ? before + 1 : 1));
+            fmt::format("line {}: Disk quota exceeded", filler == '\n' ? before + 1 : 1));
     }
   }
 }
@@ -150,14 +155,14 @@ TEST_CASE("after many lines of one shape, one that differs only in a number that
     log += "worker 3 failed (exitcode: -6) local_rank: 0\n";
   }
   log += "worker 3 failed (exitcode: -7) local_rank: 0\n" + std::string(60000, '\n');
-  CHECK(explained(log).has_finding("shm-too-small"));
+  CHECK(explained(log).has_finding(cause::shm_too_small));
 }
 
 TEST_CASE("a log's text alone can be explained") {
-  const auto findings = explain_log(
+  const auto findings = explain::explain_log(
       "ninja: build stopped\nnvcc fatal : Unsupported gpu architecture 'compute_120'", built_in_catalog());
-  CHECK(findings.value().at(0).id == "nvcc-arch-unsupported");
-  CHECK(findings.value().at(0).values.at("cuda") == Strings{"12.8"});
+  CHECK(findings.value().at(0).id == cause::nvcc_arch_unsupported);
+  CHECK(findings.value().at(0).values.at(fix::cuda) == Strings{"12.8"});
 }
 
 }  // namespace gpuready

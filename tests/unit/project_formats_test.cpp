@@ -1,7 +1,7 @@
-#include "formats/index_page.h"
-#include "formats/requirements_file.h"
-#include "formats/url_login.h"
-#include "formats/version_ranges.h"
+#include "formats/packaging/index_page.h"
+#include "formats/packaging/requirements_file.h"
+#include "formats/packaging/url_login.h"
+#include "formats/packaging/version_ranges.h"
 #include "support.h"
 #include "util/line_diff.h"
 
@@ -23,9 +23,9 @@ TEST_CASE("Poetry's ranges") {
                                                         {"1.2.3", "==1.2.3"},
                                                         {">= 1.2 < 1.5", ">=1.2,<1.5"},
                                                         {"^1.0 || ^3.1", ">=1.0,<4"}}) {
-    CHECK(from_poetry_range(range).value() == expected);
+    CHECK(formats::from_poetry_range(range).value() == expected);
   }
-  CHECK_FALSE(from_poetry_range("latest"));
+  CHECK_FALSE(formats::from_poetry_range("latest"));
 }
 
 TEST_CASE("conda's ranges") {
@@ -39,44 +39,45 @@ TEST_CASE("conda's ranges") {
                                                         {"", ""},
                                                         {"=1.0rc1", "==1.0rc1"},
                                                         {"1.8|1.9", ">=1.8,<1.10"}}) {
-    CHECK(from_conda_range(range).value() == expected);
+    CHECK(formats::from_conda_range(range).value() == expected);
   }
 }
 
 TEST_CASE("every option on a line of a requirements file is read") {
-  const auto parsed =
-      parse_requirements_file("-i A --extra-index=B\nx ; os_name == 'a -b' --hash sha256:1 --hash=sha256:2\n")
-          .value();
-  const auto options_of = [](const RequirementsLine& line) {
+  const auto parsed = formats::parse_requirements_file(
+                          "-i A --extra-index=B\nx ; os_name == 'a -b' --hash sha256:1 --hash=sha256:2\n")
+                          .value();
+  const auto options_of = [](const formats::RequirementsLine& line) {
     std::string text;
-    for (const PipOption& option : line.options) {
-      text += compose("{}={};", option.name, option.value);
+    for (const formats::PipOption& option : line.options) {
+      text += fmt::format("{}={};", option.name, option.value);
     }
     return text;
   };
   CHECK(options_of(parsed.at(0)) == "index-url=A;extra-index-url=B;");
   CHECK(parsed.at(1).requirement == "x ; os_name == 'a -b'");
   CHECK(options_of(parsed.at(1)) == "hash=sha256:1;hash=sha256:2;");
-  CHECK(parse_requirements_file("--unknown").error().message ==
+  CHECK(formats::parse_requirements_file("--unknown").error().message ==
         "line 1: --unknown is not an option of requirement files");
 }
 
 TEST_CASE("an index's page in JSON") {
   const auto links =
-      parse_index_page(R"({"files": [{"url": "../a-1-py3-none-any.whl", "hashes": {"sha256": "ab"}},
+      formats::parse_index_page(R"({"files": [{"url": "../a-1-py3-none-any.whl", "hashes": {"sha256": "ab"}},
                                                     {"url": "a-2-py3-none-any.whl", "yanked": "why"}]})",
-                       "https://example.org/simple/a/");
+                                "https://example.org/simple/a/");
   REQUIRE(links.size() == 1);
   CHECK(links[0].url == "https://example.org/simple/a-1-py3-none-any.whl");
   CHECK(links[0].sha256 == "ab");
 }
 
 TEST_CASE("a login leaves its URL and comes back whole") {
-  std::vector<Login> logins;
-  CHECK(take_login("git+ssh://git@example.org/a", logins) == "git+ssh://git@example.org/a");
-  CHECK(take_login("git+https://me:p%40ss@example.org/a@main", logins) == "git+https://example.org/a@main");
+  std::vector<formats::Login> logins;
+  CHECK(formats::take_login("git+ssh://git@example.org/a", logins) == "git+ssh://git@example.org/a");
+  CHECK(formats::take_login("git+https://me:p%40ss@example.org/a@main", logins) ==
+        "git+https://example.org/a@main");
   REQUIRE(logins.size() == 1);
-  CHECK(with_login("https://example.org/a", logins[0]) == "https://me:p%40ss@example.org/a");
+  CHECK(formats::with_login("https://example.org/a", logins[0]) == "https://me:p%40ss@example.org/a");
 }
 
 TEST_CASE("a difference shows only the changed lines, under the line before them") {

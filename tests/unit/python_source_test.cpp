@@ -1,15 +1,15 @@
-#include "formats/python_imports.h"
+#include "formats/python/imports.h"
 #include "support.h"
 
 namespace gpuready {
 namespace {
 
 Strings required_imports(std::string_view text) {
-  const PythonSource source(text);
-  const std::vector<bool> unconditional = unconditional_statements(source);
+  const formats::PythonSource source(text);
+  const std::vector<bool> unconditional = formats::unconditional_statements(source);
   Strings names;
   for (std::size_t i = 0; i < unconditional.size(); ++i) {
-    for (const PythonImport& import : parse_import(source.statements()[i], "pkg.sub")) {
+    for (const formats::PythonImport& import : formats::parse_import(source.statements()[i], "pkg.sub")) {
       append(names, unconditional[i] ? Strings{import.module + ":" + import.member} : Strings());
     }
   }
@@ -32,9 +32,10 @@ TEST_CASE("an import is required unless something can survive its failure") {
 }
 
 TEST_CASE("assigned strings, with or without an annotation") {
-  const PythonSource source("__version__ = '2.7.1+cu126'\ncuda: Optional[str] = \"12.6\"\nhip = None\n");
-  CHECK(assigned_string(source, "cuda") == "12.6");
-  CHECK_FALSE(assigned_string(source, "hip"));
+  const formats::PythonSource source(
+      "__version__ = '2.7.1+cu126'\ncuda: Optional[str] = \"12.6\"\nhip = None\n");
+  CHECK(formats::assigned_string(source, "cuda") == "12.6");
+  CHECK_FALSE(formats::assigned_string(source, "hip"));
 }
 
 }  // namespace gpuready

@@ -6,7 +6,7 @@ namespace gpuready {
 namespace {
 
 std::string redacted_text(std::string_view text) {
-  return Redactor(built_in_catalog(), {}).text(text);
+  return catalog::Redactor(built_in_catalog(), {}).text(text);
 }
 
 }  // namespace
@@ -82,14 +82,15 @@ TEST_CASE("the ordinary tokens and keys of a training log stay") {
 }
 
 TEST_CASE("a secret that is known from one place is withheld from the others") {
-  const Redactor redactor(built_in_catalog(), {{"WANDB_API_KEY", "0123abcd"}, {"PASSWORD", "nvidia"}});
-  const Report shared = redactor.report(
+  const catalog::Redactor redactor(built_in_catalog(),
+                                   {{"WANDB_API_KEY", "0123abcd"}, {"PASSWORD", "nvidia"}});
+  const report::Report shared = redactor.report(
       {{{"", {{"Command", "train --password hunter2"}}, {"got 0123abcd and hunter2 on nvidia"}}},
        {{.subject = "hunter2", .summary = "hunter2", .fix = {{"hunter2", "ping hunter2"}}}}});
   CHECK(shared.sections[0].drawing == Strings{"got (withheld) and (withheld) on nvidia"});
-  CHECK(Redactor(built_in_catalog(), {{"PASSWORD", "correcthorse"}}).text("a correcthorse") ==
+  CHECK(catalog::Redactor(built_in_catalog(), {{"PASSWORD", "correcthorse"}}).text("a correcthorse") ==
         "a (withheld)");
-  const Finding& finding = shared.findings[0];
+  const report::Finding& finding = shared.findings[0];
   CHECK_FALSE(
       contains(finding.subject + finding.summary + finding.fix[0].text + *finding.fix[0].command, "hunter2"));
 }

@@ -21,11 +21,11 @@ TEST_CASE("Slurm's host lists are expanded") {
 }
 
 TEST_CASE("a tie between two 16-bit numbers goes to the even one") {
-  CHECK(kernels::to_half(128, 7, true) == 0x3F80);
-  CHECK(kernels::to_half(-128, 7, false) == 0xBC00);
-  CHECK(kernels::to_half(257, 8, true) == 0x3F80);
-  CHECK(kernels::to_half(259, 8, true) == 0x3F82);
-  CHECK(kernels::to_half(1, 14, false) == 0x0400);
+  CHECK(selftest::kernels::to_half(128, 7, true) == 0x3F80);
+  CHECK(selftest::kernels::to_half(-128, 7, false) == 0xBC00);
+  CHECK(selftest::kernels::to_half(257, 8, true) == 0x3F80);
+  CHECK(selftest::kernels::to_half(259, 8, true) == 0x3F82);
+  CHECK(selftest::kernels::to_half(1, 14, false) == 0x0400);
 }
 
 }  // namespace gpuready

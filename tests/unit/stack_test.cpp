@@ -1,3 +1,4 @@
+#include "catalog/cause_ids.h"
 #include "plan/refusal.h"
 #include "support.h"
 #include "util/dates.h"
@@ -5,22 +6,24 @@
 namespace gpuready {
 namespace {
 
-PlanProblem request_for(const TargetFlags& flags, const std::string& requirement = "torch",
-                        const std::string& python = "3.12", const IndexFacts& facts = {}) {
-  static const auto stacks =
-      std::make_shared<const StackKnowledge>(StackKnowledge::load(built_in_catalog()).value());
-  return {{.requirements = {*Requirement::parse(requirement)},
-           .target = apply_flags({.platform = "x86_64", .glibc = "2.36"}, flags, built_in_catalog()).value(),
-           .pythons = {{python, python + ".1", "/usr/bin/python3"}},
-           .stacks = stacks},
-          facts,
-          built_in_catalog()};
+plan::PlanProblem request_for(const snapshot::TargetFlags& flags, const std::string& requirement = "torch",
+                              const std::string& python = "3.12", const plan::IndexFacts& facts = {}) {
+  static const auto stacks = std::make_shared<const catalog::StackKnowledge>(
+      catalog::StackKnowledge::load(built_in_catalog()).value());
+  return {
+      {.requirements = {*formats::Requirement::parse(requirement)},
+       .target =
+           snapshot::apply_flags({.platform = "x86_64", .glibc = "2.36"}, flags, built_in_catalog()).value(),
+       .pythons = {{python, python + ".1", "/usr/bin/python3"}},
+       .stacks = stacks},
+      facts,
+      built_in_catalog()};
 }
 
-std::string best_stack(const PlanProblem& problem) {
-  const Stack stack = rank_stacks(problem).at(0);
-  return compose("{} {} {}", stack.python.series, stack.full_version(),
-                 stack.source == TorchSource::default_index ? "pypi" : "torch-index");
+std::string best_stack(const plan::PlanProblem& problem) {
+  const plan::Stack stack = plan::rank_stacks(problem).at(0);
+  return fmt::format("{} {} {}", stack.python.series, stack.full_version(),
+                     stack.source == plan::TorchSource::default_index ? "pypi" : "torch-index");
 }
 
 }  // namespace
@@ -56,7 +59,7 @@ TEST_CASE("an old torch limits the Python, and its CUDA must still suit the GPU"
 }
 
 TEST_CASE("an old project gets the torch and the Python of its time, or the first that suits after it") {
-  const IndexFacts facts{.cutoff_day = parse_day("2023-12-31")};
+  const plan::IndexFacts facts{.cutoff_day = parse_day("2023-12-31")};
   CHECK(best_stack(request_for({{"H100"}, "580.65.06"}, "torch", "3.13", facts)) == "3.11 2.1.2+cu121 pypi");
   CHECK(best_stack(request_for({{"B200"}, "580.65.06"}, "torch", "3.11", facts)) ==
         "3.11 2.7.0+cu128 torch-index");
@@ -68,14 +71,14 @@ TEST_CASE("with no target, a CUDA 12 build for Ampere to Blackwell is assumed") 
 }
 
 TEST_CASE("a refusal names what collides, and each single change that helps") {
-  const Finding finding = explain_refusal(request_for({{"T4"}, "570.86.15"}, "torch==2.15.0"));
-  CHECK(finding.id == "no-solution");
+  const report::Finding finding = plan::explain_refusal(request_for({{"T4"}, "570.86.15"}, "torch==2.15.0"));
+  CHECK(finding.id == cause::no_solution);
   CHECK(contains(finding.evidence.at(0), "needs driver 580 or newer, and the driver is 570.86.15"));
-  CHECK(nearest_stack(request_for({{"T4"}, "570.86.15"}, "torch==2.15.0"))->version == "2.14.1");
-  CHECK(nearest_stack(request_for({{"B200"}, "570.86.15"}, "torch==2.1.2"))->version == "2.7.0");
-  CHECK(nearest_stack(request_for({{"A100"}, "570.86.15"}, "torch==1.13.1"))->version == "2.0.0");
-  CHECK(finding.values.at("driver") == Strings{"580"});
-  CHECK(explain_refusal(request_for({{"sm_35"}})).id == "gpu-arch-unsupported");
+  CHECK(plan::nearest_stack(request_for({{"T4"}, "570.86.15"}, "torch==2.15.0"))->version == "2.14.1");
+  CHECK(plan::nearest_stack(request_for({{"B200"}, "570.86.15"}, "torch==2.1.2"))->version == "2.7.0");
+  CHECK(plan::nearest_stack(request_for({{"A100"}, "570.86.15"}, "torch==1.13.1"))->version == "2.0.0");
+  CHECK(finding.values.at(fix::driver) == Strings{"580"});
+  CHECK(plan::explain_refusal(request_for({{"sm_35"}})).id == cause::gpu_arch_unsupported);
 }
 
 }  // namespace gpuready

@@ -9,8 +9,8 @@
 
 namespace gpuready {
 
-inline const Catalog& built_in_catalog() {
-  static const Catalog catalog = Catalog::load(embedded_data_files()).value();
+inline const catalog::Catalog& built_in_catalog() {
+  static const catalog::Catalog catalog = catalog::Catalog::load(catalog::embedded_data_files()).value();
   return catalog;
 }
 

@@ -27,6 +27,9 @@ TEST_CASE("outside text cannot drive a terminal") {
   CHECK(printable("a\x1B[2Jb\n") == "a\\x1b[2Jb\\x0a");
   CHECK(printable("日本\xFF\xC2\x9B") == "日本\\xff\\xc2\\x9b");
   CHECK(display_width("a日") == 3);
+  CHECK(display_width("e\u0301") == 1);
+  CHECK(display_width("か\u3099") == 2);
+  CHECK(display_width("\u26A1") == 2);
 }
 
 TEST_CASE("words are quoted for the shell only when they need it") {

@@ -7,14 +7,14 @@ namespace gpuready {
 namespace {
 
 // The text after the value at `pointer` has become `value`.
-std::string with_value(const std::string& text, const std::string& pointer, const Json& value) {
-  Json wanted = parse_toml(text).value();
-  wanted[Json::json_pointer(pointer)] = value;
-  return update_toml(text, wanted).value();
+std::string with_value(const std::string& text, const std::string& pointer, const formats::Json& value) {
+  formats::Json wanted = formats::parse_toml(text).value();
+  wanted[formats::Json::json_pointer(pointer)] = value;
+  return formats::update_toml(text, wanted).value();
 }
 
 std::string with_dependency(const std::string& text) {
-  Strings lines = texts_in(parse_toml(text).value(), "/project/dependencies");
+  Strings lines = formats::texts_in(formats::parse_toml(text).value(), "/project/dependencies");
   std::replace(lines.begin(), lines.end(), std::string("b"), std::string("b>2"));
   add_once(lines, "b>2");
   return with_value(text, "/project/dependencies", lines);
@@ -39,7 +39,7 @@ TEST_CASE("a table that is only implied gets a header of its own") {
 }
 
 TEST_CASE("a key is removed however its table is written") {
-  const auto without_b = [](const std::string& text) { return with_value(text, "/t/u/b", Json()); };
+  const auto without_b = [](const std::string& text) { return with_value(text, "/t/u/b", formats::Json()); };
   CHECK(without_b("[t]\nu.a = 1\nu.b = 2\n") == "[t]\nu.a = 1\n");
   CHECK(without_b("t.u = { a = 1, b = [2, 3] }") == "t.u = { a = 1 }");
   CHECK(without_b("t = { u.b = 2, u.c = 3 }") == "t = { u = { c = 3 } }");
@@ -48,18 +48,18 @@ TEST_CASE("a key is removed however its table is written") {
 
 TEST_CASE("what toml++ takes to be impossible is read or refused") {
   for (const std::string_view text : {"[]", "[!]", "[[.]]", "é = 1", "a = あ", "a = 1 é", "a = [1,é]"}) {
-    CHECK(parse_toml(text).error().message.starts_with("line 1 is not valid TOML"));
+    CHECK(formats::parse_toml(text).error().message.starts_with("line 1 is not valid TOML"));
   }
-  CHECK(parse_toml("a = \"\"\"\\\n  é\\\n あ\"\"\"")->at("a").get<std::string>() == "éあ");
-  CHECK(parse_toml("a = " + toml_string("\x7F"))->at("a").get<std::string>() == "\x7F");
+  CHECK(formats::parse_toml("a = \"\"\"\\\n  é\\\n あ\"\"\"")->at("a").get<std::string>() == "éあ");
+  CHECK(formats::parse_toml("a = " + formats::toml_string("\x7F"))->at("a").get<std::string>() == "\x7F");
 }
 
 TEST_CASE("tables are appended in the style that the file has") {
-  const Json a = {{"name", "a"}};
-  const Json b = {{"name", "b"}};
-  CHECK(with_value("[tool.uv]\nindex = [{ name = 'a' }]\n", "/tool/uv/index", Json::array({a, b})) ==
+  const formats::Json a = {{"name", "a"}};
+  const formats::Json b = {{"name", "b"}};
+  CHECK(with_value("[tool.uv]\nindex = [{ name = 'a' }]\n", "/tool/uv/index", formats::Json::array({a, b})) ==
         "[tool.uv]\nindex = [{ name = 'a' }, { name = \"b\" }]\n");
-  CHECK(with_value("x = 1\n\n[[tool.uv.index]]\nname = 'a'\n", "/tool/uv/index", Json::array({b})) ==
+  CHECK(with_value("x = 1\n\n[[tool.uv.index]]\nname = 'a'\n", "/tool/uv/index", formats::Json::array({b})) ==
         "x = 1\n\n[[tool.uv.index]]\nname = \"b\"\n");
 }
 

@@ -24,11 +24,11 @@ struct Course {
     }
     return *this;
   }
-  std::optional<MemoryGrowth> growth(MemoryEnd end) const {
-    return find_growth(history.points(), 80 * k_one_gibibyte, end);
+  std::optional<monitor::MemoryGrowth> growth(monitor::MemoryEnd end) const {
+    return monitor::find_growth(history.points(), 80 * k_one_gibibyte, end);
   }
 
-  UsageHistory history;
+  monitor::UsageHistory history;
   double time = 0;
   double level = 0;
 };
@@ -41,46 +41,46 @@ TEST_CASE("copies of a model are counted, not the shards of each") {
   for (int copy = 0; copy < 5; ++copy) {
     course.stairs(3, 5, 0.5).hold(8);
   }
-  const auto growth = course.ramp(79.5, 0.2).hold(0.5).ramp(0, 0.1).growth(MemoryEnd::ran_out);
+  const auto growth = course.ramp(79.5, 0.2).hold(0.5).ramp(0, 0.1).growth(monitor::MemoryEnd::ran_out);
   REQUIRE(growth);
   CHECK(growth->steps == 5);
   CHECK(growth->step_size == doctest::Approx(15 * k_one_gibibyte));
 }
 
 TEST_CASE("a first step that is held only briefly still counts") {
-  const auto growth = Course().stairs(1, 6, 0.2).stairs(5, 6, 2).growth(MemoryEnd::ran_out);
+  const auto growth = Course().stairs(1, 6, 0.2).stairs(5, 6, 2).growth(monitor::MemoryEnd::ran_out);
   REQUIRE(growth);
   CHECK(growth->steps == 6);
 }
 
 TEST_CASE("stairs that go on to the end are reported even if memory sufficed") {
-  CHECK(Course().stairs(8, 2, 1).growth(MemoryEnd::sufficed).value().steps == 8);
+  CHECK(Course().stairs(8, 2, 1).growth(monitor::MemoryEnd::sufficed).value().steps == 8);
 }
 
 TEST_CASE("healthy courses of memory are not growth") {
-  CHECK_FALSE(Course().stairs(8, 5, 1).hold(60).growth(MemoryEnd::sufficed));
-  CHECK_FALSE(Course().stairs(8, 5, 1).hold(5, 90).growth(MemoryEnd::sufficed));
-  CHECK_FALSE(Course().ramp(70, 3).hold(1).growth(MemoryEnd::sufficed));
+  CHECK_FALSE(Course().stairs(8, 5, 1).hold(60).growth(monitor::MemoryEnd::sufficed));
+  CHECK_FALSE(Course().stairs(8, 5, 1).hold(5, 90).growth(monitor::MemoryEnd::sufficed));
+  CHECK_FALSE(Course().ramp(70, 3).hold(1).growth(monitor::MemoryEnd::sufficed));
   Course reloaded;
   for (int copy = 0; copy < 8; ++copy) {
     reloaded.stairs(1, 15, 1).ramp(0.5, 0.1).hold(1);
   }
-  CHECK_FALSE(reloaded.growth(MemoryEnd::sufficed));
+  CHECK_FALSE(reloaded.growth(monitor::MemoryEnd::sufficed));
 }
 
 TEST_CASE("one steep climb into out-of-memory is growth, and one large batch after hours is not") {
-  CHECK(Course().hold(20).ramp(79, 2).hold(0.4).growth(MemoryEnd::ran_out).value().steps == 0);
-  CHECK_FALSE(Course().ramp(60, 5).hold(600, 95).ramp(79, 0.2).growth(MemoryEnd::ran_out));
+  CHECK(Course().hold(20).ramp(79, 2).hold(0.4).growth(monitor::MemoryEnd::ran_out).value().steps == 0);
+  CHECK_FALSE(Course().ramp(60, 5).hold(600, 95).ramp(79, 0.2).growth(monitor::MemoryEnd::ran_out));
 }
 
 TEST_CASE("a history of days stays small and keeps its peak") {
-  UsageHistory history;
+  monitor::UsageHistory history;
   for (int second = 0; second < 300000; ++second) {
     history.add({static_cast<double>(second), second == 12345 ? 9.0 : 1.0});
   }
   CHECK(history.points().size() <= 4096);
   CHECK(history.thinned(48).size() <= 48);
-  CHECK(any(history.thinned(48), [](const UsagePoint& point) { return point.memory == 9; }));
+  CHECK(any(history.thinned(48), [](const monitor::UsagePoint& point) { return point.memory == 9; }));
 }
 
 }  // namespace gpuready

@@ -1,16 +1,18 @@
 // Whether the packages that compile code at run time will find what they need.
+#include "catalog/cause_ids.h"
 #include "checks/fix_values.h"
 #include "checks/toolchain.h"
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 #include "snapshot/gpus.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::checks {
 namespace {
 
 // torch's spelling: "8.0;8.6+PTX 9.0a", or names such as "Hopper".
 struct ArchList {
-  std::vector<GpuCode> builds;
+  std::vector<formats::GpuCode> builds;
   std::optional<std::string> invalid;
   bool has_names = false;
 };
@@ -37,95 +39,102 @@ ArchList parse_arch_list(const std::string& text, const Strings& names) {
   return list;
 }
 
-void judge_architectures(const CheckInput& input, const BuildNeeds& needs, Report& report) {
+void judge_architectures(const CheckInput& input, const BuildNeeds& needs, report::Report& report) {
   const std::string text = input.snapshot.variable("TORCH_CUDA_ARCH_LIST").value_or("");
   const ArchList list = parse_arch_list(text, input.catalog.cuda.arch_names);
   Strings wanted;
   std::vector<int> capabilities;
-  for (const TargetGpu& gpu :
-       filtered(input.target.gpus, [](const TargetGpu& g) { return g.capability.has_value(); })) {
-    add_once(wanted, capability_text(*gpu.capability));
+  for (const snapshot::TargetGpu& gpu :
+       filtered(input.target.gpus, [](const snapshot::TargetGpu& g) { return g.capability.has_value(); })) {
+    add_once(wanted, formats::capability_text(*gpu.capability));
     add_once(capabilities, *gpu.capability);
   }
-  const FixValues values = wanted.empty() ? FixValues() : FixValues{{"arch_list", {join(wanted, ";")}}};
+  const report::FixValues values =
+      wanted.empty() ? report::FixValues() : report::FixValues{{fix::arch_list, {join(wanted, ";")}}};
   const std::string setting = input.snapshot.describe_variable("TORCH_CUDA_ARCH_LIST");
-  const bool sees_gpu = driver_is_reachable(input.snapshot.machine) &&
-                        !visible_gpus(input.snapshot, input.catalog).gpus.empty();
+  const bool sees_gpu = snapshot::driver_is_reachable(input.snapshot.machine) &&
+                        !snapshot::visible_gpus(input.snapshot, input.catalog).gpus.empty();
   if (list.invalid) {
-    report.add({"arch-list-invalid",
-                Severity::warning,
+    report.add({cause::arch_list_invalid,
+                report::Severity::warning,
                 needs.subject,
-                compose("torch does not understand '{}' in the list of architectures to compile for.",
-                        *list.invalid),
+                fmt::format("torch does not understand '{}' in the list of architectures to compile for.",
+                            *list.invalid),
                 {setting},
                 values});
   } else if ((trim(text).empty() || text == "native") && !sees_gpu) {
-    report.add({"arch-list-empty",
-                Severity::warning,
+    report.add({cause::arch_list_empty,
+                report::Severity::warning,
                 needs.subject,
                 "It compiles CUDA code, and with no GPU visible torch cannot tell for which. The build dies "
                 "with an IndexError.",
                 {"TORCH_CUDA_ARCH_LIST is not set, and no GPU is visible here"},
                 values});
   } else if (!list.builds.empty() && !list.has_names && !all(capabilities, [&](int gpu) {
-               return any(list.builds,
-                          [&](const GpuCode& code) { return input.catalog.cuda.runs_on(code, gpu); });
+               return any(list.builds, [&](const formats::GpuCode& code) {
+                 return input.catalog.cuda.runs_on(code, gpu);
+               });
              })) {
-    report.add({"gpu-arch-unsupported",
-                Severity::warning,
+    report.add({cause::gpu_arch_unsupported,
+                report::Severity::warning,
                 needs.subject,
-                compose("What it compiles will not run on {}.", input.target.describe_gpus()),
+                fmt::format("What it compiles will not run on {}.", input.target.describe_gpus()),
                 {setting},
-                {{"arch_list", {text + ";" + join(wanted, ";")}}}});
+                {{fix::arch_list, {text + ";" + join(wanted, ";")}}}});
   }
-  judge_nvcc_architectures(
-      input, needs,
-      list.builds.empty() ? capabilities : mapped(list.builds, [](const GpuCode& code) { return code.arch; }),
-      report);
+  judge_nvcc_architectures(input, needs,
+                           list.builds.empty()
+                               ? capabilities
+                               : mapped(list.builds, [](const formats::GpuCode& code) { return code.arch; }),
+                           report);
 }
 
-void judge_locks(const CheckInput& input, const Environment& environment, Report& report) {
+void judge_locks(const CheckInput& input, const snapshot::Environment& environment, report::Report& report) {
   // Another node may be building in a shared home folder, so a young lock is left alone.
   constexpr std::int64_t k_longest_build = 900;
-  Finding finding{"jit-lock-stale", Severity::warning, "torch extensions",
-                  "A build that was killed left its lock behind. The next one will wait for it for ever, and "
-                  "print nothing."};
-  for (const BuildLock& lock : input.snapshot.machine.toolchain.locks) {
+  report::Finding finding{
+      cause::jit_lock_stale, report::Severity::warning, "torch extensions",
+      "A build that was killed left its lock behind. The next one will wait for it for ever, and "
+      "print nothing."};
+  for (const snapshot::BuildLock& lock : input.snapshot.machine.toolchain.locks) {
     if (!lock.held && lock.seconds_old > k_longest_build) {
-      finding.evidence.push_back(
-          compose("{} is {} minutes old, and no process here has it open", lock.path, lock.seconds_old / 60));
-      finding.values["locks"].push_back(lock.path);
+      finding.evidence.push_back(fmt::format("{} is {} minutes old, and no process here has it open",
+                                             lock.path, lock.seconds_old / 60));
+      finding.values[fix::locks].push_back(lock.path);
     }
   }
   if (!finding.evidence.empty() &&
-      is_older(environment.torch->version, input.catalog.torch.real_build_locks_from)) {
+      formats::is_older(environment.torch->version, input.catalog.torch.real_build_locks_from)) {
     report.add(std::move(finding));
   }
 }
 
 }  // namespace
 
-void check_compiling(const CheckInput& input, const Environment& environment, Report& report) {
+void check_compiling(const CheckInput& input, const snapshot::Environment& environment,
+                     report::Report& report) {
   Strings host_builders;
   Strings cuda_builders;
   BuildNeeds needs{.torch_cuda = environment.torch ? environment.torch->cuda : std::nullopt,
                    .environment = &environment};
-  for (const Package& package : environment.packages) {
-    const PackageKnowledge known = input.catalog.about(package.name);
-    if (known.compiles != RunTimeBuild::nothing) {
-      (known.compiles == RunTimeBuild::cuda_code ? cuda_builders : host_builders).push_back(package.title());
+  for (const snapshot::Package& package : environment.packages) {
+    const catalog::PackageKnowledge known = input.catalog.about(package.name);
+    if (known.compiles != catalog::RunTimeBuild::nothing) {
+      (known.compiles == catalog::RunTimeBuild::cuda_code ? cuda_builders : host_builders)
+          .push_back(package.title());
     }
     // A package without its kernels has yet to be built.
-    const bool builds = known.compiles == RunTimeBuild::cuda_code || lacks_kernels(environment, known);
+    const bool builds =
+        known.compiles == catalog::RunTimeBuild::cuda_code || lacks_kernels(environment, known);
     if (builds && known.needs_exact_toolkit_from &&
-        major_of(needs.torch_cuda.value_or("")) >= *known.needs_exact_toolkit_from) {
+        formats::major_of(needs.torch_cuda.value_or("")) >= *known.needs_exact_toolkit_from) {
       needs.exact_toolkit_for = package.title();
     }
   }
   const bool cpu_only = environment.torch && !environment.torch->cuda;
   needs.cuda = !cuda_builders.empty() && !cpu_only;
   append(cuda_builders, host_builders);
-  needs.subject = listing(cuda_builders, 3);
+  needs.subject = format_list(cuda_builders, 3);
   if (!cuda_builders.empty()) {
     judge_host_tools(input, needs, report);
   }
@@ -140,4 +149,4 @@ void check_compiling(const CheckInput& input, const Environment& environment, Re
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

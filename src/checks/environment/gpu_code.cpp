@@ -2,17 +2,19 @@
 // for each generation and choose at run time.
 #include <map>
 
+#include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
-#include "formats/version.h"
+#include "formats/packaging/version.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::checks {
 namespace {
 
 enum class Support { native, compiled_on_load, ptx_too_new, none };
 
 struct Coverage {
-  const Binary* binary;
+  const snapshot::Binary* binary;
   Support support = Support::none;
   std::string driver_needed;
 };
@@ -22,18 +24,18 @@ public:
   KernelJudge(const CheckInput& input, int capability, std::string cuda)
       : m_input(input), m_capability(capability), m_cuda(std::move(cuda)) {}
 
-  Coverage cover(const Binary& binary) const {
+  Coverage cover(const snapshot::Binary& binary) const {
     Coverage best{&binary};
     std::int64_t running = 0;
     std::int64_t total = 0;
     bool only_extras = true;
-    for (const KernelGroup& group : binary.kernels) {
+    for (const formats::KernelGroup& group : binary.kernels) {
       const Coverage coverage = cover(binary, group);
       total += group.containers;
       if (coverage.support != Support::none) {
         running += group.containers;
-        only_extras &=
-            all(binary.kernels.front().builds, [&](const GpuCode& code) { return has(group.builds, code); });
+        only_extras &= all(binary.kernels.front().builds,
+                           [&](const formats::GpuCode& code) { return has(group.builds, code); });
       }
       best = coverage.support < best.support ? coverage : best;
     }
@@ -42,16 +44,17 @@ public:
   }
 
 private:
-  Coverage cover(const Binary& binary, const KernelGroup& group) const {
+  Coverage cover(const snapshot::Binary& binary, const formats::KernelGroup& group) const {
     Coverage best{&binary};
     const auto& driver = m_input.target.driver;
-    for (const GpuCode& code : group.builds) {
+    for (const formats::GpuCode& code : group.builds) {
       if (m_input.catalog.cuda.runs_on(code, m_capability, m_cuda)) {
         const auto needed =
             code.is_ptx() ? m_input.catalog.cuda.driver_for_ptx(code.ptx_version) : std::nullopt;
-        const Support support = !code.is_ptx()                                   ? Support::native
-                                : needed && driver && is_older(*driver, *needed) ? Support::ptx_too_new
-                                                                                 : Support::compiled_on_load;
+        const Support support = !code.is_ptx() ? Support::native
+                                : needed && driver && formats::is_older(*driver, *needed)
+                                    ? Support::ptx_too_new
+                                    : Support::compiled_on_load;
         best = support < best.support ? Coverage{&binary, support, needed.value_or("")} : best;
       }
     }
@@ -63,21 +66,22 @@ private:
   std::string m_cuda;
 };
 
-std::string describe_kernels(const Environment& environment, const Binary& binary) {
+std::string describe_kernels(const snapshot::Environment& environment, const snapshot::Binary& binary) {
   Strings names;
-  for (const GpuCode& code : binary.kernels.front().builds) {
+  for (const formats::GpuCode& code : binary.kernels.front().builds) {
     add_once(names, code.name());
   }
-  return compose("{} is built for {}", environment.short_path(binary.path), listing(names, 12));
+  return fmt::format("{} is built for {}", environment.short_path(binary.path), format_list(names, 12));
 }
 
-void judge_package(const CheckInput& input, const Environment& environment, const TargetGpu& gpu,
-                   const std::vector<const Binary*>& binaries, Report& report) {
+void judge_package(const CheckInput& input, const snapshot::Environment& environment,
+                   const snapshot::TargetGpu& gpu, const std::vector<const snapshot::Binary*>& binaries,
+                   report::Report& report) {
   const std::string& package = binaries.front()->package;
   const KernelJudge judge(input, *gpu.capability,
                           environment.torch ? environment.torch->cuda.value_or("") : "");
   std::vector<Coverage> coverages =
-      mapped(binaries, [&](const Binary* binary) { return judge.cover(*binary); });
+      mapped(binaries, [&](const snapshot::Binary* binary) { return judge.cover(*binary); });
   std::stable_sort(coverages.begin(), coverages.end(),
                    [](const Coverage& a, const Coverage& b) { return a.support < b.support; });
   const Coverage& best = coverages.front();
@@ -89,83 +93,88 @@ void judge_package(const CheckInput& input, const Environment& environment, cons
     }
   }
   const std::string title = environment.title_of(package);
-  const std::string gpu_text = compose("the {} (sm_{})", gpu.name, *gpu.capability);
+  const std::string gpu_text = fmt::format("the {} (sm_{})", gpu.name, *gpu.capability);
   if (best.support == Support::ptx_too_new) {
-    report.add({"driver-too-old",
-                Severity::error,
+    report.add({cause::driver_too_old,
+                report::Severity::error,
                 title,
-                compose("Its only code for {} is PTX that driver {} is too old to compile.", gpu_text,
-                        *input.target.driver),
+                fmt::format("Its only code for {} is PTX that driver {} is too old to compile.", gpu_text,
+                            *input.target.driver),
                 evidence,
-                {{"driver", {best.driver_needed}}}});
+                {{fix::driver, {best.driver_needed}}}});
   } else if (!partly) {
-    Finding finding = with_package_remedies({"gpu-arch-unsupported",
-                                             Severity::error,
-                                             title,
-                                             compose("It has no GPU code that runs on {}.", gpu_text),
-                                             evidence,
-                                             {{"arch", {capability_text(*gpu.capability)}}}},
-                                            input, environment, package);
-    finding.values[package == "torch" || finding.values.contains("matching") ? "part_of_torch"
-                                                                             : "extension"] = {};
+    report::Finding finding =
+        with_package_remedies({cause::gpu_arch_unsupported,
+                               report::Severity::error,
+                               title,
+                               fmt::format("It has no GPU code that runs on {}.", gpu_text),
+                               evidence,
+                               {{fix::arch, {formats::capability_text(*gpu.capability)}}}},
+                              input, environment, package);
+    finding.values[package == "torch" || finding.values.contains(fix::matching) ? fix::part_of_torch
+                                                                                : fix::extension] = {};
     report.add(std::move(finding));
   } else if (!evidence.empty()) {
-    report.add({"gpu-arch-unsupported", Severity::note, title,
-                compose("Only some of its libraries can run on {}; the others are for other GPUs or drivers.",
-                        gpu_text),
-                evidence});
+    report.add(
+        {cause::gpu_arch_unsupported, report::Severity::note, title,
+         fmt::format("Only some of its libraries can run on {}; the others are for other GPUs or drivers.",
+                     gpu_text),
+         evidence});
   } else if (package == "torch" && best.support == Support::compiled_on_load) {
     report.add(with_package_remedies(
-        {"gpu-arch-unsupported",
-         Severity::warning,
+        {cause::gpu_arch_unsupported,
+         report::Severity::warning,
          title,
-         compose("It has only PTX for {}, which the driver must compile first; that can take many minutes.",
-                 gpu_text),
+         fmt::format(
+             "It has only PTX for {}, which the driver must compile first; that can take many minutes.",
+             gpu_text),
          {describe_kernels(environment, *best.binary)},
-         {{"part_of_torch", {}}}},
+         {{fix::part_of_torch, {}}}},
         input, environment, package));
   }
 }
 
 // Returns whether the package is refused.
-bool judge_own_limit(const CheckInput& input, const Package& package, const TargetGpu& gpu, Report& report) {
-  const PackageKnowledge known = input.catalog.about(package.name);
+bool judge_own_limit(const CheckInput& input, const snapshot::Package& package,
+                     const snapshot::TargetGpu& gpu, report::Report& report) {
+  const catalog::PackageKnowledge known = input.catalog.about(package.name);
   if (*gpu.capability >= known.oldest_capability) {
     return false;
   }
-  report.add(gpu_limit_finding(package.title(), known, gpu));
+  report.add(snapshot::gpu_limit_finding(package.title(), known, gpu));
   return true;
 }
 
 }  // namespace
 
-void check_gpu_code(const CheckInput& input, const Environment& environment, Report& report) {
-  std::map<std::string, std::vector<const Binary*>> packages;
-  for (const Binary& binary : environment.binaries) {
-    const bool counts = binary.use != Use::unlikely &&
-                        (binary.package != "torch" ||
-                         matches_any(input.catalog.libraries.torch_kernels, library_stem(binary.path)));
+void check_gpu_code(const CheckInput& input, const snapshot::Environment& environment,
+                    report::Report& report) {
+  std::map<std::string, std::vector<const snapshot::Binary*>> packages;
+  for (const snapshot::Binary& binary : environment.binaries) {
+    const bool counts = binary.use != snapshot::Use::unlikely &&
+                        (binary.package != "torch" || matches_any(input.catalog.libraries.torch_kernels,
+                                                                  catalog::library_stem(binary.path)));
     if (counts && !binary.kernels.empty()) {
       packages[binary.package].push_back(&binary);
     } else if (counts && (binary.kernels_problem || binary.tail_missing)) {
-      report.skip({"gpu-arch-unsupported"},
-                  compose("{}: {}", environment.short_path(binary.path),
-                          binary.kernels_problem.value_or("its section table is missing")));
+      report.skip({cause::gpu_arch_unsupported},
+                  fmt::format("{}: {}", environment.short_path(binary.path),
+                              binary.kernels_problem.value_or("its section table is missing")));
     }
   }
   if (input.target.gpus.empty()) {
-    report.skip({"gpu-arch-unsupported"}, "there is no GPU to compare with; name one with --gpu");
+    report.skip({cause::gpu_arch_unsupported}, "there is no GPU to compare with; name one with --gpu");
   } else if (environment.torch && environment.torch->cuda && !packages.contains("torch")) {
-    report.skip({"gpu-arch-unsupported"}, "torch's own GPU code could not be read");
+    report.skip({cause::gpu_arch_unsupported}, "torch's own GPU code could not be read");
   }
   std::vector<int> judged;
-  for (const TargetGpu& gpu : input.target.gpus) {
+  for (const snapshot::TargetGpu& gpu : input.target.gpus) {
     if (!gpu.capability) {
-      report.skip({"gpu-arch-unsupported"}, compose("the architecture of {} is unknown", gpu.name));
+      report.skip({cause::gpu_arch_unsupported}, fmt::format("the architecture of {} is unknown", gpu.name));
     } else if (!has(judged, *gpu.capability)) {
       judged.push_back(*gpu.capability);
       auto unrefused = packages;
-      for (const Package& package : environment.packages) {
+      for (const snapshot::Package& package : environment.packages) {
         if (judge_own_limit(input, package, gpu, report)) {
           unrefused.erase(package.name);
         }
@@ -177,4 +186,4 @@ void check_gpu_code(const CheckInput& input, const Environment& environment, Rep
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

@@ -1,44 +1,46 @@
+#include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
 
-namespace gpuready {
+namespace gpuready::checks {
 
-void check_installation(const CheckInput& input, const Environment& environment, Report& report) {
-  const Python& python = environment.python;
+void check_installation(const CheckInput& input, const snapshot::Environment& environment,
+                        report::Report& report) {
+  const snapshot::Python& python = environment.python;
   if (python.problem) {
-    report.add({"python-broken",
-                Severity::error,
+    report.add({cause::python_broken,
+                report::Severity::error,
                 python.prefix,
                 "This environment's Python cannot start, or cannot find its packages.",
                 {*python.problem}});
   }
-  const Package* torch = environment.package("torch");
+  const snapshot::Package* torch = environment.package("torch");
   const bool torch_is_partial = torch != nullptr && (!environment.torch || environment.torch->problem);
   if (torch_is_partial) {
     report.add(with_package_remedies(
-        {"package-damaged",
-         Severity::error,
+        {cause::package_damaged,
+         report::Severity::error,
          torch->title(),
          "torch is only partly installed.",
          {environment.torch
-              ? compose("{}/version.py: {}", environment.torch->folder, *environment.torch->problem)
-              : compose("{} has no torch folder", torch->folder)}},
+              ? fmt::format("{}/version.py: {}", environment.torch->folder, *environment.torch->problem)
+              : fmt::format("{} has no torch folder", torch->folder)}},
         input, environment, "torch"));
   }
-  for (const PathProblem& metadata : environment.broken_metadata) {
+  for (const snapshot::PathProblem& metadata : environment.broken_metadata) {
     if (torch_is_partial && metadata.package == "torch") {
       continue;
     }
-    report.add(with_package_remedies({"package-damaged",
-                                      Severity::warning,
+    report.add(with_package_remedies({cause::package_damaged,
+                                      report::Severity::warning,
                                       environment.title_of(metadata.package),
                                       "Its files and its record of them do not agree.",
-                                      {compose("{}: {}", metadata.path, metadata.reason)}},
+                                      {fmt::format("{}: {}", metadata.path, metadata.reason)}},
                                      input, environment, metadata.package));
   }
-  for (const PathProblem& folder : environment.unread) {
-    report.skip({"ext-abi-mismatch", "library-damaged"},
-                compose("{} was not read: {}", folder.path, folder.reason));
+  for (const snapshot::PathProblem& folder : environment.unread) {
+    report.skip({cause::ext_abi_mismatch, cause::library_damaged},
+                fmt::format("{} was not read: {}", folder.path, folder.reason));
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

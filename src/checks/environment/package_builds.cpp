@@ -1,26 +1,29 @@
 // Packages that installed without complaint, but not as they must be.
 #include <map>
 
+#include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
-#include "formats/version.h"
+#include "formats/packaging/version.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::checks {
 namespace {
 
-void judge_kernels(const CheckInput& input, const Environment& environment, const Package& package,
-                   Report& report) {
-  const PackageKnowledge known = input.catalog.about(package.name);
+void judge_kernels(const CheckInput& input, const snapshot::Environment& environment,
+                   const snapshot::Package& package, report::Report& report) {
+  const catalog::PackageKnowledge known = input.catalog.about(package.name);
   if (!lacks_kernels(environment, known)) {
     return;
   }
-  Finding finding{"ext-kernels-missing",
-                  known.imports_its_kernels ? Severity::error : Severity::warning,
-                  package.title(),
-                  known.imports_its_kernels
-                      ? "It was installed without its GPU kernels, and cannot be imported."
-                      : "It was installed without its GPU kernels, so whatever uses them will fail.",
-                  {compose("there is no {} module in the environment", join(known.kernel_modules, " or "))}};
+  report::Finding finding{
+      cause::ext_kernels_missing,
+      known.imports_its_kernels ? report::Severity::error : report::Severity::warning,
+      package.title(),
+      known.imports_its_kernels
+          ? "It was installed without its GPU kernels, and cannot be imported."
+          : "It was installed without its GPU kernels, so whatever uses them will fail.",
+      {fmt::format("there is no {} module in the environment", join(known.kernel_modules, " or "))}};
   if (!known.impostor_requires.empty() && any(package.requirements, [&](const std::string& line) {
         return line.starts_with(known.impostor_requires);
       })) {
@@ -29,9 +32,10 @@ void judge_kernels(const CheckInput& input, const Environment& environment, cons
   report.add(with_package_remedies(std::move(finding), input, environment, package.name));
 }
 
-void judge_overlaps(const CheckInput& input, const Environment& environment, Report& report) {
-  std::map<Strings, std::vector<const SharedFile*>> by_owners;
-  for (const SharedFile& file : environment.shared_files) {
+void judge_overlaps(const CheckInput& input, const snapshot::Environment& environment,
+                    report::Report& report) {
+  std::map<Strings, std::vector<const snapshot::SharedFile*>> by_owners;
+  for (const snapshot::SharedFile& file : environment.shared_files) {
     const auto for_cuda = [](const std::string& name) {
       return contains(name, "-cu1") || contains(name, "-cuda1");
     };
@@ -40,74 +44,76 @@ void judge_overlaps(const CheckInput& input, const Environment& environment, Rep
     }
   }
   for (const auto& [packages, files] : by_owners) {
-    const SharedFile& file = *files.front();
-    Finding finding{
-        "cuda-packages-overlap",
-        Severity::warning,
-        listing(packages),
+    const snapshot::SharedFile& file = *files.front();
+    report::Finding finding{
+        cause::cuda_packages_overlap,
+        report::Severity::warning,
+        format_list(packages),
         "They install the same files, so whichever came last has overwritten the other.",
-        {compose("{} is listed by each{}", environment.short_path(file.path),
-                 file.written_by.empty() ? "" : "; the one on disk is " + file.written_by + "'s")}};
+        {fmt::format("{} is listed by each{}", environment.short_path(file.path),
+                     file.written_by.empty() ? "" : "; the one on disk is " + file.written_by + "'s")}};
     const std::string suffix =
-        compose("{}", environment.torch ? major_of(environment.torch->cuda.value_or("")) : 0);
+        fmt::format("{}", environment.torch ? formats::major_of(environment.torch->cuda.value_or("")) : 0);
     const auto* wanted = first(packages, [&](const std::string& name) {
       return name.ends_with("cu" + suffix) || name.ends_with("cuda" + suffix + "x");
     });
     const std::string on_disk =
         file.written_by.substr(std::min(file.written_by.size(), file.written_by.rfind("-cu") + 3));
     if (input.target.driver && input.catalog.cuda.driver_runs(*input.target.driver, on_disk) == false) {
-      finding.severity = Severity::error;
-      finding.evidence.push_back(
-          compose("that build is for CUDA {}, which driver {} cannot run", on_disk, *input.target.driver));
+      finding.severity = report::Severity::error;
+      finding.evidence.push_back(fmt::format("that build is for CUDA {}, which driver {} cannot run", on_disk,
+                                             *input.target.driver));
     }
     const std::string& kept = wanted != nullptr ? *wanted : packages.back();
-    finding.values["others"] = filtered(packages, [&](const std::string& name) { return name != kept; });
+    finding.values[fix::others] = filtered(packages, [&](const std::string& name) { return name != kept; });
     report.add(with_package_remedies(std::move(finding), input, environment, kept));
   }
 }
 
-void judge_numpy(const CheckInput& input, const Environment& environment, Report& report) {
-  const Package* numpy = environment.package("numpy");
+void judge_numpy(const CheckInput& input, const snapshot::Environment& environment, report::Report& report) {
+  const snapshot::Package* numpy = environment.package("numpy");
   const auto add = [&](const std::string& package, const std::string& evidence) {
     report.add(with_package_remedies(
-        {"numpy-abi-mismatch",
-         Severity::error,
+        {cause::numpy_abi_mismatch,
+         report::Severity::error,
          environment.title_of(package),
-         compose("It was compiled against NumPy 1, and cannot work with the installed NumPy {}.",
-                 numpy->version),
+         fmt::format("It was compiled against NumPy 1, and cannot work with the installed NumPy {}.",
+                     numpy->version),
          {evidence}},
         input, environment, package));
   };
-  if (numpy == nullptr || major_of(numpy->version) < 2) {
+  if (numpy == nullptr || formats::major_of(numpy->version) < 2) {
     return;
   }
-  for (const PathProblem& module : environment.numpy1_modules) {
+  for (const snapshot::PathProblem& module : environment.numpy1_modules) {
     add(module.package,
-        compose("{} looks only for numpy.core._multiarray_umath", environment.short_path(module.path)));
+        fmt::format("{} looks only for numpy.core._multiarray_umath", environment.short_path(module.path)));
   }
-  for (const Package& package : environment.packages) {
+  for (const snapshot::Package& package : environment.packages) {
     const auto first_good = input.catalog.about(package.name).numpy2_from;
-    if (first_good && is_older(package.version, *first_good) &&
-        !any(environment.numpy1_modules, [&](const PathProblem& m) { return m.package == package.name; })) {
-      add(package.name, compose("{} supports NumPy 2 from release {} on", package.name, *first_good));
+    if (first_good && formats::is_older(package.version, *first_good) &&
+        !any(environment.numpy1_modules,
+             [&](const snapshot::PathProblem& m) { return m.package == package.name; })) {
+      add(package.name, fmt::format("{} supports NumPy 2 from release {} on", package.name, *first_good));
     }
   }
 }
 
 }  // namespace
 
-bool lacks_kernels(const Environment& environment, const PackageKnowledge& known) {
+bool lacks_kernels(const snapshot::Environment& environment, const catalog::PackageKnowledge& known) {
   return !known.kernel_modules.empty() && !any(known.kernel_modules, [&](const std::string& module) {
     return has(environment.top_level_extensions, module);
   });
 }
 
-void check_package_builds(const CheckInput& input, const Environment& environment, Report& report) {
-  for (const Package& package : environment.packages) {
+void check_package_builds(const CheckInput& input, const snapshot::Environment& environment,
+                          report::Report& report) {
+  for (const snapshot::Package& package : environment.packages) {
     judge_kernels(input, environment, package, report);
   }
   judge_overlaps(input, environment, report);
   judge_numpy(input, environment, report);
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

@@ -2,19 +2,21 @@
 // other.
 #include <bit>
 
+#include "catalog/cause_ids.h"
 #include "checks/fix_values.h"
+#include "checks/folding.h"
 #include "checks/machine/nccl_version.h"
-#include "formats/version.h"
-#include "report/folding.h"
+#include "formats/packaging/version.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::checks {
 namespace {
 
 // The settings that NCCL has, indexed so that thousands of names can be looked up.
 class NcclNames {
 public:
-  explicit NcclNames(const NcclKnowledge& knowledge) {
+  explicit NcclNames(const catalog::NcclKnowledge& knowledge) {
     for (const std::string& suffix : knowledge.names) {
       add("NCCL_" + suffix, "");
     }
@@ -95,12 +97,12 @@ private:
 
 class NcclSettingsJudge {
 public:
-  NcclSettingsJudge(const CheckInput& input, Report& report)
+  NcclSettingsJudge(const CheckInput& input, report::Report& report)
       : m_input(input),
         m_report(report),
         m_known(input.catalog.nccl),
         m_nccl(nccl_as_loaded(input)),
-        m_newer(is_older(m_known.newest, m_nccl.version.value_or(""))) {}
+        m_newer(formats::is_older(m_known.newest, m_nccl.version.value_or(""))) {}
 
   void run() {
     judge_conflicts();
@@ -115,11 +117,11 @@ public:
     }
     for (const auto& [severity, names] : m_names_by_severity) {
       if (names.size() > k_most_findings) {
-        m_report.add({"nccl-setting-ignored",
+        m_report.add({cause::nccl_setting_ignored,
                       severity,
                       counted(names.size() - k_most_findings, "more setting"),
                       "NCCL may not understand these either.",
-                      {listing(Strings(names.begin() + k_most_findings, names.end()), 10)}});
+                      {format_list(Strings(names.begin() + k_most_findings, names.end()), 10)}});
       }
     }
     judge_line_endings();
@@ -132,11 +134,12 @@ private:
   // Most jobs set nothing, and need no index.
   const NcclNames& names() { return m_names ? *m_names : m_names.emplace(m_known); }
 
-  void add(const std::string& name, Severity severity, std::string summary, FixValues values = {}) {
+  void add(const std::string& name, report::Severity severity, std::string summary,
+           report::FixValues values = {}) {
     Strings& reported = m_names_by_severity[severity];
     reported.push_back(name);
     if (reported.size() <= k_most_findings) {
-      m_report.add({"nccl-setting-ignored",
+      m_report.add({cause::nccl_setting_ignored,
                     severity,
                     name,
                     std::move(summary),
@@ -148,47 +151,48 @@ private:
   // Why this NAME or NAME=value is too new for the NCCL here, if it is.
   std::optional<std::string> why_too_new(const std::string& setting) {
     const std::string since = names().first_version(setting).value_or("");
-    if (since.empty() || !is_older(m_nccl.version.value_or(""), since)) {
+    if (since.empty() || !formats::is_older(m_nccl.version.value_or(""), since)) {
       return std::nullopt;
     }
-    return compose("NCCL knows this from version {} on, and the one here is {}.", since, *m_nccl.version);
+    return fmt::format("NCCL knows this from version {} on, and the one here is {}.", since, *m_nccl.version);
   }
 
-  void judge_name(const std::string& name, const NcclSetting& setting) {
+  void judge_name(const std::string& name, const snapshot::NcclSetting& setting) {
     if (setting.in_library == true || matches_any(m_known.others_names, name)) {
       return;
     }
     if (names().first_version(name)) {
       if (const auto reason = why_too_new(name)) {
-        add(name, Severity::note, *reason);
+        add(name, report::Severity::note, *reason);
       }
       return;
     }
     const auto meant = names().nearest(name);
     if (m_newer && !setting.in_library.has_value()) {
-      add(name, Severity::note,
-          compose("NCCL {} has no such setting, though the {} here may.{}", major_minor(m_known.newest),
-                  *m_nccl.version, meant ? compose(" If not, {} is probably meant.", *meant) : ""));
+      add(name, report::Severity::note,
+          fmt::format("NCCL {} has no such setting, though the {} here may.{}",
+                      formats::major_minor(m_known.newest), *m_nccl.version,
+                      meant ? fmt::format(" If not, {} is probably meant.", *meant) : ""));
     } else if (meant) {
-      FixValues values = setting_values(m_input.snapshot, name);
-      values["assignment"] = {*meant + "=" + setting.value};
-      add(name, Severity::warning, compose("NCCL has no such setting; {} is probably meant.", *meant),
-          values);
+      report::FixValues values = setting_values(m_input.snapshot, name);
+      values[fix::assignment] = {*meant + "=" + setting.value};
+      add(name, report::Severity::warning,
+          fmt::format("NCCL has no such setting; {} is probably meant.", *meant), values);
     } else {
-      add(name, Severity::note,
-          compose("NCCL {} has no such setting, though a plugin or a newer NCCL may.",
-                  major_minor(m_newer ? *m_nccl.version : m_known.newest)));
+      add(name, report::Severity::note,
+          fmt::format("NCCL {} has no such setting, though a plugin or a newer NCCL may.",
+                      formats::major_minor(m_newer ? *m_nccl.version : m_known.newest)));
     }
   }
 
-  void judge_value(const std::string& name, const NcclSetting& setting) {
+  void judge_value(const std::string& name, const snapshot::NcclSetting& setting) {
     const std::string& value = setting.value;
     // Line endings are judged for the whole file.
     if (value.empty() || (setting.file && contains(value, "\r"))) {
       return;
     }
     const auto misread = [&](const std::string& reason) {
-      add(name, Severity::warning, reason, {{"misread", {}}});
+      add(name, report::Severity::warning, reason, {{fix::misread, {}}});
     };
     const bool numeric = !trim(value).empty() && is_digit(trim(value).front());
     if (setting.file && !numeric &&
@@ -203,11 +207,11 @@ private:
       const std::string* choice =
           first(choices, [&](const std::string& known) { return lower(known) == lower(value); });
       if (choice == nullptr && m_newer) {
-        add(name, Severity::note,
-            compose("NCCL {} takes only {}, though the {} here may take more.", major_minor(m_known.newest),
-                    listing(choices, 12), *m_nccl.version));
+        add(name, report::Severity::note,
+            fmt::format("NCCL {} takes only {}, though the {} here may take more.",
+                        formats::major_minor(m_known.newest), format_list(choices, 12), *m_nccl.version));
       } else if (choice == nullptr || (name.ends_with("_LEVEL") && *choice != value)) {
-        misread(compose("NCCL takes only {}.", listing(choices, 12)));
+        misread(fmt::format("NCCL takes only {}.", format_list(choices, 12)));
       } else if (const auto reason = why_too_new(name + "=" + *choice)) {
         misread(*reason);
       }
@@ -225,8 +229,9 @@ private:
       // Where other settings are lost as well, the finding about those tells of it.
       if (setting.file && at != std::string::npos && (kept || !m_nccl.version) &&
           !parse_integer(setting.value.substr(0, at)) && (last || m_nccl.ignored_lines.empty())) {
-        path = cut(*setting.file, ":").first;
-        evidence.push_back(compose("{}: the value of {} has a carriage return in it", *setting.file, name));
+        path = split_once(*setting.file, ":").first;
+        evidence.push_back(
+            fmt::format("{}: the value of {} has a carriage return in it", *setting.file, name));
         windows_endings &= last;
       }
     }
@@ -236,43 +241,44 @@ private:
     shorten(evidence, 10);
     evidence.push_back(m_nccl.version ? "the NCCL here is " + *m_nccl.version
                                       : "the version of NCCL here is not known");
-    m_report.add({"nccl-setting-ignored",
-                  Severity::warning,
-                  path,
-                  windows_endings
-                      ? compose("The file has Windows line endings, and NCCL before {} keeps the carriage "
-                                "return as part of the value.",
-                                m_known.strips_carriage_return_from)
-                      : "A carriage return does not end a line for NCCL, so it becomes part of the value.",
-                  evidence,
-                  {{"misread", {}}}});
+    m_report.add(
+        {cause::nccl_setting_ignored,
+         report::Severity::warning,
+         path,
+         windows_endings
+             ? fmt::format("The file has Windows line endings, and NCCL before {} keeps the carriage "
+                           "return as part of the value.",
+                           m_known.strips_carriage_return_from)
+             : "A carriage return does not end a line for NCCL, so it becomes part of the value.",
+         evidence,
+         {{fix::misread, {}}}});
   }
 
   void judge_ignored_lines() {
     if (m_nccl.ignored_lines.empty()) {
       return;
     }
-    Strings evidence = mapped(m_nccl.ignored_lines, [](const IgnoredLine& line) {
-      return compose("{}: {} is ignored: {}", line.place, line.name, line.reason);
+    Strings evidence = mapped(m_nccl.ignored_lines, [](const snapshot::IgnoredLine& line) {
+      return fmt::format("{}: {} is ignored: {}", line.place, line.name, line.reason);
     });
     shorten(evidence, k_most_findings);
-    m_report.add({"nccl-setting-ignored",
-                  Severity::warning,
-                  std::string(cut(m_nccl.ignored_lines.front().place, ":").first),
+    m_report.add({cause::nccl_setting_ignored,
+                  report::Severity::warning,
+                  std::string(split_once(m_nccl.ignored_lines.front().place, ":").first),
                   "NCCL ignores some lines of its configuration.",
                   evidence,
-                  {{"misread", {}}}});
+                  {{fix::misread, {}}}});
   }
 
   void judge_conflicts() {
-    const Snapshot& snapshot = m_input.snapshot;
+    const snapshot::Snapshot& snapshot = m_input.snapshot;
     for (const auto& [label, conflict] : m_known.conflict) {
       if (all(conflict.when, [&](const auto& condition) {
             return m_nccl.value(condition.first) &&
                    matches_any(condition.second, lower(trim(*m_nccl.value(condition.first))));
           })) {
         m_report.add(
-            {"nccl-env-conflict", conflict.severity, conflict.remove, conflict.summary,
+            {cause::nccl_env_conflict, conflict.severity, conflict.remove, conflict.summary,
              mapped(conflict.when,
                     [&](const auto& condition) { return snapshot.describe_variable(condition.first); }),
              setting_values(snapshot, conflict.remove)});
@@ -281,18 +287,18 @@ private:
   }
 
   const CheckInput& m_input;
-  Report& m_report;
-  const NcclKnowledge& m_known;
-  NcclFacts m_nccl;
+  report::Report& m_report;
+  const catalog::NcclKnowledge& m_known;
+  snapshot::NcclFacts m_nccl;
   bool m_newer;  // than the table
   std::optional<NcclNames> m_names;
-  std::map<Severity, Strings> m_names_by_severity;
+  std::map<report::Severity, Strings> m_names_by_severity;
 };
 
 }  // namespace
 
-void check_nccl_settings(const CheckInput& input, Report& report) {
+void check_nccl_settings(const CheckInput& input, report::Report& report) {
   NcclSettingsJudge(input, report).run();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

@@ -1,15 +1,16 @@
 #include "checks/machine/nccl_version.h"
 
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 
-namespace gpuready {
+namespace gpuready::checks {
 namespace {
 
-std::optional<std::string> packaged_nccl_version(const Environment& environment) {
+std::optional<std::string> packaged_nccl_version(const snapshot::Environment& environment) {
   std::optional<std::string> newest;
-  for (const Package& package : environment.packages) {
+  for (const snapshot::Package& package : environment.packages) {
     if ((package.name == "nccl" || package.name.starts_with("nvidia-nccl-cu")) &&
-        Version::parse(package.version) && (!newest || is_older(*newest, package.version))) {
+        formats::Version::parse(package.version) &&
+        (!newest || formats::is_older(*newest, package.version))) {
       newest = package.version;
     }
   }
@@ -18,13 +19,14 @@ std::optional<std::string> packaged_nccl_version(const Environment& environment)
 
 }  // namespace
 
-NcclFacts nccl_as_loaded(const CheckInput& input) {
-  NcclFacts nccl = input.snapshot.machine.nccl;
+snapshot::NcclFacts nccl_as_loaded(const CheckInput& input) {
+  snapshot::NcclFacts nccl = input.snapshot.machine.nccl;
   if (!nccl.version && input.snapshot.environment) {
     nccl.version = packaged_nccl_version(*input.snapshot.environment);
   }
   // An unknown version gets the benefit of the doubt here, and a warning from check_nccl_settings.
-  const bool strips = !is_older(nccl.version.value_or(""), input.catalog.nccl.strips_carriage_return_from);
+  const bool strips =
+      !formats::is_older(nccl.version.value_or(""), input.catalog.nccl.strips_carriage_return_from);
   for (auto& entry : nccl.settings) {
     std::string& value = entry.second.value;
     const std::size_t at = value.find('\r');
@@ -34,11 +36,11 @@ NcclFacts nccl_as_loaded(const CheckInput& input) {
     }
     const auto trimmed = input.catalog.nccl.trimmed_from.find(entry.first);
     if (trimmed != input.catalog.nccl.trimmed_from.end() && nccl.version &&
-        !is_older(*nccl.version, trimmed->second)) {
+        !formats::is_older(*nccl.version, trimmed->second)) {
       value = std::string(trim(value));
     }
   }
   return nccl;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::checks

@@ -5,16 +5,16 @@
 #include <map>
 #include <set>
 
-#include "formats/python_guards.h"
-#include "formats/python_imports.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
+#include "formats/python/guards.h"
+#include "formats/python/imports.h"
+#include "os/files.h"
 #include "probe/calls/name_resolver.h"
-#include "system/files.h"
 #include "util/parallel.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 constexpr std::size_t k_most_in_a_file = 50;
@@ -28,22 +28,22 @@ using KeywordUses = std::map<std::string, Strings>;
 
 struct ScannedFile {
   SiteFile file;
-  PythonScope exports;
+  formats::PythonScope exports;
   KeywordUses uses;
   std::optional<std::string> problem;
 };
 
-bool depends_on_torch(const Package& package) {
+bool depends_on_torch(const snapshot::Package& package) {
   return package.name != "torch" && any(package.requirements, [](const std::string& line) {
            return lower(line.substr(0, 5)) == "torch" &&
-                  Requirement::parse(line).value_or(Requirement()).name == "torch";
+                  formats::Requirement::parse(line).value_or(formats::Requirement()).name == "torch";
          });
 }
 
-std::vector<SiteFile> package_files(const Environment& environment, const SiteContents& site,
-                                    const PythonApiKnowledge& knowledge) {
+std::vector<SiteFile> package_files(const snapshot::Environment& environment, const SiteContents& site,
+                                    const catalog::PythonApiKnowledge& knowledge) {
   std::map<std::string, std::string, std::less<>> owners;
-  for (const Package& package : environment.packages) {
+  for (const snapshot::Package& package : environment.packages) {
     for (const std::string& module : depends_on_torch(package) ? package.modules : Strings()) {
       owners.emplace(module, package.name);
     }
@@ -56,7 +56,7 @@ std::vector<SiteFile> package_files(const Environment& environment, const SiteCo
     }
   }
   for (const auto& [module, folder] : site.source_folders) {
-    const auto owner = owners.find(cut(module, ".").first);
+    const auto owner = owners.find(split_once(module, ".").first);
     if (owner == owners.end() || any(split(module, '.'), [&](std::string_view part) {
           return matches_any(knowledge.unscanned, part);
         })) {
@@ -64,29 +64,29 @@ std::vector<SiteFile> package_files(const Environment& environment, const SiteCo
     }
     for (const std::string& name :
          filtered(folder.names, [&](const std::string& n) { return !matches_any(knowledge.unscanned, n); })) {
-      files.push_back({compose("{}/{}.py", folder.path, name),
-                       name == "__init__" ? module : compose("{}.{}", module, name), owner->second});
+      files.push_back({fmt::format("{}/{}.py", folder.path, name),
+                       name == "__init__" ? module : fmt::format("{}.{}", module, name), owner->second});
     }
   }
   return files;
 }
 
-void add_project_files(const std::string& folder, const std::string& module, Environment& environment,
-                       std::vector<SiteFile>& files) {
-  const auto entries = list_folder(folder);
+void add_project_files(const std::string& folder, const std::string& module,
+                       snapshot::Environment& environment, std::vector<SiteFile>& files) {
+  const auto entries = os::list_folder(folder);
   if (!entries) {
     environment.unread_sources.push_back({folder, entries.error().message});
     return;
   }
-  if (any(*entries, [](const FolderEntry& entry) {
+  if (any(*entries, [](const os::FolderEntry& entry) {
         return entry.name == "pyvenv.cfg" || entry.name == "conda-meta";
       })) {
     return;
   }
-  for (const FolderEntry& entry : *entries) {
-    const std::string_view stem = cut(entry.name, ".").first;
+  for (const os::FolderEntry& entry : *entries) {
+    const std::string_view stem = split_once(entry.name, ".").first;
     const std::string name =
-        stem == "__init__" ? module : compose("{}{}{}", module, module.empty() ? "" : ".", stem);
+        stem == "__init__" ? module : fmt::format("{}{}{}", module, module.empty() ? "" : ".", stem);
     if (!entry.is_folder && entry.name.ends_with(".py")) {
       files.push_back({join_path(folder, entry.name), name});
     } else if (entry.is_folder && !entry.is_link && !stem.empty() &&
@@ -97,7 +97,7 @@ void add_project_files(const std::string& folder, const std::string& module, Env
 }
 
 // What each name may stand for, wherever in the file it is imported or aliased.
-std::multimap<std::string, std::string, std::less<>> imported_names(const PythonSource& source,
+std::multimap<std::string, std::string, std::less<>> imported_names(const formats::PythonSource& source,
                                                                     std::string_view package) {
   std::multimap<std::string, std::string, std::less<>> names;
   const auto add = [&](std::string_view name, std::string meaning) {
@@ -108,16 +108,17 @@ std::multimap<std::string, std::string, std::less<>> imported_names(const Python
       names.emplace(name, std::move(meaning));
     }
   };
-  for (const PythonStatement& statement : source.statements()) {
-    const PythonTokens tokens = statement.tokens;
+  for (const formats::PythonStatement& statement : source.statements()) {
+    const formats::PythonTokens tokens = statement.tokens;
     if (statement.starts_with("import") || statement.starts_with("from")) {
-      for (const PythonImport& import : parse_import(statement, package)) {
+      for (const formats::PythonImport& import : formats::parse_import(statement, package)) {
         add(import.bound_name(), import.member == "*" ? import.module : import.target());
       }
     } else if (tokens.size() > 2 && tokens[1].is("=") && tokens.back().is_name() && tokens.size() < 16) {
       std::size_t length = 0;
       const auto head = names.find(tokens[2].text);
-      const std::string value = head == names.end() ? "" : leading_dotted_name(tokens.subspan(2), &length);
+      const std::string value =
+          head == names.end() ? "" : formats::leading_dotted_name(tokens.subspan(2), &length);
       if (length + 2 == tokens.size()) {
         add(tokens[0].text, head->second + value.substr(tokens[2].text.size()));
       }
@@ -127,28 +128,28 @@ std::multimap<std::string, std::string, std::less<>> imported_names(const Python
 }
 
 void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& tops) {
-  const auto text = read_text(scanned.file.path);
+  const auto text = os::read_text(scanned.file.path);
   if (!text) {
     scanned.problem = text.error().message;
     return;
   }
-  const PythonSource source(*text);
+  const formats::PythonSource source(*text);
   scanned.problem = source.problem();
-  const std::string package = package_of(scanned.file.module, scanned.file.path);
+  const std::string package = formats::package_of(scanned.file.module, scanned.file.path);
   const auto names = imported_names(source, package);
-  for (const PythonCall& call : find_keyword_calls(source)) {
+  for (const formats::PythonCall& call : formats::find_keyword_calls(source)) {
     const bool starred = !names.contains(call.head());
     const auto [begin, end] = names.equal_range(starred ? "*" : call.head());
     for (auto name = begin; name != end; ++name) {
-      if (tops.contains(cut(name->second, ".").first)) {
+      if (tops.contains(split_once(name->second, ".").first)) {
         Strings& keywords =
-            scanned.uses[name->second + (starred ? compose(".{}", call.head()) : "") + call.tail()];
+            scanned.uses[name->second + (starred ? fmt::format(".{}", call.head()) : "") + call.tail()];
         std::for_each(call.keywords.begin(), call.keywords.end(),
                       [&](std::string_view keyword) { add_once(keywords, keyword); });
       }
     }
   }
-  scanned.exports = read_scope(source, std::nullopt, package, ScopeDetail::names_only);
+  scanned.exports = formats::read_scope(source, std::nullopt, package, formats::ScopeDetail::names_only);
   // A name that this file only defines or computes leads nowhere, and nor does asking about it.
   std::erase_if(scanned.exports.names, [&](const auto& bound) {
     return !names.contains(bound.first) && scanned.exports.star_imports.empty();
@@ -157,17 +158,18 @@ void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& 
 
 class SecondPass {
 public:
-  SecondPass(const SiteFile& file, NameResolver& resolver, const PythonApiKnowledge& knowledge)
+  SecondPass(const SiteFile& file, NameResolver& resolver, const catalog::PythonApiKnowledge& knowledge)
       : m_file(file),
         m_resolver(resolver),
         m_knowledge(knowledge),
-        m_text(read_text(file.path).value_or("")),
+        m_text(os::read_text(file.path).value_or("")),
         m_source(m_text) {}
 
-  std::vector<SuspectCall> run(const Strings& doubtful_keywords, std::optional<std::string>& problem) {
-    std::vector<SuspectCall> suspects;
+  std::vector<snapshot::SuspectCall> run(const Strings& doubtful_keywords,
+                                         std::optional<std::string>& problem) {
+    std::vector<snapshot::SuspectCall> suspects;
     std::size_t examined = 0;
-    for (const PythonCall& call : find_keyword_calls(m_source)) {
+    for (const formats::PythonCall& call : formats::find_keyword_calls(m_source)) {
       for (const std::string_view keyword : call.keywords) {
         const auto signature = has(doubtful_keywords, keyword) ? signature_for(call) : std::nullopt;
         if (!signature || has(signature->keywords, keyword) || suspects.size() == k_most_in_a_file) {
@@ -175,12 +177,12 @@ public:
         }
         if (++examined > k_most_examined_in_a_file) {
           problem =
-              compose("it passes keywords that torch lacks more than {} times; the rest were not judged",
-                      k_most_examined_in_a_file);
+              fmt::format("it passes keywords that torch lacks more than {} times; the rest were not judged",
+                          k_most_examined_in_a_file);
           return suspects;
         }
         if (!is_patched(call) &&
-            !PythonGuards(m_source, call, m_knowledge.guard_words, keyword).protect_the_call()) {
+            !formats::PythonGuards(m_source, call, m_knowledge.guard_words, keyword).protect_the_call()) {
           suspects.push_back({m_file.package, m_file.path, call.callee.front().line, signature->name,
                               std::string(keyword), signature->file});
         }
@@ -190,21 +192,22 @@ public:
   }
 
 private:
-  const PythonScope& scope(std::optional<std::size_t> function) {
+  const formats::PythonScope& scope(std::optional<std::size_t> function) {
     if (!m_scopes.contains(function)) {
       m_scopes[function] =
-          read_scope(m_source, function, package_of(m_file.module, m_file.path), ScopeDetail::names_only);
+          formats::read_scope(m_source, function, formats::package_of(m_file.module, m_file.path),
+                              formats::ScopeDetail::names_only);
     }
     return m_scopes[function];
   }
 
   // The one absolute name that `name` can mean at a statement, or nothing.
   std::optional<std::string> meaning_of(const std::string& name, std::size_t statement, int depth = 0) {
-    const std::string head(cut(name, ".").first);
-    const auto functions = enclosing_functions(m_source, statement);
+    const std::string head(split_once(name, ".").first);
+    const auto functions = formats::enclosing_functions(m_source, statement);
     const auto* function =
         first(functions, [&](std::size_t index) { return scope(index).names.contains(head); });
-    const PythonScope& home = scope(function != nullptr ? std::optional(*function) : std::nullopt);
+    const formats::PythonScope& home = scope(function != nullptr ? std::optional(*function) : std::nullopt);
     Strings meanings;
     const auto [begin, end] = home.names.equal_range(head);
     for (auto bound = begin; bound != end; ++bound) {
@@ -212,8 +215,8 @@ private:
         return std::nullopt;
       }
       const std::string target = bound->second.target + name.substr(head.size());
-      const bool followed = bound->second.kind == Binding::Kind::alias && depth < 4;
-      add_once(meanings, bound->second.kind == Binding::Kind::imported ? target
+      const bool followed = bound->second.kind == formats::Binding::Kind::alias && depth < 4;
+      add_once(meanings, bound->second.kind == formats::Binding::Kind::imported ? target
                          : followed ? meaning_of(target, statement, depth + 1).value_or("")
                                     : "");
     }
@@ -223,21 +226,21 @@ private:
     return meanings.size() == 1 && !meanings.front().empty() ? std::optional(meanings.front()) : std::nullopt;
   }
 
-  std::optional<TorchSignature> signature_for(const PythonCall& call) {
+  std::optional<TorchSignature> signature_for(const formats::PythonCall& call) {
     m_bindings_followed = 0;
     const auto name = meaning_of(std::string(call.head()) + call.tail(), call.statement);
     return name ? m_resolver.signature_of(*name) : std::nullopt;
   }
 
   // Whether the file replaces the function, as in `torch.load = patched`.
-  bool is_patched(const PythonCall& call) const {
-    const std::string suffix = compose(".{}", call.callee.back().text);
-    return any(m_source.statements(), [&](const PythonStatement& statement) {
+  bool is_patched(const formats::PythonCall& call) const {
+    const std::string suffix = fmt::format(".{}", call.callee.back().text);
+    return any(m_source.statements(), [&](const formats::PythonStatement& statement) {
       std::size_t length = 0;
-      const bool names_it = leading_dotted_name(statement.tokens, &length).ends_with(suffix);
+      const bool names_it = formats::leading_dotted_name(statement.tokens, &length).ends_with(suffix);
       return (names_it && length < statement.tokens.size() && statement.tokens[length].is("=") &&
               !statement.starts_with("self")) ||
-             (statement.starts_with("setattr") && any(statement.tokens, [&](const PythonToken& t) {
+             (statement.starts_with("setattr") && any(statement.tokens, [&](const formats::PythonToken& t) {
                 return t.is_string() && t.text == call.callee.back().text;
               }));
     });
@@ -245,10 +248,10 @@ private:
 
   const SiteFile& m_file;
   NameResolver& m_resolver;
-  const PythonApiKnowledge& m_knowledge;
+  const catalog::PythonApiKnowledge& m_knowledge;
   std::string m_text;
-  PythonSource m_source;
-  std::map<std::optional<std::size_t>, PythonScope> m_scopes;
+  formats::PythonSource m_source;
+  std::map<std::optional<std::size_t>, formats::PythonScope> m_scopes;
   std::size_t m_bindings_followed = 0;
 };
 
@@ -277,12 +280,12 @@ KeywordUses refused_keywords(const std::vector<ScannedFile>& files, NameResolver
 
 }  // namespace
 
-void scan_torch_calls(Environment& environment, const SiteContents& site, const Strings& projects,
-                      const PythonApiKnowledge& knowledge) {
+void scan_torch_calls(snapshot::Environment& environment, const SiteContents& site, const Strings& projects,
+                      const catalog::PythonApiKnowledge& knowledge) {
   std::vector<SiteFile> sources;
   for (const std::string& project : projects) {
-    if (is_folder(project)) {
-      add_project_files(project, exists(project + "/__init__.py") ? std::string(file_name(project)) : "",
+    if (os::is_folder(project)) {
+      add_project_files(project, os::exists(project + "/__init__.py") ? std::string(file_name(project)) : "",
                         environment, sources);
     } else if (contains(file_name(project), ".") && !project.ends_with(".py")) {
       environment.unread_sources.push_back({project, "only .py files are read"});
@@ -296,7 +299,7 @@ void scan_torch_calls(Environment& environment, const SiteContents& site, const 
   std::vector<ScannedFile> files;
   for (const SiteFile& file : sources) {
     if (paths.insert(file.path).second) {
-      tops.emplace(cut(file.module, ".").first);
+      tops.emplace(split_once(file.module, ".").first);
       files.push_back({file});
     }
   }
@@ -304,12 +307,12 @@ void scan_torch_calls(Environment& environment, const SiteContents& site, const 
 
   NameResolver resolver(site, knowledge);
   for (ScannedFile& scanned : files) {
-    if (!scanned.problem && cut(scanned.file.module, ".").first != "torch") {
+    if (!scanned.problem && split_once(scanned.file.module, ".").first != "torch") {
       resolver.add_module(scanned.file.module, std::move(scanned.exports));
     }
   }
   const KeywordUses refused = refused_keywords(files, resolver);
-  std::vector<std::vector<SuspectCall>> suspects(files.size());
+  std::vector<std::vector<snapshot::SuspectCall>> suspects(files.size());
   parallel_for(files.size(), [&](std::size_t i) {
     Strings doubtful;
     for (const auto& [name, keywords] : files[i].uses) {
@@ -318,7 +321,7 @@ void scan_torch_calls(Environment& environment, const SiteContents& site, const 
              }));
     }
     suspects[i] = doubtful.empty()
-                      ? std::vector<SuspectCall>()
+                      ? std::vector<snapshot::SuspectCall>()
                       : SecondPass(files[i].file, resolver, knowledge).run(doubtful, files[i].problem);
   });
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -330,4 +333,4 @@ void scan_torch_calls(Environment& environment, const SiteContents& site, const 
   environment.source_count = static_cast<int>(files.size());
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,10 +1,10 @@
 #include "probe/calls/name_resolver.h"
 
-#include "formats/python_imports.h"
-#include "system/files.h"
+#include "formats/python/imports.h"
+#include "os/files.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 std::string dotted(std::string_view head, std::string_view rest) {
@@ -20,7 +20,7 @@ struct NameResolver::Search {
   int steps = 0;
 };
 
-void NameResolver::add_module(const std::string& name, PythonScope scope) {
+void NameResolver::add_module(const std::string& name, formats::PythonScope scope) {
   Module& added = m_other_modules[name];
   if (!std::exchange(added.exists, true)) {
     added.scope = std::move(scope);
@@ -28,7 +28,7 @@ void NameResolver::add_module(const std::string& name, PythonScope scope) {
 }
 
 const NameResolver::Module& NameResolver::module(const std::string& name) {
-  if (cut(name, ".").first != "torch") {
+  if (split_once(name, ".").first != "torch") {
     const auto added = m_other_modules.find(name);
     return added == m_other_modules.end() ? m_no_module : added->second;
   }
@@ -37,21 +37,23 @@ const NameResolver::Module& NameResolver::module(const std::string& name) {
   lock.unlock();
   std::call_once(entry.read, [&] {
     // A stub stands for functions that are compiled; only some stubs are exact enough to rely on.
-    const std::string stub =
-        compose("{}{}.pyi", m_site.module_folders.at("torch").front(), replace_all(name.substr(5), ".", "/"));
-    entry.is_stub = has(m_knowledge.exact_stubs, name) && exists(stub);
+    const std::string stub = fmt::format("{}{}.pyi", m_site.module_folders.at("torch").front(),
+                                         replace_all(name.substr(5), ".", "/"));
+    entry.is_stub = has(m_knowledge.exact_stubs, name) && os::exists(stub);
     entry.file = entry.is_stub ? stub : m_site.source_of(name).value_or("");
     entry.exists = !entry.file.empty();
-    const std::string text = entry.exists ? read_text(entry.file).value_or("") : "";
-    entry.scope = read_scope(PythonSource(text), std::nullopt, package_of(name, entry.file),
-                             ScopeDetail::with_signatures);
+    const std::string text = entry.exists ? os::read_text(entry.file).value_or("") : "";
+    entry.scope =
+        formats::read_scope(formats::PythonSource(text), std::nullopt, formats::package_of(name, entry.file),
+                            formats::ScopeDetail::with_signatures);
     if (const auto source = entry.is_stub ? m_site.source_of(name) : std::nullopt) {
-      const std::string code = read_text(*source).value_or("");
-      PythonScope written = read_scope(PythonSource(code), std::nullopt, package_of(name, *source),
-                                       ScopeDetail::with_signatures);
+      const std::string code = os::read_text(*source).value_or("");
+      formats::PythonScope written =
+          formats::read_scope(formats::PythonSource(code), std::nullopt, formats::package_of(name, *source),
+                              formats::ScopeDetail::with_signatures);
       // What is written in Python is exact, and adds to what the stub allows.
       std::erase_if(written.names,
-                    [](const auto& bound) { return bound.second.kind != Binding::Kind::function; });
+                    [](const auto& bound) { return bound.second.kind != formats::Binding::Kind::function; });
       entry.scope.names.merge(written.names);
     }
   });
@@ -59,23 +61,23 @@ const NameResolver::Module& NameResolver::module(const std::string& name) {
 }
 
 NameResolver::Found NameResolver::absolute(std::string_view dotted_name, Search& search) {
-  const auto [top, attributes] = cut(dotted_name, ".");
+  const auto [top, attributes] = split_once(dotted_name, ".");
   return in_module(std::string(top), attributes, search);
 }
 
-NameResolver::Found NameResolver::through(const std::string& name, const Binding& binding,
+NameResolver::Found NameResolver::through(const std::string& name, const formats::Binding& binding,
                                           std::string_view attributes, Search& search) {
-  if (binding.kind == Binding::Kind::imported) {
+  if (binding.kind == formats::Binding::Kind::imported) {
     return absolute(dotted(binding.target, attributes), search);
   }
-  if (binding.kind == Binding::Kind::alias) {
+  if (binding.kind == formats::Binding::Kind::alias) {
     return in_module(name, dotted(binding.target, attributes), search) == Found::known ? Found::known
                                                                                        : Found::unsure;
   }
   const bool transparent = all(binding.decorators, [&](const std::string& decorator) {
     return has(m_knowledge.transparent_decorators, decorator.substr(decorator.rfind('.') + 1));
   });
-  if (binding.kind == Binding::Kind::unknown || !attributes.empty() || !transparent) {
+  if (binding.kind == formats::Binding::Kind::unknown || !attributes.empty() || !transparent) {
     return Found::unsure;
   }
   if (!binding.parameters) {
@@ -99,12 +101,12 @@ NameResolver::Found NameResolver::in_module(const std::string& name, std::string
   if (attributes.empty() || ++search.steps > k_most_steps || search.open.size() > 64) {
     return Found::unsure;
   }
-  const std::string question = compose("{} {}", name, attributes);
+  const std::string question = fmt::format("{} {}", name, attributes);
   if (has(search.open, question)) {
     return Found::nothing;
   }
   search.open.push_back(question);
-  const auto [attribute, rest] = cut(attributes, ".");
+  const auto [attribute, rest] = split_once(attributes, ".");
   const Module& home = module(name);
   Found found = Found::nothing;
   const auto [begin, end] = home.scope.names.equal_range(attribute);
@@ -119,14 +121,14 @@ NameResolver::Found NameResolver::in_module(const std::string& name, std::string
   const std::string submodule = dotted(name, attribute);
   // transformers gathers hundreds of its own modules this way, and none of them is a way into torch.
   const bool gathers =
-      home.scope.star_imports.size() > k_most_star_imports && cut(name, ".").first != "torch";
+      home.scope.star_imports.size() > k_most_star_imports && split_once(name, ".").first != "torch";
   if (begin == end && !gathers && (rest.empty() || !module(submodule).exists)) {
     for (const std::string& source : home.scope.star_imports) {
       found = std::max(found, in_module(source, attributes, search));
     }
   }
   if (found != Found::known && !rest.empty() && std::none_of(begin, end, [](const auto& bound) {
-        return bound.second.kind != Binding::Kind::imported;
+        return bound.second.kind != formats::Binding::Kind::imported;
       })) {
     found = in_module(submodule, rest, search);
   }
@@ -140,4 +142,4 @@ std::optional<TorchSignature> NameResolver::signature_of(const std::string& dott
                                                        : std::nullopt;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

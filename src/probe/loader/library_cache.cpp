@@ -1,13 +1,13 @@
 #include "probe/loader/library_cache.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
-LibraryPointer read_library(const OpenFile& file) {
+LibraryPointer read_library(const os::OpenFile& file) {
   file.expect_scattered_reads();
-  auto elf = parse_elf(file);
+  auto elf = formats::parse_elf(file);
   if (file.read_problem()) {
-    elf = tl::unexpected(ElfProblem{ElfProblem::Kind::damaged, *file.read_problem()});
+    elf = tl::unexpected(formats::ElfProblem{formats::ElfProblem::Kind::damaged, *file.read_problem()});
   }
   return std::make_shared<const Library>(Library{file.identity(), file.size(), std::move(elf)});
 }
@@ -21,7 +21,7 @@ LibraryPointer LibraryCache::find(const std::string& path) {
   }
   lock.unlock();
   LibraryPointer library;
-  if (const auto file = OpenFile::open(path)) {
+  if (const auto file = os::OpenFile::open(path)) {
     lock.lock();
     Slot& slot = m_by_identity[file->identity()];
     lock.unlock();
@@ -32,7 +32,7 @@ LibraryPointer LibraryCache::find(const std::string& path) {
   return m_by_path.emplace(path, library).first->second;
 }
 
-LibraryPointer LibraryCache::read_once(const OpenFile& file) {
+LibraryPointer LibraryCache::read_once(const os::OpenFile& file) {
   std::unique_lock lock(m_mutex);
   const auto known = m_by_identity.find(file.identity());
   Slot* slot = known == m_by_identity.end() ? nullptr : &known->second;
@@ -44,4 +44,4 @@ LibraryPointer LibraryCache::read_once(const OpenFile& file) {
   return slot->library;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

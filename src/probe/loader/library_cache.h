@@ -6,15 +6,15 @@
 #include <string>
 #include <unordered_map>
 
-#include "formats/elf.h"
-#include "system/files.h"
+#include "formats/elf/elf.h"
+#include "os/files.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 struct Library {
-  FileIdentity identity;
+  os::FileIdentity identity;
   std::uint64_t size = 0;
-  tl::expected<ElfObject, ElfProblem> elf;
+  tl::expected<formats::ElfObject, formats::ElfProblem> elf;
 };
 
 using LibraryPointer = std::shared_ptr<const Library>;
@@ -25,7 +25,7 @@ public:
   // Null when there is no readable file.
   LibraryPointer find(const std::string& path);
   // The same, but without keeping what it reads: most extension modules are wanted only once.
-  LibraryPointer read_once(const OpenFile& file);
+  LibraryPointer read_once(const os::OpenFile& file);
 
 private:
   struct Slot {
@@ -35,7 +35,7 @@ private:
 
   std::mutex m_mutex;
   std::unordered_map<std::string, LibraryPointer> m_by_path;
-  std::map<FileIdentity, Slot> m_by_identity;
+  std::map<os::FileIdentity, Slot> m_by_identity;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,29 +1,30 @@
 #include "probe/loader/library_search.h"
 
-#include "formats/ld_cache.h"
+#include "formats/elf/ld_cache.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
-LibrarySearch::LibrarySearch(const MachineFiles& files, std::string platform)
+LibrarySearch::LibrarySearch(const os::MachineFiles& files, std::string platform)
     : m_files(files), m_platform(std::move(platform)) {
   // The environment is not moved by --root, so a path that is not under the root may be one of its own.
   const auto located = [&](std::string_view path) {
     return files.has(path) ? files.locate(path) : std::string(path);
   };
-  if (const auto library_path = variable("LD_LIBRARY_PATH")) {
+  if (const auto library_path = os::variable("LD_LIBRARY_PATH")) {
     m_library_path = mapped(expand(replace_all(*library_path, ";", ":"), nullptr), located);
   }
-  const std::string preloads = replace_all(variable("LD_PRELOAD").value_or(""), ":", " ") + " " +
+  const std::string preloads = replace_all(os::variable("LD_PRELOAD").value_or(""), ":", " ") + " " +
                                files.text("/etc/ld.so.preload").value_or("");
   m_preloads = mapped(words(preloads), located);
-  m_cache = parse_ld_cache(read_bytes(files.locate("/etc/ld.so.cache")).value_or(""), m_platform);
+  m_cache =
+      formats::parse_ld_cache(os::read_bytes(files.locate("/etc/ld.so.cache")).value_or(""), m_platform);
   for (auto& entry : m_cache) {
     entry.second = files.locate(entry.second);
   }
   const std::string triplet = m_platform + "-linux-gnu";
-  const Strings defaults = is_folder("/usr/lib/" + triplet) || is_folder("/lib/" + triplet)
+  const Strings defaults = os::is_folder("/usr/lib/" + triplet) || os::is_folder("/lib/" + triplet)
                                ? Strings{"/lib/" + triplet, "/usr/lib/" + triplet, "/lib", "/usr/lib"}
                                : Strings{"/lib64", "/usr/lib64"};
   m_default_folders = mapped(defaults, [&](const std::string& folder) { return files.locate(folder); });
@@ -39,11 +40,13 @@ Strings LibrarySearch::expand(std::string_view folders, const Mapped* owner) con
     std::string path(folder.empty() ? "." : folder);
     if (contains(path, "$")) {
       const std::string origin = owner != nullptr ? parent_of(owner->path) : ".";
-      const std::string library =
-          is_folder("/usr/lib/" + m_platform + "-linux-gnu") ? "lib/" + m_platform + "-linux-gnu" : "lib64";
+      const std::string library = os::is_folder("/usr/lib/" + m_platform + "-linux-gnu")
+                                      ? "lib/" + m_platform + "-linux-gnu"
+                                      : "lib64";
       for (const auto& [token, value] :
            {std::pair("PLATFORM", m_platform), std::pair("LIB", library), std::pair("ORIGIN", origin)}) {
-        path = replace_all(replace_all(path, compose("${{{}}}", token), value), compose("${}", token), value);
+        path = replace_all(replace_all(path, fmt::format("${{{}}}", token), value), fmt::format("${}", token),
+                           value);
       }
     }
     expanded.push_back(std::move(path));
@@ -54,16 +57,16 @@ Strings LibrarySearch::expand(std::string_view folders, const Mapped* owner) con
 std::vector<SearchPlace> LibrarySearch::places(const std::string& name, const Mapped* requester,
                                                const Mapped* program) const {
   if (contains(name, "/")) {
-    return {{contains(name, "$") ? expand(name, requester).front() : name, SearchStep::path}};
+    return {{contains(name, "$") ? expand(name, requester).front() : name, snapshot::SearchStep::path}};
   }
   std::vector<SearchPlace> result;
-  const auto add = [&](const Strings& folders, SearchStep step) {
+  const auto add = [&](const Strings& folders, snapshot::SearchStep step) {
     for (const std::string& folder : folders) {
       result.push_back({join_path(folder, name), step});
     }
   };
   const auto add_rpath = [&](const Mapped* object) {
-    add(expand(object->elf().rpath.value_or(""), object), SearchStep::rpath);
+    add(expand(object->elf().rpath.value_or(""), object), snapshot::SearchStep::rpath);
   };
   const bool has_runpath = requester != nullptr && requester->elf().runpath;
   if (!has_runpath) {
@@ -74,19 +77,19 @@ std::vector<SearchPlace> LibrarySearch::places(const std::string& name, const Ma
       add_rpath(program);
     }
   }
-  add(m_library_path, SearchStep::library_path);
+  add(m_library_path, snapshot::SearchStep::library_path);
   if (has_runpath) {
-    add(expand(*requester->elf().runpath, requester), SearchStep::runpath);
+    add(expand(*requester->elf().runpath, requester), snapshot::SearchStep::runpath);
   }
   const bool skips_defaults = requester != nullptr && requester->elf().skips_default_folders;
   const auto cached = m_cache.find(name);
   if (cached != m_cache.end() && !(skips_defaults && has(m_default_folders, parent_of(cached->second)))) {
-    result.push_back({cached->second, SearchStep::cache});
+    result.push_back({cached->second, snapshot::SearchStep::cache});
   }
-  add(skips_defaults ? Strings() : m_default_folders, SearchStep::default_folder);
+  add(skips_defaults ? Strings() : m_default_folders, snapshot::SearchStep::default_folder);
   // The loader need not search for itself, and Arm's is in /lib even where the libraries are in /lib64.
   if (name == "ld-linux-aarch64.so.1") {
-    add({m_files.locate("/lib")}, SearchStep::default_folder);
+    add({m_files.locate("/lib")}, snapshot::SearchStep::default_folder);
   }
   return result;
 }
@@ -94,11 +97,11 @@ std::vector<SearchPlace> LibrarySearch::places(const std::string& name, const Ma
 std::optional<std::string> LibrarySearch::locate_on_machine(const std::string& name) const {
   for (const SearchPlace& place : places(name, nullptr, nullptr)) {
     const std::string path = m_files.unrooted(place.path);
-    if (file_size(m_files.locate(m_files.resolve(path)))) {
+    if (os::file_size(m_files.locate(m_files.resolve(path)))) {
       return path;
     }
   }
   return std::nullopt;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

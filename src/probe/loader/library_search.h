@@ -5,36 +5,36 @@
 #include <unordered_map>
 #include <vector>
 
+#include "os/host.h"
 #include "probe/loader/library_cache.h"
 #include "snapshot/environment_facts.h"
-#include "system/host.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 // A library in the simulated process.
 struct Mapped {
   LibraryPointer library;
   std::string path;  // as the loader spelled it, since $ORIGIN is taken from that
-  SearchStep found_by = SearchStep::path;
+  snapshot::SearchStep found_by = snapshot::SearchStep::path;
   const Mapped* loader = nullptr;
   // What RUNPATH would have found, had LD_LIBRARY_PATH not come first.
   std::string displaced;
   std::vector<const Mapped*> needed;
   Strings unmet;  // the needed names that gave no usable library
 
-  const ElfObject& elf() const { return *library->elf; }
+  const formats::ElfObject& elf() const { return *library->elf; }
 };
 
 struct SearchPlace {
   std::string path;
-  SearchStep step;
+  snapshot::SearchStep step;
 };
 
 // glibc's search order: RPATH up the chain of loaders (unless the requester has a RUNPATH),
 // LD_LIBRARY_PATH, the requester's own RUNPATH, ld.so.cache, and the default folders.
 class LibrarySearch {
 public:
-  LibrarySearch(const MachineFiles& files, std::string platform);
+  LibrarySearch(const os::MachineFiles& files, std::string platform);
 
   // The paths that the loader would try, in order. Either object may be null.
   std::vector<SearchPlace> places(const std::string& name, const Mapped* requester,
@@ -47,7 +47,7 @@ public:
 private:
   Strings expand(std::string_view folders, const Mapped* owner) const;
 
-  MachineFiles m_files;
+  os::MachineFiles m_files;
   std::string m_platform;
   Strings m_library_path;
   Strings m_preloads;
@@ -55,4 +55,4 @@ private:
   Strings m_default_folders;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

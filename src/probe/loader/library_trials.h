@@ -4,10 +4,10 @@
 #include "probe/loader/library_search.h"
 #include "probe/python/site_contents.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 // Tries every library of the environment as the loader would after `import torch`, and records the results.
-void try_libraries(Environment& environment, const SiteContents& site, const LibrarySearch& search,
-                   const LibraryKnowledge& knowledge);
+void try_libraries(snapshot::Environment& environment, const SiteContents& site, const LibrarySearch& search,
+                   const catalog::LibraryKnowledge& knowledge);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,33 +1,34 @@
 #include "probe/loader/link_map.h"
 
-#include "formats/version.h"
+#include "formats/packaging/version.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
-std::optional<LoadFault> unusable(const Library& library, const std::string& path,
-                                  const std::string& platform) {
+std::optional<snapshot::LoadFault> unusable(const Library& library, const std::string& path,
+                                            const std::string& platform) {
   if (!library.elf) {
-    const bool foreign = library.elf.error().kind == ElfProblem::Kind::foreign;
-    return LoadFault{foreign ? FaultKind::foreign : FaultKind::damaged, normal_path(path),
-                     library.elf.error().reason};
+    const bool foreign = library.elf.error().kind == formats::ElfProblem::Kind::foreign;
+    return snapshot::LoadFault{foreign ? snapshot::FaultKind::foreign : snapshot::FaultKind::damaged,
+                               normal_path(path), library.elf.error().reason};
   }
   if (library.elf->platform != platform) {
-    return LoadFault{FaultKind::foreign, normal_path(path),
-                     compose("it is built for {}, and this Python for {}", library.elf->platform, platform)};
+    return snapshot::LoadFault{
+        snapshot::FaultKind::foreign, normal_path(path),
+        fmt::format("it is built for {}, and this Python for {}", library.elf->platform, platform)};
   }
   return std::nullopt;
 }
 
 // The highest version in the same series as `wanted`: GLIBC_2.36 for GLIBC_2.38.
-std::string newest_like(const ElfSymbols& symbols, std::string_view wanted) {
+std::string newest_like(const formats::ElfSymbols& symbols, std::string_view wanted) {
   const std::size_t number = wanted.rfind('_') + 1;
   std::string_view newest;
   for (const std::string_view version : symbols.defined_versions()) {
-    if (version.starts_with(wanted.substr(0, number)) && Version::parse(version.substr(number)) &&
-        (newest.empty() || is_older(newest.substr(number), version.substr(number)))) {
+    if (version.starts_with(wanted.substr(0, number)) && formats::Version::parse(version.substr(number)) &&
+        (newest.empty() || formats::is_older(newest.substr(number), version.substr(number)))) {
       newest = version;
     }
   }
@@ -35,9 +36,9 @@ std::string newest_like(const ElfSymbols& symbols, std::string_view wanted) {
 }
 
 // Only whether a symbol is found matters, not where, so the table that had the last one is asked first.
-bool is_defined(const SymbolReference& symbol, std::vector<const ElfSymbols*>& tables) {
+bool is_defined(const formats::SymbolReference& symbol, std::vector<const formats::ElfSymbols*>& tables) {
   const auto found = std::find_if(tables.begin(), tables.end(),
-                                  [&](const ElfSymbols* table) { return table->defines(symbol); });
+                                  [&](const formats::ElfSymbols* table) { return table->defines(symbol); });
   if (found == tables.end()) {
     return false;
   }
@@ -75,7 +76,7 @@ const Mapped* LinkMap::same_file(const Library& library) const {
 }
 
 const Mapped* LinkMap::provider_of(const std::string& symbol) const {
-  const SymbolReference reference(symbol);
+  const formats::SymbolReference reference(symbol);
   for (const Mapped* object : objects()) {
     if (object->elf().symbols.defines(reference)) {
       return object;
@@ -86,7 +87,8 @@ const Mapped* LinkMap::provider_of(const std::string& symbol) const {
 
 const Mapped* LinkMap::add(Mapped object, const std::string& name, Opened& opened) {
   if (auto fault = unusable(*object.library, object.path, m_context.search.platform())) {
-    if (!any(opened.faults, [&](const LoadFault& known) { return known.object == fault->object; })) {
+    if (!any(opened.faults,
+             [&](const snapshot::LoadFault& known) { return known.object == fault->object; })) {
       opened.faults.push_back(std::move(*fault));
     }
     return nullptr;
@@ -108,26 +110,28 @@ const Mapped* LinkMap::find(const std::string& name, const Mapped* requester, Op
   for (const SearchPlace& place : places) {
     const LibraryPointer library = m_context.cache.find(place.path);
     const auto fault = library ? unusable(*library, place.path, m_context.search.platform()) : std::nullopt;
-    if (!library || (fault && fault->kind == FaultKind::foreign && place.step != SearchStep::path)) {
+    if (!library ||
+        (fault && fault->kind == snapshot::FaultKind::foreign && place.step != snapshot::SearchStep::path)) {
       continue;
     }
     Mapped object{library, place.path, place.step, requester};
     const auto is_displaced = [&](const SearchPlace& later) {
-      return later.step == SearchStep::runpath &&
-             identity_of(later.path).value_or(library->identity) != library->identity;
+      return later.step == snapshot::SearchStep::runpath &&
+             os::identity_of(later.path).value_or(library->identity) != library->identity;
     };
-    if (const auto* own = place.step == SearchStep::library_path ? first(places, is_displaced) : nullptr) {
+    if (const auto* own =
+            place.step == snapshot::SearchStep::library_path ? first(places, is_displaced) : nullptr) {
       object.displaced = normal_path(own->path);
     }
     return add(std::move(object), name, opened);
   }
   // The driver belongs to the machine, and is judged with it.
   if (!m_context.knowledge.is_driver(name) &&
-      !any(opened.faults, [&](const LoadFault& known) { return known.name == name; })) {
-    LoadFault fault{FaultKind::missing_library, requester != nullptr ? normal_path(requester->path) : name,
-                    name};
+      !any(opened.faults, [&](const snapshot::LoadFault& known) { return known.name == name; })) {
+    snapshot::LoadFault fault{snapshot::FaultKind::missing_library,
+                              requester != nullptr ? normal_path(requester->path) : name, name};
     for (const SearchPlace& place : places) {
-      if (place.step != SearchStep::default_folder && place.step != SearchStep::cache) {
+      if (place.step != snapshot::SearchStep::default_folder && place.step != snapshot::SearchStep::cache) {
         add_once(fault.searched, normal_path(parent_of(place.path)));
       }
     }
@@ -137,8 +141,8 @@ const Mapped* LinkMap::find(const std::string& name, const Mapped* requester, Op
 }
 
 // A symbol is not blamed when a library that could have held it is missing: that is the fault to tell.
-bool LinkMap::is_excused(const SymbolReference& symbol, const Strings& unmet, Opened& opened) const {
-  const LibraryKnowledge& knowledge = m_context.knowledge;
+bool LinkMap::is_excused(const formats::SymbolReference& symbol, const Strings& unmet, Opened& opened) const {
+  const catalog::LibraryKnowledge& knowledge = m_context.knowledge;
   if (m_program == nullptr && (symbol.name.starts_with("Py") || symbol.name.starts_with("_Py"))) {
     return true;
   }
@@ -154,13 +158,13 @@ bool LinkMap::is_excused(const SymbolReference& symbol, const Strings& unmet, Op
 
 void LinkMap::bind(const Mapped& object, const std::vector<const Mapped*>& scope, const Strings& unmet,
                    Opened& opened) const {
-  const ElfSymbols& symbols = object.elf().symbols;
+  const formats::ElfSymbols& symbols = object.elf().symbols;
   std::vector<std::string_view> missing_versions;
-  for (const VersionNeed& need : symbols.version_needs()) {
+  for (const formats::VersionNeed& need : symbols.version_needs()) {
     const Mapped* provider = named(std::string(need.file));
     if (provider != nullptr && !need.weak && !provider->elf().symbols.satisfies_version(need.version)) {
       missing_versions.push_back(need.version);
-      opened.faults.push_back({.kind = FaultKind::missing_version,
+      opened.faults.push_back({.kind = snapshot::FaultKind::missing_version,
                                .object = normal_path(object.path),
                                .name = std::string(need.version),
                                .provider = normal_path(provider->path),
@@ -168,21 +172,21 @@ void LinkMap::bind(const Mapped& object, const std::vector<const Mapped*>& scope
     }
   }
   std::optional<std::set<std::uint32_t>> relocated;
-  std::vector<const ElfSymbols*> tables =
+  std::vector<const formats::ElfSymbols*> tables =
       mapped(scope, [](const Mapped* member) { return &member->elf().symbols; });
-  for (const SymbolReference& symbol : symbols.imports()) {
+  for (const formats::SymbolReference& symbol : symbols.imports()) {
     if (is_defined(symbol, tables) || has(missing_versions, symbol.version) ||
         is_excused(symbol, unmet, opened)) {
       continue;
     }
     if (!relocated) {
-      const auto file = OpenFile::open(object.path);
-      relocated = file ? relocated_symbols(*file, object.elf()) : std::set<std::uint32_t>();
+      const auto file = os::OpenFile::open(object.path);
+      relocated = file ? formats::relocated_symbols(*file, object.elf()) : std::set<std::uint32_t>();
     }
     if (relocated->empty() || relocated->contains(symbol.index)) {
       const Mapped* provider =
           symbol.version_file.empty() ? nullptr : named(std::string(symbol.version_file));
-      opened.faults.push_back({FaultKind::undefined_symbol, normal_path(object.path),
+      opened.faults.push_back({snapshot::FaultKind::undefined_symbol, normal_path(object.path),
                                std::string(symbol.name),
                                provider != nullptr ? normal_path(provider->path) : ""});
     }
@@ -233,7 +237,7 @@ Opened LinkMap::start_program(const std::string& path) {
     Opened ignored;  // The loader only warns about these.
     if (const Mapped* preloaded = find(name, m_program, ignored);
         preloaded != nullptr && preloaded == &m_objects.back()) {
-      m_objects.back().found_by = SearchStep::preload;
+      m_objects.back().found_by = snapshot::SearchStep::preload;
       opened.closure.push_back(preloaded);
     }
   }
@@ -272,4 +276,4 @@ Opened LinkMap::open_file(const std::string& path, const LibraryPointer& library
   return opened;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

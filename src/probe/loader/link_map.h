@@ -11,12 +11,12 @@
 #include "catalog/libraries.h"
 #include "probe/loader/library_search.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 struct LoaderContext {
   const LibrarySearch& search;
   LibraryCache& cache;
-  const LibraryKnowledge& knowledge;
+  const catalog::LibraryKnowledge& knowledge;
 };
 
 enum class Scope { local, global };
@@ -25,7 +25,7 @@ struct Opened {
   const Mapped* object = nullptr;      // null if the file itself is unusable
   std::vector<const Mapped*> closure;  // the object and all that it needs, breadth first
   std::vector<const Mapped*> added;    // those that were not loaded before
-  std::vector<LoadFault> faults;
+  std::vector<snapshot::LoadFault> faults;
   // One of torch's libraries is unusable, so torch's symbols could not be looked up.
   bool unjudged = false;
 };
@@ -56,7 +56,7 @@ private:
   void complete(Opened& opened, std::size_t first_new, Scope scope);
   void bind(const Mapped& object, const std::vector<const Mapped*>& scope, const Strings& unmet,
             Opened& opened) const;
-  bool is_excused(const SymbolReference& symbol, const Strings& unmet, Opened& opened) const;
+  bool is_excused(const formats::SymbolReference& symbol, const Strings& unmet, Opened& opened) const;
 
   const LoaderContext& m_context;
   const LinkMap* m_parent = nullptr;
@@ -66,4 +66,4 @@ private:
   std::vector<const Mapped*> m_global;
 };
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

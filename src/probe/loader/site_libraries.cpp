@@ -3,20 +3,21 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // The start holds the build id, so two builds of equal size differ there.
 bool look_identical(const std::string& path, const std::string& other_path) {
-  const auto file = OpenFile::open(path);
-  const auto other = OpenFile::open(other_path);
+  const auto file = os::OpenFile::open(path);
+  const auto other = os::OpenFile::open(other_path);
   return file && other && file->size() == other->size() &&
          file->read_start(32768).value_or("") == other->read_start(32768);
 }
 
 }  // namespace
 
-SiteLibraries::SiteLibraries(const SiteContents& site, const Python& python, const LoaderContext& context)
+SiteLibraries::SiteLibraries(const SiteContents& site, const snapshot::Python& python,
+                             const LoaderContext& context)
     : m_site(site), m_python(python), m_context(context) {
   for (const SiteFile& file : site.libraries) {
     m_by_name.emplace(file_name(file.path), &file);
@@ -33,7 +34,7 @@ const SiteFile* SiteLibraries::at(const std::string& path) const {
 bool SiteLibraries::holds(const Mapped& object) const {
   const auto [begin, end] = m_by_name.equal_range(file_name(object.path));
   return std::any_of(begin, end, [&](const auto& entry) {
-    return identity_of(entry.second->path) == object.library->identity;
+    return os::identity_of(entry.second->path) == object.library->identity;
   });
 }
 
@@ -59,14 +60,14 @@ std::string SiteLibraries::copy_hidden_by(const Mapped& object) const {
   return own != nullptr && !own->absent ? own->path : "";
 }
 
-void SiteLibraries::annotate_symbol(LoadFault& fault, const LinkMap& process) const {
+void SiteLibraries::annotate_symbol(snapshot::LoadFault& fault, const LinkMap& process) const {
   for (const Mapped* object : process.objects()) {
     const std::string own = copy_hidden_by(*object);
     const LibraryPointer copy = own.empty() ? nullptr : m_context.cache.find(own);
     if (copy && copy->elf &&
-        (fault.kind == FaultKind::missing_version
+        (fault.kind == snapshot::FaultKind::missing_version
              ? normal_path(object->path) == fault.provider && copy->elf->symbols.satisfies_version(fault.name)
-             : copy->elf->symbols.defines(SymbolReference(fault.name)) ||
+             : copy->elf->symbols.defines(formats::SymbolReference(fault.name)) ||
                    normal_path(object->path) == fault.object)) {
       fault.provider = normal_path(object->path);
       fault.alternative = own;
@@ -77,18 +78,18 @@ void SiteLibraries::annotate_symbol(LoadFault& fault, const LinkMap& process) co
   fault.alternative = out_of_scope != nullptr ? normal_path(out_of_scope->path) : "";
 }
 
-void SiteLibraries::annotate(std::vector<LoadFault>& faults, const LinkMap& process) const {
+void SiteLibraries::annotate(std::vector<snapshot::LoadFault>& faults, const LinkMap& process) const {
   constexpr std::size_t k_most_annotated = 64;
   for (std::size_t i = 0; i < faults.size(); ++i) {
-    LoadFault& fault = faults[i];
+    snapshot::LoadFault& fault = faults[i];
     const SiteFile* owner = at(fault.object);
     fault.package = owner != nullptr ? owner->package : "";
-    if (fault.kind == FaultKind::missing_library) {
+    if (fault.kind == snapshot::FaultKind::missing_library) {
       const SiteFile* copy = copy_named(fault.name);
       fault.alternative = copy != nullptr && !copy->absent ? copy->path : "";
       fault.provider = copy != nullptr && copy->absent ? copy->path : "";
       fault.provider_package = copy != nullptr ? copy->package : "";
-    } else if (fault.kind > FaultKind::missing_library && i < k_most_annotated) {
+    } else if (fault.kind > snapshot::FaultKind::missing_library && i < k_most_annotated) {
       annotate_symbol(fault, process);
       const SiteFile* provider = at(fault.provider);
       fault.provider_package = provider != nullptr ? provider->package : "";
@@ -96,33 +97,33 @@ void SiteLibraries::annotate(std::vector<LoadFault>& faults, const LinkMap& proc
   }
 }
 
-void SiteLibraries::find_symbols_in_package(std::vector<LoadFault>& faults,
+void SiteLibraries::find_symbols_in_package(std::vector<snapshot::LoadFault>& faults,
                                             const std::string& package) const {
-  const auto is_open = [&](const LoadFault& fault) {
-    return fault.kind == FaultKind::undefined_symbol && fault.provider.empty() && fault.alternative.empty() &&
-           !m_context.knowledge.is_torch_symbol(fault.name);
+  const auto is_open = [&](const snapshot::LoadFault& fault) {
+    return fault.kind == snapshot::FaultKind::undefined_symbol && fault.provider.empty() &&
+           fault.alternative.empty() && !m_context.knowledge.is_torch_symbol(fault.name);
   };
   const auto [begin, end] = m_by_package.equal_range(package);
   for (auto entry = begin; entry != end && any(faults, is_open); ++entry) {
     const SiteFile& file = *entry->second;
     const LibraryPointer library = m_context.cache.find(file.path);
-    for (LoadFault& fault : faults) {
+    for (snapshot::LoadFault& fault : faults) {
       if (library && library->elf && is_open(fault) &&
-          library->elf->symbols.defines(SymbolReference(fault.name))) {
+          library->elf->symbols.defines(formats::SymbolReference(fault.name))) {
         fault.alternative = file.path;
       }
     }
   }
 }
 
-std::vector<Shadowing> SiteLibraries::shadowings(const std::vector<const Mapped*>& objects,
-                                                 Evidence evidence) const {
-  std::vector<Shadowing> found;
+std::vector<snapshot::Shadowing> SiteLibraries::shadowings(const std::vector<const Mapped*>& objects,
+                                                           Evidence evidence) const {
+  std::vector<snapshot::Shadowing> found;
   for (const Mapped* object : objects) {
-    const bool counts = evidence == Evidence::any_own_copy ? object->found_by != SearchStep::path
+    const bool counts = evidence == Evidence::any_own_copy ? object->found_by != snapshot::SearchStep::path
                                                            : !object->displaced.empty();
     const std::string own = counts ? copy_hidden_by(*object) : "";
-    if (!own.empty() && identity_of(own) != object->library->identity) {
+    if (!own.empty() && os::identity_of(own) != object->library->identity) {
       found.push_back({normal_path(object->path), own, object->found_by,
                        object->loader != nullptr ? normal_path(object->loader->path) : "",
                        look_identical(object->path, own)});
@@ -131,4 +132,4 @@ std::vector<Shadowing> SiteLibraries::shadowings(const std::vector<const Mapped*
   return found;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

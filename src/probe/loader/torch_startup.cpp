@@ -3,13 +3,13 @@
 // from the installed source.
 #include "probe/loader/torch_startup.h"
 
-#include "formats/python_imports.h"
-#include "formats/version.h"
+#include "formats/packaging/version.h"
+#include "formats/python/imports.h"
 #include "probe/loader/module_names.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 struct Preload {
@@ -26,7 +26,7 @@ struct PreloadRules {
 };
 
 // Pairs such as `"cublas": "libcublas.so.*[0-9]"` or `("cublas", "libcublas.so.*[0-9]")`.
-std::vector<Preload> preloads_in(PythonTokens tokens) {
+std::vector<Preload> preloads_in(formats::PythonTokens tokens) {
   std::vector<Preload> preloads;
   for (std::size_t i = 2; i < tokens.size(); ++i) {
     if (tokens[i].is_string() && tokens[i].text.ends_with(".so.*[0-9]")) {
@@ -38,24 +38,24 @@ std::vector<Preload> preloads_in(PythonTokens tokens) {
 }
 
 PreloadRules read_preload_rules(const std::string& folder) {
-  const std::string text = read_text(folder + "/__init__.py").value_or("");
-  const PythonSource source(text);
-  const PythonTokens tokens = source.tokens();
+  const std::string text = os::read_text(folder + "/__init__.py").value_or("");
+  const formats::PythonSource source(text);
+  const formats::PythonTokens tokens = source.tokens();
   const auto position = [&](std::string_view word, std::size_t from) {
     return static_cast<std::size_t>(std::find_if(tokens.begin() + static_cast<std::ptrdiff_t>(from),
                                                  tokens.end(),
-                                                 [&](const PythonToken& t) { return t.is(word); }) -
+                                                 [&](const formats::PythonToken& t) { return t.is(word); }) -
                                     tokens.begin());
   };
   const std::size_t begin = position("_maps", 0);
   const std::size_t end = position("except", begin);
-  const PythonTokens success = tokens.subspan(begin, end - begin);
+  const formats::PythonTokens success = tokens.subspan(begin, end - begin);
   PreloadRules rules{preloads_in(success), preloads_in(tokens.first(begin))};
   append(rules.after_failure, preloads_in(tokens.subspan(end)));
   if (rules.after_success.empty() && position("_preload_cuda_deps", begin) < end) {
     rules.after_success = rules.after_failure;
   }
-  const auto* condition = first(success, [](const PythonToken& token) {
+  const auto* condition = first(success, [](const formats::PythonToken& token) {
     return token.is_string() && contains(token.text, "libcudart");
   });
   rules.condition = condition != nullptr ? condition->text : "";
@@ -65,12 +65,12 @@ PreloadRules read_preload_rules(const std::string& folder) {
 
 class TorchImport {
 public:
-  TorchImport(const Torch& torch, const Python& python, LinkMap& process)
+  TorchImport(const snapshot::Torch& torch, const snapshot::Python& python, LinkMap& process)
       : m_torch(torch), m_python(python), m_process(process), m_rules(read_preload_rules(torch.folder)) {}
 
   void load_global_dependencies() {
     const std::string path = m_torch.folder + "/lib/libtorch_global_deps.so";
-    if (!exists(path)) {
+    if (!os::exists(path)) {
       return;
     }
     const bool loads = m_process.branch().open(path, Scope::global).faults.empty();
@@ -86,24 +86,25 @@ public:
   }
 
   void load(const std::string& name, Scope scope, const Mapped* caller = nullptr) {
-    for (LoadFault& fault : m_process.open(name, scope, caller).faults) {
-      if (!any(m_faults, [&](const LoadFault& known) {
+    for (snapshot::LoadFault& fault : m_process.open(name, scope, caller).faults) {
+      if (!any(m_faults, [&](const snapshot::LoadFault& known) {
             return known.name == fault.name &&
-                   (known.object == fault.object || known.kind == FaultKind::missing_library);
+                   (known.object == fault.object || known.kind == snapshot::FaultKind::missing_library);
           })) {
         m_faults.push_back(std::move(fault));
       }
     }
   }
 
-  std::vector<LoadFault> take_faults() { return std::move(m_faults); }
+  std::vector<snapshot::LoadFault> take_faults() { return std::move(m_faults); }
 
 private:
   std::optional<std::string> locate(const Preload& library) const {
-    const std::string shared_folder = compose("nvidia/cu{}", major_of(m_torch.cuda.value_or("")));
+    const std::string shared_folder =
+        fmt::format("nvidia/cu{}", formats::major_of(m_torch.cuda.value_or("")));
     for (const std::string& site : m_python.search_path) {
       for (const std::string& folder : {"nvidia/" + library.folder, shared_folder, library.folder}) {
-        const Strings found = glob_paths(compose("{}/{}/lib/{}", site, folder, library.pattern));
+        const Strings found = os::glob_paths(fmt::format("{}/{}/lib/{}", site, folder, library.pattern));
         if (!found.empty()) {
           return found.back();
         }
@@ -119,20 +120,20 @@ private:
         continue;
       }
       const auto faults =
-          path ? m_process.branch().open(*path, Scope::local).faults : std::vector<LoadFault>();
+          path ? m_process.branch().open(*path, Scope::local).faults : std::vector<snapshot::LoadFault>();
       // torch survives a refusal here, but not the crash that a cut-off file causes.
-      if (!path || (!faults.empty() && faults.front().kind != FaultKind::damaged)) {
+      if (!path || (!faults.empty() && faults.front().kind != snapshot::FaultKind::damaged)) {
         return;
       }
       load(*path, Scope::local);
     }
   }
 
-  const Torch& m_torch;
-  const Python& m_python;
+  const snapshot::Torch& m_torch;
+  const snapshot::Python& m_python;
   LinkMap& m_process;
   PreloadRules m_rules;
-  std::vector<LoadFault> m_faults;
+  std::vector<snapshot::LoadFault> m_faults;
 };
 
 std::optional<bool> uses_cxx11_abi(const LinkMap& process) {
@@ -150,56 +151,59 @@ std::optional<bool> uses_cxx11_abi(const LinkMap& process) {
 
 }  // namespace
 
-std::optional<Torch> describe_torch(const SiteContents& site) {
+std::optional<snapshot::Torch> describe_torch(const SiteContents& site) {
   const auto folders = site.module_folders.find("torch");
   if (folders == site.module_folders.end()) {
     return std::nullopt;
   }
-  Torch torch{.folder = folders->second.front()};
-  const Package* package = first(site.packages, [](const Package& p) { return p.name == "torch"; });
-  const auto text = read_text(torch.folder + "/version.py");
+  snapshot::Torch torch{.folder = folders->second.front()};
+  const snapshot::Package* package =
+      first(site.packages, [](const snapshot::Package& p) { return p.name == "torch"; });
+  const auto text = os::read_text(torch.folder + "/version.py");
   if (!text && package == nullptr) {
     return std::nullopt;
   }
   const std::string content = text.value_or("");
-  const PythonSource source(content);
-  torch.version = assigned_string(source, "__version__").value_or(package != nullptr ? package->version : "");
-  torch.cuda = assigned_string(source, "cuda");
-  torch.hip = assigned_string(source, "hip");
+  const formats::PythonSource source(content);
+  torch.version =
+      formats::assigned_string(source, "__version__").value_or(package != nullptr ? package->version : "");
+  torch.cuda = formats::assigned_string(source, "cuda");
+  torch.hip = formats::assigned_string(source, "hip");
   if (!any(source.statements(),
-           [](const PythonStatement& statement) { return statement.starts_with("cuda"); })) {
+           [](const formats::PythonStatement& statement) { return statement.starts_with("cuda"); })) {
     torch.problem = text ? "it does not say which CUDA torch was built for" : text.error().message;
   }
   return torch;
 }
 
-std::vector<LoadFault> import_torch(Torch& torch, const Python& python, const SiteContents& site,
-                                    const LibraryKnowledge& knowledge, LinkMap& process) {
+std::vector<snapshot::LoadFault> import_torch(snapshot::Torch& torch, const snapshot::Python& python,
+                                              const SiteContents& site,
+                                              const catalog::LibraryKnowledge& knowledge, LinkMap& process) {
   TorchImport import(torch, python, process);
   import.load_global_dependencies();
-  const Scope scope = variable("TORCH_USE_RTLD_GLOBAL") ? Scope::global : Scope::local;
+  const Scope scope = os::variable("TORCH_USE_RTLD_GLOBAL") ? Scope::global : Scope::local;
   const SiteFile* core = first(site.libraries, [&](const SiteFile& file) {
     return file.module == "torch._C" && !file.absent && is_for_python(file.path, python);
   });
   if (core != nullptr) {
     import.load(core->path, scope);
   }
-  std::vector<LoadFault> faults = import.take_faults();
+  std::vector<snapshot::LoadFault> faults = import.take_faults();
   // When the chain from torch._C is broken, extensions can still be judged against the libraries themselves.
   if (!faults.empty() || process.named("libc10.so") == nullptr) {
-    const Strings libraries = filtered(glob_paths(torch.folder + "/lib/*.so"),
+    const Strings libraries = filtered(os::glob_paths(torch.folder + "/lib/*.so"),
                                        [&](const std::string& path) { return knowledge.is_torch(path); });
     for (const std::string& path : libraries) {
       import.load(path, scope);
     }
-    std::vector<LoadFault> more = import.take_faults();
-    append(faults, faults.empty() ? std::move(more) : std::vector<LoadFault>());
+    std::vector<snapshot::LoadFault> more = import.take_faults();
+    append(faults, faults.empty() ? std::move(more) : std::vector<snapshot::LoadFault>());
   }
   for (const Mapped* object : process.objects()) {
-    if (has(knowledge.opens_its_parts, library_stem(object->path))) {
-      const std::string_view suffix = cut(object->elf().soname, ".").second;
-      for (const std::string& part :
-           glob_paths(compose("{}/{}_*.{}", parent_of(object->path), library_stem(object->path), suffix))) {
+    if (has(knowledge.opens_its_parts, catalog::library_stem(object->path))) {
+      const std::string_view suffix = split_once(object->elf().soname, ".").second;
+      for (const std::string& part : os::glob_paths(fmt::format(
+               "{}/{}_*.{}", parent_of(object->path), catalog::library_stem(object->path), suffix))) {
         import.load(std::string(file_name(part)), Scope::local, object);
       }
     }
@@ -209,4 +213,4 @@ std::vector<LoadFault> import_torch(Torch& torch, const Python& python, const Si
   return faults;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

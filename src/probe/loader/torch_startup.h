@@ -7,12 +7,13 @@
 #include "probe/loader/link_map.h"
 #include "probe/python/site_contents.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
-std::optional<Torch> describe_torch(const SiteContents& site);
+std::optional<snapshot::Torch> describe_torch(const SiteContents& site);
 
 // Loads into `process` what `import torch` loads, in the same order, and returns the faults on the way.
-std::vector<LoadFault> import_torch(Torch& torch, const Python& python, const SiteContents& site,
-                                    const LibraryKnowledge& knowledge, LinkMap& process);
+std::vector<snapshot::LoadFault> import_torch(snapshot::Torch& torch, const snapshot::Python& python,
+                                              const SiteContents& site,
+                                              const catalog::LibraryKnowledge& knowledge, LinkMap& process);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,33 +1,34 @@
-#include "formats/version.h"
+#include "formats/packaging/version.h"
+#include "probe/machine/kernel_log.h"
 #include "probe/machine/probes.h"
-#include "system/kernel_log.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
-std::optional<std::string> kernel_module_version(const MachineFiles& files) {
+std::optional<std::string> kernel_module_version(const os::MachineFiles& files) {
   if (auto version = files.text("/sys/module/nvidia/version")) {
     return version;
   }
   const std::string banner = files.text("/proc/driver/nvidia/version").value_or("");
-  const auto parts = words(cut(banner, "\n").first);
-  const auto* version =
-      first(parts, [](std::string_view word) { return contains(word, ".") && major_of(word) >= 100; });
+  const auto parts = words(split_once(banner, "\n").first);
+  const auto* version = first(
+      parts, [](std::string_view word) { return contains(word, ".") && formats::major_of(word) >= 100; });
   return version != nullptr ? std::optional(std::string(*version)) : std::nullopt;
 }
 
 // libcuda.so.1 is a link to a file that is named after the driver's version.
-DriverLibrary describe_library(const MachineFiles& files, const std::string& path) {
+snapshot::DriverLibrary describe_library(const os::MachineFiles& files, const std::string& path) {
   const std::string real = files.resolve(path);
-  const std::string_view version = cut(file_name(real), ".so.").second;
+  const std::string_view version = split_once(file_name(real), ".so.").second;
   return {contains(real, "/compat/") ? real : path,
-          major_of(version) >= 100 ? std::optional(std::string(version)) : std::nullopt};
+          formats::major_of(version) >= 100 ? std::optional(std::string(version)) : std::nullopt};
 }
 
-std::optional<DriverLibrary> find_driver_library(const MachineFiles& files, const LibrarySearch& search,
-                                                 const std::string& name, const Strings& folders) {
+std::optional<snapshot::DriverLibrary> find_driver_library(const os::MachineFiles& files,
+                                                           const LibrarySearch& search,
+                                                           const std::string& name, const Strings& folders) {
   if (const auto path = search.locate_on_machine(name)) {
     return describe_library(files, *path);
   }
@@ -36,21 +37,22 @@ std::optional<DriverLibrary> find_driver_library(const MachineFiles& files, cons
   return folder != nullptr ? std::optional(describe_library(files, join_path(*folder, name))) : std::nullopt;
 }
 
-std::optional<bool> is_module_installed(const MachineFiles& files, const std::string& kernel) {
-  const auto index = files.text(compose("/lib/modules/{}/modules.dep", kernel));
+std::optional<bool> is_module_installed(const os::MachineFiles& files, const std::string& kernel) {
+  const auto index = files.text(fmt::format("/lib/modules/{}/modules.dep", kernel));
   return index ? std::optional(contains(*index, "/nvidia.ko") || contains(*index, "/nvidia-current.ko") ||
                                contains(*index, "/nvidia-current-open.ko"))
                : std::nullopt;
 }
 
-std::optional<bool> is_secure_boot_on(const MachineFiles& files) {
+std::optional<bool> is_secure_boot_on(const os::MachineFiles& files) {
   // Four bytes of attributes come before the value.
-  const auto bytes =
-      read_bytes(files.locate("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"));
+  const auto bytes = os::read_bytes(
+      files.locate("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"));
   return bytes && bytes->size() >= 5 ? std::optional((*bytes)[4] == 1) : std::nullopt;
 }
 
-std::optional<bool> is_fabric_manager_running(const MachineFiles& files, const Surroundings& surroundings) {
+std::optional<bool> is_fabric_manager_running(const os::MachineFiles& files,
+                                              const snapshot::Surroundings& surroundings) {
   // The kernel keeps fifteen characters of a process's name.
   if (any(files.glob("/proc/*/comm"), [&](const std::string& path) {
         return files.text(path).value_or("").starts_with("nv-fabricmanage");
@@ -63,26 +65,29 @@ std::optional<bool> is_fabric_manager_running(const MachineFiles& files, const S
 
 // From B200 on, switches are no PCIe devices. The card that reaches them is marked in its product data, which
 // only root can read.
-bool has_switch_management_port(const MachineFiles& files) {
+bool has_switch_management_port(const os::MachineFiles& files) {
   return any(files.glob("/sys/class/infiniband/*/device/vpd"), [&](const std::string& path) {
-    return contains(read_bytes(files.locate(path)).value_or(""), "SW_MNG");
+    return contains(os::read_bytes(files.locate(path)).value_or(""), "SW_MNG");
   });
 }
 
 // A record is "priority,number,microseconds,flags;NVRM: Xid (PCI:0000:9b:00): 119, ...".
-std::vector<XidEvent> find_xids(std::string_view log, std::optional<std::int64_t> uptime) {
-  std::vector<XidEvent> events;
+std::vector<snapshot::XidEvent> find_xids(std::string_view log, std::optional<std::int64_t> uptime) {
+  std::vector<snapshot::XidEvent> events;
   for (const std::string_view line : lines(log)) {
-    const auto [place, rest] = cut(cut(line, "NVRM: Xid (").second, "): ");
-    const auto code = parse_integer(cut(rest, ",").first);
+    const auto [place, rest] = split_once(split_once(line, "NVRM: Xid (").second, "): ");
+    const auto code = parse_integer(split_once(rest, ",").first);
     if (!code) {
       continue;
     }
-    const std::string address = lower(cut(place.starts_with("PCI:") ? place.substr(4) : place, " ").first);
-    auto* event =
-        first(events, [&](const XidEvent& known) { return known.code == *code && known.address == address; });
-    event = event != nullptr ? event : &events.emplace_back(XidEvent{static_cast<int>(*code), address});
-    const auto fields = split(cut(line, ";").first, ',');
+    const std::string address =
+        lower(split_once(place.starts_with("PCI:") ? place.substr(4) : place, " ").first);
+    auto* event = first(events, [&](const snapshot::XidEvent& known) {
+      return known.code == *code && known.address == address;
+    });
+    event =
+        event != nullptr ? event : &events.emplace_back(snapshot::XidEvent{static_cast<int>(*code), address});
+    const auto fields = split(split_once(line, ";").first, ',');
     const auto microseconds = fields.size() >= 3 ? parse_integer(fields[2]) : std::nullopt;
     event->seconds_ago = microseconds && uptime
                              ? std::optional(std::max<std::int64_t>(0, *uptime - *microseconds / 1'000'000))
@@ -94,14 +99,16 @@ std::vector<XidEvent> find_xids(std::string_view log, std::optional<std::int64_t
 
 }  // namespace
 
-DriverFiles probe_driver_files(const MachineFiles& files, const Machine& machine, const LibrarySearch& search,
-                               const SurroundingsKnowledge& knowledge) {
+snapshot::DriverFiles probe_driver_files(const os::MachineFiles& files, const snapshot::Machine& machine,
+                                         const LibrarySearch& search,
+                                         const catalog::SurroundingsKnowledge& knowledge) {
   const std::string modules = "\n" + files.text("/proc/modules").value_or("");
   const auto is_loaded = [&](const std::string& name) {
     return contains(modules, "\n" + name + " ") || files.has("/sys/module/" + name) ||
-           any(machine.pci, [&](const PciDevice& device) { return device.driver == name; });
+           any(machine.pci, [&](const snapshot::PciDevice& device) { return device.driver == name; });
   };
-  DriverFiles driver{.module_version = kernel_module_version(files), .nouveau_loaded = is_loaded("nouveau")};
+  snapshot::DriverFiles driver{.module_version = kernel_module_version(files),
+                               .nouveau_loaded = is_loaded("nouveau")};
   driver.module_loaded = driver.module_version || is_loaded("nvidia");
   driver.secure_boot = is_secure_boot_on(files);
   driver.device_nodes =
@@ -119,22 +126,24 @@ DriverFiles probe_driver_files(const MachineFiles& files, const Machine& machine
       mapped(files.glob("/usr/local/cuda*/compat/libcuda.so.1"),
              [&](const std::string& path) { return describe_library(files, path); });
 
-  const auto count = [&](PciRole role) {
-    return filtered(machine.pci, [&](const PciDevice& device) { return device.role == role; }).size();
+  const auto count = [&](snapshot::PciRole role) {
+    return filtered(machine.pci, [&](const snapshot::PciDevice& device) { return device.role == role; })
+        .size();
   };
-  driver.nvswitches = static_cast<int>(
-      std::max(count(PciRole::nvswitch), files.names("/proc/driver/nvidia-nvswitch/devices").size()));
-  if (driver.nvswitches > 0 || count(PciRole::gpu) > 1) {
+  driver.nvswitches = static_cast<int>(std::max(count(snapshot::PciRole::nvswitch),
+                                                files.names("/proc/driver/nvidia-nvswitch/devices").size()));
+  if (driver.nvswitches > 0 || count(snapshot::PciRole::gpu) > 1) {
     driver.nvswitch_management_port = driver.nvswitches == 0 && has_switch_management_port(files);
     driver.fabric_manager_running = is_fabric_manager_running(files, machine.surroundings);
   }
-  if (count(PciRole::gpu) > 0 && !driver.module_loaded) {
+  if (count(snapshot::PciRole::gpu) > 0 && !driver.module_loaded) {
     driver.module_installed = is_module_installed(files, machine.surroundings.kernel);
   }
   if (const auto log = driver.module_loaded ? read_kernel_log(files.locate("/dev/kmsg")) : std::nullopt) {
-    driver.xids = find_xids(*log, parse_integer(cut(files.text("/proc/uptime").value_or(""), ".").first));
+    driver.xids =
+        find_xids(*log, parse_integer(split_once(files.text("/proc/uptime").value_or(""), ".").first));
   }
   return driver;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,12 +1,12 @@
 #include <set>
 
-#include "formats/elf.h"
+#include "formats/elf/elf.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // NCCL splits a line at its first = and tidies nothing, so much that a shell would take is lost.
@@ -25,16 +25,16 @@ std::optional<std::string> why_ignored(std::string_view name, std::string_view l
 
 // The setting that a line is meant for; empty for a comment or any other line.
 std::string intended_name(std::string_view line) {
-  const std::string_view raw_name = cut(line, "=").first;
+  const std::string_view raw_name = split_once(line, "=").first;
   const std::size_t start = raw_name.find("NCCL_");
   return trim(line).starts_with('#') || start == std::string_view::npos
              ? ""
              : std::string(words(raw_name.substr(start)).front());
 }
 
-void read_conf_line(std::string_view line, const std::string& place, const SurroundingsKnowledge& knowledge,
-                    NcclFacts& nccl) {
-  const auto [raw_name, value] = cut(line, "=");
+void read_conf_line(std::string_view line, const std::string& place,
+                    const catalog::SurroundingsKnowledge& knowledge, snapshot::NcclFacts& nccl) {
+  const auto [raw_name, value] = split_once(line, "=");
   const std::string name = intended_name(line);
   if (name.empty()) {
     return;
@@ -49,7 +49,7 @@ void read_conf_line(std::string_view line, const std::string& place, const Surro
       nccl.settings[name] = {std::string(value), place};
     }
   } else if (trim(earlier->second.value) != trim(value) &&
-             cut(earlier->second.file.value_or(""), ":").first == cut(place, ":").first) {
+             split_once(earlier->second.file.value_or(""), ":").first == split_once(place, ":").first) {
     nccl.ignored_lines.push_back(
         {place, name, "the first line for a name wins, and that is " + *earlier->second.file});
   }
@@ -58,10 +58,10 @@ void read_conf_line(std::string_view line, const std::string& place, const Surro
 // Only a line feed ends a line for NCCL. What follows a lone carriage return joins the value or comment
 // before it.
 void read_joined_lines(std::string_view line, const std::string& place,
-                       const SurroundingsKnowledge& knowledge, NcclFacts& nccl) {
-  const auto [start, rest] = cut(line, "\r");
+                       const catalog::SurroundingsKnowledge& knowledge, snapshot::NcclFacts& nccl) {
+  const auto [start, rest] = split_once(line, "\r");
   // The rest is not recorded, since it may hold the values of secret settings.
-  read_conf_line(rest.empty() ? std::string(line) : compose("{}\r...", start), place, knowledge, nccl);
+  read_conf_line(rest.empty() ? std::string(line) : fmt::format("{}\r...", start), place, knowledge, nccl);
   for (const std::string_view joined : split(rest, '\r')) {
     if (const std::string name = intended_name(joined); !name.empty()) {
       nccl.ignored_lines.push_back(
@@ -70,9 +70,9 @@ void read_joined_lines(std::string_view line, const std::string& place,
   }
 }
 
-void read_conf_file(const MachineFiles& files, const std::string& path,
-                    const SurroundingsKnowledge& knowledge, NcclFacts& nccl) {
-  const std::string bytes = read_bytes(files.locate(path)).value_or("");
+void read_conf_file(const os::MachineFiles& files, const std::string& path,
+                    const catalog::SurroundingsKnowledge& knowledge, snapshot::NcclFacts& nccl) {
+  const std::string bytes = os::read_bytes(files.locate(path)).value_or("");
   if (contains(bytes, std::string_view("\0", 1)) && !contains(bytes, "NCCL_")) {
     nccl.ignored_lines.push_back(
         {path, "every setting", "the file is not plain text; UTF-16 is the usual reason"});
@@ -81,28 +81,29 @@ void read_conf_file(const MachineFiles& files, const std::string& path,
   int number = 0;
   // A carriage return at the end stays in the value: the checks know which versions of NCCL strip it.
   for (const std::string_view line : split(bytes, '\n')) {
-    read_joined_lines(line.substr(0, line.find('\0')), compose("{}:{}", path, ++number), knowledge, nccl);
+    read_joined_lines(line.substr(0, line.find('\0')), fmt::format("{}:{}", path, ++number), knowledge, nccl);
   }
 }
 
 Strings plugin_names(const std::optional<std::string>& setting) {
   Strings names = setting ? Strings() : Strings{"libnccl-net.so"};
   for (const std::string_view name :
-       setting ? split(cut(*setting, "\r").first, ',') : std::vector<std::string_view>()) {
+       setting ? split(split_once(*setting, "\r").first, ',') : std::vector<std::string_view>()) {
     if (lower(name) != "none") {
       names.emplace_back(name);
       append(names, contains(name, "/") || contains(name, ".so")
                         ? Strings()
-                        : Strings{compose("libnccl-net-{}.so", name)});
+                        : Strings{fmt::format("libnccl-net-{}.so", name)});
     }
   }
   return names;
 }
 
 // The environment's own, or what the loader takes in its place; else the system's.
-std::optional<std::string> find_nccl_library(const MachineFiles& files, const Snapshot& snapshot) {
+std::optional<std::string> find_nccl_library(const os::MachineFiles& files,
+                                             const snapshot::Snapshot& snapshot) {
   if (const auto& environment = snapshot.environment) {
-    const auto* shadowing = first(environment->shadowings, [](const Shadowing& known) {
+    const auto* shadowing = first(environment->shadowings, [](const snapshot::Shadowing& known) {
       return file_name(known.own).starts_with("libnccl.so");
     });
     if (shadowing != nullptr) {
@@ -110,11 +111,11 @@ std::optional<std::string> find_nccl_library(const MachineFiles& files, const Sn
     }
     Strings own;
     for (const std::string& folder : environment->python.search_path) {
-      append(own, glob_paths(join_path(folder, "nvidia/*/lib/libnccl.so.2")));
-      append(own, glob_paths(join_path(folder, "torch/lib/libnccl.so.2")));
+      append(own, os::glob_paths(join_path(folder, "nvidia/*/lib/libnccl.so.2")));
+      append(own, os::glob_paths(join_path(folder, "torch/lib/libnccl.so.2")));
     }
-    if (environment->python.kind == PythonKind::conda) {
-      append(own, glob_paths(join_path(environment->python.prefix, "lib/libnccl.so.2")));
+    if (environment->python.kind == snapshot::PythonKind::conda) {
+      append(own, os::glob_paths(join_path(environment->python.prefix, "lib/libnccl.so.2")));
     }
     if (!own.empty()) {
       return own.front();
@@ -127,15 +128,15 @@ std::optional<std::string> find_nccl_library(const MachineFiles& files, const Sn
 // About a megabyte of a library of hundreds.
 std::string read_library_strings(const std::string& path) {
   constexpr std::uint64_t k_most_bytes = 16 << 20;
-  const auto file = OpenFile::open(path);
-  const auto section = file ? find_elf_section(*file, ".rodata") : std::nullopt;
+  const auto file = os::OpenFile::open(path);
+  const auto section = file ? formats::find_elf_section(*file, ".rodata") : std::nullopt;
   return section ? file->read(section->offset, std::min(section->size, k_most_bytes)).value_or("") : "";
 }
 
 }  // namespace
 
-void add_nccl_library(Snapshot& snapshot, const MachineFiles& files) {
-  NcclFacts& nccl = snapshot.machine.nccl;
+void add_nccl_library(snapshot::Snapshot& snapshot, const os::MachineFiles& files) {
+  snapshot::NcclFacts& nccl = snapshot.machine.nccl;
   const auto path = nccl.settings.empty() ? std::nullopt : find_nccl_library(files, snapshot);
   const std::string strings = path ? read_library_strings(*path) : "";
   std::set<std::string_view> names;
@@ -157,15 +158,16 @@ void add_nccl_library(Snapshot& snapshot, const MachineFiles& files) {
   }
 }
 
-NcclFacts probe_nccl(const MachineFiles& files, const LibrarySearch& search,
-                     const SurroundingsKnowledge& knowledge) {
-  NcclFacts nccl;
-  for (const auto& [name, value] : all_variables()) {
+snapshot::NcclFacts probe_nccl(const os::MachineFiles& files, const LibrarySearch& search,
+                               const catalog::SurroundingsKnowledge& knowledge) {
+  snapshot::NcclFacts nccl;
+  for (const auto& [name, value] : os::all_variables()) {
     if (name.starts_with("NCCL_") && knowledge.records(name)) {
       nccl.settings[name] = {std::string(value)};
     }
   }
-  read_conf_file(files, variable("NCCL_CONF_FILE").value_or(home_folder() + "/.nccl.conf"), knowledge, nccl);
+  read_conf_file(files, os::variable("NCCL_CONF_FILE").value_or(os::home_folder() + "/.nccl.conf"), knowledge,
+                 nccl);
   read_conf_file(files, "/etc/nccl.conf", knowledge, nccl);
 
   nccl.plugin_names = plugin_names(nccl.value("NCCL_NET_PLUGIN"));
@@ -173,7 +175,7 @@ NcclFacts probe_nccl(const MachineFiles& files, const LibrarySearch& search,
     nccl.plugin = nccl.plugin ? nccl.plugin : search.locate_on_machine(name);
   }
   for (const std::string& name : files.names("/sys/class/net")) {
-    if (is_folder(files.locate("/sys/class/net/" + name))) {
+    if (os::is_folder(files.locate("/sys/class/net/" + name))) {
       nccl.interfaces.push_back(
           {name, !files.text("/sys/class/net/" + name + "/operstate").value_or("").ends_with("down")});
     }
@@ -187,4 +189,4 @@ NcclFacts probe_nccl(const MachineFiles& files, const LibrarySearch& search,
   return nccl;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

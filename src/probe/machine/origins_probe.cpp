@@ -2,7 +2,7 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // Whether a line of sh, csh, fish, Tcl or Lua sets the variable.
@@ -24,36 +24,37 @@ bool sets_variable(std::string_view line, const std::string& name) {
 
 class OriginSearch {
 public:
-  OriginSearch(const MachineFiles& files, const Snapshot& snapshot) : m_files(files), m_snapshot(snapshot) {}
+  OriginSearch(const os::MachineFiles& files, const snapshot::Snapshot& snapshot)
+      : m_files(files), m_snapshot(snapshot) {}
 
   void read(const std::string& path, const std::optional<std::string>& module, int depth = 0) {
     if (depth > 3 || has(m_read, path)) {
       return;
     }
     m_read.push_back(path);
-    const std::string text = read_text(m_files.locate(path)).value_or("");
+    const std::string text = os::read_text(m_files.locate(path)).value_or("");
     int number = 0;
     for (const std::string_view raw : lines(text)) {
       const std::string_view line = trim(raw);
       ++number;
       if (!line.starts_with('#') && !line.starts_with("--")) {
-        note_settings(line, {compose("{}:{}", path, number), module});
+        note_settings(line, {fmt::format("{}:{}", path, number), module});
         follow_sourced(line, module, depth);
       }
     }
   }
 
-  std::map<std::string, Origin> take() { return std::move(m_origins); }
+  std::map<std::string, snapshot::Origin> take() { return std::move(m_origins); }
 
 private:
   // A literal value that is not the present one was overridden, or that line never ran.
   static bool could_give(std::string_view line, const std::string& name, const std::string& value) {
-    const std::string_view assigned = trim(cut(line, name).second);
+    const std::string_view assigned = trim(split_once(line, name).second);
     return contains(assigned, value) || assigned.find_first_of("$`[") != std::string_view::npos ||
            contains(line, "pathJoin") || name.ends_with("PATH");
   }
 
-  void note_settings(std::string_view line, const Origin& origin) {
+  void note_settings(std::string_view line, const snapshot::Origin& origin) {
     for (const auto& [name, value] : m_snapshot.variables) {
       if (!sets_variable(line, name) || !could_give(line, name, value)) {
         continue;
@@ -67,7 +68,7 @@ private:
         const std::size_t at = folder.size() > 1 ? line.find(folder) : std::string_view::npos;
         const std::string_view after = at == std::string_view::npos ? "" : line.substr(at + folder.size());
         if (at != std::string_view::npos && after.find_first_not_of('/') == after.find_first_of(":\"' )$")) {
-          m_origins[compose("{}:{}", name, normal_path(folder))] = origin;
+          m_origins[fmt::format("{}:{}", name, normal_path(folder))] = origin;
         }
       }
     }
@@ -76,37 +77,39 @@ private:
   void follow_sourced(std::string_view line, const std::optional<std::string>& module, int depth) {
     const auto parts = words(line);
     for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
-      const std::string path = expand_home(replace_all(unquote(cut(parts[i + 1], ";").first), "$HOME", "~"));
+      const std::string path =
+          os::expand_home(replace_all(unquote(split_once(parts[i + 1], ";").first), "$HOME", "~"));
       if ((parts[i] == "source" || parts[i] == ".") && path.starts_with('/')) {
         read(path, module, depth + 1);
       }
     }
   }
 
-  const MachineFiles& m_files;
-  const Snapshot& m_snapshot;
+  const os::MachineFiles& m_files;
+  const snapshot::Snapshot& m_snapshot;
   Strings m_read;
-  std::map<std::string, Origin> m_origins;
+  std::map<std::string, snapshot::Origin> m_origins;
 };
 
 }  // namespace
 
-std::map<std::string, Origin> probe_origins(const MachineFiles& files, const Snapshot& snapshot,
-                                            const SurroundingsKnowledge& knowledge) {
+std::map<std::string, snapshot::Origin> probe_origins(const os::MachineFiles& files,
+                                                      const snapshot::Snapshot& snapshot,
+                                                      const catalog::SurroundingsKnowledge& knowledge) {
   OriginSearch search(files, snapshot);
   for (const std::string& pattern : knowledge.startup_files) {
-    const std::string expanded =
-        replace_all(expand_home(pattern), "$CONDA_PREFIX", variable("CONDA_PREFIX").value_or("/nowhere"));
+    const std::string expanded = replace_all(os::expand_home(pattern), "$CONDA_PREFIX",
+                                             os::variable("CONDA_PREFIX").value_or("/nowhere"));
     for (const std::string& path : files.glob(expanded)) {
       search.read(path, std::nullopt);
     }
   }
-  const Strings modules = path_variable("LOADEDMODULES");
-  const Strings module_files = path_variable("_LMFILES_");
+  const Strings modules = os::path_variable("LOADEDMODULES");
+  const Strings module_files = os::path_variable("_LMFILES_");
   for (std::size_t i = 0; i < module_files.size(); ++i) {
     search.read(module_files[i], i < modules.size() ? modules[i] : std::string(file_name(module_files[i])));
   }
   return search.take();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

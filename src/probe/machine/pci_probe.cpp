@@ -3,29 +3,29 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
-std::optional<PciRole> role_of(const MachineFiles& files, const std::string& folder,
-                               const std::string& rdma_name) {
+std::optional<snapshot::PciRole> role_of(const os::MachineFiles& files, const std::string& folder,
+                                         const std::string& rdma_name) {
   const std::int64_t kind = files.number(folder + "/class", 16).value_or(0) >> 8;
   if (kind == 0x0207 || !rdma_name.empty()) {
-    return PciRole::rdma;
+    return snapshot::PciRole::rdma;
   }
   if ((kind >> 8 != 0x03 && kind != 0x0680) || files.number(folder + "/vendor", 16) != 0x10de) {
     return std::nullopt;
   }
-  return kind == 0x0680 ? PciRole::nvswitch : PciRole::gpu;
+  return kind == 0x0680 ? snapshot::PciRole::nvswitch : snapshot::PciRole::gpu;
 }
 
-std::optional<int> link_lanes(const MachineFiles& files, const std::string& path) {
+std::optional<int> link_lanes(const os::MachineFiles& files, const std::string& path) {
   const auto lanes = files.number(path);
   // A link that is down or asleep reads as 0, 63 or 255.
   return lanes > 0 && lanes <= 32 ? std::optional(static_cast<int>(*lanes)) : std::nullopt;
 }
 
 // From text such as "16.0 GT/s PCIe".
-std::optional<int> generation_of_link(const MachineFiles& files, const std::string& path) {
+std::optional<int> generation_of_link(const os::MachineFiles& files, const std::string& path) {
   constexpr std::array k_transfer_rates{2, 5, 8, 16, 32, 64, 128};
   const std::string text = files.text(path).value_or("");
   const auto rate = parse_integer(text.substr(0, text.find_first_of(". ")));
@@ -34,40 +34,42 @@ std::optional<int> generation_of_link(const MachineFiles& files, const std::stri
                           : std::nullopt;
 }
 
-PciDevice describe_device(const MachineFiles& files, const std::string& folder, PciRole role) {
-  PciDevice device{std::string(file_name(folder)), role,
-                   compose("{:04x}", files.number(folder + "/device", 16).value_or(0))};
+snapshot::PciDevice describe_device(const os::MachineFiles& files, const std::string& folder,
+                                    snapshot::PciRole role) {
+  snapshot::PciDevice device{std::string(file_name(folder)), role,
+                             fmt::format("{:04x}", files.number(folder + "/device", 16).value_or(0))};
   const std::string parent(file_name(parent_of(folder)));
   device.parent = contains(parent, ":") ? parent : "";
   device.link_width_limit = link_lanes(files, folder + "/max_link_width");
   device.link_width = link_lanes(files, folder + "/current_link_width");
   device.link_generation_limit = generation_of_link(files, folder + "/max_link_speed");
-  if (role == PciRole::bridge) {
+  if (role == snapshot::PciRole::bridge) {
     // Only of bridges, since an idle GPU slows its own link.
     device.link_generation = generation_of_link(files, folder + "/current_link_speed");
     // All 4 KiB would be a thousand slow configuration cycles; the list nearly always ends early.
-    const auto config = OpenFile::open(files.locate(folder + "/config"));
+    const auto config = os::OpenFile::open(files.locate(folder + "/config"));
     for (const std::size_t length : {1024, 4096}) {
       device.acs_control = device.acs_control || !config
                                ? device.acs_control
-                               : read_acs_control(config->read_start(length).value_or(""));
+                               : formats::read_acs_control(config->read_start(length).value_or(""));
     }
     return device;
   }
-  device.driver = file_name(link_target(files.locate(folder + "/driver")).value_or(""));
-  const auto group = link_target(files.locate(folder + "/iommu_group"));
+  device.driver = file_name(os::link_target(files.locate(folder + "/driver")).value_or(""));
+  const auto group = os::link_target(files.locate(folder + "/iommu_group"));
   if (group || files.has(folder + "/iommu_group")) {
     device.iommu =
         files.text(folder + "/iommu_group/type")
-            .value_or(files.text(compose("/sys/kernel/iommu_groups/{}/type", file_name(group.value_or(""))))
-                          .value_or(""));
+            .value_or(
+                files.text(fmt::format("/sys/kernel/iommu_groups/{}/type", file_name(group.value_or(""))))
+                    .value_or(""));
   }
   return device;
 }
 
 }  // namespace
 
-std::vector<PciDevice> probe_pci(const MachineFiles& files) {
+std::vector<snapshot::PciDevice> probe_pci(const os::MachineFiles& files) {
   std::map<std::string, std::string> rdma_names;
   for (const std::string& name : files.names("/sys/class/infiniband")) {
     rdma_names.emplace(file_name(files.resolve("/sys/class/infiniband/" + name + "/device")), name);
@@ -76,24 +78,24 @@ std::vector<PciDevice> probe_pci(const MachineFiles& files) {
        files.is_live() ? Strings() : files.glob("/sys/bus/pci/devices/*/infiniband/*")) {
     rdma_names.emplace(file_name(parent_of(parent_of(path))), file_name(path));
   }
-  std::map<std::string, PciDevice> devices;
+  std::map<std::string, snapshot::PciDevice> devices;
   for (const std::string& address : files.names("/sys/bus/pci/devices")) {
     const std::string link = "/sys/bus/pci/devices/" + address;
-    std::string folder = link_target(files.locate(link)) ? files.resolve(link) : link;
+    std::string folder = os::link_target(files.locate(link)) ? files.resolve(link) : link;
     const auto role = role_of(files, folder, rdma_names[address]);
     if (!role) {
       continue;
     }
-    PciDevice* device = &(devices[address] = describe_device(files, folder, *role));
+    snapshot::PciDevice* device = &(devices[address] = describe_device(files, folder, *role));
     device->address = address;
     device->name = rdma_names[address];
     while (!device->parent.empty() && !device->parent.starts_with("pci") &&
            !devices.contains(device->parent)) {
       folder = parent_of(folder);
-      device = &(devices[device->parent] = describe_device(files, folder, PciRole::bridge));
+      device = &(devices[device->parent] = describe_device(files, folder, snapshot::PciRole::bridge));
     }
   }
   return mapped(devices, [](const auto& entry) { return entry.second; });
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -3,29 +3,34 @@
 #include <vector>
 
 #include "catalog/catalog.h"
+#include "os/host.h"
 #include "probe/loader/library_search.h"
 #include "snapshot/snapshot.h"
-#include "system/host.h"
 
 // Each reads one side of the machine, in a file of its own.
-namespace gpuready {
+namespace gpuready::probe {
 
-std::vector<PciDevice> probe_pci(const MachineFiles& files);
-Surroundings probe_surroundings(const MachineFiles& files, const SurroundingsKnowledge& knowledge);
+std::vector<snapshot::PciDevice> probe_pci(const os::MachineFiles& files);
+snapshot::Surroundings probe_surroundings(const os::MachineFiles& files,
+                                          const catalog::SurroundingsKnowledge& knowledge);
 // `machine` has its PCI devices and surroundings already.
-DriverFiles probe_driver_files(const MachineFiles& files, const Machine& machine, const LibrarySearch& search,
-                               const SurroundingsKnowledge& knowledge);
-NcclFacts probe_nccl(const MachineFiles& files, const LibrarySearch& search,
-                     const SurroundingsKnowledge& knowledge);
+snapshot::DriverFiles probe_driver_files(const os::MachineFiles& files, const snapshot::Machine& machine,
+                                         const LibrarySearch& search,
+                                         const catalog::SurroundingsKnowledge& knowledge);
+snapshot::NcclFacts probe_nccl(const os::MachineFiles& files, const LibrarySearch& search,
+                               const catalog::SurroundingsKnowledge& knowledge);
 // `python` may be null. No program is run from it, from `projects`, or from under --root.
-Toolchain probe_toolchain(const MachineFiles& files, const Python* python, const Strings& projects = {});
+snapshot::Toolchain probe_toolchain(const os::MachineFiles& files, const snapshot::Python* python,
+                                    const Strings& projects = {});
 // Adds what the library that a job would load says of itself. The snapshot has its environment, if any.
-void add_nccl_library(Snapshot& snapshot, const MachineFiles& files);
-void add_python_headers(Toolchain& toolchain, const MachineFiles& files, const Python& python);
-Compiler probe_compiler(const MachineFiles& files, const std::string& command);
-Toolkit probe_toolkit(const MachineFiles& files, const std::string& home);
+void add_nccl_library(snapshot::Snapshot& snapshot, const os::MachineFiles& files);
+void add_python_headers(snapshot::Toolchain& toolchain, const os::MachineFiles& files,
+                        const snapshot::Python& python);
+snapshot::Compiler probe_compiler(const os::MachineFiles& files, const std::string& command);
+snapshot::Toolkit probe_toolkit(const os::MachineFiles& files, const std::string& home);
 // Looks in start-up files and loaded modules for the lines that set the recorded variables.
-std::map<std::string, Origin> probe_origins(const MachineFiles& files, const Snapshot& snapshot,
-                                            const SurroundingsKnowledge& knowledge);
+std::map<std::string, snapshot::Origin> probe_origins(const os::MachineFiles& files,
+                                                      const snapshot::Snapshot& snapshot,
+                                                      const catalog::SurroundingsKnowledge& knowledge);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,15 +1,16 @@
-#include "formats/package_metadata.h"
+#include "formats/packaging/package_metadata.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
-std::optional<std::string> find_container(const MachineFiles& files, const SurroundingsKnowledge& knowledge) {
+std::optional<std::string> find_container(const os::MachineFiles& files,
+                                          const catalog::SurroundingsKnowledge& knowledge) {
   std::optional<std::string> found;
   for (const auto& [name, kind] : knowledge.container) {
-    const bool marked = any(kind.variables, variable) ||
+    const bool marked = any(kind.variables, os::variable) ||
                         any(kind.files, [&](const std::string& path) { return files.has(path); });
     if (marked && (!found || kind.order < knowledge.container.at(*found).order)) {
       found = name;
@@ -18,10 +19,10 @@ std::optional<std::string> find_container(const MachineFiles& files, const Surro
   return found;
 }
 
-void find_scheduler(const MachineFiles& files, const SurroundingsKnowledge& knowledge,
-                    Surroundings& surroundings) {
+void find_scheduler(const os::MachineFiles& files, const catalog::SurroundingsKnowledge& knowledge,
+                    snapshot::Surroundings& surroundings) {
   for (const auto& [name, kind] : knowledge.scheduler) {
-    const bool in_job = variable(kind.job_variable).has_value();
+    const bool in_job = os::variable(kind.job_variable).has_value();
     const bool installed = any(kind.files, [&](const std::string& path) { return files.has(path); }) ||
                            any(kind.programs, [&](const std::string& program) {
                              return files.find_program(program).has_value();
@@ -33,8 +34,8 @@ void find_scheduler(const MachineFiles& files, const SurroundingsKnowledge& know
   }
 }
 
-void identify_hardware(const MachineFiles& files, const SurroundingsKnowledge& knowledge,
-                       Surroundings& surroundings) {
+void identify_hardware(const os::MachineFiles& files, const catalog::SurroundingsKnowledge& knowledge,
+                       snapshot::Surroundings& surroundings) {
   const auto dmi = [&](const std::string& name) {
     return files.text("/sys/class/dmi/id/" + name).value_or("");
   };
@@ -44,9 +45,10 @@ void identify_hardware(const MachineFiles& files, const SurroundingsKnowledge& k
     }
   }
   // The first processor's flags are enough, and reading them all is slow on a large machine.
-  const auto processors = OpenFile::open(files.locate("/proc/cpuinfo")).and_then([](const OpenFile& file) {
-    return file.read_start(4096);
-  });
+  const auto processors =
+      os::OpenFile::open(files.locate("/proc/cpuinfo")).and_then([](const os::OpenFile& file) {
+        return file.read_start(4096);
+      });
   const std::string product = dmi("product_name");
   surroundings.wsl =
       contains(lower(surroundings.kernel), "microsoft") || contains(surroundings.kernel, "WSL");
@@ -56,9 +58,9 @@ void identify_hardware(const MachineFiles& files, const SurroundingsKnowledge& k
                                  matches_any(knowledge.hypervisors, dmi("sys_vendor"));
 }
 
-std::optional<std::int64_t> shared_memory_size(const MachineFiles& files) {
+std::optional<std::int64_t> shared_memory_size(const os::MachineFiles& files) {
   if (files.is_live()) {
-    const auto space = disk_space("/dev/shm");
+    const auto space = os::disk_space("/dev/shm");
     return space ? std::optional(space->total) : std::nullopt;
   }
   std::optional<std::int64_t> size;
@@ -66,7 +68,7 @@ std::optional<std::int64_t> shared_memory_size(const MachineFiles& files) {
                              files.text("/proc/self/mounts").value_or("") + "\n" +
                              files.text("/proc/self/mountinfo").value_or("");
   for (const std::string_view line : lines(mounts)) {
-    const std::string_view option = cut(line, "size=").second;
+    const std::string_view option = split_once(line, "size=").second;
     const std::size_t digits = std::min(option.find_first_not_of("0123456789"), option.size());
     const auto number = parse_integer(option.substr(0, std::min<std::size_t>(digits, 10)));
     if (contains(line, " /dev/shm ") && number) {
@@ -80,22 +82,23 @@ std::optional<std::int64_t> shared_memory_size(const MachineFiles& files) {
 
 // The first word after `label` in a table such as /proc/meminfo.
 std::string entry_after(const std::optional<std::string>& table, std::string_view label) {
-  const auto parts = words(cut(cut(table ? std::string_view(*table) : "", label).second, "\n").first);
+  const auto parts =
+      words(split_once(split_once(table ? std::string_view(*table) : "", label).second, "\n").first);
   return parts.empty() ? "" : std::string(parts.front());
 }
 
 // The tightest limit on this process's cgroup and those above it, for either version of cgroups.
-std::optional<std::int64_t> cgroup_memory_limit(const MachineFiles& files) {
+std::optional<std::int64_t> cgroup_memory_limit(const os::MachineFiles& files) {
   constexpr std::int64_t k_unlimited = std::int64_t{1} << 60;
   const std::string groups = files.text("/proc/self/cgroup").value_or("0::/\n1:memory:/");
   std::int64_t limit = k_unlimited;
   for (const std::string_view line : lines(groups)) {
-    const auto [controllers, group] = cut(cut(line, ":").second, ":");
+    const auto [controllers, group] = split_once(split_once(line, ":").second, ":");
     const bool unified = controllers.empty();
-    for (std::string folder = normal_path(compose("/{}", group));
+    for (std::string folder = normal_path(fmt::format("/{}", group));
          unified || has(split(controllers, ','), "memory"); folder = parent_of(folder)) {
-      const std::string path = unified ? compose("/sys/fs/cgroup{}/memory.max", folder)
-                                       : compose("/sys/fs/cgroup/memory{}/memory.limit_in_bytes", folder);
+      const std::string path = unified ? fmt::format("/sys/fs/cgroup{}/memory.max", folder)
+                                       : fmt::format("/sys/fs/cgroup/memory{}/memory.limit_in_bytes", folder);
       limit = std::min(limit, files.number(path).value_or(k_unlimited));
       if (folder == "/") {
         break;
@@ -105,17 +108,18 @@ std::optional<std::int64_t> cgroup_memory_limit(const MachineFiles& files) {
   return limit < k_unlimited ? std::optional(limit) : std::nullopt;
 }
 
-std::vector<CacheDisk> cache_disks(const MachineFiles& files, const SurroundingsKnowledge& knowledge) {
-  std::vector<CacheDisk> disks;
+std::vector<snapshot::CacheDisk> cache_disks(const os::MachineFiles& files,
+                                             const catalog::SurroundingsKnowledge& knowledge) {
+  std::vector<snapshot::CacheDisk> disks;
   for (const auto& [name, usual] : knowledge.caches) {
-    std::string path = variable(name).value_or(usual.path);
-    path = path.starts_with("~/.cache/") ? user_folder("XDG_CACHE_HOME", ".cache") + path.substr(8)
-                                         : expand_home(path);
-    std::string present = absolute_path(path);
+    std::string path = os::variable(name).value_or(usual.path);
+    path = path.starts_with("~/.cache/") ? os::user_folder("XDG_CACHE_HOME", ".cache") + path.substr(8)
+                                         : os::expand_home(path);
+    std::string present = os::absolute_path(path);
     while (present != "/" && !files.has(present)) {
       present = parent_of(present);
     }
-    if (const auto space = disk_space(files.locate(present))) {
+    if (const auto space = os::disk_space(files.locate(present))) {
       disks.push_back({path, name, space->free});
     }
   }
@@ -124,15 +128,16 @@ std::vector<CacheDisk> cache_disks(const MachineFiles& files, const Surroundings
 
 }  // namespace
 
-Surroundings probe_surroundings(const MachineFiles& files, const SurroundingsKnowledge& knowledge) {
-  auto release = parse_settings(files.text("/etc/os-release").value_or(""));
-  Surroundings surroundings{
+snapshot::Surroundings probe_surroundings(const os::MachineFiles& files,
+                                          const catalog::SurroundingsKnowledge& knowledge) {
+  auto release = formats::parse_settings(files.text("/etc/os-release").value_or(""));
+  snapshot::Surroundings surroundings{
       .host = files.text("/proc/sys/kernel/hostname").value_or(files.text("/etc/hostname").value_or("")),
-      .user = user_name(),
-      .home = home_folder(),
+      .user = os::user_name(),
+      .home = os::home_folder(),
       .system = std::string(unquote(release["pretty_name"])),
       .system_family =
-          std::string(trim(compose("{} {}", unquote(release["id"]), unquote(release["id_like"])))),
+          std::string(trim(fmt::format("{} {}", unquote(release["id"]), unquote(release["id_like"])))),
       .kernel = files.text("/proc/sys/kernel/osrelease").value_or(""),
       .container = find_container(files, knowledge)};
   find_scheduler(files, knowledge, surroundings);
@@ -149,4 +154,4 @@ Surroundings probe_surroundings(const MachineFiles& files, const SurroundingsKno
   return surroundings;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,18 +1,18 @@
 #include "probe/machine/tool_versions.h"
 
-#include "formats/version.h"
-#include "system/files.h"
+#include "formats/packaging/version.h"
+#include "os/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // Of several, it is unknown which is in use.
 std::optional<std::string> sole_version(const Strings& candidates) {
   Strings versions;
   for (const std::string& version : candidates) {
-    if (Version::parse(version)) {
+    if (formats::Version::parse(version)) {
       add_once(versions, version);
     }
   }
@@ -21,7 +21,7 @@ std::optional<std::string> sole_version(const Strings& candidates) {
 
 // conda records each package as conda-meta/NAME-VERSION-BUILD.json. The first pattern that names one counts.
 std::optional<std::string> conda_version(const std::string& prefix, const Strings& packages) {
-  const Strings records = names_in(join_path(prefix, "conda-meta"));
+  const Strings records = os::names_in(join_path(prefix, "conda-meta"));
   for (const std::string& pattern : packages) {
     Strings versions;
     for (const std::string& record : records) {
@@ -43,10 +43,10 @@ std::optional<std::string> nvcc_wheel_version(const std::string& home) {
   Strings versions;
   const bool is_old_layout = file_name(home) == "cuda_nvcc";
   for (const std::string& name :
-       file_name(parent_of(home)) == "nvidia" ? names_in(parent_of(parent_of(home))) : Strings()) {
+       file_name(parent_of(home)) == "nvidia" ? os::names_in(parent_of(parent_of(home))) : Strings()) {
     if (matches_pattern(is_old_layout ? "nvidia_cuda_nvcc_cu*.dist-info" : "nvidia_cuda_nvcc-*.dist-info",
                         name)) {
-      versions.emplace_back(cut(cut(name, "-").second, ".dist-info").first);
+      versions.emplace_back(split_once(split_once(name, "-").second, ".dist-info").first);
     }
   }
   return sole_version(versions);
@@ -54,7 +54,7 @@ std::optional<std::string> nvcc_wheel_version(const std::string& home) {
 
 std::string toolkit_file(const std::string& home, const std::string& name) {
   for (const std::string& folder : {home, home + "/targets/x86_64-linux", home + "/targets/sbsa-linux"}) {
-    if (const auto file = OpenFile::open(join_path(folder, name))) {
+    if (const auto file = os::OpenFile::open(join_path(folder, name))) {
       return file->read_start(65536).value_or("");
     }
   }
@@ -63,24 +63,26 @@ std::string toolkit_file(const std::string& home, const std::string& name) {
 
 }  // namespace
 
-std::optional<std::string> compiler_version_in_files(const std::string& program, CompilerFamily family) {
+std::optional<std::string> compiler_version_in_files(const std::string& program,
+                                                     snapshot::CompilerFamily family) {
   const std::string prefix = parent_of(parent_of(program));
-  const bool is_gcc = family == CompilerFamily::gcc;
-  const bool is_clang = family == CompilerFamily::clang;
+  const bool is_gcc = family == snapshot::CompilerFamily::gcc;
+  const bool is_clang = family == snapshot::CompilerFamily::clang;
   auto recorded = conda_version(prefix, is_gcc     ? Strings{"gcc_impl_linux-*", "gxx_impl_linux-*",
                                                          "gcc_linux-*", "gxx_linux-*", "gcc", "gxx"}
                                         : is_clang ? Strings{"clang", "clangxx", "clang-*"}
                                                    : Strings());
   const std::string_view name = file_name(program);
   auto in_name = sole_version({std::string(name.substr(name.rfind('-') + 1))});
-  if (recorded && (!in_name || major_of(*in_name) == major_of(*recorded))) {
+  if (recorded && (!in_name || formats::major_of(*in_name) == formats::major_of(*recorded))) {
     return recorded;
   }
   if (in_name || (!is_gcc && !is_clang)) {
     return in_name;
   }
   // Both keep their own headers in a folder that is named for the version.
-  const Strings headers = glob_paths(prefix + (is_gcc ? "/lib*/gcc/*/*/include" : "/lib*/clang/*/include"));
+  const Strings headers =
+      os::glob_paths(prefix + (is_gcc ? "/lib*/gcc/*/*/include" : "/lib*/clang/*/include"));
   return sole_version(
       mapped(headers, [](const std::string& path) { return std::string(file_name(parent_of(path))); }));
 }
@@ -92,10 +94,11 @@ std::optional<std::string> toolkit_version_in_files(const std::string& home) {
   for (const auto& version :
        {conda_version(home, {"cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-nvcc", "cudatoolkit-dev"}),
         nvcc_wheel_version(home),
-        sole_version({std::string(cut(cut(cut(listed, "\"version\"").second, "\"").second, "\"").first)}),
-        header ? std::optional(compose("{}.{}", *header / 1000, *header % 1000 / 10)) : std::nullopt}) {
+        sole_version({std::string(
+            split_once(split_once(split_once(listed, "\"version\"").second, "\"").second, "\"").first)}),
+        header ? std::optional(fmt::format("{}.{}", *header / 1000, *header % 1000 / 10)) : std::nullopt}) {
     if (version) {
-      return major_minor(*version);
+      return formats::major_minor(*version);
     }
   }
   return std::nullopt;
@@ -104,10 +107,10 @@ std::optional<std::string> toolkit_version_in_files(const std::string& home) {
 std::optional<int> number_in_toolkit(const std::string& home, const std::string& header,
                                      std::string_view label) {
   const std::string text = toolkit_file(home, header);
-  const std::string_view rest = trim(cut(text, label).second);
+  const std::string_view rest = trim(split_once(text, label).second);
   const auto number =
       parse_integer(rest.substr(0, std::min<std::size_t>(8, rest.find_first_not_of("0123456789"))));
   return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -7,10 +7,11 @@
 
 // The versions of compilers that may not be run, from the files that are installed with them. Paths are as
 // this process sees them.
-namespace gpuready {
+namespace gpuready::probe {
 
 // `program` has its links resolved.
-std::optional<std::string> compiler_version_in_files(const std::string& program, CompilerFamily family);
+std::optional<std::string> compiler_version_in_files(const std::string& program,
+                                                     snapshot::CompilerFamily family);
 
 // Such as "12.8".
 std::optional<std::string> toolkit_version_in_files(const std::string& home);
@@ -19,4 +20,4 @@ std::optional<std::string> toolkit_version_in_files(const std::string& home);
 std::optional<int> number_in_toolkit(const std::string& home, const std::string& header,
                                      std::string_view label);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

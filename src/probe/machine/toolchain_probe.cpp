@@ -1,33 +1,35 @@
-#include "formats/version.h"
+#include "formats/packaging/version.h"
+#include "os/process.h"
 #include "probe/inspected_files.h"
 #include "probe/machine/probes.h"
 #include "probe/machine/tool_versions.h"
-#include "system/process.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 class ToolFinder {
 public:
-  ToolFinder(const MachineFiles& files, const Python* python, const Strings& projects = {})
+  ToolFinder(const os::MachineFiles& files, const snapshot::Python* python, const Strings& projects = {})
       : m_files(files), m_python(python), m_inspected(python, projects) {}
 
-  Compiler compiler(const std::string& command) {
+  snapshot::Compiler compiler(const std::string& command) {
     // "ccache g++" and "g++ -m64" both name g++.
     const auto parts = words(command);
     const auto* program = first(parts, [](std::string_view word) { return !is_launcher(word); });
     const std::string name(program != nullptr ? *program : command);
-    Compiler found{name, find_program(name)};
+    snapshot::Compiler found{name, find_program(name)};
     const std::string program_path = found.path ? behind_launcher(*found.path) : "";
     const std::string real = found.path ? real_file(program_path) : name;
     found.family = family_named(file_name(name));
-    found.family = found.family == CompilerFamily::unknown ? family_named(file_name(real)) : found.family;
-    const std::string banner =
-        found.path && found.family != CompilerFamily::nvhpc ? version_banner(program_path, name) : "";
+    found.family =
+        found.family == snapshot::CompilerFamily::unknown ? family_named(file_name(real)) : found.family;
+    const std::string banner = found.path && found.family != snapshot::CompilerFamily::nvhpc
+                                   ? version_banner(program_path, name)
+                                   : "";
     found.family = family_in_banner(banner).value_or(found.family);
-    found.version = version_in(cut(trim(banner), "\n").first);
+    found.version = version_in(split_once(trim(banner), "\n").first);
     if (found.path && !found.version) {
       found.version = compiler_version_in_files(real, found.family);
     }
@@ -35,9 +37,9 @@ public:
   }
 
   // In the order of torch.utils.cpp_extension.
-  std::optional<Toolkit> toolkit() {
+  std::optional<snapshot::Toolkit> toolkit() {
     for (const std::string name : {"CUDA_HOME", "CUDA_PATH"}) {
-      if (const auto home = variable(name)) {
+      if (const auto home = os::variable(name)) {
         return describe_toolkit(*home, name);
       }
     }
@@ -49,16 +51,16 @@ public:
                : std::nullopt;
   }
 
-  Toolkit describe_toolkit(const std::string& home, const std::string& found_by) {
+  snapshot::Toolkit describe_toolkit(const std::string& home, const std::string& found_by) {
     const std::string nvcc = home + "/bin/nvcc";
-    Toolkit found{home, found_by, exists(real_file(nvcc))};
+    snapshot::Toolkit found{home, found_by, os::exists(real_file(nvcc))};
     const std::string banner = found.has_nvcc ? version_banner(nvcc, found_by == "PATH" ? "nvcc" : nvcc) : "";
-    const std::string_view release = cut(cut(banner, "release ").second, ",").first;
+    const std::string_view release = split_once(split_once(banner, "release ").second, ",").first;
     // An nvcc that is a link has its files beside its target.
     for (const std::string& folder : {parent_of(parent_of(real_file(nvcc))), locate(home)}) {
       if (!found.version) {
         found.version =
-            Version::parse(release) ? std::string(trim(release)) : toolkit_version_in_files(folder);
+            formats::Version::parse(release) ? std::string(trim(release)) : toolkit_version_in_files(folder);
       }
     }
     const std::string limits = "include/crt/host_config.h";
@@ -74,11 +76,11 @@ public:
     const std::string own = is_isolated() && (name.starts_with('/') || !contains(name, "/"))
                                 ? join_path(parent_of(m_python->interpreter), name)
                                 : "";
-    return locate(own) == own && is_executable(own) ? own : m_files.find_program(name);
+    return locate(own) == own && os::is_executable(own) ? own : m_files.find_program(name);
   }
 
 private:
-  bool is_isolated() const { return m_python != nullptr && m_python->kind != PythonKind::system; }
+  bool is_isolated() const { return m_python != nullptr && m_python->kind != snapshot::PythonKind::system; }
 
   static bool is_launcher(std::string_view path) {
     return file_name(path).ends_with("cache") || file_name(path) == "distcc";
@@ -86,7 +88,7 @@ private:
 
   // ccache, when it is called through a link named gcc, runs the next gcc on PATH.
   std::string behind_launcher(const std::string& path) const {
-    for (const std::string& folder : is_launcher(real_file(path)) ? path_variable("PATH") : Strings()) {
+    for (const std::string& folder : is_launcher(real_file(path)) ? os::path_variable("PATH") : Strings()) {
       const auto next = m_files.find_program(join_path(folder, file_name(path)));
       if (next && !is_launcher(real_file(*next))) {
         return *next;
@@ -95,24 +97,26 @@ private:
     return path;
   }
 
-  static CompilerFamily family_named(std::string_view name) {
+  static snapshot::CompilerFamily family_named(std::string_view name) {
     if (matches_any({"nvc++*", "nvc", "pgc++*", "pgcc*"}, name)) {
-      return CompilerFamily::nvhpc;
+      return snapshot::CompilerFamily::nvhpc;
     }
     if (matches_any({"icpc*", "icc*", "icpx*", "icx*"}, name)) {
-      return CompilerFamily::intel;
+      return snapshot::CompilerFamily::intel;
     }
-    return contains(name, "clang")                                          ? CompilerFamily::clang
-           : matches_any({"*g++*", "*gcc*", "*-gnu-c++", "*-gnu-cc"}, name) ? CompilerFamily::gcc
-                                                                            : CompilerFamily::unknown;
+    return contains(name, "clang") ? snapshot::CompilerFamily::clang
+           : matches_any({"*g++*", "*gcc*", "*-gnu-c++", "*-gnu-cc"}, name)
+               ? snapshot::CompilerFamily::gcc
+               : snapshot::CompilerFamily::unknown;
   }
 
-  static std::optional<CompilerFamily> family_in_banner(std::string_view banner) {
-    for (const auto& [mark, family] :
-         {std::pair("NVIDIA Compilers", CompilerFamily::nvhpc), std::pair("nvc++", CompilerFamily::nvhpc),
-          std::pair("Intel", CompilerFamily::intel), std::pair("clang", CompilerFamily::clang),
-          std::pair("Free Software Foundation", CompilerFamily::gcc),
-          std::pair("GCC", CompilerFamily::gcc)}) {
+  static std::optional<snapshot::CompilerFamily> family_in_banner(std::string_view banner) {
+    for (const auto& [mark, family] : {std::pair("NVIDIA Compilers", snapshot::CompilerFamily::nvhpc),
+                                       std::pair("nvc++", snapshot::CompilerFamily::nvhpc),
+                                       std::pair("Intel", snapshot::CompilerFamily::intel),
+                                       std::pair("clang", snapshot::CompilerFamily::clang),
+                                       std::pair("Free Software Foundation", snapshot::CompilerFamily::gcc),
+                                       std::pair("GCC", snapshot::CompilerFamily::gcc)}) {
       if (contains(banner, mark)) {
         return family;
       }
@@ -122,11 +126,12 @@ private:
 
   // gcc puts its version after a note in brackets, and clang before one.
   static std::optional<std::string> version_in(std::string_view line) {
-    for (const std::string_view word : words(contains(line, " version ") ? cut(line, " version ").second
-                                             : contains(line, ") ")      ? cut(line, ") ").second
-                                                                         : line)) {
+    for (const std::string_view word :
+         words(contains(line, " version ") ? split_once(line, " version ").second
+               : contains(line, ") ")      ? split_once(line, ") ").second
+                                           : line)) {
       const std::string_view number = word.substr(0, word.find_first_not_of("0123456789."));
-      if (contains(number, ".") && Version::parse(number)) {
+      if (contains(number, ".") && formats::Version::parse(number)) {
         return std::string(number);
       }
     }
@@ -144,7 +149,7 @@ private:
           {"gcc", "g++", "cc", "c++", "clang", "clang++", "nvcc", "as", "ld", "cc1"});
       m_variables["LC_ALL"] = "C";
     }
-    if (const auto answer = run_command({{path, "--version"}, m_variables, Seconds(5)})) {
+    if (const auto answer = os::run_command({{path, "--version"}, m_variables, os::Seconds(5)})) {
       entry->second = answer->output;
     }
     return entry->second;
@@ -152,14 +157,14 @@ private:
 
   // Whether only an entry of PATH such as "." leads to it. The current folder may be anybody's.
   static bool is_in_relative_folder(const std::string& path, const std::string& name) {
-    return !contains(name, "/") && !any(path_variable("PATH"), [&](const std::string& folder) {
-      return folder.starts_with('/') && identity_of(folder) == identity_of(parent_of(path));
+    return !contains(name, "/") && !any(os::path_variable("PATH"), [&](const std::string& folder) {
+      return folder.starts_with('/') && os::identity_of(folder) == os::identity_of(parent_of(path));
     });
   }
 
   // With its links resolved, as this process sees it.
   std::string real_file(const std::string& path) const {
-    return locate(path) == path ? real_path(path).value_or(path) : m_files.locate(m_files.resolve(path));
+    return locate(path) == path ? os::real_path(path).value_or(path) : m_files.locate(m_files.resolve(path));
   }
 
   std::string locate(const std::string& path) const {
@@ -168,59 +173,67 @@ private:
                : m_files.locate(path);
   }
 
-  const MachineFiles& m_files;
-  const Python* m_python;
+  const os::MachineFiles& m_files;
+  const snapshot::Python* m_python;
   InspectedFiles m_inspected;
-  VariableChanges m_variables;
+  os::VariableChanges m_variables;
   std::map<std::string, std::string> m_banners;
 };
 
-std::vector<BuildLock> find_build_locks(const MachineFiles& files, const Python* python) {
-  const auto chosen = variable("TORCH_EXTENSIONS_DIR");
+std::vector<snapshot::BuildLock> find_build_locks(const os::MachineFiles& files,
+                                                  const snapshot::Python* python) {
+  const auto chosen = os::variable("TORCH_EXTENSIONS_DIR");
   // By default torch keeps a folder for each Python and CUDA, and only this Python's can block it.
-  const std::string series = python != nullptr ? replace_all(major_minor(python->version), ".", "") : "*";
-  Strings paths = glob_paths(files.locate(chosen ? *chosen + "/*/lock"
-                                                 : compose("{}/torch_extensions/py{}_*/*/lock",
-                                                           user_folder("XDG_CACHE_HOME", ".cache"), series)));
+  const std::string series =
+      python != nullptr ? replace_all(formats::major_minor(python->version), ".", "") : "*";
+  Strings paths =
+      os::glob_paths(files.locate(chosen ? *chosen + "/*/lock"
+                                         : fmt::format("{}/torch_extensions/py{}_*/*/lock",
+                                                       os::user_folder("XDG_CACHE_HOME", ".cache"), series)));
   for (const std::string& folder : python != nullptr ? python->search_path : Strings()) {
-    append(paths, glob_paths(folder + "/megatron/fused_kernels/build/lock"));
+    append(paths, os::glob_paths(folder + "/megatron/fused_kernels/build/lock"));
   }
   const Strings open_files =
       paths.empty() ? Strings() : mapped(files.glob("/proc/*/fd/*"), [&](const std::string& link) {
-        return link_target(files.locate(link)).value_or("");
+        return os::link_target(files.locate(link)).value_or("");
       });
   return mapped(paths, [&](const std::string& path) {
-    return BuildLock{files.unrooted(path), seconds_since_change(path).value_or(0),
-                     has(open_files, real_path(path).value_or(path))};
+    return snapshot::BuildLock{files.unrooted(path), os::seconds_since_change(path).value_or(0),
+                               has(open_files, os::real_path(path).value_or(path))};
   });
 }
 
 }  // namespace
 
-Compiler probe_compiler(const MachineFiles& files, const std::string& command) {
+snapshot::Compiler probe_compiler(const os::MachineFiles& files, const std::string& command) {
   return ToolFinder(files, nullptr).compiler(command);
 }
 
-Toolkit probe_toolkit(const MachineFiles& files, const std::string& home) {
+snapshot::Toolkit probe_toolkit(const os::MachineFiles& files, const std::string& home) {
   return ToolFinder(files, nullptr).describe_toolkit(home, "the plan");
 }
 
-void add_python_headers(Toolchain& toolchain, const MachineFiles& files, const Python& python) {
-  toolchain.python_series = major_minor(python.version);
-  const std::string header = compose("python{}*/Python.h", major_minor(python.version));
-  toolchain.python_headers =
-      any(Strings{python.base_prefix, python.prefix},
-          [&](const std::string& prefix) { return !glob_paths(prefix + "/include/" + header).empty(); }) ||
-      any(path_variable("CPATH"), [&](const std::string& folder) { return files.has(folder + "/Python.h"); });
+void add_python_headers(snapshot::Toolchain& toolchain, const os::MachineFiles& files,
+                        const snapshot::Python& python) {
+  toolchain.python_series = formats::major_minor(python.version);
+  const std::string header = fmt::format("python{}*/Python.h", formats::major_minor(python.version));
+  toolchain.python_headers = any(Strings{python.base_prefix, python.prefix},
+                                 [&](const std::string& prefix) {
+                                   return !os::glob_paths(prefix + "/include/" + header).empty();
+                                 }) ||
+                             any(os::path_variable("CPATH"),
+                                 [&](const std::string& folder) { return files.has(folder + "/Python.h"); });
 }
 
-Toolchain probe_toolchain(const MachineFiles& files, const Python* python, const Strings& projects) {
+snapshot::Toolchain probe_toolchain(const os::MachineFiles& files, const snapshot::Python* python,
+                                    const Strings& projects) {
   ToolFinder finder(files, python, projects);
-  Toolchain toolchain{.cxx = finder.compiler(variable("CXX").value_or("c++"))};
+  snapshot::Toolchain toolchain{.cxx = finder.compiler(os::variable("CXX").value_or("c++"))};
   // Triton takes $CC, then gcc, then clang.
-  toolchain.cc = finder.compiler(
-      variable("CC").value_or(finder.find_program("gcc") || !finder.find_program("clang") ? "gcc" : "clang"));
-  toolchain.nvcc_host = finder.compiler(variable("CC").value_or(variable("NVCC_CCBIN").value_or("gcc")));
+  toolchain.cc = finder.compiler(os::variable("CC").value_or(
+      finder.find_program("gcc") || !finder.find_program("clang") ? "gcc" : "clang"));
+  toolchain.nvcc_host =
+      finder.compiler(os::variable("CC").value_or(os::variable("NVCC_CCBIN").value_or("gcc")));
   toolchain.toolkit = finder.toolkit();
   toolchain.ninja = finder.find_program("ninja").has_value();
   if (python != nullptr && !python->problem) {
@@ -230,4 +243,4 @@ Toolchain probe_toolchain(const MachineFiles& files, const Python* python, const
   return toolchain;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,26 +1,27 @@
 #include "probe/python/distributions.h"
 
-#include "formats/python_imports.h"
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
+#include "formats/python/imports.h"
+#include "os/files.h"
 #include "probe/python/package_origins.h"
-#include "system/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // The description after the headers is often a whole README.
 Result<std::string> read_headers(const std::string& path) {
-  auto start = OpenFile::open(path).and_then([](const OpenFile& file) { return file.read_start(8192); });
+  auto start =
+      os::OpenFile::open(path).and_then([](const os::OpenFile& file) { return file.read_start(8192); });
   const bool complete =
       start && (start->size() < 8192 || contains(*start, "\n\n") || contains(*start, "\r\n\r\n"));
-  return complete ? start.map(decode_text) : read_text(path);
+  return complete ? start.map(decode_text) : os::read_text(path);
 }
 
-void add_module(Package& package, std::string_view top) {
-  const auto [name, extension] = cut(top, ".");
+void add_module(snapshot::Package& package, std::string_view top) {
+  const auto [name, extension] = split_once(top, ".");
   const bool importable = all(name, [](char c) { return is_alphanumeric(c) || c == '_'; }) && !name.empty() &&
                           (extension.empty() || extension == "py" || extension.ends_with("so"));
   if (importable && name != "__pycache__" && !name.starts_with("__editable__")) {
@@ -29,7 +30,7 @@ void add_module(Package& package, std::string_view top) {
 }
 
 void read_record(Distribution& distribution) {
-  const std::string record = read_text(join_path(distribution.metadata_folder, "RECORD")).value_or("");
+  const std::string record = os::read_text(join_path(distribution.metadata_folder, "RECORD")).value_or("");
   std::string_view last_top;
   for (const std::string_view line : lines(record)) {
     const std::string_view top = line.substr(0, std::min(line.find('/'), line.find(',')));
@@ -42,7 +43,7 @@ void read_record(Distribution& distribution) {
     } else if (const std::size_t end = line.find(".py,"); end != std::string_view::npos) {
       distribution.sources.emplace_back(line.substr(0, end + 3));
     } else if (contains(line, ".so")) {
-      RecordedFile file = parse_record_line(line);
+      formats::RecordedFile file = formats::parse_record_line(line);
       if (is_library_name(file_name(file.path))) {
         file.path = normal_path(join_path(distribution.package.folder, file.path));
         distribution.libraries.push_back(std::move(file));
@@ -53,11 +54,11 @@ void read_record(Distribution& distribution) {
 
 // setuptools' finder holds `MAPPING = {'name': '/path'}`.
 std::map<std::string, std::string> finder_mapping(const std::string& path) {
-  const std::string text = read_text(path).value_or("");
-  const PythonSource source(text);
+  const std::string text = os::read_text(path).value_or("");
+  const formats::PythonSource source(text);
   std::map<std::string, std::string> modules;
-  for (const PythonStatement& statement : source.statements()) {
-    const PythonTokens tokens = statement.tokens;
+  for (const formats::PythonStatement& statement : source.statements()) {
+    const formats::PythonTokens tokens = statement.tokens;
     for (std::size_t i = 0; statement.starts_with("MAPPING") && i + 2 < tokens.size(); ++i) {
       if (tokens[i].is_string() && tokens[i + 1].is(":") && tokens[i + 2].is_string()) {
         modules.emplace(tokens[i].text, tokens[i + 2].text);
@@ -82,32 +83,33 @@ bool is_library_name(std::string_view name) {
 
 Distribution read_distribution(const std::string& metadata_folder) {
   const std::string_view folder_name = file_name(metadata_folder);
-  const auto [name, rest] = cut(folder_name.substr(0, folder_name.rfind('.')), "-");
+  const auto [name, rest] = split_once(folder_name.substr(0, folder_name.rfind('.')), "-");
   Distribution distribution{
-      {normalize_name(name), std::string(cut(rest, "-").first), parent_of(metadata_folder)}, metadata_folder};
-  Package& package = distribution.package;
+      {formats::normalize_name(name), std::string(split_once(rest, "-").first), parent_of(metadata_folder)},
+      metadata_folder};
+  snapshot::Package& package = distribution.package;
   const auto beside = [&](std::string_view file) {
-    return read_text(join_path(metadata_folder, file)).value_or("");
+    return os::read_text(join_path(metadata_folder, file)).value_or("");
   };
 
   const bool egg = folder_name.ends_with(".egg-info");
-  const std::string path = egg && !is_folder(metadata_folder)
+  const std::string path = egg && !os::is_folder(metadata_folder)
                                ? metadata_folder
                                : join_path(metadata_folder, egg ? "PKG-INFO" : "METADATA");
-  if (const auto metadata = read_headers(path).and_then(parse_package_metadata)) {
-    package.name = normalize_name(metadata->name);
+  if (const auto metadata = read_headers(path).and_then(formats::parse_package_metadata)) {
+    package.name = formats::normalize_name(metadata->name);
     package.version = metadata->version;
     package.marked_private =
         any(metadata->classifiers, [](const std::string& line) { return line.starts_with("Private ::"); });
     const auto requirements = egg && metadata->requirements.empty()
-                                  ? parse_egg_requirements(beside("requires.txt"))
+                                  ? formats::parse_egg_requirements(beside("requires.txt"))
                                   : metadata->requirements;
     package.requirements = mapped(requirements.value_or(Strings()), without_credentials);
     if (!requirements) {
       distribution.problem = "requires.txt cannot be used: " + requirements.error().message;
     }
   } else {
-    distribution.problem = compose("{} cannot be used: {}", file_name(path), metadata.error().message);
+    distribution.problem = fmt::format("{} cannot be used: {}", file_name(path), metadata.error().message);
   }
   package.installer = trim(beside("INSTALLER"));
   read_origin(package, metadata_folder);
@@ -123,13 +125,13 @@ Distribution read_distribution(const std::string& metadata_folder) {
 
 PathFile read_path_file(const std::string& path) {
   PathFile result;
-  const std::string text = read_text(path).value_or("");
+  const std::string text = os::read_text(path).value_or("");
   for (const std::string_view raw : lines(text)) {
     const std::string_view line = trim(raw);
     if (line.starts_with("import ") || line.starts_with("import\t")) {
-      const std::string_view module = trim(cut(line.substr(7), ";").first);
+      const std::string_view module = trim(split_once(line.substr(7), ";").first);
       if (module.starts_with("__editable__")) {
-        result.modules.merge(finder_mapping(compose("{}/{}.py", parent_of(path), module)));
+        result.modules.merge(finder_mapping(fmt::format("{}/{}.py", parent_of(path), module)));
       }
       result.builds_on_import |= module.ends_with("_editable_loader");
     } else if (!line.empty() && !line.starts_with('#')) {
@@ -139,4 +141,4 @@ PathFile read_path_file(const std::string& path) {
   return result;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -5,19 +5,19 @@
 #include <string>
 #include <vector>
 
-#include "formats/package_metadata.h"
+#include "formats/packaging/package_metadata.h"
 #include "snapshot/environment_facts.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 // One .dist-info or .egg-info folder.
 struct Distribution {
-  Package package;
+  snapshot::Package package;
   std::string metadata_folder;
   std::optional<std::string> problem;
-  std::vector<RecordedFile> libraries;  // with absolute paths
-  Strings sources;                      // its .py files, below the package folder
-  Strings path_files;                   // the names of its .pth files
+  std::vector<formats::RecordedFile> libraries;  // with absolute paths
+  Strings sources;                               // its .py files, below the package folder
+  Strings path_files;                            // the names of its .pth files
 };
 
 bool is_metadata_folder(std::string_view name);
@@ -33,4 +33,4 @@ struct PathFile {
 
 PathFile read_path_file(const std::string& path);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

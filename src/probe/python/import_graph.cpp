@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "formats/python_imports.h"
-#include "system/files.h"
+#include "formats/python/imports.h"
+#include "os/files.h"
 #include "util/parallel.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 struct ModuleScan {
@@ -25,13 +25,13 @@ void add_with_parents(Strings& modules, const std::string& module) {
   modules.push_back(module);
 }
 
-void collect_mentions(const PythonSource& source, const WatchedWords& watched, ModuleScan& scan) {
-  for (const PythonToken& token : source.tokens()) {
+void collect_mentions(const formats::PythonSource& source, const WatchedWords& watched, ModuleScan& scan) {
+  for (const formats::PythonToken& token : source.tokens()) {
     if (token.is_name() && has(watched.names, token.text)) {
       add_once(scan.mentioned, token.text);
     } else if (token.is_string() && token.text.size() < 120 &&
-               has(watched.library_stems, library_stem(token.text))) {
-      add_once(scan.mentioned, library_stem(token.text));
+               has(watched.library_stems, catalog::library_stem(token.text))) {
+      add_once(scan.mentioned, catalog::library_stem(token.text));
     }
   }
 }
@@ -39,17 +39,17 @@ void collect_mentions(const PythonSource& source, const WatchedWords& watched, M
 ModuleScan scan_module(const SiteContents& site, const std::string& module, const WatchedWords& watched) {
   ModuleScan scan;
   const auto path = site.source_of(module);
-  const std::string text = path ? read_text(*path).value_or("") : "";
-  const std::string package = package_of(module, path.value_or(""));
-  const PythonSource source(text);
-  const std::vector<bool> unconditional = unconditional_statements(source);
+  const std::string text = path ? os::read_text(*path).value_or("") : "";
+  const std::string package = formats::package_of(module, path.value_or(""));
+  const formats::PythonSource source(text);
+  const std::vector<bool> unconditional = formats::unconditional_statements(source);
   std::size_t function_end = 0;
   for (std::size_t i = 0; i < source.statements().size(); ++i) {
-    const PythonStatement& statement = source.statements()[i];
+    const formats::PythonStatement& statement = source.statements()[i];
     if (i >= function_end && statement.starts_with("def")) {
       function_end = source.block_end(i);
     }
-    for (const PythonImport& import : parse_import(statement, package)) {
+    for (const formats::PythonImport& import : formats::parse_import(statement, package)) {
       const std::string name =
           import.member.empty() || import.member == "*" ? import.module : import.module + "." + import.member;
       add_with_parents(scan.imported, name);
@@ -69,7 +69,7 @@ ModuleScan scan_module(const SiteContents& site, const std::string& module, cons
 
 ImportReach trace_imports(const SiteContents& site, const Strings& entries, const WatchedWords& watched) {
   const Strings tops =
-      mapped(entries, [](const std::string& entry) { return std::string(cut(entry, ".").first); });
+      mapped(entries, [](const std::string& entry) { return std::string(split_once(entry, ".").first); });
   ImportReach reach;
   std::map<std::string, Strings> required_by;
   ImportReach::Names seen(entries.begin(), entries.end());
@@ -82,7 +82,8 @@ ImportReach trace_imports(const SiteContents& site, const Strings& entries, cons
       reach.mentioned.insert(scans[i].mentioned.begin(), scans[i].mentioned.end());
       required_by[wave[i]] = std::move(scans[i].required);
       for (const std::string& module : scans[i].module_level) {
-        if (has(tops, cut(module, ".").first) && seen.insert(module).second && site.source_of(module)) {
+        if (has(tops, split_once(module, ".").first) && seen.insert(module).second &&
+            site.source_of(module)) {
           next.push_back(module);
         }
       }
@@ -101,4 +102,4 @@ ImportReach trace_imports(const SiteContents& site, const Strings& entries, cons
   return reach;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -5,7 +5,7 @@
 
 #include "probe/python/site_contents.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 // What importing a package does, as far as its source shows.
 struct ImportReach {
@@ -27,4 +27,4 @@ struct WatchedWords {
 // Follows module-level imports from `entries`, staying inside their top-level packages.
 ImportReach trace_imports(const SiteContents& site, const Strings& entries, const WatchedWords& watched);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

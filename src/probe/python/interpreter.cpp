@@ -1,15 +1,15 @@
 #include "probe/python/interpreter.h"
 
-#include "formats/elf.h"
-#include "formats/package_metadata.h"
-#include "formats/version.h"
-#include "system/files.h"
-#include "system/host.h"
-#include "system/ownership.h"
+#include "formats/elf/elf.h"
+#include "formats/packaging/package_metadata.h"
+#include "formats/packaging/version.h"
+#include "os/files.h"
+#include "os/host.h"
+#include "os/ownership.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // "3.12" or "3.13t" from a name such as python3.12; empty otherwise.
@@ -21,18 +21,18 @@ std::string series_in_name(std::string_view name) {
 }
 
 std::string pyenv_root() {
-  return user_folder("PYENV_ROOT", ".pyenv");
+  return os::user_folder("PYENV_ROOT", ".pyenv");
 }
 
 Strings selected_pyenv_versions(const std::string& root) {
-  Strings versions = path_variable("PYENV_VERSION");
-  std::string folder = absolute_path(".");
-  while (folder != "/" && !exists(join_path(folder, ".python-version"))) {
+  Strings versions = os::path_variable("PYENV_VERSION");
+  std::string folder = os::absolute_path(".");
+  while (folder != "/" && !os::exists(join_path(folder, ".python-version"))) {
     folder = parent_of(folder);
   }
   for (const std::string& file : {join_path(folder, ".python-version"), join_path(root, "version")}) {
     if (versions.empty()) {
-      const std::string text = read_text(file).value_or("");
+      const std::string text = os::read_text(file).value_or("");
       versions = mapped(words(text), [](std::string_view word) { return std::string(word); });
     }
   }
@@ -44,22 +44,22 @@ Strings selected_pyenv_versions(const std::string& root) {
 // pyenv's shims are scripts, so the interpreter behind one is found by pyenv's own rule.
 std::optional<std::string> behind_shim(const std::string& path) {
   const std::string root = parent_of(parent_of(path));
-  if (file_name(parent_of(path)) != "shims" || !is_folder(join_path(root, "versions"))) {
+  if (file_name(parent_of(path)) != "shims" || !os::is_folder(join_path(root, "versions"))) {
     return path;
   }
   for (const std::string& version : selected_pyenv_versions(root)) {
-    Strings matches = glob_paths(compose("{}/versions/{}.*/bin/{}", root, version, file_name(path)));
+    Strings matches = os::glob_paths(fmt::format("{}/versions/{}.*/bin/{}", root, version, file_name(path)));
     std::sort(matches.begin(), matches.end(), [](const std::string& a, const std::string& b) {
-      return is_older(file_name(parent_of(parent_of(a))), file_name(parent_of(parent_of(b))));
+      return formats::is_older(file_name(parent_of(parent_of(a))), file_name(parent_of(parent_of(b))));
     });
-    append(matches, glob_paths(compose("{}/versions/{}/bin/{}", root, version, file_name(path))));
+    append(matches, os::glob_paths(fmt::format("{}/versions/{}/bin/{}", root, version, file_name(path))));
     if (!matches.empty()) {
       return matches.back();
     }
   }
-  for (const std::string& folder : path_variable("PATH")) {
+  for (const std::string& folder : os::path_variable("PATH")) {
     if (folder.starts_with('/') && file_name(folder) != "shims" &&
-        is_executable(join_path(folder, file_name(path)))) {
+        os::is_executable(join_path(folder, file_name(path)))) {
       return join_path(folder, file_name(path));
     }
   }
@@ -68,32 +68,34 @@ std::optional<std::string> behind_shim(const std::string& path) {
 
 Result<std::string> interpreter_at(const std::string& given) {
   // A broken link is described later, with where it leads.
-  if (const auto usable = require_readable(given);
-      !usable && !is_absent(given) && !link_target(given) && !file_size(given)) {
+  if (const auto usable = os::require_readable(given);
+      !usable && !os::is_absent(given) && !os::link_target(given) && !os::file_size(given)) {
     return fail(usable.error());
   }
-  if (is_folder(given)) {
+  if (os::is_folder(given)) {
     for (const std::string_view name :
          {"bin/python", "bin/python3", "python", "python3", ".venv/bin/python"}) {
-      const std::string path = absolute_path(join_path(given, name));
-      if (file_size(path) || (link_target(path) && !exists(path))) {
+      const std::string path = os::absolute_path(join_path(given, name));
+      if (os::file_size(path) || (os::link_target(path) && !os::exists(path))) {
         return path;
       }
     }
-    if (exists(join_path(given, "pyvenv.cfg"))) {
-      return absolute_path(join_path(given, "bin/python"));
+    if (os::exists(join_path(given, "pyvenv.cfg"))) {
+      return os::absolute_path(join_path(given, "bin/python"));
     }
     return fail(
         "the folder holds no Python environment (no bin/python and no .venv); `gpuready setup torch` makes "
         "one");
   }
-  const auto path = exists(given) || link_target(given) ? absolute_path(given) : find_program(given);
+  const auto path =
+      os::exists(given) || os::link_target(given) ? os::absolute_path(given) : os::find_program(given);
   if (!path) {
     const bool is_version =
         given.starts_with("3.") && all(given, [](char c) { return is_digit(c) || c == '.'; });
-    return fail(
-        "there is no such file{}",
-        is_version ? compose("; name an environment's folder, or a program such as python{}", given) : "");
+    return fail("there is no such file{}",
+                is_version
+                    ? fmt::format("; name an environment's folder, or a program such as python{}", given)
+                    : "");
   }
   const auto real = behind_shim(*path);
   if (!real) {
@@ -104,10 +106,10 @@ Result<std::string> interpreter_at(const std::string& given) {
 
 std::string series_under(const std::string& prefix, std::string_view landmark) {
   std::string newest;
-  for (const std::string& path : glob_paths(compose("{}/lib*/python3.*", prefix))) {
+  for (const std::string& path : os::glob_paths(fmt::format("{}/lib*/python3.*", prefix))) {
     const std::string series = series_in_name(file_name(path));
-    if (!link_target(path) && exists(join_path(path, landmark)) &&
-        (newest.empty() || is_older(newest, series))) {
+    if (!os::link_target(path) && os::exists(join_path(path, landmark)) &&
+        (newest.empty() || formats::is_older(newest, series))) {
       newest = series;
     }
   }
@@ -116,10 +118,10 @@ std::string series_under(const std::string& prefix, std::string_view landmark) {
 
 std::string full_version(const std::string& prefix, const std::string& series) {
   const std::string header =
-      read_text(compose("{}/include/python{}/patchlevel.h", prefix, series)).value_or("");
+      os::read_text(fmt::format("{}/include/python{}/patchlevel.h", prefix, series)).value_or("");
   const std::string_view version =
-      cut(cut(cut(header, "#define PY_VERSION ").second, "\"").second, "\"").first;
-  return Version::parse(version) ? std::string(version) : replace_all(series, "t", "");
+      split_once(split_once(split_once(header, "#define PY_VERSION ").second, "\"").second, "\"").first;
+  return formats::Version::parse(version) ? std::string(version) : replace_all(series, "t", "");
 }
 
 Strings site_folders(const std::string& prefix, const std::string& series) {
@@ -127,12 +129,12 @@ Strings site_folders(const std::string& prefix, const std::string& series) {
   // Debian's and Red Hat's own Pythons put what pip installs under /usr/local.
   for (const std::string& base : prefix == "/usr" ? Strings{"/usr/local", prefix} : Strings{prefix}) {
     for (const std::string_view library : {"lib64", "lib"}) {
-      folders.push_back(compose("{}/{}/python{}/site-packages", base, library, series));
+      folders.push_back(fmt::format("{}/{}/python{}/site-packages", base, library, series));
     }
-    folders.push_back(compose("{}/lib/python{}/dist-packages", base, series));
+    folders.push_back(fmt::format("{}/lib/python{}/dist-packages", base, series));
   }
   folders.push_back(prefix + "/lib/python3/dist-packages");
-  if (prefix == "/usr" && exists(folders.back())) {
+  if (prefix == "/usr" && os::exists(folders.back())) {
     std::erase_if(folders, [](const std::string& folder) { return folder.ends_with("site-packages"); });
   }
   return folders;
@@ -140,40 +142,40 @@ Strings site_folders(const std::string& prefix, const std::string& series) {
 
 Strings shared_site_folders(const std::string& prefix, const std::string& series) {
   Strings folders = site_folders(prefix, series);
-  if (!variable("PYTHONNOUSERSITE")) {
-    folders.insert(folders.begin(),
-                   compose("{}/lib/python{}/site-packages", user_folder("PYTHONUSERBASE", ".local"), series));
+  if (!os::variable("PYTHONNOUSERSITE")) {
+    folders.insert(folders.begin(), fmt::format("{}/lib/python{}/site-packages",
+                                                os::user_folder("PYTHONUSERBASE", ".local"), series));
   }
   return folders;
 }
 
-void set_search_path(Python& python, const Strings& site) {
-  Strings folders = mapped(path_variable("PYTHONPATH"), absolute_path);
+void set_search_path(snapshot::Python& python, const Strings& site) {
+  Strings folders = mapped(os::path_variable("PYTHONPATH"), os::absolute_path);
   append(folders, site);
-  std::vector<FileIdentity> seen;
+  std::vector<os::FileIdentity> seen;
   for (const std::string& folder : folders) {
     // A venv's lib64 is a link to its lib.
     const bool alias =
         contains(folder, "/lib64/python") &&
-        identity_of(folder) == identity_of(replace_all(folder, "/lib64/python", "/lib/python"));
-    if (is_folder(folder) && !alias && !has(seen, identity_of(folder))) {
-      seen.push_back(*identity_of(folder));
+        os::identity_of(folder) == os::identity_of(replace_all(folder, "/lib64/python", "/lib/python"));
+    if (os::is_folder(folder) && !alias && !has(seen, os::identity_of(folder))) {
+      seen.push_back(*os::identity_of(folder));
       python.search_path.push_back(folder);
     }
   }
 }
 
-void describe_venv(Python& python, const std::string& real) {
-  auto settings = parse_settings(read_text(join_path(python.prefix, "pyvenv.cfg")).value_or(""));
-  python.kind = settings.contains("uv") ? PythonKind::uv : PythonKind::venv;
+void describe_venv(snapshot::Python& python, const std::string& real) {
+  auto settings = formats::parse_settings(os::read_text(join_path(python.prefix, "pyvenv.cfg")).value_or(""));
+  python.kind = settings.contains("uv") ? snapshot::PythonKind::uv : snapshot::PythonKind::venv;
   const auto parts =
       split(settings.contains("version") ? settings["version"] : settings["version_info"], '.');
   python.version = parts.size() < 2 ? ""
-                                    : compose("{}.{}", parts[0], parts[1]) +
-                                          (parts.size() > 2 ? compose(".{}", parts[2]) : "");
+                                    : fmt::format("{}.{}", parts[0], parts[1]) +
+                                          (parts.size() > 2 ? fmt::format(".{}", parts[2]) : "");
   const std::string real_series = series_in_name(file_name(real));
-  std::string series = major_minor(python.version);
-  if (!is_folder(compose("{}/lib/python{}", python.prefix, series)) || series.empty()) {
+  std::string series = formats::major_minor(python.version);
+  if (!os::is_folder(fmt::format("{}/lib/python{}", python.prefix, series)) || series.empty()) {
     series = series_under(python.prefix, "site-packages");
   }
   if (!python.version.starts_with(replace_all(series, "t", ""))) {
@@ -181,12 +183,12 @@ void describe_venv(Python& python, const std::string& real) {
   }
   if (!real_series.empty() && !series.empty() && real_series != series && real_series + "t" != series) {
     python.problem =
-        compose("the environment was made for Python {}, but its interpreter is now {}", series, real);
+        fmt::format("the environment was made for Python {}, but its interpreter is now {}", series, real);
   }
   Strings site = site_folders(python.prefix, series);
-  if (const auto home = real_path(settings["home"])) {
-    python.base_prefix =
-        parent_of(parent_of(real_path(compose("{}/python{}", *home, series)).value_or(*home + "/python3")));
+  if (const auto home = os::real_path(settings["home"])) {
+    python.base_prefix = parent_of(
+        parent_of(os::real_path(fmt::format("{}/python{}", *home, series)).value_or(*home + "/python3")));
   }
   if (lower(settings["include-system-site-packages"]) == "true") {
     append(site, shared_site_folders(python.base_prefix, series));
@@ -194,7 +196,7 @@ void describe_venv(Python& python, const std::string& real) {
   set_search_path(python, site);
 }
 
-Result<void> describe_installation(Python& python, const std::string& real) {
+Result<void> describe_installation(snapshot::Python& python, const std::string& real) {
   python.prefix = parent_of(parent_of(real));
   std::string series = series_in_name(file_name(real));
   for (const std::string_view landmark : {"os.py", "site-packages"}) {
@@ -202,12 +204,13 @@ Result<void> describe_installation(Python& python, const std::string& real) {
                                                                      : series;
   }
   if (series.empty() || file_name(real).starts_with("python2") ||
-      glob_paths(compose("{}/lib*/python{}", python.prefix, series)).empty()) {
+      os::glob_paths(fmt::format("{}/lib*/python{}", python.prefix, series)).empty()) {
     return fail(
         "it is not a Python 3 interpreter with its library beside it. If it is a wrapper script, name the "
         "interpreter that `python3 -c 'import sys; print(sys.executable)'` prints");
   }
-  python.kind = is_folder(join_path(python.prefix, "conda-meta")) ? PythonKind::conda : PythonKind::system;
+  python.kind = os::is_folder(join_path(python.prefix, "conda-meta")) ? snapshot::PythonKind::conda
+                                                                      : snapshot::PythonKind::system;
   python.version = full_version(python.prefix, series);
   set_search_path(python, shared_site_folders(python.prefix, series));
   return {};
@@ -215,21 +218,21 @@ Result<void> describe_installation(Python& python, const std::string& real) {
 
 std::string dangling_reason(std::string path) {
   const std::string start = path;
-  for (int hops = 0; hops < 40 && link_target(path); ++hops) {
-    path = normal_path(join_path(parent_of(path), *link_target(path)));
+  for (int hops = 0; hops < 40 && os::link_target(path); ++hops) {
+    path = normal_path(join_path(parent_of(path), *os::link_target(path)));
   }
-  if (link_target(path)) {
-    return compose("{} is a loop of links", start);
+  if (os::link_target(path)) {
+    return fmt::format("{} is a loop of links", start);
   }
-  return path == start ? compose("{} does not exist", start)
-                       : compose("{} links to {}, which does not exist", start, path);
+  return path == start ? fmt::format("{} does not exist", start)
+                       : fmt::format("{} links to {}, which does not exist", start, path);
 }
 
 }  // namespace
 
 std::optional<std::string> active_environment() {
   for (const std::string name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (auto active = variable(name); active && interpreter_at(*active)) {
+    if (auto active = os::variable(name); active && interpreter_at(*active)) {
       return active;
     }
   }
@@ -240,63 +243,66 @@ std::optional<std::string> default_python() {
   if (auto active = active_environment()) {
     return active;
   }
-  return is_folder(".venv") && !other_owner(".venv") ? ".venv" : find_tool("python3");
+  return os::is_folder(".venv") && !os::other_owner(".venv") ? ".venv" : os::find_tool("python3");
 }
 
-Result<Python> describe_python(const std::string& path) {
+Result<snapshot::Python> describe_python(const std::string& path) {
   const auto interpreter = interpreter_at(path);
   if (!interpreter) {
     return fail(interpreter.error());
   }
-  Python python{
-      .interpreter = *interpreter, .prefix = parent_of(parent_of(*interpreter)), .platform = host_platform()};
-  const auto real = real_path(python.interpreter);
+  snapshot::Python python{.interpreter = *interpreter,
+                          .prefix = parent_of(parent_of(*interpreter)),
+                          .platform = os::host_platform()};
+  const auto real = os::real_path(python.interpreter);
   python.base_prefix = parent_of(parent_of(real.value_or(python.interpreter)));
   if (!real) {
     python.problem = dangling_reason(python.interpreter);
-  } else if (const auto file = OpenFile::open(*real)) {
+  } else if (const auto file = os::OpenFile::open(*real)) {
     const auto machine = value_at<std::uint16_t>(file->read(0, 20).value_or(""), 18);
     python.platform = machine == 62 ? "x86_64" : machine == 183 ? "aarch64" : python.platform;
   }
-  if (exists(join_path(python.prefix, "pyvenv.cfg"))) {
+  if (os::exists(join_path(python.prefix, "pyvenv.cfg"))) {
     describe_venv(python, real.value_or(""));
     if (python.search_path.empty() && !python.problem) {
-      python.problem = compose("{} has no lib/python3.*/site-packages folder", python.prefix);
+      python.problem = fmt::format("{} has no lib/python3.*/site-packages folder", python.prefix);
     }
   } else if (const auto described = describe_installation(python, real.value_or(python.interpreter));
              !described) {
     return fail("{}", python.problem.value_or(described.error().message));
   }
-  if (const auto home = variable("PYTHONHOME");
+  if (const auto home = os::variable("PYTHONHOME");
       home && !python.problem &&
-      glob_paths(compose("{}/lib*/python{}*/os.py", cut(*home, ":").first, major_minor(python.version)))
+      os::glob_paths(fmt::format("{}/lib*/python{}*/os.py", split_once(*home, ":").first,
+                                 formats::major_minor(python.version)))
           .empty()) {
-    python.problem = compose("PYTHONHOME={} does not hold the library of Python {}; unset it", *home,
-                             major_minor(python.version));
+    python.problem = fmt::format("PYTHONHOME={} does not hold the library of Python {}; unset it", *home,
+                                 formats::major_minor(python.version));
   }
   return python;
 }
 
-std::vector<Python> installed_pythons() {
+std::vector<snapshot::Python> installed_pythons() {
   Strings candidates;
-  for (const std::string& folder : path_variable("PATH")) {
+  for (const std::string& folder : os::path_variable("PATH")) {
     if (folder.starts_with('/')) {
       candidates.push_back(join_path(folder, "python3"));
-      append(candidates, glob_paths(join_path(folder, "python3.*")));
+      append(candidates, os::glob_paths(join_path(folder, "python3.*")));
     }
   }
-  const std::string managed =
-      variable("UV_PYTHON_INSTALL_DIR").value_or(user_folder("XDG_DATA_HOME", ".local/share") + "/uv/python");
-  append(candidates, glob_paths(managed + "/cpython-*/bin/python3"));
-  append(candidates, glob_paths(pyenv_root() + "/versions/3.*/bin/python3"));
-  std::vector<Python> pythons;
+  const std::string managed = os::variable("UV_PYTHON_INSTALL_DIR")
+                                  .value_or(os::user_folder("XDG_DATA_HOME", ".local/share") + "/uv/python");
+  append(candidates, os::glob_paths(managed + "/cpython-*/bin/python3"));
+  append(candidates, os::glob_paths(pyenv_root() + "/versions/3.*/bin/python3"));
+  std::vector<snapshot::Python> pythons;
   for (const std::string& candidate : candidates) {
     const bool named_so = file_name(candidate) == "python3" || !series_in_name(file_name(candidate)).empty();
     // Going by the real file passes over virtual environments, which may be deleted.
-    const auto real =
-        named_so && is_executable(candidate) ? real_path(behind_shim(candidate).value_or("")) : std::nullopt;
+    const auto real = named_so && os::is_executable(candidate)
+                          ? os::real_path(behind_shim(candidate).value_or(""))
+                          : std::nullopt;
     if (real && !real->ends_with('t') &&
-        !any(pythons, [&](const Python& known) { return known.interpreter == *real; })) {
+        !any(pythons, [&](const snapshot::Python& known) { return known.interpreter == *real; })) {
       if (auto python = describe_python(*real); python && !python->problem) {
         pythons.push_back(std::move(*python));
       }
@@ -305,4 +311,4 @@ std::vector<Python> installed_pythons() {
   return pythons;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -8,7 +8,7 @@
 #include "util/result.h"
 
 // Finds Pythons and their package folders from files alone: no interpreter is started.
-namespace gpuready {
+namespace gpuready::probe {
 
 // What VIRTUAL_ENV or CONDA_PREFIX names.
 std::optional<std::string> active_environment();
@@ -17,9 +17,9 @@ std::optional<std::string> default_python();
 
 // `path` is an interpreter, its folder, or a name on PATH. A broken environment is described, with its
 // problem; the error is for a path that is no Python at all.
-Result<Python> describe_python(const std::string& path);
+Result<snapshot::Python> describe_python(const std::string& path);
 
 // The working interpreters on PATH, in its order, and then those that uv and pyenv keep.
-std::vector<Python> installed_pythons();
+std::vector<snapshot::Python> installed_pythons();
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

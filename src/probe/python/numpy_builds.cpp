@@ -5,16 +5,16 @@
 
 #include <map>
 
-#include "formats/elf.h"
-#include "formats/version.h"
+#include "formats/elf/elf.h"
+#include "formats/packaging/version.h"
+#include "os/files.h"
 #include "probe/loader/library_use.h"
 #include "probe/loader/module_names.h"
-#include "system/files.h"
 #include "util/parallel.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 constexpr std::uint64_t k_bytes_for_each_package = 3U << 20;
@@ -24,8 +24,8 @@ std::optional<std::string> numpy1_module(std::vector<const SiteFile*> modules) {
                    [](const SiteFile* a, const SiteFile* b) { return a->recorded_size < b->recorded_size; });
   std::uint64_t allowance = k_bytes_for_each_package;
   for (const SiteFile* module : modules) {
-    const auto file = OpenFile::open(module->path);
-    const auto section = file ? find_elf_section(*file, ".rodata") : std::nullopt;
+    const auto file = os::OpenFile::open(module->path);
+    const auto section = file ? formats::find_elf_section(*file, ".rodata") : std::nullopt;
     if (!section || section->size > allowance) {
       continue;
     }
@@ -44,23 +44,24 @@ std::optional<std::string> numpy1_module(std::vector<const SiteFile*> modules) {
 
 }  // namespace
 
-std::vector<PathProblem> find_numpy1_modules(const Environment& environment, const SiteContents& site,
-                                             const LibraryKnowledge& knowledge) {
-  const Package* numpy = environment.package("numpy");
+std::vector<snapshot::PathProblem> find_numpy1_modules(const snapshot::Environment& environment,
+                                                       const SiteContents& site,
+                                                       const catalog::LibraryKnowledge& knowledge) {
+  const snapshot::Package* numpy = environment.package("numpy");
   std::map<std::string, std::vector<const SiteFile*>> modules;
   for (const SiteFile& file : site.libraries) {
     // pyarrow keeps its calls into NumPy in libarrow_python.
     const bool is_python_code =
-        !file_name(file.path).starts_with("lib") || contains(library_stem(file.path), "python");
+        !file_name(file.path).starts_with("lib") || contains(catalog::library_stem(file.path), "python");
     if (is_for_python(file.path, environment.python) && !in_optional_folder(file, knowledge) &&
         is_python_code) {
       modules[file.package].push_back(&file);
     }
   }
-  std::vector<PathProblem> found;
+  std::vector<snapshot::PathProblem> found;
   for (const auto& [name, files] :
-       numpy != nullptr && major_of(numpy->version) >= 2 ? modules : decltype(modules)()) {
-    const Package* package = environment.package(name);
+       numpy != nullptr && formats::major_of(numpy->version) >= 2 ? modules : decltype(modules)()) {
+    const snapshot::Package* package = environment.package(name);
     if (name != "numpy" && (package == nullptr || package->requirements.empty() ||
                             any(package->requirements,
                                 [](const std::string& line) { return lower(line).starts_with("numpy"); }))) {
@@ -70,8 +71,8 @@ std::vector<PathProblem> find_numpy1_modules(const Environment& environment, con
   parallel_for(found.size(), [&](std::size_t i) {
     found[i].path = numpy1_module(modules.at(found[i].package)).value_or("");
   });
-  std::erase_if(found, [](const PathProblem& module) { return module.path.empty(); });
+  std::erase_if(found, [](const snapshot::PathProblem& module) { return module.path.empty(); });
   return found;
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -1,30 +1,30 @@
 #include "probe/python/package_origins.h"
 
+#include "formats/packaging/url_login.h"
+#include "formats/packaging/wheel_name.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
-#include "formats/url_login.h"
-#include "formats/wheel_name.h"
-#include "system/files.h"
-#include "system/host.h"
-#include "system/index_config.h"
+#include "os/files.h"
+#include "os/host.h"
+#include "probe/python/index_config.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // The argument for pip that a direct_url.json (PEP 610) stands for; empty if there is none to give.
-std::string direct_location(const Json& record) {
-  const std::string url = text_in(record, "/url");
-  const std::string subdirectory = text_in(record, "/subdirectory");
+std::string direct_location(const formats::Json& record) {
+  const std::string url = formats::text_in(record, "/url");
+  const std::string subdirectory = formats::text_in(record, "/subdirectory");
   const std::string fragment = subdirectory.empty() ? "" : "#subdirectory=" + subdirectory;
-  if (const std::string vcs = text_in(record, "/vcs_info/vcs"); !vcs.empty()) {
-    return compose("{}+{}@{}{}", vcs, without_credentials(url), text_in(record, "/vcs_info/commit_id"),
-                   fragment);
+  if (const std::string vcs = formats::text_in(record, "/vcs_info/vcs"); !vcs.empty()) {
+    return fmt::format("{}+{}@{}{}", vcs, without_credentials(url),
+                       formats::text_in(record, "/vcs_info/commit_id"), fragment);
   }
   if (url.starts_with("file:///")) {
-    const std::string path = percent_decoded(cut(url, "://").second);
-    if (!exists(path)) {
+    const std::string path = formats::percent_decoded(split_once(url, "://").second);
+    if (!os::exists(path)) {
       return "";
     }
     return subdirectory.empty() ? path : url + fragment;
@@ -35,23 +35,23 @@ std::string direct_location(const Json& record) {
 void add_index_urls(Strings& urls, std::string_view text) {
   for (const std::string_view word : words(text)) {
     // uv also takes NAME=URL, and a requirements file --index-url=URL.
-    const bool is_named = contains(cut(word, "://").first, "=");
-    add_once(urls, without_credentials(is_named ? cut(word, "=").second : word));
+    const bool is_named = contains(split_once(word, "://").first, "=");
+    add_once(urls, without_credentials(is_named ? split_once(word, "=").second : word));
   }
 }
 
-void add_uv_index_urls(Strings& urls, const Json& table) {
+void add_uv_index_urls(Strings& urls, const formats::Json& table) {
   for (const std::string key : {"/index-url", "/extra-index-url", "/find-links"}) {
-    add_index_urls(urls, join(texts_in(table, key), " "));
+    add_index_urls(urls, join(formats::texts_in(table, key), " "));
   }
-  for (const Json& index : value_in(table, "/index")) {
-    add_index_urls(urls, text_in(index, "/url"));
+  for (const formats::Json& index : formats::value_in(table, "/index")) {
+    add_index_urls(urls, formats::text_in(index, "/url"));
   }
 }
 
-ConfiguredIndexes pip_indexes_for(const Python& python) {
+snapshot::ConfiguredIndexes pip_indexes_for(const snapshot::Python& python) {
   const PipSettings pip(python.prefix);
-  ConfiguredIndexes indexes;
+  snapshot::ConfiguredIndexes indexes;
   if (const auto url = pip.get("index-url")) {
     indexes.default_url = without_credentials(*url);
   }
@@ -60,17 +60,17 @@ ConfiguredIndexes pip_indexes_for(const Python& python) {
   return indexes;
 }
 
-ConfiguredIndexes uv_indexes_here() {
-  const std::vector<Json> files = uv_settings(std::nullopt);
-  ConfiguredIndexes indexes;
+snapshot::ConfiguredIndexes uv_indexes_here() {
+  const std::vector<formats::Json> files = uv_settings(std::nullopt);
+  snapshot::ConfiguredIndexes indexes;
   const auto in_variables = default_index_in_variables();
   if (const auto url = in_variables ? in_variables : default_index_in_files(files)) {
     indexes.default_url = without_credentials(*url);
   }
   for (const std::string name : {"UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"}) {
-    add_index_urls(indexes.other_urls, variable(name).value_or(""));
+    add_index_urls(indexes.other_urls, os::variable(name).value_or(""));
   }
-  for (const Json& file : files) {
+  for (const formats::Json& file : files) {
     add_uv_index_urls(indexes.other_urls, file);
   }
   return indexes;
@@ -78,22 +78,24 @@ ConfiguredIndexes uv_indexes_here() {
 
 Strings project_index_urls(const std::string& folder) {
   const auto toml = [&](std::string_view name) {
-    return read_text(join_path(folder, name)).and_then(parse_toml).value_or(Json::object());
+    return os::read_text(join_path(folder, name))
+        .and_then(formats::parse_toml)
+        .value_or(formats::Json::object());
   };
   Strings urls;
-  const Json pyproject = toml("pyproject.toml");
-  add_uv_index_urls(urls, value_in(pyproject, "/tool/uv"));
+  const formats::Json pyproject = toml("pyproject.toml");
+  add_uv_index_urls(urls, formats::value_in(pyproject, "/tool/uv"));
   add_uv_index_urls(urls, toml("uv.toml"));
   for (const std::string table : {"/tool/poetry/source", "/tool/pdm/source"}) {
-    for (const Json& source : value_in(pyproject, table)) {
-      add_index_urls(urls, text_in(source, "/url"));
+    for (const formats::Json& source : formats::value_in(pyproject, table)) {
+      add_index_urls(urls, formats::text_in(source, "/url"));
     }
   }
-  for (const std::string& path : glob_paths(join_path(folder, "*requirements*.txt"))) {
-    const std::string text = read_text(path).value_or("");
+  for (const std::string& path : os::glob_paths(join_path(folder, "*requirements*.txt"))) {
+    const std::string text = os::read_text(path).value_or("");
     for (const std::string_view line : lines(text)) {
       if (matches_any({"-i*", "-f*", "--*index-url*", "--find-links*"}, trim(line))) {
-        add_index_urls(urls, cut(line, " #").first);
+        add_index_urls(urls, split_once(line, " #").first);
       }
     }
   }
@@ -102,45 +104,47 @@ Strings project_index_urls(const std::string& folder) {
 }
 
 // uv writes these three lines for each package. Parsing all of a lock would take longer than the whole check.
-void read_locked_indexes(Environment& environment, const std::string& lock) {
-  for (Package& package : environment.packages) {
-    const std::string entry = compose("\nname = \"{}\"\nversion = \"{}\"\nsource = {{ registry = \"",
-                                      package.name, package.version);
+void read_locked_indexes(snapshot::Environment& environment, const std::string& lock) {
+  for (snapshot::Package& package : environment.packages) {
+    const std::string entry = fmt::format("\nname = \"{}\"\nversion = \"{}\"\nsource = {{ registry = \"",
+                                          package.name, package.version);
     if (const std::size_t at = lock.find(entry); at != std::string::npos) {
-      package.index = without_credentials(cut(std::string_view(lock).substr(at + entry.size()), "\"").first);
+      package.index =
+          without_credentials(split_once(std::string_view(lock).substr(at + entry.size()), "\"").first);
     }
   }
 }
 
 }  // namespace
 
-void read_origin(Package& package, const std::string& metadata_folder) {
+void read_origin(snapshot::Package& package, const std::string& metadata_folder) {
   const bool is_egg = metadata_folder.ends_with(".egg-info");
-  package.requested = is_egg || package.is_managed() || exists(join_path(metadata_folder, "REQUESTED"));
+  package.requested = is_egg || package.is_managed() || os::exists(join_path(metadata_folder, "REQUESTED"));
   if (package.is_managed()) {
     return;  // Its direct_url.json names the folder in which the distributor built it.
   }
-  if (const auto text = read_text(join_path(metadata_folder, "direct_url.json"))) {
-    const Json record = parse_json(*text).value_or(Json::object());
+  if (const auto text = os::read_text(join_path(metadata_folder, "direct_url.json"))) {
+    const formats::Json record = formats::parse_json(*text).value_or(formats::Json::object());
     package.location = direct_location(record);
-    package.editable = value_in(record, "/dir_info/editable") == true;
+    package.editable = formats::value_in(record, "/dir_info/editable") == true;
   } else if (is_egg && !package.folder.ends_with("-packages")) {
     // `setup.py develop` leaves its record in the checkout.
     const std::string checkout =
         file_name(package.folder) == "src" ? parent_of(package.folder) : package.folder;
-    package.location = exists(join_path(checkout, "setup.py")) ? checkout : "";
+    package.location = os::exists(join_path(checkout, "setup.py")) ? checkout : "";
     package.editable = true;
   }
 }
 
-void read_indexes(Environment& environment) {
+void read_indexes(snapshot::Environment& environment) {
   const std::string project = parent_of(environment.python.prefix);
   environment.pip_indexes = pip_indexes_for(environment.python);
   environment.uv_indexes = uv_indexes_here();
   environment.project_indexes = project_index_urls(project);
   for (const std::string_view name : {"uv.lock", ".gpuready/uv.lock"}) {
-    read_locked_indexes(environment, replace_all(read_text(join_path(project, name)).value_or(""), "\r", ""));
+    read_locked_indexes(environment,
+                        replace_all(os::read_text(join_path(project, name)).value_or(""), "\r", ""));
   }
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -3,12 +3,12 @@
 #include "snapshot/environment_facts.h"
 
 // Where packages came from, as far as anything records it. Installers do so only for folders and URLs.
-namespace gpuready {
+namespace gpuready::probe {
 
 // From the files in the package's .dist-info or .egg-info.
-void read_origin(Package& package, const std::string& metadata_folder);
+void read_origin(snapshot::Package& package, const std::string& metadata_folder);
 
 // From the installers' settings, and from the project that the environment lies in.
-void read_indexes(Environment& environment);
+void read_indexes(snapshot::Environment& environment);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -3,14 +3,15 @@
 #include <set>
 #include <unordered_map>
 
-#include "formats/requirement.h"
+#include "formats/packaging/requirement.h"
+#include "os/files.h"
 #include "probe/python/distributions.h"
-#include "system/files.h"
+#include "util/message.h"
 #include "util/parallel.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 namespace {
 
 // One top-level package, and what walking it found.
@@ -21,7 +22,7 @@ struct Tree {
   // A source checkout also holds data and build folders, so there only Python packages are entered.
   bool in_checkout = false;
   std::vector<SiteFile> libraries;
-  std::vector<PathProblem> unread;
+  std::vector<snapshot::PathProblem> unread;
   std::multimap<std::string, SourceFolder, std::less<>> sources;
 };
 
@@ -31,17 +32,17 @@ bool is_site_folder(std::string_view folder) {
 
 class TreeWalker {
 public:
-  TreeWalker(Tree& tree, const LibraryKnowledge& knowledge) : m_tree(tree), m_knowledge(knowledge) {}
+  TreeWalker(Tree& tree, const catalog::LibraryKnowledge& knowledge) : m_tree(tree), m_knowledge(knowledge) {}
 
   // `strays` counts the folders above that are not Python packages.
   void walk(const std::string& folder, const std::string& module, int strays) {
-    const auto entries = list_folder(folder);
+    const auto entries = os::list_folder(folder);
     if (!entries) {
       m_tree.unread.push_back({folder, entries.error().message});
       return;
     }
     const auto holds = [&](std::string_view name) {
-      return any(*entries, [&](const FolderEntry& e) { return e.name == name; });
+      return any(*entries, [&](const os::FolderEntry& e) { return e.name == name; });
     };
     if (m_tree.in_checkout && holds("pyvenv.cfg")) {
       return;
@@ -49,13 +50,13 @@ public:
     strays = holds("__init__.py") ? 0 : strays + 1;
     m_in_package += strays == 0 ? 1 : 0;
     SourceFolder& sources = m_tree.sources.emplace(module, SourceFolder{folder})->second;
-    for (const FolderEntry& entry : *entries) {
+    for (const os::FolderEntry& entry : *entries) {
       if (!entry.is_folder) {
         if (entry.name.ends_with(".py")) {
           sources.names.push_back(entry.name.substr(0, entry.name.size() - 3));
         } else if (is_library_name(entry.name) && (!m_tree.in_checkout || m_in_package > 0)) {
-          m_tree.libraries.push_back(
-              {join_path(folder, entry.name), compose("{}.{}", module, cut(entry.name, ".").first)});
+          m_tree.libraries.push_back({join_path(folder, entry.name),
+                                      fmt::format("{}.{}", module, split_once(entry.name, ".").first)});
         }
       } else if (enters(folder, entry, strays)) {
         walk(join_path(folder, entry.name), module + "." + entry.name, strays);
@@ -65,7 +66,7 @@ public:
   }
 
 private:
-  bool enters(const std::string& folder, const FolderEntry& entry, int strays) {
+  bool enters(const std::string& folder, const os::FolderEntry& entry, int strays) {
     if (matches_any(m_knowledge.unsearched_folders, entry.name) ||
         (m_tree.in_checkout && strays > (m_in_package > 0 ? 2 : 1))) {
       return false;
@@ -73,19 +74,20 @@ private:
     if (!entry.is_link) {
       return true;
     }
-    const std::string target = real_path(join_path(folder, entry.name)).value_or("/");
-    return !is_under(real_path(folder).value_or("") + "/", target) && m_followed.insert(target).second;
+    const std::string target = os::real_path(join_path(folder, entry.name)).value_or("/");
+    return !is_under(os::real_path(folder).value_or("") + "/", target) && m_followed.insert(target).second;
   }
 
   Tree& m_tree;
-  const LibraryKnowledge& m_knowledge;
+  const catalog::LibraryKnowledge& m_knowledge;
   std::set<std::string> m_followed;
   int m_in_package = 0;
 };
 
 class SiteReader {
 public:
-  SiteReader(Python& python, const LibraryKnowledge& knowledge) : m_python(python), m_knowledge(knowledge) {}
+  SiteReader(snapshot::Python& python, const catalog::LibraryKnowledge& knowledge)
+      : m_python(python), m_knowledge(knowledge) {}
 
   SiteContents read() {
     // Reading a folder's .pth files lengthens the search path.
@@ -94,7 +96,7 @@ public:
     }
     add_editable_modules();
     parallel_for(m_trees.size(), [&](std::size_t i) {
-      if (is_folder(m_trees[i].path)) {
+      if (os::is_folder(m_trees[i].path)) {
         TreeWalker(m_trees[i], m_knowledge).walk(m_trees[i].path, m_trees[i].module, 0);
       } else {
         m_trees[i].libraries.push_back({m_trees[i].path, m_trees[i].module});
@@ -109,28 +111,30 @@ public:
 private:
   void read_search_folder(std::size_t index) {
     const std::string folder = m_python.search_path[index];
-    const auto entries = list_folder(folder);
+    const auto entries = os::list_folder(folder);
     if (!entries) {
       m_site.unread.push_back({folder, entries.error().message});
       return;
     }
-    const auto metadata = filtered(*entries, [](const FolderEntry& e) { return is_metadata_folder(e.name); });
+    const auto metadata =
+        filtered(*entries, [](const os::FolderEntry& e) { return is_metadata_folder(e.name); });
     std::vector<Distribution> found(metadata.size());
     parallel_for(found.size(),
                  [&](std::size_t i) { found[i] = read_distribution(join_path(folder, metadata[i].name)); });
     for (Distribution& distribution : found) {
       add_distribution(std::move(distribution));
     }
-    const bool installed = is_site_folder(folder) ||
-                           any(metadata, [](const FolderEntry& e) { return e.name.ends_with(".dist-info"); });
-    for (const FolderEntry& entry : *entries) {
+    const bool installed = is_site_folder(folder) || any(metadata, [](const os::FolderEntry& e) {
+                             return e.name.ends_with(".dist-info");
+                           });
+    for (const os::FolderEntry& entry : *entries) {
       const std::string path = join_path(folder, entry.name);
       if (entry.name.ends_with(".pth") && is_site_folder(folder) && !entry.name.starts_with('.')) {
         index = add_path_file(path, index);
       } else if (entry.is_folder ? !is_metadata_folder(entry.name) &&
                                        !matches_any(m_knowledge.unsearched_folders, entry.name)
                                  : entry.name.ends_with(".py") || is_library_name(entry.name)) {
-        add_top_level({path, entry.is_folder ? entry.name : std::string(cut(entry.name, ".").first),
+        add_top_level({path, entry.is_folder ? entry.name : std::string(split_once(entry.name, ".").first),
                        m_folder_owners[folder], !installed},
                       entry.is_folder);
       }
@@ -138,7 +142,7 @@ private:
   }
 
   void add_distribution(Distribution distribution) {
-    const Package& package = distribution.package;
+    const snapshot::Package& package = distribution.package;
     const auto known = m_by_name.find(package.name);
     if (known == m_by_name.end()) {
       if (distribution.problem) {
@@ -148,11 +152,11 @@ private:
       m_distributions.push_back(std::move(distribution));
       return;
     }
-    Package& earlier = m_distributions[known->second].package;
+    snapshot::Package& earlier = m_distributions[known->second].package;
     if (earlier.folder == package.folder && earlier.version != package.version && !package.version.empty()) {
       m_site.broken_metadata.push_back(
           {distribution.metadata_folder,
-           compose("version {} is recorded in the same folder too", earlier.version), package.name});
+           fmt::format("version {} is recorded in the same folder too", earlier.version), package.name});
     } else if (earlier.modules.empty()) {
       earlier.modules = package.modules;  // An editable install's list is in its checkout.
     }
@@ -164,13 +168,13 @@ private:
         first(m_distributions, [&](const Distribution& d) { return has(d.path_files, file_name(path)); });
     const std::string package = owner != nullptr ? owner->package.name : "";
     for (const std::string& folder : file.folders) {
-      if (is_folder(folder) && !has(m_python.search_path, folder)) {
+      if (os::is_folder(folder) && !has(m_python.search_path, folder)) {
         m_python.search_path.insert(m_python.search_path.begin() + static_cast<std::ptrdiff_t>(++index),
                                     folder);
         m_folder_owners[folder] = package;
-      } else if (!exists(folder) && owner != nullptr && !owner->package.is_managed()) {
+      } else if (!os::exists(folder) && owner != nullptr && !owner->package.is_managed()) {
         m_site.broken_metadata.push_back(
-            {path, compose("it points at {}, which does not exist", folder), package});
+            {path, fmt::format("it points at {}, which does not exist", folder), package});
       }
     }
     for (const auto& [module, location] : file.modules) {
@@ -185,7 +189,7 @@ private:
 
   void add_editable_modules() {
     for (const Tree& tree : m_editable) {
-      const Strings files = is_folder(tree.path) ? Strings{tree.path} : glob_paths(tree.path + ".*");
+      const Strings files = os::is_folder(tree.path) ? Strings{tree.path} : os::glob_paths(tree.path + ".*");
       if (files.empty()) {
         m_site.broken_metadata.push_back(
             {tree.path, "the source folder of this editable install does not exist", tree.package});
@@ -206,23 +210,23 @@ private:
     if (folder) {
       Strings& folders = m_site.module_folders[tree.module];
       // An earlier ordinary package hides this one; namespace packages add up.
-      if (!folders.empty() && exists(folders.front() + "/__init__.py") &&
+      if (!folders.empty() && os::exists(folders.front() + "/__init__.py") &&
           !has(m_knowledge.searched_on_every_path, tree.module)) {
         m_hidden.push_back(tree.path);
         return;
       }
-      const bool ordinary =
-          !folders.empty() && exists(tree.path + "/__init__.py") && !exists(folders.front() + "/__init__.py");
+      const bool ordinary = !folders.empty() && os::exists(tree.path + "/__init__.py") &&
+                            !os::exists(folders.front() + "/__init__.py");
       folders.insert(ordinary ? folders.begin() : folders.end(), tree.path);
     }
     m_trees.push_back(std::move(tree));
   }
 
   void assign_owners() {
-    std::unordered_map<std::string, std::pair<const Distribution*, const RecordedFile*>> recorded;
+    std::unordered_map<std::string, std::pair<const Distribution*, const formats::RecordedFile*>> recorded;
     std::unordered_map<std::string, std::string> module_owners;
     for (const Distribution& distribution : m_distributions) {
-      for (const RecordedFile& file : distribution.libraries) {
+      for (const formats::RecordedFile& file : distribution.libraries) {
         const auto [entry, added] = recorded.emplace(file.path, std::pair(&distribution, &file));
         if (!added && entry->second.first != &distribution) {
           add_shared(*entry->second.first, *entry->second.second, distribution, file);
@@ -234,8 +238,8 @@ private:
     }
     for (Tree& tree : m_trees) {
       if (tree.package.empty()) {
-        tree.package = module_owners.emplace(tree.module, normalize_name(tree.module)).first->second;
-      } else if (exists(tree.path + "/__init__.py")) {
+        tree.package = module_owners.emplace(tree.module, formats::normalize_name(tree.module)).first->second;
+      } else if (os::exists(tree.path + "/__init__.py")) {
         add_once(m_distributions[m_by_name.at(tree.package)].package.modules, tree.module);
       }
       for (SiteFile& file : tree.libraries) {
@@ -254,9 +258,9 @@ private:
               [](const SiteFile& a, const SiteFile& b) { return a.path < b.path; });
   }
 
-  void add_shared(const Distribution& one, const RecordedFile& its, const Distribution& other,
-                  const RecordedFile& others) {
-    const auto size = static_cast<std::int64_t>(file_size(its.path).value_or(0));
+  void add_shared(const Distribution& one, const formats::RecordedFile& its, const Distribution& other,
+                  const formats::RecordedFile& others) {
+    const auto size = static_cast<std::int64_t>(os::file_size(its.path).value_or(0));
     m_site.shared_files.push_back({its.path,
                                    {one.package.name, other.package.name},
                                    its.size == others.size ? ""
@@ -269,7 +273,7 @@ private:
   void find_lost_sources() {
     std::vector<Strings> lost(m_distributions.size());
     parallel_for(lost.size(), [&](std::size_t i) {
-      const Package& package = m_distributions[i].package;
+      const snapshot::Package& package = m_distributions[i].package;
       const SourceFolder* folder = nullptr;
       for (const std::string& path :
            package.is_managed() ? Strings() : std::move(m_distributions[i].sources)) {
@@ -291,7 +295,7 @@ private:
     for (std::size_t i = 0; i < lost.size(); ++i) {
       if (!lost[i].empty()) {
         m_site.broken_metadata.push_back({m_distributions[i].metadata_folder,
-                                          "it lists files that are gone: " + listing(lost[i], 3),
+                                          "it lists files that are gone: " + format_list(lost[i], 3),
                                           m_distributions[i].package.name});
       }
     }
@@ -299,20 +303,22 @@ private:
 
   // Nothing is known of what lies in a folder that could not be read.
   bool is_gone(const std::string& path) const {
-    return !exists(path) &&
-           !any(m_site.unread, [&](const PathProblem& folder) { return is_under(path, folder.path); });
+    return !os::exists(path) && !any(m_site.unread, [&](const snapshot::PathProblem& folder) {
+      return is_under(path, folder.path);
+    });
   }
 
-  void add_if_absent(const Package& package, const std::string& path) {
+  void add_if_absent(const snapshot::Package& package, const std::string& path) {
     const auto covers = [&](const std::string& folder) { return is_under(path, folder); };
     if (!package.is_managed() && is_under(path, package.folder) && is_gone(path) && !any(m_hidden, covers)) {
-      const std::string module = replace_all(cut(relative_to(path, package.folder), ".").first, "/", ".");
+      const std::string module =
+          replace_all(split_once(relative_to(path, package.folder), ".").first, "/", ".");
       m_site.libraries.push_back({path, module, package.name, std::nullopt, true});
     }
   }
 
-  Python& m_python;
-  const LibraryKnowledge& m_knowledge;
+  snapshot::Python& m_python;
+  const catalog::LibraryKnowledge& m_knowledge;
   SiteContents m_site;
   std::vector<Distribution> m_distributions;
   std::unordered_map<std::string, std::size_t> m_by_name;
@@ -335,15 +341,15 @@ std::optional<std::string> SiteContents::source_of(std::string_view module) cons
     const auto [begin, end] = source_folders.equal_range(folder);
     for (auto entry = begin; entry != end; ++entry) {
       if (has(entry->second.names, name)) {
-        return compose("{}/{}.py", entry->second.path, name);
+        return fmt::format("{}/{}.py", entry->second.path, name);
       }
     }
   }
   return std::nullopt;
 }
 
-SiteContents read_site(Python& python, const LibraryKnowledge& knowledge) {
+SiteContents read_site(snapshot::Python& python, const catalog::LibraryKnowledge& knowledge) {
   return SiteReader(python, knowledge).read();
 }
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

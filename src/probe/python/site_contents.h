@@ -8,7 +8,7 @@
 #include "catalog/libraries.h"
 #include "snapshot/environment_facts.h"
 
-namespace gpuready {
+namespace gpuready::probe {
 
 struct SiteFile {
   std::string path;
@@ -25,9 +25,9 @@ struct SourceFolder {
 
 // What is installed in an environment.
 struct SiteContents {
-  std::vector<Package> packages;
-  std::vector<PathProblem> broken_metadata;
-  std::vector<PathProblem> unread;
+  std::vector<snapshot::Package> packages;
+  std::vector<snapshot::PathProblem> broken_metadata;
+  std::vector<snapshot::PathProblem> unread;
   std::vector<SiteFile> libraries;  // sorted by path
   // Each top-level module's folders; only a namespace package has several.
   std::map<std::string, Strings, std::less<>> module_folders;
@@ -35,13 +35,13 @@ struct SiteContents {
 
   // By dotted name, which the folders of a namespace package share.
   std::multimap<std::string, SourceFolder, std::less<>> source_folders;
-  std::vector<SharedFile> shared_files;
+  std::vector<snapshot::SharedFile> shared_files;
 
   // The .py file of a dotted module name.
   std::optional<std::string> source_of(std::string_view module) const;
 };
 
 // Also adds to the search path what .pth files and editable installs put there.
-SiteContents read_site(Python& python, const LibraryKnowledge& knowledge);
+SiteContents read_site(snapshot::Python& python, const catalog::LibraryKnowledge& knowledge);
 
-}  // namespace gpuready
+}  // namespace gpuready::probe

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "util/compose.h"
+#include "util/message.h"
 
 namespace gpuready::selftest {
 namespace {
@@ -101,7 +101,7 @@ std::string signature(std::string_view key, std::string_view message) {
   };
   std::string text;
   for (const char byte : sha256(padded_key(0x5C) + sha256(padded_key(0x36).append(message)))) {
-    text += compose("{:02x}", static_cast<unsigned char>(byte));
+    text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   }
   return text;
 }

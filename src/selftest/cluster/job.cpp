@@ -1,8 +1,10 @@
 #include "selftest/cluster/job.h"
 
+#include "catalog/cause_ids.h"
 #include "selftest/cluster/meeting.h"
 #include "selftest/cluster/network.h"
 #include "selftest/wire.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -13,7 +15,7 @@ constexpr int k_refused = 2;
 
 std::string list_ranks(const std::vector<int>& ranks) {
   return (ranks.size() == 1 ? "rank " : "ranks ") +
-         listing(mapped(ranks, [](int rank) { return std::to_string(rank); }), 8);
+         format_list(mapped(ranks, [](int rank) { return std::to_string(rank); }), 8);
 }
 
 // Ranks that see the same GPUs of one host are one node, for which the lowest acts. Nodes that share a GPU
@@ -41,7 +43,7 @@ std::vector<std::map<int, Order>> plan_turns(const std::map<int, Presence>& pres
 
 class Leader {
 public:
-  Leader(const TestInput& input, const Launch& launch, Admissions admissions, Seconds patience)
+  Leader(const TestInput& input, const Launch& launch, Admissions admissions, os::Seconds patience)
       : m_input(input),
         m_launch(launch),
         m_patience(patience),
@@ -59,11 +61,11 @@ public:
     report_absent(results.report);
     const std::vector<NodeReport> nodes = test_nodes();
     Results network;
-    if (m_input.options.stages.contains(TestStage::nccl) && interruption() == 0) {
+    if (m_input.options.stages.contains(TestStage::nccl) && os::interruption() == 0) {
       test_network(m_input, nodes, m_dispatcher, m_team, network);
     }
-    if (interruption() != 0) {
-      return 128 + interruption();
+    if (os::interruption() != 0) {
+      return 128 + os::interruption();
     }
     report_lost(results.report);
     results.report.sections.front().title = "Rank 0, on " + node_name(m_input.snapshot);
@@ -114,19 +116,20 @@ private:
     std::sort(nodes.begin(), nodes.end(),
               [](const NodeReport& a, const NodeReport& b) { return a.rank < b.rank; });
     for (NodeReport& node : nodes) {
-      node.name += namesakes.at(node.name) > 1 ? compose(" (rank {})", node.rank) : "";
+      node.name += namesakes.at(node.name) > 1 ? fmt::format(" (rank {})", node.rank) : "";
     }
     return nodes;
   }
 
-  Section describe_job(const std::vector<NodeReport>& nodes) const {
+  report::Section describe_job(const std::vector<NodeReport>& nodes) const {
     std::set<std::string> hosts;
     std::size_t gpus = 0;
     for (const NodeReport& node : nodes) {
       hosts.insert(m_present.at(node.rank).node);
       gpus += node.gpus;
     }
-    return {.rows = {{"Job", compose("{} ranks, from {}; {} tested on {}", m_launch.size, m_launch.launcher,
+    return {
+        .rows = {{"Job", fmt::format("{} ranks, from {}; {} tested on {}", m_launch.size, m_launch.launcher,
                                      counted(gpus, "GPU"), counted(hosts.size(), "node"))}}};
   }
 
@@ -134,68 +137,70 @@ private:
   Strings absent_hosts(std::size_t absent_ranks) const {
     std::set<std::string_view> heard;
     for (const auto& entry : m_present) {
-      heard.insert(cut(entry.second.node, ".").first);
+      heard.insert(split_once(entry.second.node, ".").first);
     }
-    const Strings hosts = filtered(
-        m_launch.all_hosts, [&](const std::string& host) { return !heard.contains(cut(host, ".").first); });
+    const Strings hosts = filtered(m_launch.all_hosts, [&](const std::string& host) {
+      return !heard.contains(split_once(host, ".").first);
+    });
     return hosts.size() <= absent_ranks ? hosts : Strings();
   }
 
-  void report_absent(Report& report) const {
+  void report_absent(report::Report& report) const {
     std::vector<int> absent;
     for (int rank = 1; rank < m_launch.size; ++rank) {
       if (!std::binary_search(m_others.begin(), m_others.end(), rank)) {
         absent.push_back(rank);
       }
     }
-    if (absent.empty() || interruption() != 0) {
+    if (absent.empty() || os::interruption() != 0) {
       return;
     }
     const Strings hosts = absent_hosts(absent.size());
     const auto with_other_key = filtered(absent, [&](int rank) { return m_key_mismatches.contains(rank); });
-    Finding finding{
-        "node-missing",
-        Severity::error,
-        hosts.empty() ? list_ranks(absent) : compose("{} ({})", listing(hosts), list_ranks(absent)),
-        compose("{} of {} ranks never came{}.", absent.size(), m_launch.size,
-                with_other_key.empty() ? "" : " with this job's key"),
-        {compose("rank 0 waited {:g} seconds on {}", m_patience.count(), m_place)}};
+    report::Finding finding{
+        cause::node_missing,
+        report::Severity::error,
+        hosts.empty() ? list_ranks(absent) : fmt::format("{} ({})", format_list(hosts), list_ranks(absent)),
+        fmt::format("{} of {} ranks never came{}.", absent.size(), m_launch.size,
+                    with_other_key.empty() ? "" : " with this job's key"),
+        {fmt::format("rank 0 waited {:g} seconds on {}", m_patience.count(), m_place)}};
     if (with_other_key.size() < absent.size()) {
-      finding.values["never_joined"] = {};
+      finding.values[fix::never_joined] = {};
     }
     if (m_refused > 0) {
       finding.evidence.push_back(
-          compose("it refused {} that came from no rank of this job, or repeated a rank",
-                  counted(m_refused, "call")));
+          fmt::format("it refused {} that came from no rank of this job, or repeated a rank",
+                      counted(m_refused, "call")));
     }
     if (!with_other_key.empty()) {
-      finding.evidence.push_back(compose("it refused calls as {}: {}", list_ranks(with_other_key),
-                                         m_key_mismatches.at(with_other_key.front())));
+      finding.evidence.push_back(fmt::format("it refused calls as {}: {}", list_ranks(with_other_key),
+                                             m_key_mismatches.at(with_other_key.front())));
       finding.evidence.emplace_back(k_job_key_advice);
       finding.evidence.emplace_back(k_job_key_line);
     }
     // Said at once: when that rank gives up, the launcher may kill this one.
-    m_input.progress(compose("Going on without {}", finding.subject));
+    m_input.progress(fmt::format("Going on without {}", finding.subject));
     report.add(std::move(finding));
   }
 
-  void report_lost(Report& report) const {
+  void report_lost(report::Report& report) const {
     std::map<std::string, Strings> by_reason;
     for (const int rank : m_others) {
       if (const auto reason = m_unfit.contains(rank) ? m_unfit.at(rank) : m_team.loss(rank)) {
         by_reason[*reason].push_back(m_present.contains(rank)
-                                         ? compose("{} (rank {})", m_present.at(rank).node, rank)
-                                         : compose("rank {}", rank));
+                                         ? fmt::format("{} (rank {})", m_present.at(rank).node, rank)
+                                         : fmt::format("rank {}", rank));
       }
     }
     for (const auto& [reason, names] : by_reason) {
-      report.add({"node-missing", Severity::error, listing(names), compose("It joined, but {}.", reason)});
+      report.add({cause::node_missing, report::Severity::error, format_list(names),
+                  fmt::format("It joined, but {}.", reason)});
     }
   }
 
   const TestInput& m_input;
   const Launch& m_launch;
-  Seconds m_patience;
+  os::Seconds m_patience;
   std::vector<int> m_others;
   std::map<int, std::string> m_key_mismatches;
   int m_refused;
@@ -209,30 +214,31 @@ private:
 
 // Only rank 0 writes to standard output, so that a job gives one report.
 int give_up(const TestInput& input, const Launch& launch, const std::string& reason) {
-  if (interruption() != 0) {
-    return 128 + interruption();
+  if (os::interruption() != 0) {
+    return 128 + os::interruption();
   }
-  print_progress(compose("gpuready: error [node-missing] rank {} on {} {}", launch.rank,
-                         node_name(input.snapshot), reason));
+  os::print_progress(fmt::format("gpuready: error [node-missing] rank {} on {} {}", launch.rank,
+                                 node_name(input.snapshot), reason));
   return k_failed;
 }
 
 void print_key_problem(const std::string& problem) {
-  print_progress(compose("gpuready: {}.", problem));
-  print_progress(k_job_key_advice);
-  print_progress(compose("  {}", k_job_key_line));
+  os::print_progress(fmt::format("gpuready: {}.", problem));
+  os::print_progress(k_job_key_advice);
+  os::print_progress(fmt::format("  {}", k_job_key_line));
 }
 
 void warn_of_key_mismatch(const std::string& event, const std::string& reason) {
-  print_key_problem(compose("{}: {}", event, reason));
-  print_progress("Still waiting, since the other process may be a stranger's. Ctrl-C stops the test.");
+  print_key_problem(fmt::format("{}: {}", event, reason));
+  os::print_progress("Still waiting, since the other process may be a stranger's. Ctrl-C stops the test.");
 }
 
 // Ranks that do have a key are told too, or they would wait without knowing why.
-int refuse_without_key(const TestInput& input, const Launch& launch, Seconds patience, const Error& error) {
-  print_key_problem(compose("rank {} on {} has no key to keep other users out of the test: {}", launch.rank,
-                            node_name(input.snapshot), error.message));
-  const Meeting meeting{launch, {}, std::min(patience, Seconds(5)), [](const std::string&) {}};
+int refuse_without_key(const TestInput& input, const Launch& launch, os::Seconds patience,
+                       const Error& error) {
+  print_key_problem(fmt::format("rank {} on {} has no key to keep other users out of the test: {}",
+                                launch.rank, node_name(input.snapshot), error.message));
+  const Meeting meeting{launch, {}, std::min(patience, os::Seconds(5)), [](const std::string&) {}};
   if (launch.rank == 0) {
     std::ignore = admit_ranks(meeting, input.snapshot.machine.surroundings.host);
   } else {
@@ -241,12 +247,12 @@ int refuse_without_key(const TestInput& input, const Launch& launch, Seconds pat
   return k_refused;
 }
 
-int follow(const TestInput& input, const Launch& launch, const JobKey& key, Seconds patience) {
+int follow(const TestInput& input, const Launch& launch, const JobKey& key, os::Seconds patience) {
   // Longer than rank 0 waits, so that it can name the missing before the launcher ends the job.
   auto connection = join_rank_zero(
       {launch, key, patience * 1.25, [&](const std::string& reason) {
-         warn_of_key_mismatch(compose("rank {} on {} was refused", launch.rank, node_name(input.snapshot)),
-                              reason);
+         warn_of_key_mismatch(
+             fmt::format("rank {} on {} was refused", launch.rank, node_name(input.snapshot)), reason);
        }});
   if (!connection) {
     return give_up(input, launch, connection.error().message);
@@ -266,7 +272,7 @@ int follow(const TestInput& input, const Launch& launch, const JobKey& key, Seco
     }
     team.clear_alarm();
     const std::string answer = hand.carry_out(*order);
-    if (interruption() == 0) {
+    if (os::interruption() == 0) {
       team.send(0, answer);
     }
   }
@@ -276,7 +282,8 @@ int follow(const TestInput& input, const Launch& launch, const JobKey& key, Seco
 }  // namespace
 
 Result<int> test_job(const TestInput& input, const Launch& launch, const ReportPrinter& print) {
-  const Seconds patience = input.options.join_patience.value_or(Seconds(input.known.deadline.joining));
+  const os::Seconds patience =
+      input.options.join_patience.value_or(os::Seconds(input.known.deadline.joining));
   const auto key = find_job_key(launch);
   if (!key) {
     return refuse_without_key(input, launch, patience, key.error());
@@ -284,8 +291,8 @@ Result<int> test_job(const TestInput& input, const Launch& launch, const ReportP
   if (launch.rank != 0) {
     return follow(input, launch, *key, patience);
   }
-  input.progress(compose("Waiting for {} (from {}; --alone tests this node only)",
-                         counted(launch.size - 1, "other rank"), launch.launcher));
+  input.progress(fmt::format("Waiting for {} (from {}; --alone tests this node only)",
+                             counted(launch.size - 1, "other rank"), launch.launcher));
   const Meeting meeting{launch, *key, patience, [](const std::string& reason) {
                           warn_of_key_mismatch("rank 0 refused a process", reason);
                         }};

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "os/host.h"
+#include "os/key_file.h"
 #include "selftest/cluster/digest.h"
-#include "system/host.h"
-#include "system/key_file.h"
 #include "util/paths.h"
 
 namespace gpuready::selftest {
@@ -28,17 +28,17 @@ std::string_view describe_key_source(KeySource source) {
 }
 
 Result<JobKey> find_job_secret(const Launch& launch) {
-  if (const auto chosen = variable("GPUREADY_JOB_KEY")) {
+  if (const auto chosen = os::variable("GPUREADY_JOB_KEY")) {
     return JobKey{KeySource::variable, *chosen};
   }
   if (launch.secret) {
     return JobKey{KeySource::launcher, *launch.secret};
   }
-  auto key = read_or_create_key(join_path(home_folder(), k_key_file_name));
+  auto key = os::read_or_create_key(join_path(os::home_folder(), k_key_file_name));
   if (!key && launch.has_one_host) {
     // Containers often have no home folder that can be written.
-    key = read_or_create_key(
-        join_path(variable("TMPDIR").value_or("/tmp"), compose("{}-{}", k_key_file_name, geteuid())));
+    key = os::read_or_create_key(
+        join_path(os::variable("TMPDIR").value_or("/tmp"), fmt::format("{}-{}", k_key_file_name, geteuid())));
   }
   return key.map([](const std::string& secret) { return JobKey{KeySource::file, secret}; });
 }
@@ -54,14 +54,15 @@ Result<JobKey> find_job_key(const Launch& launch) {
 
 std::string describe_key_mismatch(KeySource leader, int rank, KeySource follower) {
   if (leader == KeySource::file && follower == KeySource::file) {
-    return compose("ranks 0 and {} have different keys in ~/{}, as when the nodes do not share a home folder",
-                   rank, k_key_file_name);
+    return fmt::format(
+        "ranks 0 and {} have different keys in ~/{}, as when the nodes do not share a home folder", rank,
+        k_key_file_name);
   }
   if (leader == KeySource::variable && follower == KeySource::variable) {
-    return compose("ranks 0 and {} have different values in GPUREADY_JOB_KEY", rank);
+    return fmt::format("ranks 0 and {} have different values in GPUREADY_JOB_KEY", rank);
   }
-  return compose("the keys differ: rank 0 {}, and rank {} {}", describe_key_source(leader), rank,
-                 describe_key_source(follower));
+  return fmt::format("the keys differ: rank 0 {}, and rank {} {}", describe_key_source(leader), rank,
+                     describe_key_source(follower));
 }
 
 }  // namespace gpuready::selftest

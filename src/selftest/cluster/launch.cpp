@@ -1,8 +1,8 @@
 #include "selftest/cluster/launch.h"
 
+#include "os/files.h"
+#include "os/host.h"
 #include "selftest/cluster/digest.h"
-#include "system/files.h"
-#include "system/host.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -11,31 +11,32 @@ namespace {
 constexpr std::int64_t k_most_ranks = 1 << 20;
 
 void expand_host(const std::string& head, std::string_view tail, Strings& hosts) {
-  const auto [plain, rest] = cut(tail, "[");
+  const auto [plain, rest] = split_once(tail, "[");
   if (rest.empty()) {
-    hosts.push_back(compose("{}{}", head, plain));
+    hosts.push_back(fmt::format("{}{}", head, plain));
     return;
   }
-  for (const std::string_view range : split(cut(rest, "]").first, ',')) {
-    const std::string_view from = cut(range, "-").first;
+  for (const std::string_view range : split(split_once(rest, "]").first, ',')) {
+    const std::string_view from = split_once(range, "-").first;
     const auto low = parse_integer(from);
-    const auto high = parse_integer(cut(range, "-").second).value_or(low.value_or(0));
+    const auto high = parse_integer(split_once(range, "-").second).value_or(low.value_or(0));
     for (auto number = low.value_or(high); low && number <= high && std::ssize(hosts) < k_most_ranks;
          ++number) {
-      expand_host(compose("{}{}{:0>{}}", head, plain, number, from.size()), cut(rest, "]").second, hosts);
+      expand_host(fmt::format("{}{}{:0>{}}", head, plain, number, from.size()), split_once(rest, "]").second,
+                  hosts);
     }
   }
 }
 
 // Open MPI writes "id;tcp://10.0.0.1,172.17.0.1:port".
 Strings hosts_in_uri(std::string_view uri) {
-  return mapped(split(cut(cut(uri, "://").second, ":").first, ','),
+  return mapped(split(split_once(split_once(uri, "://").second, ":").first, ','),
                 [](std::string_view host) { return std::string(host); });
 }
 
 Strings hosts_in_file(const std::string& path) {
   Strings hosts;
-  const std::string text = read_text(path).value_or("");
+  const std::string text = os::read_text(path).value_or("");
   for (const std::string_view line : lines(text)) {
     // A host is repeated for each of its slots.
     if (const auto fields = words(line);
@@ -48,7 +49,7 @@ Strings hosts_in_file(const std::string& path) {
 
 void find_hosts(const Launcher& launcher, Launch& launch) {
   for (const std::string& name : launcher.hosts) {
-    const std::string value = variable(name).value_or("");
+    const std::string value = os::variable(name).value_or("");
     const bool is_uri = contains(value, "://");
     const Strings hosts = is_uri                   ? hosts_in_uri(value)
                           : value.starts_with('/') ? hosts_in_file(value)
@@ -60,8 +61,8 @@ void find_hosts(const Launcher& launcher, Launch& launch) {
       launch.all_hosts = hosts;
     }
   }
-  if (parse_integer(variable(launcher.local_size).value_or("")) == launch.size ||
-      variable(launcher.host_count) == "1") {
+  if (parse_integer(os::variable(launcher.local_size).value_or("")) == launch.size ||
+      os::variable(launcher.host_count) == "1") {
     launch.has_one_host = true;
     launch.meeting_hosts = {"127.0.0.1"};
   }
@@ -70,7 +71,7 @@ void find_hosts(const Launcher& launcher, Launch& launch) {
 // Where Open MPI has no random source, it pads the job's id or a small number with zeros.
 std::optional<std::string> random_secret(const Launcher& launcher) {
   constexpr std::size_t k_shortest = 32;
-  const std::string value = variable(launcher.secret).value_or("");
+  const std::string value = os::variable(launcher.secret).value_or("");
   return value.size() >= k_shortest && !contains(value, "00000000") ? std::optional(value) : std::nullopt;
 }
 
@@ -88,7 +89,9 @@ Result<void> apply_rendezvous(const std::string& text, Launch& launch) {
   // An IPv6 address needs brackets to be given a port.
   const bool bracketed = text.starts_with('[');
   const bool has_port = bracketed ? contains(text, "]:") : std::count(text.begin(), text.end(), ':') == 1;
-  const std::string host(bracketed ? cut(text, "]").first.substr(1) : has_port ? cut(text, ":").first : text);
+  const std::string host(bracketed  ? split_once(text, "]").first.substr(1)
+                         : has_port ? split_once(text, ":").first
+                                    : text);
   const auto port = parse_integer(text.substr(text.rfind(':') + 1));
   if (host.empty() || (has_port && (port < 1 || port > 65535))) {
     return fail("--rendezvous {}: expected HOST or HOST:PORT, with a port from 1 to 65535", text);
@@ -122,12 +125,12 @@ Strings expand_host_list(std::string_view list) {
 }
 
 Result<Launch> find_launch(const Knowledge& known, const std::optional<std::string>& rendezvous) {
-  const auto is_set = [](const std::string& name) { return variable(name).has_value(); };
+  const auto is_set = [](const std::string& name) { return os::variable(name).has_value(); };
   Launch launch;
   const Launcher* found = nullptr;
   for (const auto& [name, launcher] : known.launcher) {
     if (is_set(launcher.rank) && is_set(launcher.size) && all(launcher.needs, is_set) &&
-        !(any(launcher.unless, is_set) && has_controlling_terminal()) &&
+        !(any(launcher.unless, is_set) && os::has_controlling_terminal()) &&
         (found == nullptr || launcher.order < found->order)) {
       found = &launcher;
       launch.launcher = name;
@@ -139,17 +142,17 @@ Result<Launch> find_launch(const Knowledge& known, const std::optional<std::stri
                             "WORLD_SIZE set")
                       : Result<Launch>(launch);
   }
-  const auto rank = parse_integer(*variable(found->rank));
-  const auto size = parse_integer(*variable(found->size));
+  const auto rank = parse_integer(*os::variable(found->rank));
+  const auto size = parse_integer(*os::variable(found->size));
   if (rank < 0 || size <= rank || size > k_most_ranks) {
     return fail("{}={} and {}={} name no rank of a job; --alone tests this node by itself", found->rank,
-                *variable(found->rank), found->size, *variable(found->size));
+                *os::variable(found->rank), found->size, *os::variable(found->size));
   }
   launch.rank = static_cast<int>(*rank);
   launch.size = static_cast<int>(*size);
   launch.identity = std::to_string(launch.size);
   for (const std::string& name : found->identity) {
-    launch.identity += "\n" + variable(name).value_or("");
+    launch.identity += "\n" + os::variable(name).value_or("");
   }
   launch.secret = random_secret(*found);
   launch.ports = ports_for(launch.identity);

@@ -5,9 +5,10 @@
 #include <random>
 #include <thread>
 
+#include "os/file_writing.h"
+#include "os/host.h"
 #include "selftest/cluster/digest.h"
-#include "system/file_writing.h"
-#include "system/host.h"
+#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -19,25 +20,25 @@ using Clock = std::chrono::steady_clock;
 constexpr std::string_view k_greeting = "gpuready-2";
 constexpr std::string_view k_other_key = "other-key";
 constexpr std::size_t k_longest_greeting = 256;
-constexpr Seconds k_greeting_patience{5};
+constexpr os::Seconds k_greeting_patience{5};
 
 std::string new_challenge() {
   std::random_device random;
-  return compose("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
 // Where home is shared, rank 0 leaves its host's name here, for launchers that do not tell it.
 std::string signpost_path(const Launch& launch) {
-  return join_path(cache_folder(), "job-" + signature(launch.identity, "signpost").substr(0, 16));
+  return join_path(os::cache_folder(), "job-" + signature(launch.identity, "signpost").substr(0, 16));
 }
 
 std::string job_tag(const Launch& launch, int port) {
-  return signature(launch.identity, compose("job {}", port)).substr(0, 16);
+  return signature(launch.identity, fmt::format("job {}", port)).substr(0, 16);
 }
 
 std::string session_key(const JobKey& key, std::string_view tag, std::int64_t rank,
                         std::string_view leader_challenge, std::string_view follower_challenge) {
-  return signature(key.secret, compose("{} {} {} {}", tag, rank, leader_challenge, follower_challenge));
+  return signature(key.secret, fmt::format("{} {} {} {}", tag, rank, leader_challenge, follower_challenge));
 }
 
 // The word comes from a peer that has proved nothing, so it is never printed.
@@ -52,14 +53,14 @@ KeySource key_source_named(std::string_view word) {
 
 class Doorkeeper {
 public:
-  Doorkeeper(const Meeting& meeting, Listener listener, int port)
+  Doorkeeper(const Meeting& meeting, os::Listener listener, int port)
       : m_meeting(meeting), m_listener(std::move(listener)), m_tag(job_tag(meeting.launch, port)) {}
 
   Admissions admit() {
     const auto start = Clock::now();
-    while (!is_complete() && Clock::now() - start < m_meeting.timeout && interruption() == 0) {
-      Connection::wait_for_any(mapped(m_callers, [](const Caller& caller) { return &caller.connection; }),
-                               Seconds(0.1), m_listener.number());
+    while (!is_complete() && Clock::now() - start < m_meeting.timeout && os::interruption() == 0) {
+      os::Connection::wait_for_any(mapped(m_callers, [](const Caller& caller) { return &caller.connection; }),
+                                   os::Seconds(0.1), m_listener.number());
       greet_newcomers();
       m_callers.remove_if([&](Caller& caller) { return is_dealt_with(caller); });
     }
@@ -68,7 +69,7 @@ public:
 
 private:
   struct Caller {
-    Connection connection;
+    os::Connection connection;
     std::string challenge;
     Clock::time_point arrival;
   };
@@ -82,13 +83,13 @@ private:
   void greet_newcomers() {
     constexpr int k_most_at_once = 64;
     for (int i = 0; i < k_most_at_once; ++i) {
-      Connection connection = m_listener.accept();
+      os::Connection connection = m_listener.accept();
       if (!connection.is_open()) {
         return;
       }
       Caller& caller = m_callers.emplace_back(Caller{std::move(connection), new_challenge(), Clock::now()});
       caller.connection.send(
-          compose("{} {} {} {}", k_greeting, m_tag, name_of(m_meeting.key.source), caller.challenge));
+          fmt::format("{} {} {} {}", k_greeting, m_tag, name_of(m_meeting.key.source), caller.challenge));
     }
   }
 
@@ -135,19 +136,19 @@ private:
   }
 
   const Meeting& m_meeting;
-  Listener m_listener;
+  os::Listener m_listener;
   std::string m_tag;
   std::list<Caller> m_callers;
   Admissions m_admissions;
 };
 
-std::string await_greeting(Connection& connection) {
+std::string await_greeting(os::Connection& connection) {
   for (const auto start = Clock::now();
-       connection.is_open() && Clock::now() - start < k_greeting_patience && interruption() == 0;) {
+       connection.is_open() && Clock::now() - start < k_greeting_patience && os::interruption() == 0;) {
     if (auto message = connection.receive(k_longest_greeting)) {
       return *message;
     }
-    Connection::wait_for_any({&connection}, Seconds(connection.is_open() ? 0.1 : 0));
+    os::Connection::wait_for_any({&connection}, os::Seconds(connection.is_open() ? 0.1 : 0));
   }
   return "";
 }
@@ -166,7 +167,7 @@ tl::expected<SignedConnection, JoinFailure> try_to_join(const Meeting& meeting, 
   const auto failure = [](Kind kind, std::string reason) {
     return tl::unexpected(JoinFailure{kind, std::move(reason)});
   };
-  auto connection = Connection::to(host, port, Seconds(2));
+  auto connection = os::Connection::to(host, port, os::Seconds(2));
   if (!connection) {
     return failure(Kind::unreachable, connection.error().message);
   }
@@ -185,7 +186,7 @@ tl::expected<SignedConnection, JoinFailure> try_to_join(const Meeting& meeting, 
   const std::string challenge = new_challenge();
   const std::string session = session_key(meeting.key, tag, rank, parts[3], challenge);
   connection->send(
-      compose("{} {} {} {}", rank, name_of(meeting.key.source), challenge, signature(session, "join")));
+      fmt::format("{} {} {} {}", rank, name_of(meeting.key.source), challenge, signature(session, "join")));
   const std::string answer = await_greeting(*connection);
   if (answer == k_other_key || meeting.key.source == KeySource::none) {
     return failure(Kind::other_key,
@@ -201,23 +202,24 @@ tl::expected<SignedConnection, JoinFailure> try_to_join(const Meeting& meeting, 
 
 Result<Admissions> admit_ranks(const Meeting& meeting, const std::string& host) {
   const Launch& launch = meeting.launch;
-  allow_many_connections();
+  os::allow_many_connections();
   const bool local = launch.meets_on_loopback();
   Strings problems;
   for (const int port : launch.ports) {
-    auto listener = Listener::open(port, local ? Listener::Reach::loopback : Listener::Reach::network);
+    auto listener =
+        os::Listener::open(port, local ? os::Listener::Reach::loopback : os::Listener::Reach::network);
     if (!listener) {
       problems.push_back(listener.error().message);
       continue;
     }
     const std::string signpost = signpost_path(launch);
-    const bool posted =
-        !local && make_folders(cache_folder()) && write_file(signpost, host, FileMode::private_cache);
+    const bool posted = !local && os::make_folders(os::cache_folder()) &&
+                        os::write_file(signpost, host, os::FileMode::private_cache);
     Admissions admissions = Doorkeeper(meeting, std::move(*listener), port).admit();
     if (posted) {
       std::remove(signpost.c_str());
     }
-    admissions.place = compose("port {} of {}", port, local ? "loopback" : host);
+    admissions.place = fmt::format("port {} of {}", port, local ? "loopback" : host);
     return admissions;
   }
   return fail("rank 0 cannot listen for the others ({}); name another port with --rendezvous",
@@ -227,12 +229,12 @@ Result<Admissions> admit_ranks(const Meeting& meeting, const std::string& host) 
 Result<SignedConnection> join_rank_zero(const Meeting& meeting) {
   const Launch& launch = meeting.launch;
   const auto start = Clock::now();
-  const auto has_time = [&] { return Clock::now() - start < meeting.timeout && interruption() == 0; };
+  const auto has_time = [&] { return Clock::now() - start < meeting.timeout && os::interruption() == 0; };
   std::map<std::string, JoinFailure> answers;
   std::optional<std::string> key_mismatch;
-  for (Seconds pause{0.02}; has_time(); pause = std::min(2 * pause, Seconds(0.5))) {
+  for (os::Seconds pause{0.02}; has_time(); pause = std::min(2 * pause, os::Seconds(0.5))) {
     Strings hosts = launch.meeting_hosts;
-    if (const auto posted = read_text(signpost_path(launch))) {
+    if (const auto posted = os::read_text(signpost_path(launch))) {
       add_once(hosts, *posted);
     }
     for (const int port : launch.ports) {
@@ -242,7 +244,8 @@ Result<SignedConnection> join_rank_zero(const Meeting& meeting) {
           return std::move(*connection);
         }
         const JoinFailure& failure = connection.error();
-        if (JoinFailure& answer = answers[compose("{}:{}", hosts[i], port)]; answer.kind <= failure.kind) {
+        if (JoinFailure& answer = answers[fmt::format("{}:{}", hosts[i], port)];
+            answer.kind <= failure.kind) {
           answer = failure;
         }
         if (failure.kind == JoinFailure::Kind::other_key && !key_mismatch) {
@@ -259,10 +262,10 @@ Result<SignedConnection> join_rank_zero(const Meeting& meeting) {
   if (key_mismatch) {
     return fail("was not admitted: {}", *key_mismatch);
   }
-  const Strings tried =
-      mapped(answers, [](const auto& entry) { return compose("{} ({})", entry.first, entry.second.reason); });
+  const Strings tried = mapped(
+      answers, [](const auto& entry) { return fmt::format("{} ({})", entry.first, entry.second.reason); });
   return fail("cannot reach rank 0: {}. If it runs elsewhere, say where with --rendezvous",
-              tried.empty() ? "the launcher does not say where it is" : "tried " + listing(tried));
+              tried.empty() ? "the launcher does not say where it is" : "tried " + format_list(tried));
 }
 
 }  // namespace gpuready::selftest

@@ -26,7 +26,7 @@ struct Meeting {
   const Launch& launch;
   // With the source `none`, nobody is admitted, and the meeting lasts only until the others have been told.
   JobKey key;
-  Seconds timeout;
+  os::Seconds timeout;
   // Called for the first peer that claims to be of this job and has another key, with the reason.
   std::function<void(const std::string&)> on_key_mismatch;
 };

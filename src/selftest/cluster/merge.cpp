@@ -1,7 +1,9 @@
 #include "selftest/cluster/merge.h"
 
+#include "catalog/cause_ids.h"
 #include "selftest/stages/table.h"
 #include "selftest/wire.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -14,8 +16,8 @@ using Nodes = std::vector<const NodeReport*>;
 
 std::string names_of(const Nodes& nodes, std::size_t total) {
   return nodes.size() == total && total > 2
-             ? compose("all {} nodes", total)
-             : listing(mapped(nodes, [](const NodeReport* node) { return node->name; }), k_most_named);
+             ? fmt::format("all {} nodes", total)
+             : format_list(mapped(nodes, [](const NodeReport* node) { return node->name; }), k_most_named);
 }
 
 void add_node_once(Nodes& nodes, const NodeReport& node) {
@@ -28,22 +30,22 @@ void limit_lines(Strings& evidence, std::string_view what) {
   if (evidence.size() > k_most_lines + 1) {
     const std::size_t more = evidence.size() - k_most_lines;
     evidence.resize(k_most_lines);
-    evidence.push_back(compose("and {} more {}", more, what));
+    evidence.push_back(fmt::format("and {} more {}", more, what));
   }
 }
 
 // Nodes that say the same thing share a finding. Past three wordings of one cause, the rest share the third.
-void merge_findings(const std::vector<NodeReport>& nodes, Report& report) {
+void merge_findings(const std::vector<NodeReport>& nodes, report::Report& report) {
   constexpr std::size_t k_most_wordings = 3;
   constexpr std::size_t k_most_quoted = 2;
   struct Group {
-    Finding finding;
+    report::Finding finding;
     Nodes nodes;
   };
-  std::map<std::pair<std::string, Severity>, std::vector<Group>> causes;
+  std::map<std::pair<report::CauseId, report::Severity>, std::vector<Group>> causes;
   for (const NodeReport& node : nodes) {
-    for (const FindingRecord& own : node.findings) {
-      const Finding& finding = own.finding;
+    for (const report::FindingRecord& own : node.findings) {
+      const report::Finding& finding = own.finding;
       std::vector<Group>& groups = causes[{finding.id, finding.severity}];
       Group* group =
           first(groups, [&](const Group& known) { return known.finding.summary == finding.summary; });
@@ -62,7 +64,7 @@ void merge_findings(const std::vector<NodeReport>& nodes, Report& report) {
       add_node_once(group->nodes, node);
       if (group->nodes.size() <= k_most_quoted) {
         append(group->finding.evidence, mapped(finding.evidence, [&](const std::string& line) {
-                 return compose("{}: {}", node.name, line);
+                 return fmt::format("{}: {}", node.name, line);
                }));
       }
       if (group->finding.subject != finding.subject) {
@@ -72,20 +74,20 @@ void merge_findings(const std::vector<NodeReport>& nodes, Report& report) {
   }
   for (auto& [cause, groups] : causes) {
     for (Group& group : groups) {
-      Finding& finding = group.finding;
-      finding.subject = compose("{}{}{}", finding.subject, finding.subject.empty() ? "" : " on ",
-                                names_of(group.nodes, nodes.size()));
+      report::Finding& finding = group.finding;
+      finding.subject = fmt::format("{}{}{}", finding.subject, finding.subject.empty() ? "" : " on ",
+                                    names_of(group.nodes, nodes.size()));
       limit_lines(finding.evidence, "lines");
       report.add(std::move(finding));
     }
   }
 }
 
-void merge_skipped(const std::vector<NodeReport>& nodes, Report& report) {
+void merge_skipped(const std::vector<NodeReport>& nodes, report::Report& report) {
   constexpr std::size_t k_most_reasons = 4;
-  std::map<std::string, std::map<std::string, Nodes>> by_cause;
+  std::map<report::CauseId, std::map<std::string, Nodes>> by_cause;
   for (const NodeReport& node : nodes) {
-    for (const Skipped& skipped : node.skipped) {
+    for (const report::Skipped& skipped : node.skipped) {
       auto& reasons = by_cause[skipped.id];
       const bool has_room = reasons.size() < k_most_reasons || reasons.contains(skipped.reason);
       add_node_once(reasons[has_room ? skipped.reason : "for other reasons"], node);
@@ -95,7 +97,7 @@ void merge_skipped(const std::vector<NodeReport>& nodes, Report& report) {
     for (const auto& [reason, which] : reasons) {
       report.skip({id}, which.size() == nodes.size()
                             ? reason
-                            : compose("on {}, {}", names_of(which, nodes.size()), reason));
+                            : fmt::format("on {}, {}", names_of(which, nodes.size()), reason));
     }
   }
 }
@@ -107,7 +109,7 @@ struct NodeFigure {
   double value() const { return measurement->value.value_or(0); }
   Measurement with_node() const {
     Measurement named = *measurement;
-    named.subject = compose("{}: {}", node->name, named.subject);
+    named.subject = fmt::format("{}: {}", node->name, named.subject);
     return named;
   }
 };
@@ -142,14 +144,14 @@ public:
       }
     }
     m_median.reset();
-    Strings row{label, compose("{}/{}", figures.size() - failed, figures.size())};
+    Strings row{label, fmt::format("{}/{}", figures.size() - failed, figures.size())};
     if (!speeds.empty()) {
       const auto [slowest, fastest] = std::minmax_element(speeds.begin(), speeds.end());
       const Measurement& typical = *figures.back().measurement;
       append(row, {figure(*slowest), figure(median_of(speeds)), figure(*fastest),
                    typical.unit + (typical.expected
-                                       ? compose(", expected {} to {}", figure(typical.expected->front()),
-                                                 figure(typical.expected->back()))
+                                       ? fmt::format(", expected {} to {}", figure(typical.expected->front()),
+                                                     figure(typical.expected->back()))
                                        : "")});
     }
     m_rows.push_back(std::move(row));
@@ -162,7 +164,7 @@ public:
     }
     if (!m_slow.empty()) {
       limit_lines(m_evidence, "figures");
-      m_results.report.add({"node-slow", Severity::warning, names_of(m_slow, total),
+      m_results.report.add({cause::node_slow, report::Severity::warning, names_of(m_slow, total),
                             "Its figures are well below those of the nodes with the same GPUs.", m_evidence});
     }
   }
@@ -176,9 +178,9 @@ private:
       return false;
     }
     add_once(m_slow, each.node);
-    m_evidence.push_back(compose("{}: {} of {} is {} {}, and the median {}", each.node->name,
-                                 each.measurement->name, each.measurement->subject, figure(each.value()),
-                                 each.measurement->unit, figure(*m_median)));
+    m_evidence.push_back(fmt::format("{}: {} of {} is {} {}, and the median {}", each.node->name,
+                                     each.measurement->name, each.measurement->subject, figure(each.value()),
+                                     each.measurement->unit, figure(*m_median)));
     return true;
   }
 
@@ -204,7 +206,7 @@ void merge_figures(const std::vector<NodeReport>& nodes, const Knowledge& known,
   const bool mixed = any(kinds, [&](const Kind& kind) { return kind.second != kinds.front().second; });
   FigureMerger merger(known, results);
   for (const Kind& kind : kinds) {
-    merger.merge(mixed ? compose("{} ({})", kind.first, kind.second) : kind.first,
+    merger.merge(mixed ? fmt::format("{} ({})", kind.first, kind.second) : kind.first,
                  std::move(by_kind.at(kind)));
   }
   merger.finish(nodes.size());
@@ -227,14 +229,14 @@ TraitValues differing_traits(const std::vector<NodeReport>& nodes) {
   TraitValues values;
   for (const auto& [line, count] : holders) {
     if (count < alike.size()) {
-      values.try_emplace(cut(line, "\t").first);
+      values.try_emplace(split_once(line, "\t").first);
     }
   }
   for (const auto& [text, group] : alike) {
     std::map<std::string_view, std::string_view> own;
     for (const std::string_view line : lines(text)) {
-      if (values.contains(cut(line, "\t").first)) {
-        own.insert(cut(line, "\t"));
+      if (values.contains(split_once(line, "\t").first)) {
+        own.insert(split_once(line, "\t"));
       }
     }
     for (auto& [label, by_value] : values) {
@@ -244,14 +246,14 @@ TraitValues differing_traits(const std::vector<NodeReport>& nodes) {
   return values;
 }
 
-void compare_nodes(const std::vector<NodeReport>& nodes, const Knowledge& known, Report& report) {
+void compare_nodes(const std::vector<NodeReport>& nodes, const Knowledge& known, report::Report& report) {
   constexpr std::size_t k_longest_value = 60;
   const auto brief = [](std::string_view value) {
-    return value.size() > k_longest_value ? compose("{}...", value.substr(0, k_longest_value))
+    return value.size() > k_longest_value ? fmt::format("{}...", value.substr(0, k_longest_value))
                                           : std::string(value);
   };
-  std::map<Severity, std::pair<std::set<const NodeReport*>, Strings>> odd;
-  std::map<Severity, std::size_t> leading_lines;
+  std::map<report::Severity, std::pair<std::set<const NodeReport*>, Strings>> odd;
+  std::map<report::Severity, std::size_t> leading_lines;
   for (auto& [label, by_value] : differing_traits(nodes)) {
     // The usual value is the commonest, and in a tie that of the lowest rank.
     std::vector<std::pair<std::string_view, Nodes>> groups(by_value.begin(), by_value.end());
@@ -261,26 +263,29 @@ void compare_nodes(const std::vector<NodeReport>& nodes, const Knowledge& known,
     std::sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
       return std::pair(b.second.size(), a.second.front()) < std::pair(a.second.size(), b.second.front());
     });
-    const Severity severity =
-        matches_any(known.traits_that_matter, label) ? Severity::warning : Severity::note;
+    const report::Severity severity =
+        matches_any(known.traits_that_matter, label) ? report::Severity::warning : report::Severity::note;
     auto& [which, evidence] = odd[severity];
     const std::size_t named_before = which.size();
     Strings parts;
     for (std::size_t i = 1; i < groups.size(); ++i) {
       which.insert(groups[i].second.begin(), groups[i].second.end());
-      parts.push_back(compose("{} on {}", brief(groups[i].first), names_of(groups[i].second, nodes.size())));
+      parts.push_back(
+          fmt::format("{} on {}", brief(groups[i].first), names_of(groups[i].second, nodes.size())));
     }
     const Nodes& usual = groups.front().second;
     // A line that names a further node goes ahead, so that one very different node does not crowd it out.
     const std::size_t place = which.size() > named_before ? leading_lines[severity]++ : evidence.size();
-    evidence.insert(evidence.begin() + static_cast<std::ptrdiff_t>(place),
-                    compose("{} is {}, but {} on {}", label, listing(parts, 3), brief(groups.front().first),
-                            usual.size() == 1 ? usual.front()->name : counted(usual.size(), "other")));
+    evidence.insert(
+        evidence.begin() + static_cast<std::ptrdiff_t>(place),
+        fmt::format("{} is {}, but {} on {}", label, format_list(parts, 3), brief(groups.front().first),
+                    usual.size() == 1 ? usual.front()->name : counted(usual.size(), "other")));
   }
   for (auto& [severity, found] : odd) {
     limit_lines(found.second, "differences");
-    report.add({"node-differs", severity, names_of({found.first.begin(), found.first.end()}, nodes.size()),
-                severity == Severity::warning
+    report.add({cause::node_differs, severity,
+                names_of({found.first.begin(), found.first.end()}, nodes.size()),
+                severity == report::Severity::warning
                     ? "Its hardware, driver, packages or NCCL settings are not those of the others."
                     : "It differs from the others in ways that seldom matter.",
                 found.second});
@@ -292,14 +297,14 @@ struct NodeEntry {
   std::string name;
   int rank = 0;
   int gpus = 0;
-  Strings findings;
+  std::vector<report::CauseId> findings;
   std::map<std::string, double> speeds;
   GPUREADY_FIELDS(name, rank, gpus, findings, speeds)
 };
 
 NodeEntry entry_for(const NodeReport& node) {
   NodeEntry entry{node.name, node.rank, node.gpus};
-  for (const FindingRecord& own : node.findings) {
+  for (const report::FindingRecord& own : node.findings) {
     add_once(entry.findings, own.finding.id);
   }
   for (const Measurement& measurement : node.figures) {

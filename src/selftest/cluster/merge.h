@@ -13,8 +13,8 @@ struct NodeReport {
   int rank = 0;
   std::string gpu_model;
   int gpus = 0;
-  std::vector<FindingRecord> findings;
-  std::vector<Skipped> skipped;
+  std::vector<report::FindingRecord> findings;
+  std::vector<report::Skipped> skipped;
   std::vector<Measurement> figures;  // the worst of each name
   std::string traits;                // lines of "label\tvalue"; as one text, equal nodes are quick to spot
   int nccl_ranks = 0;

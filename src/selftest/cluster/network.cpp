@@ -1,6 +1,8 @@
 #include "selftest/cluster/network.h"
 
+#include "catalog/cause_ids.h"
 #include "selftest/wire.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -17,7 +19,7 @@ int ranks_in(const Party& party) {
 }
 
 std::string name_party(const Party& party) {
-  return listing(mapped(party, [](const NodeReport* node) { return node->name; }), 5);
+  return format_list(mapped(party, [](const NodeReport* node) { return node->name; }), 5);
 }
 
 // The nodes' views of one all-reduce, as one.
@@ -64,7 +66,8 @@ public:
         m_results(results) {}
 
   void run() {
-    const std::string subject = compose("{} on {} nodes", counted(ranks_in(m_nodes), "GPU"), m_nodes.size());
+    const std::string subject =
+        fmt::format("{} on {} nodes", counted(ranks_in(m_nodes), "GPU"), m_nodes.size());
     m_input.progress("Running NCCL across " + subject);
     const Attempt plain = sum_in({m_nodes}, {.stops_on_alarm = true, .keeps_log = true}).front();
     m_results.measurements.push_back(measurement_of(plain, "all-reduce-across-nodes", subject));
@@ -74,7 +77,7 @@ public:
     if (plain.worked) {
       judge_network(plain);
     } else if (has_lost_a_node()) {
-      m_results.report.skip({"nccl-failed"}, "a node was lost during the all-reduce between nodes");
+      m_results.report.skip({cause::nccl_failed}, "a node was lost during the all-reduce between nodes");
     } else {
       remedies = seek_cure(plain, subject);
     }
@@ -87,14 +90,15 @@ public:
 
 private:
   bool has_lost_a_node() const {
-    return interruption() != 0 ||
+    return os::interruption() != 0 ||
            any(m_nodes, [&](const NodeReport* node) { return node->rank != 0 && m_team.loss(node->rank); });
   }
 
   static std::string describe_attempt(const Attempt& attempt, const std::string& subject) {
     return attempt.worked
-               ? compose("right over {}, with a bus bandwidth of {} GB/s{}", subject, figure(attempt.speed),
-                         attempt.network.empty() ? "" : compose(" (network: {})", attempt.network))
+               ? fmt::format("right over {}, with a bus bandwidth of {} GB/s{}", subject,
+                             figure(attempt.speed),
+                             attempt.network.empty() ? "" : fmt::format(" (network: {})", attempt.network))
                : "FAILED";
   }
 
@@ -127,19 +131,20 @@ private:
                  [](std::string_view line) { return matches_pattern("RDMA *\tactive", line); });
     };
     if (attempt.network == "Socket" && all(m_nodes, has_rdma)) {
-      Finding finding{"nccl-slow",
-                      Severity::warning,
-                      "NCCL between nodes",
-                      "Every node has an active RDMA card, yet NCCL uses plain sockets.",
-                      {compose("NCCL's log says \"Using network Socket\"; the bus bandwidth is {} GB/s",
-                               figure(attempt.speed))}};
+      report::Finding finding{
+          cause::nccl_slow,
+          report::Severity::warning,
+          "NCCL between nodes",
+          "Every node has an active RDMA card, yet NCCL uses plain sockets.",
+          {fmt::format("NCCL's log says \"Using network Socket\"; the bus bandwidth is {} GB/s",
+                       figure(attempt.speed))}};
       for (const auto& [name, setting] : m_input.snapshot.machine.nccl.settings) {
         if ((name == "NCCL_NET" || name == "NCCL_IB_DISABLE") && setting.value != "0") {
           finding.evidence.push_back("likely reason: " + m_input.snapshot.describe_variable(name));
-          finding.values["unset"].push_back(name);
+          finding.values[fix::unset].push_back(name);
         }
       }
-      finding.values.emplace(finding.values.empty() ? "sockets" : "unset", Strings());
+      finding.values.emplace(finding.values.empty() ? fix::sockets : fix::unset, Strings());
       m_results.report.add(std::move(finding));
     }
   }
@@ -203,27 +208,28 @@ private:
     const Range range{median * m_input.known.least.node_network,
                       *std::max_element(working.begin(), working.end())};
     m_section.rows.push_back(
-        {"In pairs", compose("{} to {} GB/s for each node's better pair, with a median of {}",
-                             figure(*std::min_element(working.begin(), working.end())), figure(range.high),
-                             figure(median))});
+        {"In pairs", fmt::format("{} to {} GB/s for each node's better pair, with a median of {}",
+                                 figure(*std::min_element(working.begin(), working.end())),
+                                 figure(range.high), figure(median))});
     const Party cut_off = filtered(m_nodes, [&](const NodeReport* node) { return best.at(node) == 0; });
     const Party slow = filtered(
         m_nodes, [&](const NodeReport* node) { return best.at(node) > 0 && best.at(node) < range.low; });
     if (!cut_off.empty()) {
-      m_results.report.add({"nccl-failed",
-                            Severity::error,
+      m_results.report.add({cause::nccl_failed,
+                            report::Severity::error,
                             name_party(cut_off),
                             "An all-reduce fails with both its neighbours, and works between other nodes.",
                             {},
-                            {{"exclude", {}}}});
+                            {{fix::exclude, {}}}});
     }
-    Finding finding{"node-slow", Severity::warning, name_party(slow),
-                    "An all-reduce is slow with both its neighbours, so its network link is suspect."};
+    report::Finding finding{
+        cause::node_slow, report::Severity::warning, name_party(slow),
+        "An all-reduce is slow with both its neighbours, so its network link is suspect."};
     for (std::size_t i = 0; i < std::min<std::size_t>(slow.size(), 8); ++i) {
       m_results.measurements.push_back(
           Measurement::of({"all-reduce-with-neighbour", best.at(slow[i]), "GB/s"}, slow[i]->name, range));
-      finding.evidence.push_back(compose("{}: at best {} GB/s, and the median {}", slow[i]->name,
-                                         figure(best.at(slow[i])), figure(median)));
+      finding.evidence.push_back(fmt::format("{}: at best {} GB/s, and the median {}", slow[i]->name,
+                                             figure(best.at(slow[i])), figure(median)));
     }
     if (!slow.empty()) {
       m_results.report.add(std::move(finding));
@@ -235,7 +241,7 @@ private:
   Dispatcher& m_dispatcher;
   const Team& m_team;
   Results& m_results;
-  Section m_section;
+  report::Section m_section;
 };
 
 }  // namespace
@@ -248,11 +254,11 @@ void test_network(const TestInput& input, const std::vector<NodeReport>& nodes, 
     (node.nccl_ranks > 0 && (node.rank == 0 || !team.loss(node.rank)) ? able : unable).push_back(&node);
   }
   if (able.size() < 2) {
-    results.report.skip({"nccl-failed"}, "an all-reduce between nodes takes two on which NCCL works");
+    results.report.skip({cause::nccl_failed}, "an all-reduce between nodes takes two on which NCCL works");
     return;
   }
   if (!unable.empty()) {
-    results.report.skip({"nccl-failed"},
+    results.report.skip({cause::nccl_failed},
                         name_party(unable) + " could not take part in the all-reduce between nodes");
   }
   NetworkTest(input, able, dispatcher, team, results).run();

@@ -45,17 +45,17 @@ std::string Hand::test() {
                     .rank = m_rank,
                     .gpu_model = devices.empty() ? "" : devices.front().name,
                     .gpus = static_cast<int>(devices.size()),
-                    .findings = mapped(results.report.findings, FindingRecord::of),
+                    .findings = mapped(results.report.findings, report::FindingRecord::of),
                     .skipped = results.report.skipped,
                     .figures = worst_of_each(results.measurements),
                     .nccl_ranks = static_cast<int>(m_node.nccl_devices().size()),
                     .remedies = remedies_that_apply(m_input, {m_node.nccl_devices().size(), true})};
-  for (const auto& [label, value] : traits_of(m_input.snapshot, m_input.catalog)) {
+  for (const auto& [label, value] : diff::traits_of(m_input.snapshot, m_input.catalog)) {
     // Without the Python stage, only some nodes may have read their packages.
     const bool is_unread = !m_input.options.stages.contains(TestStage::python) &&
                            matches_any({"package *", "torch build"}, label);
     if (!is_unread && !matches_any(m_input.known.traits_of_one_node, label)) {
-      report.traits += compose("{}\t{}\n", label, replace_all(replace_all(value, "\n", " "), "\r", " "));
+      report.traits += fmt::format("{}\t{}\n", label, replace_all(replace_all(value, "\n", " "), "\r", " "));
     }
   }
   return to_wire(report);
@@ -64,7 +64,7 @@ std::string Hand::test() {
 NcclRanks& Hand::nccl_ranks(const Order& order) {
   if (!m_ranks) {
     // What this node needed by itself, it needs among the others too.
-    VariableChanges changes = changes_for(m_input.known, order.remedies);
+    os::VariableChanges changes = changes_for(m_input.known, order.remedies);
     changes.insert(m_node.nccl().changes.begin(), m_node.nccl().changes.end());
     m_ranks.emplace(m_input, m_node.nccl_devices(), order.first_rank, order.size, changes);
   }

@@ -39,7 +39,7 @@ public:
 
   std::string carry_out(const Order& order);
   // For the report's head.
-  const Section& summary() const { return m_node.results().report.sections.front(); }
+  const report::Section& summary() const { return m_node.results().report.sections.front(); }
 
 private:
   bool keeps_going();

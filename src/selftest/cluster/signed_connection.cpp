@@ -4,12 +4,12 @@
 
 namespace gpuready::selftest {
 
-SignedConnection::SignedConnection(Connection connection, std::string session_key, Side side)
+SignedConnection::SignedConnection(os::Connection connection, std::string session_key, Side side)
     : m_connection(std::move(connection)), m_session_key(std::move(session_key)), m_side(side) {}
 
 std::string SignedConnection::sign(Side sender, std::uint64_t count, std::string_view message) const {
   return signature(m_session_key,
-                   compose("{} {} {}", sender == Side::leader ? "leader" : "follower", count, message));
+                   fmt::format("{} {} {}", sender == Side::leader ? "leader" : "follower", count, message));
 }
 
 void SignedConnection::send(std::string_view message) {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "system/connection.h"
+#include "os/connection.h"
 
 namespace gpuready::selftest {
 
@@ -13,9 +13,9 @@ public:
   enum class Side { leader, follower };
 
   SignedConnection() = default;
-  SignedConnection(Connection connection, std::string session_key, Side side);
+  SignedConnection(os::Connection connection, std::string session_key, Side side);
 
-  const Connection& transport() const { return m_connection; }
+  const os::Connection& transport() const { return m_connection; }
   bool is_open() const { return m_connection.is_open(); }
   void close() { m_connection.close(); }
 
@@ -27,7 +27,7 @@ public:
 private:
   std::string sign(Side sender, std::uint64_t count, std::string_view message) const;
 
-  Connection m_connection;
+  os::Connection m_connection;
   std::string m_session_key;
   Side m_side = Side::leader;
   std::uint64_t m_sent = 0;

@@ -8,9 +8,9 @@ constexpr std::string_view k_heartbeat = "alive";
 constexpr std::string_view k_alarm = "alarm";
 constexpr std::size_t k_longest_message = 16U << 20;
 
-std::string describe_loss(const SignedConnection& connection, Seconds timeout) {
+std::string describe_loss(const SignedConnection& connection, os::Seconds timeout) {
   if (connection.is_open()) {
-    return compose("fell silent for {:g} seconds", timeout.count());
+    return fmt::format("fell silent for {:g} seconds", timeout.count());
   }
   return connection.saw_wrong_signature() ? "was cut off, because a message was changed on its way"
                                           : "broke off: its process died, or the network failed";
@@ -18,7 +18,7 @@ std::string describe_loss(const SignedConnection& connection, Seconds timeout) {
 
 }  // namespace
 
-Team::Team(std::map<int, SignedConnection> connections, Seconds patience) : m_patience(patience) {
+Team::Team(std::map<int, SignedConnection> connections, os::Seconds patience) : m_patience(patience) {
   for (auto& entry : connections) {
     m_members[entry.first] = {std::move(entry.second), std::chrono::steady_clock::now()};
   }
@@ -57,7 +57,7 @@ void Team::tend() {
   if (now - m_last_tended < std::chrono::milliseconds(20)) {
     return;
   }
-  const bool beats = now - m_last_beat > std::min(Seconds(2), m_patience / 10);
+  const bool beats = now - m_last_beat > std::min(os::Seconds(2), m_patience / 10);
   for (auto& [rank, member] : m_members) {
     if (beats) {
       member.connection.send(k_heartbeat);
@@ -70,8 +70,8 @@ void Team::tend() {
 
 std::optional<std::string> Team::await(int rank) {
   Member& member = m_members.at(rank);
-  for (listen_to(member); !member.message && !member.loss && interruption() == 0; listen_to(member)) {
-    Connection::wait_for_any({&member.connection.transport()}, Seconds(0.05));
+  for (listen_to(member); !member.message && !member.loss && os::interruption() == 0; listen_to(member)) {
+    os::Connection::wait_for_any({&member.connection.transport()}, os::Seconds(0.05));
     tend();
   }
   return std::exchange(member.message, std::nullopt);
@@ -81,8 +81,8 @@ void Team::see_off() {
   // Closing with a heartbeat unread would reset the connection, and could lose the last message.
   const auto start = std::chrono::steady_clock::now();
   for (auto& [rank, member] : m_members) {
-    while (member.connection.is_open() && std::chrono::steady_clock::now() - start < Seconds(2)) {
-      Connection::wait_for_any({&member.connection.transport()}, Seconds(0.05));
+    while (member.connection.is_open() && std::chrono::steady_clock::now() - start < os::Seconds(2)) {
+      os::Connection::wait_for_any({&member.connection.transport()}, os::Seconds(0.05));
       member.connection.receive(k_longest_message);
     }
   }

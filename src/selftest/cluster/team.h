@@ -10,7 +10,7 @@ namespace gpuready::selftest {
 // while they work, so a long test is never taken for a dead node, nor a frozen node waited for without end.
 class Team {
 public:
-  Team(std::map<int, SignedConnection> connections, Seconds patience);
+  Team(std::map<int, SignedConnection> connections, os::Seconds patience);
 
   void send(int rank, std::string_view message);
   // The next message from `rank`. Nothing if it is lost, or the user interrupts.
@@ -39,7 +39,7 @@ private:
   void listen_to(Member& member);
 
   std::map<int, Member> m_members;
-  Seconds m_patience;
+  os::Seconds m_patience;
   std::chrono::steady_clock::time_point m_last_tended;
   std::chrono::steady_clock::time_point m_last_beat;
   bool m_alarmed = false;

@@ -1,23 +1,24 @@
 #include "selftest/experiments/all_reduce.h"
 
-#include "formats/nvidia/nccl.h"
+#include "nvidia/api/nccl.h"
+#include "util/message.h"
 
 namespace gpuready::selftest {
 namespace {
 
 class NcclRank {
 public:
-  NcclRank(const DynamicLibrary& library, const RankOrders& orders, const Reporter& reporter)
+  NcclRank(const nvidia::DynamicLibrary& library, const RankOrders& orders, const Reporter& reporter)
       : m_library(library),
         m_orders(orders),
         m_reporter(reporter),
         m_context(m_driver, orders.device, orders.code) {
-    nccl::Id id{};
+    nvidia::nccl::Id id{};
     if (orders.rank == 0) {
-      call(nccl::k_make_id, &id);
+      call(nvidia::nccl::k_make_id, &id);
       std::string text;
       for (const unsigned char byte : id.bytes) {
-        text += compose("{:02x}", byte);
+        text += fmt::format("{:02x}", byte);
       }
       reporter.note("id", text);
     }
@@ -25,7 +26,7 @@ public:
       id.bytes[i] = static_cast<unsigned char>(parse_integer(orders.id.substr(2 * i, 2), 16).value_or(0));
     }
     reporter.doing("joining the other ranks");
-    call(nccl::k_join, &m_communicator, orders.size, id, orders.rank);
+    call(nvidia::nccl::k_join, &m_communicator, orders.size, id, orders.rank);
   }
 
   void measure() const {
@@ -34,14 +35,14 @@ public:
     constexpr int k_repeats = 4;
     Reading reading{"all-reduce", 0, "GB/s"};
     for (const std::size_t bytes : {k_small, m_orders.bytes}) {
-      m_reporter.doing("summing " + byte_size(bytes));
+      m_reporter.doing("summing " + format_bytes(bytes));
       const Buffer own(m_context, bytes);
       const Buffer sum(m_context, bytes);
       fill(own, 1, offset_of(m_orders.rank));
       // The first call also makes the connections.
       sum_into(sum, own);
       m_context.finish();
-      m_reporter.doing("summing " + byte_size(bytes));
+      m_reporter.doing("summing " + format_bytes(bytes));
       m_context.fill(sum, {11});
       sum_into(sum, own);
       const double seconds = m_context.time([&] {
@@ -59,7 +60,7 @@ public:
     // A rank that just left could take with it data that others still wait for.
     if (m_orders.size > 1) {
       m_reporter.doing("closing the communicator");
-      call(nccl::k_leave, m_communicator);
+      call(nvidia::nccl::k_leave, m_communicator);
     }
   }
 
@@ -68,10 +69,11 @@ private:
   static Word offset_of(int rank) { return rank % 251 + 1; }
 
   template <typename Signature, typename... Arguments>
-  void call(const Function<Signature>& function, Arguments... arguments) const {
+  void call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     if (const int status = m_library.call(function, arguments...); status != 0) {
-      throw Failure(compose("{} failed: {}", function.name,
-                            cut(m_library.describe(nccl::k_error_text, status), " (").first));
+      throw Failure(
+          fmt::format("{} failed: {}", function.name,
+                      split_once(m_library.describe(nvidia::nccl::k_error_text, status), " (").first));
     }
   }
 
@@ -81,8 +83,8 @@ private:
   }
 
   void sum_into(const Buffer& sum, const Buffer& own) const {
-    call(nccl::k_all_reduce, own.address(), sum.address(), own.bytes() / sizeof(float), nccl::Type::fp32,
-         nccl::Operation::sum, m_communicator, Handle());
+    call(nvidia::nccl::k_all_reduce, own.address(), sum.address(), own.bytes() / sizeof(float),
+         nvidia::nccl::Type::fp32, nvidia::nccl::Operation::sum, m_communicator, nvidia::Handle());
   }
 
   std::optional<std::string> verify(const Buffer& sum, const Buffer& scratch) const {
@@ -95,26 +97,26 @@ private:
     return describe(m_context.take_mismatches());
   }
 
-  const DynamicLibrary& m_library;
+  const nvidia::DynamicLibrary& m_library;
   const RankOrders& m_orders;
   const Reporter& m_reporter;
   Driver m_driver;
   Context m_context;
-  Handle m_communicator = nullptr;
+  nvidia::Handle m_communicator = nullptr;
 };
 
-Result<DynamicLibrary> open_nccl(const Strings& paths, const Reporter& reporter) {
+Result<nvidia::DynamicLibrary> open_nccl(const Strings& paths, const Reporter& reporter) {
   std::optional<Error> first_error;
   for (const std::string& path : paths) {
     reporter.loading(path);
-    auto library = DynamicLibrary::open(path);
+    auto library = nvidia::DynamicLibrary::open(path);
     if (library) {
       int version = 0;
-      library->call(nccl::k_version, &version);
+      library->call(nvidia::nccl::k_version, &version);
       // Up to 2.8 the minor version had one digit.
       const int unit = version < 10000 ? 1000 : 10000;
       reporter.note("library", path);
-      reporter.note("version", compose("{}.{}.{}", version / unit, version % unit / 100, version % 100));
+      reporter.note("version", fmt::format("{}.{}.{}", version / unit, version % unit / 100, version % 100));
       return library;
     }
     first_error = first_error.value_or(library.error());
@@ -124,7 +126,8 @@ Result<DynamicLibrary> open_nccl(const Strings& paths, const Reporter& reporter)
 
 }  // namespace
 
-Experiment all_reduce_experiment(const RankOrders& orders, Seconds patience, VariableChanges variables) {
+Experiment all_reduce_experiment(const RankOrders& orders, os::Seconds patience,
+                                 os::VariableChanges variables) {
   const auto work = [orders](const Strings& /*steps*/, const Reporter& reporter) {
     const auto library = open_nccl(orders.nccl_paths, reporter);
     if (!library) {

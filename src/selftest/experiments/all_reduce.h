@@ -17,6 +17,7 @@ struct RankOrders {
 };
 
 // The trial's notes give the "library" and its "version"; or, when none loads, say why under "absent".
-Experiment all_reduce_experiment(const RankOrders& orders, Seconds patience, VariableChanges variables);
+Experiment all_reduce_experiment(const RankOrders& orders, os::Seconds patience,
+                                 os::VariableChanges variables);
 
 }  // namespace gpuready::selftest

@@ -6,9 +6,9 @@
 namespace gpuready::selftest {
 namespace {
 
-DynamicLibrary open_driver() {
-  const auto library = DynamicLibrary::open("libcuda.so.1");
-  const auto found = library ? library : DynamicLibrary::open("/usr/lib/wsl/lib/libcuda.so.1");
+nvidia::DynamicLibrary open_driver() {
+  const auto library = nvidia::DynamicLibrary::open("libcuda.so.1");
+  const auto found = library ? library : nvidia::DynamicLibrary::open("/usr/lib/wsl/lib/libcuda.so.1");
   if (!found) {
     throw Failure(library.error().message, Driver::k_no_library);
   }
@@ -16,25 +16,27 @@ DynamicLibrary open_driver() {
 }
 
 Device describe_device(const Driver& driver, int ordinal) {
-  const int handle = driver.get<int>(cu::k_device, ordinal);
-  const auto attribute = [&](cu::Attribute which) { return driver.get<int>(cu::k_attribute, which, handle); };
+  const int handle = driver.get<int>(nvidia::cu::k_device, ordinal);
+  const auto attribute = [&](nvidia::cu::Attribute which) {
+    return driver.get<int>(nvidia::cu::k_attribute, which, handle);
+  };
   const auto text = [&](const auto& function) {
     std::array<char, 256> buffer{};
     driver.call(function, buffer.data(), static_cast<int>(buffer.size() - 1), handle);
     return std::string(buffer.data());
   };
   Device device{.ordinal = ordinal,
-                .name = text(cu::k_name),
-                .address = lower(text(cu::k_pci_address)),
-                .capability = attribute(cu::Attribute::capability_major) * 10 +
-                              attribute(cu::Attribute::capability_minor),
-                .integrated = attribute(cu::Attribute::integrated) != 0};
-  for (const unsigned char byte : driver.get<cu::Uuid>(cu::k_uuid, handle).bytes) {
-    device.uuid += compose("{:02x}", byte);
+                .name = text(nvidia::cu::k_name),
+                .address = lower(text(nvidia::cu::k_pci_address)),
+                .capability = attribute(nvidia::cu::Attribute::capability_major) * 10 +
+                              attribute(nvidia::cu::Attribute::capability_minor),
+                .integrated = attribute(nvidia::cu::Attribute::integrated) != 0};
+  for (const unsigned char byte : driver.get<nvidia::cu::Uuid>(nvidia::cu::k_uuid, handle).bytes) {
+    device.uuid += fmt::format("{:02x}", byte);
   }
   // Data moves on both edges of the clock. An integrated GPU states its clock in other terms.
-  const double speed =
-      2e3 * attribute(cu::Attribute::memory_kilohertz) * attribute(cu::Attribute::memory_bus_bits) / 8 / 1e9;
+  const double speed = 2e3 * attribute(nvidia::cu::Attribute::memory_kilohertz) *
+                       attribute(nvidia::cu::Attribute::memory_bus_bits) / 8 / 1e9;
   if (speed > 0 && !device.integrated) {
     device.memory_speed = speed;
   }
@@ -44,23 +46,23 @@ Device describe_device(const Driver& driver, int ordinal) {
 }  // namespace
 
 Driver::Driver() : m_library(open_driver()) {
-  call(cu::k_init, 0U);
+  call(nvidia::cu::k_init, 0U);
 }
 
 void Driver::require(const char* function, int status) const {
-  if (status == DynamicLibrary::k_no_such_function) {
-    throw Failure(compose("libcuda.so.1 has no {}", function), status);
+  if (status == nvidia::DynamicLibrary::k_no_such_function) {
+    throw Failure(fmt::format("libcuda.so.1 has no {}", function), status);
   }
   if (status != 0) {
     const char* name = nullptr;
-    m_library.call(cu::k_error_name, status, &name);
-    throw Failure(compose("{} returned {} ({})", function, name != nullptr ? name : "an error", status),
+    m_library.call(nvidia::cu::k_error_name, status, &name);
+    throw Failure(fmt::format("{} returned {} ({})", function, name != nullptr ? name : "an error", status),
                   status);
   }
 }
 
 std::vector<Device> Driver::devices() const {
-  std::vector<Device> found(get<int>(cu::k_device_count));
+  std::vector<Device> found(get<int>(nvidia::cu::k_device_count));
   for (int ordinal = 0; ordinal < std::ssize(found); ++ordinal) {
     found[ordinal] = describe_device(*this, ordinal);
   }
@@ -68,7 +70,7 @@ std::vector<Device> Driver::devices() const {
 }
 
 Buffer::Buffer(const Context& context, std::size_t bytes) : m_context(context), m_address(0), m_bytes(bytes) {
-  context.call(cu::k_allocate, &m_address, bytes);
+  context.call(nvidia::cu::k_allocate, &m_address, bytes);
 }
 
 Buffer::Buffer(Buffer&& other) noexcept
@@ -77,35 +79,35 @@ Buffer::Buffer(Buffer&& other) noexcept
 Buffer::~Buffer() {
   // Freeing waits for the queue, which after a failure may never empty. The worker is ending anyway.
   if (m_address != 0 && std::uncaught_exceptions() == 0) {
-    m_context.driver().library().call(cu::k_use_context, m_context.handle());
-    m_context.driver().library().call(cu::k_free, m_address);
+    m_context.driver().library().call(nvidia::cu::k_use_context, m_context.handle());
+    m_context.driver().library().call(nvidia::cu::k_free, m_address);
   }
 }
 
 Context::Context(const Driver& driver, const Device& device, const KernelCode& code)
     : m_driver(driver),
       m_code(code),
-      m_device(driver.get<int>(cu::k_device, device.ordinal)),
-      m_handle(driver.get<Handle>(cu::k_retain_context, m_device)) {
-  call(cu::k_load_module, &m_module, code.compute_70.c_str());
-  call(cu::k_create_event, &m_started, 0U);
-  call(cu::k_create_event, &m_finished, 0U);
+      m_device(driver.get<int>(nvidia::cu::k_device, device.ordinal)),
+      m_handle(driver.get<nvidia::Handle>(nvidia::cu::k_retain_context, m_device)) {
+  call(nvidia::cu::k_load_module, &m_module, code.compute_70.c_str());
+  call(nvidia::cu::k_create_event, &m_started, 0U);
+  call(nvidia::cu::k_create_event, &m_finished, 0U);
   const kernels::Mismatches none;
-  call(cu::k_allocate, &m_tally, sizeof(none));
+  call(nvidia::cu::k_allocate, &m_tally, sizeof(none));
   upload(m_tally, &none, sizeof(none));
 }
 
-Handle Context::kernel_of(Handle module, const char* name) const {
-  Handle function = nullptr;
-  call(cu::k_find_kernel, &function, module, name);
+nvidia::Handle Context::kernel_of(nvidia::Handle module, const char* name) const {
+  nvidia::Handle function = nullptr;
+  call(nvidia::cu::k_find_kernel, &function, module, name);
   return function;
 }
 
-Handle Context::bf16_kernel() const {
-  Handle module = nullptr;
-  call(cu::k_load_module, &module, m_code.compute_80.c_str());
-  Handle function = kernel_of(module, "multiply_bf16");
-  call(cu::k_set_kernel_attribute, function, cu::KernelAttribute::most_shared_bytes,
+nvidia::Handle Context::bf16_kernel() const {
+  nvidia::Handle module = nullptr;
+  call(nvidia::cu::k_load_module, &module, m_code.compute_80.c_str());
+  nvidia::Handle function = kernel_of(module, "multiply_bf16");
+  call(nvidia::cu::k_set_kernel_attribute, function, nvidia::cu::KernelAttribute::most_shared_bytes,
        kernels::k_bf16_tiling.shared_bytes);
   return function;
 }
@@ -132,24 +134,24 @@ kernels::Mismatches Context::take_mismatches() const {
   return found;
 }
 
-void Context::upload(Address to, const void* from, std::size_t bytes) const {
-  call(cu::k_upload, to, from, bytes);
+void Context::upload(nvidia::Address to, const void* from, std::size_t bytes) const {
+  call(nvidia::cu::k_upload, to, from, bytes);
 }
 
-void Context::download(void* to, Address from, std::size_t bytes) const {
-  call(cu::k_download, to, from, bytes);
+void Context::download(void* to, nvidia::Address from, std::size_t bytes) const {
+  call(nvidia::cu::k_download, to, from, bytes);
 }
 
 double Context::time(const std::function<void()>& enqueue, const std::function<void()>& meanwhile) const {
-  call(cu::k_record_event, m_started, Handle());
+  call(nvidia::cu::k_record_event, m_started, nvidia::Handle());
   enqueue();
-  call(cu::k_record_event, m_finished, Handle());
+  call(nvidia::cu::k_record_event, m_finished, nvidia::Handle());
   if (meanwhile) {
     meanwhile();
   }
-  call(cu::k_await_event, m_finished);
+  call(nvidia::cu::k_await_event, m_finished);
   float milliseconds = 0;
-  call(cu::k_elapsed_time, &milliseconds, m_started, m_finished);
+  call(nvidia::cu::k_elapsed_time, &milliseconds, m_started, m_finished);
   return std::max(milliseconds * 1e-3, 1e-9);
 }
 
@@ -178,7 +180,7 @@ double Context::steady_time(const std::function<void()>& enqueue,
 
 std::pair<std::size_t, std::size_t> Context::memory() const {
   std::pair<std::size_t, std::size_t> bytes;
-  call(cu::k_memory, &bytes.first, &bytes.second);
+  call(nvidia::cu::k_memory, &bytes.first, &bytes.second);
   return bytes;
 }
 
@@ -186,8 +188,9 @@ std::optional<std::string> describe(const kernels::Mismatches& mismatches) {
   if (mismatches.count == 0) {
     return std::nullopt;
   }
-  return compose("{}, the first at byte {:#x}; the wrong bits are {:#010x}",
-                 counted(mismatches.count, "wrong word"), mismatches.first * sizeof(Word), mismatches.bits);
+  return fmt::format("{}, the first at byte {:#x}; the wrong bits are {:#010x}",
+                     counted(mismatches.count, "wrong word"), mismatches.first * sizeof(Word),
+                     mismatches.bits);
 }
 
 }  // namespace gpuready::selftest

@@ -2,10 +2,10 @@
 
 // CUDA's driver API, for workers only. Every error is thrown as a Failure.
 
-#include "formats/nvidia/cuda.h"
+#include "nvidia/api/cuda.h"
+#include "nvidia/dynamic_library.h"
 #include "selftest/kernels/patterns.h"
 #include "selftest/supervisor.h"
-#include "system/dynamic_library.h"
 
 namespace gpuready::selftest {
 
@@ -20,25 +20,25 @@ public:
   static constexpr int k_no_library = -2;
 
   template <typename Signature, typename... Arguments>
-  void call(const Function<Signature>& function, Arguments... arguments) const {
+  void call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     require(function.name, m_library.call(function, arguments...));
   }
 
   // For functions whose first parameter receives the answer.
   template <typename T, typename Signature, typename... Arguments>
-  T get(const Function<Signature>& function, Arguments... arguments) const {
+  T get(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     T value{};
     call(function, &value, arguments...);
     return value;
   }
 
-  const DynamicLibrary& library() const { return m_library; }
+  const nvidia::DynamicLibrary& library() const { return m_library; }
   std::vector<Device> devices() const;
 
 private:
   void require(const char* function, int status) const;
 
-  DynamicLibrary m_library;
+  nvidia::DynamicLibrary m_library;
 };
 
 // The embedded PTX.
@@ -64,13 +64,13 @@ public:
   Buffer(Buffer&& other) noexcept;
   ~Buffer();
 
-  Address address() const { return m_address; }
+  nvidia::Address address() const { return m_address; }
   std::size_t bytes() const { return m_bytes; }
   Count quads() const { return m_bytes / sizeof(kernels::Quad); }
 
 private:
   const Context& m_context;
-  Address m_address;
+  nvidia::Address m_address;
   std::size_t m_bytes;
 };
 
@@ -81,18 +81,19 @@ public:
 
   // Makes this context current first, so that several can be used side by side.
   template <typename Signature, typename... Arguments>
-  void call(const Function<Signature>& function, Arguments... arguments) const {
-    m_driver.call(cu::k_use_context, m_handle);
+  void call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
+    m_driver.call(nvidia::cu::k_use_context, m_handle);
     m_driver.call(function, arguments...);
   }
 
   // Each argument must have the size that the kernel declares.
   template <typename... Arguments>
-  void launch(Handle function, Count blocks, const kernels::Tiling& shape, Arguments... arguments) const {
+  void launch(nvidia::Handle function, Count blocks, const kernels::Tiling& shape,
+              Arguments... arguments) const {
     std::array<void*, sizeof...(arguments)> pointers{&arguments...};
-    call(cu::k_launch, function, static_cast<unsigned>(blocks), 1U, 1U, static_cast<unsigned>(shape.threads),
-         1U, 1U, static_cast<unsigned>(shape.shared_bytes), Handle(), pointers.data(),
-         static_cast<void**>(nullptr));
+    call(nvidia::cu::k_launch, function, static_cast<unsigned>(blocks), 1U, 1U,
+         static_cast<unsigned>(shape.threads), 1U, 1U, static_cast<unsigned>(shape.shared_bytes),
+         nvidia::Handle(), pointers.data(), static_cast<void**>(nullptr));
   }
 
   // For the kernels of memory.cu.
@@ -103,8 +104,8 @@ public:
     launch(kernel(name), items / k_per_block + 1, {.threads = k_threads}, arguments...);
   }
 
-  Handle kernel(const char* name) const { return kernel_of(m_module, name); }
-  Handle bf16_kernel() const;
+  nvidia::Handle kernel(const char* name) const { return kernel_of(m_module, name); }
+  nvidia::Handle bf16_kernel() const;
 
   void fill(const Buffer& buffer, const Pattern& pattern) const;
   // These two add to a tally that take_mismatches() collects.
@@ -113,9 +114,9 @@ public:
   // Waits for the queue, and clears the tally.
   kernels::Mismatches take_mismatches() const;
 
-  void upload(Address to, const void* from, std::size_t bytes) const;
-  void download(void* to, Address from, std::size_t bytes) const;
-  void finish() const { call(cu::k_synchronize); }
+  void upload(nvidia::Address to, const void* from, std::size_t bytes) const;
+  void download(void* to, nvidia::Address from, std::size_t bytes) const;
+  void finish() const { call(nvidia::cu::k_synchronize); }
 
   // The GPU's time for what `enqueue` queues. `meanwhile` runs while the GPU is at it.
   double time(const std::function<void()>& enqueue, const std::function<void()>& meanwhile = nullptr) const;
@@ -126,20 +127,20 @@ public:
   // Free and total bytes.
   std::pair<std::size_t, std::size_t> memory() const;
   const Driver& driver() const { return m_driver; }
-  Handle handle() const { return m_handle; }
+  nvidia::Handle handle() const { return m_handle; }
   int device() const { return m_device; }
 
 private:
-  Handle kernel_of(Handle module, const char* name) const;
+  nvidia::Handle kernel_of(nvidia::Handle module, const char* name) const;
 
   const Driver& m_driver;
   const KernelCode& m_code;
   int m_device;
-  Handle m_handle;
-  Handle m_module = nullptr;
-  Handle m_started = nullptr;
-  Handle m_finished = nullptr;
-  Address m_tally = 0;
+  nvidia::Handle m_handle;
+  nvidia::Handle m_module = nullptr;
+  nvidia::Handle m_started = nullptr;
+  nvidia::Handle m_finished = nullptr;
+  nvidia::Address m_tally = 0;
 };
 
 // Nothing if all was right.

@@ -2,7 +2,7 @@
 // and every element is compared, bit for bit, with one that the integer units made.
 #include <algorithm>
 
-#include "formats/nvidia/cublas.h"
+#include "nvidia/api/cublas.h"
 #include "selftest/experiments/one_gpu.h"
 #include "util/paths.h"
 
@@ -19,50 +19,52 @@ public:
   static Result<Cublas> open(const std::string& path) {
     // Its other half must be the one beside it, whatever LD_LIBRARY_PATH holds.
     if (contains(path, "/")) {
-      std::ignore = DynamicLibrary::open(
+      std::ignore = nvidia::DynamicLibrary::open(
           join_path(parent_of(path), replace_all(file_name(path), "libcublas", "libcublasLt")));
     }
-    return DynamicLibrary::open(path).and_then([](const DynamicLibrary& library) {
+    return nvidia::DynamicLibrary::open(path).and_then([](const nvidia::DynamicLibrary& library) {
       Cublas cublas(library);
       return cublas.start().map([&] { return cublas; });
     });
   }
 
   // cuBLAS counts by columns, so the operands change places.
-  Result<void> multiply(Address left, Address right, Address product, int size, bool is_bf16) const {
-    const cublas::Type type = is_bf16 ? cublas::Type::bf16 : cublas::Type::fp16;
+  Result<void> multiply(nvidia::Address left, nvidia::Address right, nvidia::Address product, int size,
+                        bool is_bf16) const {
+    const nvidia::cublas::Type type = is_bf16 ? nvidia::cublas::Type::bf16 : nvidia::cublas::Type::fp16;
     const float one = 1;
     const float zero = 0;
-    return call(cublas::k_multiply, m_handle, cublas::Layout::transposed, cublas::Layout::as_stored, size,
-                size, size, &one, right, type, size, left, type, size, &zero, product, type, size,
-                cublas::Sums::fp32, cublas::Algorithm::any);
+    return call(nvidia::cublas::k_multiply, m_handle, nvidia::cublas::Layout::transposed,
+                nvidia::cublas::Layout::as_stored, size, size, size, &one, right, type, size, left, type,
+                size, &zero, product, type, size, nvidia::cublas::Sums::fp32, nvidia::cublas::Algorithm::any);
   }
 
   std::string title() const {
     int version = 0;
-    m_library.call(cublas::k_version, m_handle, &version);
-    return compose("cuBLAS {}.{}", version / 10000, version / 100 % 100);
+    m_library.call(nvidia::cublas::k_version, m_handle, &version);
+    return fmt::format("cuBLAS {}.{}", version / 10000, version / 100 % 100);
   }
 
 private:
-  explicit Cublas(const DynamicLibrary& library) : m_library(library) {}
+  explicit Cublas(const nvidia::DynamicLibrary& library) : m_library(library) {}
 
   template <typename Signature, typename... Arguments>
-  Result<void> call(const Function<Signature>& function, Arguments... arguments) const {
+  Result<void> call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     const int status = m_library.call(function, arguments...);
-    return status == 0
-               ? Result<void>()
-               : fail("{} returned {}", function.name, m_library.describe(cublas::k_status_name, status));
+    return status == 0 ? Result<void>()
+                       : fail("{} returned {}", function.name,
+                              m_library.describe(nvidia::cublas::k_status_name, status));
   }
 
   Result<void> start() {
-    return call(cublas::k_create, &m_handle).and_then([&] {
-      return call(cublas::k_set_math_mode, m_handle, cublas::MathMode::no_rounding_between_parts);
+    return call(nvidia::cublas::k_create, &m_handle).and_then([&] {
+      return call(nvidia::cublas::k_set_math_mode, m_handle,
+                  nvidia::cublas::MathMode::no_rounding_between_parts);
     });
   }
 
-  DynamicLibrary m_library;
-  Handle m_handle = nullptr;
+  nvidia::DynamicLibrary m_library;
+  nvidia::Handle m_handle = nullptr;
 };
 
 int matrix_size(const GpuBench& bench) {
@@ -123,7 +125,7 @@ public:
       Half found = 0;
       m_context.download(&found, m_result.address() + place * sizeof(Half), sizeof(found));
       if (found != wanted) {
-        return compose("element {} is {:#06x}, and the CPU makes it {:#06x}", place, found, wanted);
+        return fmt::format("element {} is {:#06x}, and the CPU makes it {:#06x}", place, found, wanted);
       }
     }
     return std::nullopt;
@@ -131,7 +133,7 @@ public:
 
   double teraflops(double seconds) const { return 2e-12 * static_cast<double>(m_count) * m_size / seconds; }
   std::string title() const {
-    return compose("{}, {}", m_bf16 ? "bf16" : "fp16", m_cublas ? m_cublas->title() : "own kernel");
+    return fmt::format("{}, {}", m_bf16 ? "bf16" : "fp16", m_cublas ? m_cublas->title() : "own kernel");
   }
 
 private:
@@ -167,10 +169,10 @@ private:
         break;
       }
       if (contains(path, "/")) {
-        reporter.note("cublas problem", compose("{} could not be used: {}", path, works.error().message));
+        reporter.note("cublas problem", fmt::format("{} could not be used: {}", path, works.error().message));
       }
     }
-    reporter.doing(compose("multiplying ({})", title()));
+    reporter.doing(fmt::format("multiplying ({})", title()));
     if (!m_cublas) {
       m_own_kernel = m_bf16 ? m_context.bf16_kernel() : m_context.kernel("multiply_fp16");
     }
@@ -186,7 +188,7 @@ private:
   Buffer m_result;
   Buffer m_exact;
   std::optional<Cublas> m_cublas;
-  Handle m_own_kernel = nullptr;
+  nvidia::Handle m_own_kernel = nullptr;
 };
 
 // What a burn has seen so far.
@@ -197,10 +199,10 @@ struct BurnRecord {
   std::optional<std::string> first_fault;
   Sensors worst;
 
-  void add_faults(const kernels::Mismatches& found, std::string_view where, Seconds when) {
+  void add_faults(const kernels::Mismatches& found, std::string_view where, os::Seconds when) {
     wrong_words += found.count;
     if (found.count > 0 && !first_fault) {
-      first_fault = compose("after {:.0f} s, in {}: {}", when.count(), where, *describe(found));
+      first_fault = fmt::format("after {:.0f} s, in {}: {}", when.count(), where, *describe(found));
     }
   }
 
@@ -238,7 +240,7 @@ void multiply_matrices(const GpuBench& bench) {
 
 void burn(const GpuBench& bench) {
   constexpr double k_round_seconds = 0.25;
-  constexpr Seconds k_between_reports{10};
+  constexpr os::Seconds k_between_reports{10};
   const Context& context = bench.context;
   const Product product(bench);
   const PatternField field(bench);
@@ -253,8 +255,8 @@ void burn(const GpuBench& bench) {
   BurnRecord record;
   Sensors now;
   const auto start = std::chrono::steady_clock::now();
-  Seconds next_report = k_between_reports;
-  for (Seconds elapsed{0}; elapsed < bench.orders.burn;) {
+  os::Seconds next_report = k_between_reports;
+  for (os::Seconds elapsed{0}; elapsed < bench.orders.burn;) {
     const Pattern pattern{static_cast<Word>(record.rates.size())};
     field.fill(pattern);
     const double seconds = context.time(multiply_repeatedly, [&] { now = bench.sensors.read(); });
@@ -265,13 +267,13 @@ void burn(const GpuBench& bench) {
     record.add_sensors(now);
     record.rates.push_back(product.teraflops(seconds / repeats));
     record.products += repeats;
-    bench.reporter.doing(compose("burning, {:.0f} s in", elapsed.count()));
+    bench.reporter.doing(fmt::format("burning, {:.0f} s in", elapsed.count()));
     if (elapsed >= next_report) {
       next_report += k_between_reports;
-      bench.reporter.progress(
-          compose("{} after {:.0f} s: {:.0f} TFLOP/s{}{}, {}", bench.orders.device.label(), elapsed.count(),
-                  record.rates.back(), now.celsius ? compose(", {} C", *now.celsius) : "",
-                  now.watts ? compose(", {} W", *now.watts) : "", counted(record.wrong_words, "wrong word")));
+      bench.reporter.progress(fmt::format(
+          "{} after {:.0f} s: {:.0f} TFLOP/s{}{}, {}", bench.orders.device.label(), elapsed.count(),
+          record.rates.back(), now.celsius ? fmt::format(", {} C", *now.celsius) : "",
+          now.watts ? fmt::format(", {} W", *now.watts) : "", counted(record.wrong_words, "wrong word")));
     }
   }
   if (const auto errors = bench.sensors.uncorrected_errors(); errors_before && errors > errors_before) {

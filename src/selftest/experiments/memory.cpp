@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "selftest/experiments/one_gpu.h"
+#include "util/message.h"
 
 namespace gpuready::selftest {
 namespace {
@@ -12,16 +13,17 @@ class HostBuffer {
 public:
   HostBuffer(const Context& context, std::size_t bytes) : m_context(context), m_bytes(bytes) {
     try {
-      context.call(cu::k_allocate_on_host, &m_start, bytes, 0U);
+      context.call(nvidia::cu::k_allocate_on_host, &m_start, bytes, 0U);
     } catch (const Failure& failure) {
       // Without its code, which would blame the GPU's memory.
-      throw Failure(compose("{} of main memory could not be locked: {}", byte_size(bytes), failure.what()));
+      throw Failure(
+          fmt::format("{} of main memory could not be locked: {}", format_bytes(bytes), failure.what()));
     }
   }
   HostBuffer(const HostBuffer&) = delete;
   ~HostBuffer() {
     if (std::uncaught_exceptions() == 0) {
-      m_context.driver().library().call(cu::k_free_on_host, m_start);
+      m_context.driver().library().call(nvidia::cu::k_free_on_host, m_start);
     }
   }
 
@@ -76,10 +78,10 @@ void add_vectors(const GpuBench& bench) {
   const Buffer sum = make_terms(3);
   context.sweep("add_vectors", count, left.address(), right.address(), sum.address(), count);
   context.download(numbers.data(), sum.address(), bytes);
-  Reading reading{"vector-add", 0, "wrong sums", compose("{} sums", count)};
+  Reading reading{"vector-add", 0, "wrong sums", fmt::format("{} sums", count)};
   for (Count i = 0; i < count; ++i) {
     if (numbers[i] != term(i, 1) + term(i, 2) && reading.value++ == 0) {
-      reading.wrong = compose("{} + {} came back as {}", term(i, 1), term(i, 2), numbers[i]);
+      reading.wrong = fmt::format("{} + {} came back as {}", term(i, 1), term(i, 2), numbers[i]);
     }
   }
   bench.reporter.record(reading);
@@ -104,8 +106,8 @@ void find_planted_word(const GpuBench& bench) {
     if (found.count == 1 && found.first == place && found.bits == k_planted_bit) {
       ++reading.value;
     } else {
-      reading.wrong = compose("one wrong bit was planted at byte {:#x}, and the GPU found {}",
-                              place * sizeof(Word), describe(found).value_or("none"));
+      reading.wrong = fmt::format("one wrong bit was planted at byte {:#x}, and the GPU found {}",
+                                  place * sizeof(Word), describe(found).value_or("none"));
     }
   };
   context.check(spoilt, pattern);
@@ -123,7 +125,7 @@ PatternField::PatternField(const GpuBench& bench) : m_context(bench.context) {
       m_bytes += m_chunks.emplace_back(m_context, bytes).bytes();
     } catch (const Failure& failure) {
       // Another process may have come since. The reading says how much was covered.
-      if (failure.cuda_status != cu::k_out_of_memory || m_chunks.empty()) {
+      if (failure.cuda_status != nvidia::cu::k_out_of_memory || m_chunks.empty()) {
         throw;
       }
       return;
@@ -147,7 +149,7 @@ void PatternField::check(Pattern pattern) const {
 
 void test_memory(const GpuBench& bench) {
   const PatternField field(bench);
-  Reading reading{"memory-pattern", 0, "GB/s", "over " + byte_size(field.bytes())};
+  Reading reading{"memory-pattern", 0, "GB/s", "over " + format_bytes(field.bytes())};
   // Every bit holds both values. All is written before any is read, so that no cache can answer for memory.
   const auto passes = [&] {
     for (const Pattern& pattern : {Pattern{5}, Pattern{5}.inverse()}) {
@@ -170,7 +172,9 @@ void copy_on_device(const GpuBench& bench) {
   context.fill(from, pattern);
   context.fill(to, pattern.inverse());
   Reading reading{"device-copy", 0, "GB/s", "read and written"};
-  const auto copy = [&] { context.call(cu::k_queue_copy, to.address(), from.address(), bytes, Handle()); };
+  const auto copy = [&] {
+    context.call(nvidia::cu::k_queue_copy, to.address(), from.address(), bytes, nvidia::Handle());
+  };
   reading.value = gigabytes_a_second(2 * bytes, context.steady_time(copy, bench.sense_into(reading)));
   context.check(to, pattern);
   reading.wrong = describe(context.take_mismatches());
@@ -187,10 +191,10 @@ void copy_with_host(const GpuBench& bench) {
   Reading back{"device-to-host", 0, "GB/s"};
   Reading out{"host-to-device", 0, "GB/s"};
   const auto copy_back = [&] {
-    context.call(cu::k_queue_download, host.start(), device.address(), bytes, Handle());
+    context.call(nvidia::cu::k_queue_download, host.start(), device.address(), bytes, nvidia::Handle());
   };
   const auto copy_out = [&] {
-    context.call(cu::k_queue_upload, device.address(), host.start(), bytes, Handle());
+    context.call(nvidia::cu::k_queue_upload, device.address(), host.start(), bytes, nvidia::Handle());
   };
 
   await_turn(bench);

@@ -25,7 +25,7 @@ GpuBench::GpuBench(const GpuOrders& given, const Reporter& given_reporter)
     : orders(given),
       reporter(given_reporter),
       // Before anything is allocated: memory comes from the node on which a process runs.
-      near_memory(!given.near_cpus || move_to_cpus(*given.near_cpus)),
+      near_memory(!given.near_cpus || os::move_to_cpus(*given.near_cpus)),
       context(driver, given.device, given.code),
       sensors(given.nvml_index) {
   // NVML may be absent, and does not see into other containers.
@@ -42,7 +42,7 @@ std::size_t GpuBench::allowance() const {
   const std::size_t percent = m_busy || orders.device.integrated ? 25 : 90;
   const std::size_t mebibytes = context.memory().first / 100 * percent / k_mebibyte;
   if (mebibytes == 0) {
-    throw Failure("next to no memory is free", cu::k_out_of_memory);
+    throw Failure("next to no memory is free", nvidia::cu::k_out_of_memory);
   }
   return mebibytes * k_mebibyte;
 }
@@ -58,9 +58,9 @@ std::function<void()> GpuBench::sense_into(Reading& reading) const {
   };
 }
 
-Experiment gpu_experiment(const GpuOrders& orders, Seconds patience) {
+Experiment gpu_experiment(const GpuOrders& orders, os::Seconds patience) {
   Strings names = mapped(k_gpu_steps, [](const GpuStep& step) { return std::string(step.name); });
-  if (orders.burn == Seconds::zero()) {
+  if (orders.burn == os::Seconds::zero()) {
     std::erase(names, "burn");
   }
   const auto work = [orders](const Strings& wanted, const Reporter& reporter) {

@@ -17,9 +17,9 @@ struct GpuOrders {
   std::optional<int> nvml_index;
   std::optional<std::string> near_cpus;
   Strings cublas_paths;  // in order of preference
-  Seconds burn{};
+  os::Seconds burn{};
   // GPUs may share one link to the host, so they measure it one at a time.
-  const Turnstile* host_link = nullptr;
+  const os::Turnstile* host_link = nullptr;
 };
 
 class GpuBench {
@@ -68,6 +68,6 @@ void copy_with_host(const GpuBench& bench);
 void multiply_matrices(const GpuBench& bench);
 void burn(const GpuBench& bench);
 
-Experiment gpu_experiment(const GpuOrders& orders, Seconds patience);
+Experiment gpu_experiment(const GpuOrders& orders, os::Seconds patience);
 
 }  // namespace gpuready::selftest

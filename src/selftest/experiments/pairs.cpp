@@ -18,7 +18,7 @@ struct PairEnd {
 };
 
 std::string pair_name(const Device& one, const Device& other) {
-  return compose("{} and {}", one.label(), other.label());
+  return fmt::format("{} and {}", one.label(), other.label());
 }
 
 // Each GPU fills and verifies only its own memory, so a broken path cannot vouch for itself.
@@ -48,10 +48,10 @@ void copy_one_way(const PairEnd& from, const PairEnd& to, bool direct, const Rep
     reading.wrong = once ? once : repeated;
     return reading;
   };
-  reporter.doing(compose("copying from {} by copy engine", route));
+  reporter.doing(fmt::format("copying from {} by copy engine", route));
   reporter.record(measure("peer-copy-engine", [&] {
-    from.context.call(cu::k_queue_peer_copy, to.buffer.address(), to.context.handle(), from.buffer.address(),
-                      from.context.handle(), bytes, Handle());
+    from.context.call(nvidia::cu::k_queue_peer_copy, to.buffer.address(), to.context.handle(),
+                      from.buffer.address(), from.context.handle(), bytes, nvidia::Handle());
   }));
   if (!direct) {
     return;
@@ -60,12 +60,12 @@ void copy_one_way(const PairEnd& from, const PairEnd& to, bool direct, const Rep
     context.sweep("copy_quads", to.buffer.quads(), to.buffer.address(), from.buffer.address(),
                   to.buffer.quads());
   };
-  reporter.doing(compose("copying from {} by kernel", route));
+  reporter.doing(fmt::format("copying from {} by kernel", route));
   Reading reading = measure("peer-copy-kernel", [&] { copy_by(from.context); });
   // A read comes back as a completion, which ACS redirects by a bit of its own.
   if (const auto wrong = verified(from, to, seed + 1, [&] { copy_by(to.context); });
       wrong && !reading.wrong) {
-    reading.wrong = compose("when {} reads: {}", to.device.label(), *wrong);
+    reading.wrong = fmt::format("when {} reads: {}", to.device.label(), *wrong);
   }
   reporter.record(reading);
 }
@@ -74,23 +74,23 @@ void test_pair(const PairEnd& one, const PairEnd& other, const Reporter& reporte
   const Driver& driver = one.context.driver();
   const int near = one.context.device();
   const int far = other.context.device();
-  const bool direct = driver.get<int>(cu::k_can_reach_peer, near, far) != 0 &&
-                      driver.get<int>(cu::k_can_reach_peer, far, near) != 0;
+  const bool direct = driver.get<int>(nvidia::cu::k_can_reach_peer, near, far) != 0 &&
+                      driver.get<int>(nvidia::cu::k_can_reach_peer, far, near) != 0;
   // Only NVLink carries atomic operations.
-  const bool linked =
-      direct && driver.get<int>(cu::k_pair_attribute, cu::PairAttribute::native_atomics, near, far) != 0;
+  const bool linked = direct && driver.get<int>(nvidia::cu::k_pair_attribute,
+                                                nvidia::cu::PairAttribute::native_atomics, near, far) != 0;
   reporter.note(pair_name(one.device, other.device), linked ? "nvlink" : direct ? "pcie" : "host");
   if (direct) {
     reporter.doing("turning direct access on");
-    one.context.call(cu::k_enable_peer, other.context.handle(), 0U);
-    other.context.call(cu::k_enable_peer, one.context.handle(), 0U);
+    one.context.call(nvidia::cu::k_enable_peer, other.context.handle(), 0U);
+    other.context.call(nvidia::cu::k_enable_peer, one.context.handle(), 0U);
   }
   copy_one_way(one, other, direct, reporter);
   copy_one_way(other, one, direct, reporter);
   if (direct) {
     // Over PCIe a GPU can have only eight peers at once.
-    one.context.call(cu::k_disable_peer, other.context.handle());
-    other.context.call(cu::k_disable_peer, one.context.handle());
+    one.context.call(nvidia::cu::k_disable_peer, other.context.handle());
+    other.context.call(nvidia::cu::k_disable_peer, one.context.handle());
   }
 }
 
@@ -108,10 +108,10 @@ std::vector<std::pair<std::size_t, std::size_t>> pairs_of(std::size_t count) {
 }
 
 std::string route_name(const Device& from, const Device& to) {
-  return compose("{} to {}", from.label(), to.label());
+  return fmt::format("{} to {}", from.label(), to.label());
 }
 
-Experiment pair_experiment(const PairOrders& orders, Seconds patience) {
+Experiment pair_experiment(const PairOrders& orders, os::Seconds patience) {
   const auto pairs = pairs_of(orders.devices.size());
   const Strings names = mapped(pairs, [&](const auto& pair) {
     return pair_name(orders.devices[pair.first], orders.devices[pair.second]);

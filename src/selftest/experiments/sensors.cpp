@@ -3,10 +3,10 @@
 namespace gpuready::selftest {
 
 SensorReader::SensorReader(std::optional<int> nvml_index)
-    : m_library(nvml_index ? nvml::Library::open() : std::nullopt) {
-  if (m_library &&
-      (m_library->call(nvml::k_init) != nvml::k_success ||
-       m_library->call(nvml::k_device, static_cast<unsigned>(*nvml_index), &m_device) != nvml::k_success)) {
+    : m_library(nvml_index ? nvidia::nvml::Library::open() : std::nullopt) {
+  if (m_library && (m_library->call(nvidia::nvml::k_init) != nvidia::nvml::k_success ||
+                    m_library->call(nvidia::nvml::k_device, static_cast<unsigned>(*nvml_index), &m_device) !=
+                        nvidia::nvml::k_success)) {
     m_library.reset();
   }
 }
@@ -22,23 +22,23 @@ Sensors SensorReader::read() const {
     const auto milliwatts = number(function);
     return milliwatts ? std::optional(*milliwatts / 1000) : std::nullopt;
   };
-  const auto reasons = m_library->read<unsigned long long>(nvml::k_throttle_reasons, m_device);
-  return {.celsius = number(nvml::k_temperature, nvml::Thermometer::core),
-          .watts = watts(nvml::k_power),
-          .watts_limit = watts(nvml::k_power_limit),
-          .usual_watts_limit = watts(nvml::k_usual_power_limit),
-          .clock = number(nvml::k_clock, nvml::Clock::multiprocessor),
-          .top_clock = number(nvml::k_top_clock, nvml::Clock::multiprocessor),
-          .link_generation = number(nvml::k_link_generation),
-          .top_link_generation = number(nvml::k_top_link_generation),
+  const auto reasons = m_library->read<unsigned long long>(nvidia::nvml::k_throttle_reasons, m_device);
+  return {.celsius = number(nvidia::nvml::k_temperature, nvidia::nvml::Thermometer::core),
+          .watts = watts(nvidia::nvml::k_power),
+          .watts_limit = watts(nvidia::nvml::k_power_limit),
+          .usual_watts_limit = watts(nvidia::nvml::k_usual_power_limit),
+          .clock = number(nvidia::nvml::k_clock, nvidia::nvml::Clock::multiprocessor),
+          .top_clock = number(nvidia::nvml::k_top_clock, nvidia::nvml::Clock::multiprocessor),
+          .link_generation = number(nvidia::nvml::k_link_generation),
+          .top_link_generation = number(nvidia::nvml::k_top_link_generation),
           .throttle_reasons = static_cast<std::int64_t>(reasons.value_or(0))};
 }
 
 std::optional<std::int64_t> SensorReader::uncorrected_errors() const {
-  return m_library
-             ? m_library->read<unsigned long long>(nvml::k_memory_errors, m_device,
-                                                   nvml::MemoryError::uncorrected, nvml::Since::driver_load)
-             : std::nullopt;
+  return m_library ? m_library->read<unsigned long long>(nvidia::nvml::k_memory_errors, m_device,
+                                                         nvidia::nvml::MemoryError::uncorrected,
+                                                         nvidia::nvml::Since::driver_load)
+                   : std::nullopt;
 }
 
 }  // namespace gpuready::selftest

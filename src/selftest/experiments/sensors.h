@@ -1,7 +1,7 @@
 #pragma once
 
+#include "nvidia/nvml.h"
 #include "selftest/readings.h"
-#include "system/nvml.h"
 
 namespace gpuready::selftest {
 
@@ -14,8 +14,8 @@ public:
   std::optional<std::int64_t> uncorrected_errors() const;
 
 private:
-  std::optional<nvml::Library> m_library;
-  nvml::Device m_device = nullptr;
+  std::optional<nvidia::nvml::Library> m_library;
+  nvidia::nvml::Device m_device = nullptr;
 };
 
 }  // namespace gpuready::selftest

@@ -2,7 +2,7 @@
 // 256: product[i][j] is the sum over k of left[i][k] * right[j][k].
 #include "memory.cu"
 
-namespace gpuready::kernels {
+namespace gpuready::selftest::kernels {
 
 // The exact product, from the integer units, against which the tensor cores are checked. The operands are
 // bytes, four to a word.
@@ -140,4 +140,4 @@ extern "C" __global__ void __launch_bounds__(k_fp16_tiling.threads)
   }
 }
 
-}  // namespace gpuready::kernels
+}  // namespace gpuready::selftest::kernels

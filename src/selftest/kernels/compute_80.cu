@@ -4,7 +4,7 @@
 // shared memory several slices ahead, and each warp loads its next fragments while it multiplies the last.
 #include "patterns.h"
 
-namespace gpuready::kernels {
+namespace gpuready::selftest::kernels {
 
 constexpr int k_rows = k_bf16_tiling.rows;
 constexpr int k_columns = k_bf16_tiling.columns;
@@ -159,4 +159,4 @@ extern "C" __global__ void __launch_bounds__(k_bf16_tiling.threads)
   store_sums(sums, product + (top + warp_top + lane / 4) * size + side + warp_side + lane % 4 * 2, size);
 }
 
-}  // namespace gpuready::kernels
+}  // namespace gpuready::selftest::kernels

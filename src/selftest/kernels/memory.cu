@@ -2,7 +2,7 @@
 // very file on the CPU.
 #include "patterns.h"
 
-namespace gpuready::kernels {
+namespace gpuready::selftest::kernels {
 
 __device__ inline Count first_index() {
   return static_cast<Count>(blockIdx.x) * blockDim.x + threadIdx.x;
@@ -97,4 +97,4 @@ extern "C" __global__ void fill_operand(signed char* whole, Half* halves, Count 
   }
 }
 
-}  // namespace gpuready::kernels
+}  // namespace gpuready::selftest::kernels

@@ -8,7 +8,7 @@
 #define GPUREADY_SHARED inline
 #endif
 
-namespace gpuready::kernels {
+namespace gpuready::selftest::kernels {
 
 using Word = unsigned;
 using Count = unsigned long long;
@@ -67,4 +67,4 @@ constexpr Tiling k_fp16_tiling{128, 128, 256, 0};
 // The most shared memory that every GPU from Ampere on gives a block is 99 KiB.
 constexpr Tiling k_bf16_tiling{128, 128, 128, 96 * 1024};
 
-}  // namespace gpuready::kernels
+}  // namespace gpuready::selftest::kernels

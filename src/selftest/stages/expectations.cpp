@@ -1,5 +1,6 @@
 #include "selftest/stages/expectations.h"
 
+#include "catalog/cause_ids.h"
 #include "checks/checks.h"
 #include "snapshot/gpus.h"
 #include "snapshot/throttling.h"
@@ -9,7 +10,7 @@ namespace gpuready::selftest {
 namespace {
 
 GpuSpeeds speeds_of(const TestInput& input, const std::string& name) {
-  const std::string model = input.catalog.gpu_named(name).value_or(GpuModel()).name;
+  const std::string model = input.catalog.gpu_named(name).value_or(catalog::GpuModel()).name;
   GpuSpeeds speeds;
   // A variant sorts after its model.
   for (const auto& [key, known] : input.known.speed) {
@@ -26,55 +27,57 @@ std::optional<Range> range_below(std::optional<double> peak, double share) {
 }
 
 Strings throttling(const Sensors& sensors) {
-  Strings reasons = throttling_faults(sensors.throttle_reasons);
-  if ((sensors.throttle_reasons & nvml::k_clocks_set_low) != 0) {
+  Strings reasons = snapshot::throttling_faults(sensors.throttle_reasons);
+  if ((sensors.throttle_reasons & nvidia::nvml::k_clocks_set_low) != 0) {
     reasons.insert(reasons.begin(), "its clocks were set low");
   }
   if (sensors.watts_limit && sensors.watts_limit < sensors.usual_watts_limit) {
-    reasons.push_back(
-        compose("its power is limited to {} W of {} W", *sensors.watts_limit, *sensors.usual_watts_limit));
+    reasons.push_back(fmt::format("its power is limited to {} W of {} W", *sensors.watts_limit,
+                                  *sensors.usual_watts_limit));
   }
   if (sensors.clock && sensors.top_clock && *sensors.clock * 3 < *sensors.top_clock * 2) {
-    reasons.push_back(compose("it ran at {} of {} MHz", *sensors.clock, *sensors.top_clock));
+    reasons.push_back(fmt::format("it ran at {} of {} MHz", *sensors.clock, *sensors.top_clock));
   }
   return reasons;
 }
 
 }  // namespace
 
-Report check_only(const TestInput& input, const std::vector<Device>& devices) {
-  Snapshot narrowed{.machine = input.snapshot.machine};
-  narrowed.machine.nvml.gpus = filtered(machine_gpus(narrowed.machine, input.catalog), [&](const Gpu& gpu) {
-    return any(devices, [&](const Device& device) { return device.address == gpu.address; });
-  });
-  Report report;
+report::Report check_only(const TestInput& input, const std::vector<Device>& devices) {
+  snapshot::Snapshot narrowed{.machine = input.snapshot.machine};
+  narrowed.machine.nvml.gpus =
+      filtered(snapshot::machine_gpus(narrowed.machine, input.catalog), [&](const snapshot::Gpu& gpu) {
+        return any(devices, [&](const Device& device) { return device.address == gpu.address; });
+      });
+  report::Report report;
   if (narrowed.machine.nvml.gpus.size() != devices.size()) {
-    report.skip({"pcie-acs-redirect"}, "the GPUs' places on the PCIe bus cannot be seen from here");
+    report.skip({cause::pcie_acs_redirect}, "the GPUs' places on the PCIe bus cannot be seen from here");
     return report;
   }
-  std::erase_if(narrowed.machine.pci, [](const PciDevice& device) { return device.role == PciRole::rdma; });
+  std::erase_if(narrowed.machine.pci,
+                [](const snapshot::PciDevice& device) { return device.role == snapshot::PciRole::rdma; });
   // Callers ask about PCIe only when they know that it is used.
-  for (Gpu& gpu : narrowed.machine.nvml.gpus) {
+  for (snapshot::Gpu& gpu : narrowed.machine.nvml.gpus) {
     gpu.nvlink = false;
   }
-  const Target target;
-  check_pcie({narrowed, target, input.catalog}, report);
+  const snapshot::Target target;
+  checks::check_pcie({narrowed, target, input.catalog}, report);
   return report;
 }
 
 Expectations::Expectations(const TestInput& input, const Device& device)
     : m_known(input.known), m_device(device), m_speeds(speeds_of(input, device.name)) {
-  const Machine& machine = input.snapshot.machine;
+  const snapshot::Machine& machine = input.snapshot.machine;
   const auto* listed =
-      first(machine.nvml.gpus, [&](const Gpu& gpu) { return gpu.address == device.address; });
-  const Gpu gpu = listed != nullptr ? *listed : Gpu{.name = device.name};
-  const PciDevice* card = machine.pci_device(device.address);
-  m_coupled = is_coupled(gpu, input.catalog) || device.integrated;
+      first(machine.nvml.gpus, [&](const snapshot::Gpu& gpu) { return gpu.address == device.address; });
+  const snapshot::Gpu gpu = listed != nullptr ? *listed : snapshot::Gpu{.name = device.name};
+  const snapshot::PciDevice* card = machine.pci_device(device.address);
+  m_coupled = snapshot::is_coupled(gpu, input.catalog) || device.integrated;
   m_virtual = machine.surroundings.virtual_machine;
-  m_uplinks = m_coupled ? std::vector<Uplink>() : uplinks_above(machine, device.address);
+  m_uplinks = m_coupled ? std::vector<snapshot::Uplink>() : snapshot::uplinks_above(machine, device.address);
   m_width = gpu.link_width || card == nullptr ? gpu.link_width : card->link_width;
   // A link that is narrow by the machine's design is all that can be expected.
-  const bool too_narrow = m_width && !is_narrow_by_design(machine, device.address, *m_width);
+  const bool too_narrow = m_width && !snapshot::is_narrow_by_design(machine, device.address, *m_width);
   const auto limit = gpu.link_width_limit || card == nullptr ? gpu.link_width_limit : card->link_width_limit;
   m_due_width = too_narrow ? std::max(m_width, limit) : m_width;
 }
@@ -87,10 +90,10 @@ std::optional<double> Expectations::link_speed(std::optional<int> generation,
 
 std::optional<double> Expectations::pcie_speed_to(const Expectations& peer) const {
   std::optional<double> speed = link_speed(m_device.link_generation, m_width);
-  for (const Uplink& link : m_uplinks) {
+  for (const snapshot::Uplink& link : m_uplinks) {
     // Copies turn at the first switch that the two share.
     const bool shared =
-        any(peer.m_uplinks, [&](const Uplink& other) { return other.address == link.address; });
+        any(peer.m_uplinks, [&](const snapshot::Uplink& other) { return other.address == link.address; });
     if (const auto above = shared ? std::nullopt : link_speed(link.due_generation, link.due_width)) {
       speed = std::min(speed, above);
     }
@@ -98,9 +101,9 @@ std::optional<double> Expectations::pcie_speed_to(const Expectations& peer) cons
   return speed;
 }
 
-std::optional<Range> Expectations::nvlink_range(const NvlinkRoute& route) const {
+std::optional<Range> Expectations::nvlink_range(const snapshot::NvlinkRoute& route) const {
   const Shares& least = m_known.least;
-  if (route.kind == NvlinkRoute::Kind::switched) {
+  if (route.kind == snapshot::NvlinkRoute::Kind::switched) {
     return range_below(m_speeds.nvlink, least.nvswitch);
   }
   if (route.links && m_speeds.nvlink && m_speeds.nvlinks > 0) {
@@ -125,7 +128,7 @@ std::optional<Range> Expectations::host_range(const Reading& reading, double typ
   if (m_speeds.host) {
     peak = std::min(peak, m_speeds.host);
   }
-  for (const Uplink& link : m_uplinks) {
+  for (const snapshot::Uplink& link : m_uplinks) {
     if (const auto above = link_speed(link.due_generation, link.due_width)) {
       peak = std::min(peak, above);
     }
@@ -166,40 +169,41 @@ std::optional<Range> Expectations::range_for(const Reading& reading, double typi
   return reading.unit == "GB/s" ? range_below(m_device.memory_speed, m_known.least.memory) : std::nullopt;
 }
 
-void Expectations::explain(const Reading& reading, Finding& finding) const {
+void Expectations::explain(const Reading& reading, report::Finding& finding) const {
   const Sensors& sensors = reading.sensors;
-  const auto add_reason = [&](const std::string& fix, const std::string& reason) {
+  const auto add_reason = [&](const report::FixKey& fix, const std::string& reason) {
     if (finding.values.emplace(fix, Strings()).second) {
       finding.evidence.push_back("likely reason: " + reason);
     }
   };
   if (m_device.busy) {
-    add_reason("busy", "another process is using this GPU");
+    add_reason(fix::busy, "another process is using this GPU");
   }
   if (!contains(reading.name, "host")) {
     if (const Strings reasons = throttling(sensors); !reasons.empty()) {
-      add_reason("throttled", compose("throttling ({}){}", join(reasons, "; "),
-                                      sensors.celsius ? compose(" at {} C", *sensors.celsius) : ""));
+      add_reason(fix::throttled,
+                 fmt::format("throttling ({}){}", join(reasons, "; "),
+                             sensors.celsius ? fmt::format(" at {} C", *sensors.celsius) : ""));
     }
     return;
   }
   if (m_width && m_width < m_due_width) {
-    add_reason("link", compose("its PCIe link is narrow, x{} of x{}", *m_width, *m_due_width));
+    add_reason(fix::link, fmt::format("its PCIe link is narrow, x{} of x{}", *m_width, *m_due_width));
   } else if (sensors.link_generation && sensors.link_generation < sensors.top_link_generation) {
-    add_reason("link", compose("under load its PCIe link ran at generation {} of {}",
-                               *sensors.link_generation, *sensors.top_link_generation));
+    add_reason(fix::link, fmt::format("under load its PCIe link ran at generation {} of {}",
+                                      *sensors.link_generation, *sensors.top_link_generation));
   }
-  for (const Uplink& link : m_uplinks) {
+  for (const snapshot::Uplink& link : m_uplinks) {
     if (link.width && link.width < link.due_width) {
-      add_reason("link", compose("the link above the PCIe switch {} is narrow, x{} of x{}", link.address,
-                                 *link.width, *link.due_width));
+      add_reason(fix::link, fmt::format("the link above the PCIe switch {} is narrow, x{} of x{}",
+                                        link.address, *link.width, *link.due_width));
     } else if (link.generation && link.generation < link.due_generation) {
-      add_reason("link", compose("the link above the PCIe switch {} runs at generation {} of {}",
-                                 link.address, *link.generation, *link.due_generation));
+      add_reason(fix::link, fmt::format("the link above the PCIe switch {} runs at generation {} of {}",
+                                        link.address, *link.generation, *link.due_generation));
     }
   }
   if (sensors.far_from_memory) {
-    add_reason("numa",
+    add_reason(fix::numa,
                "this job has none of the CPUs on the GPU's NUMA node, so its memory is far from the GPU");
   }
 }

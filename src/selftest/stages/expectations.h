@@ -6,7 +6,7 @@
 namespace gpuready::selftest {
 
 // What `check` finds when only these GPUs are there, so that its findings are about them alone.
-Report check_only(const TestInput& input, const std::vector<Device>& devices);
+report::Report check_only(const TestInput& input, const std::vector<Device>& devices);
 
 // The speeds that one GPU should reach. Nothing where the data does not tell.
 class Expectations {
@@ -20,10 +20,10 @@ public:
 
   // For copies to another GPU. Over PCIe: the peak, one way, of the links between the two as they are now.
   std::optional<double> pcie_speed_to(const Expectations& peer) const;
-  std::optional<Range> nvlink_range(const NvlinkRoute& route) const;
+  std::optional<Range> nvlink_range(const snapshot::NvlinkRoute& route) const;
 
   // Adds the likely reasons for a slow reading, and the fixes that go with them.
-  void explain(const Reading& reading, Finding& finding) const;
+  void explain(const Reading& reading, report::Finding& finding) const;
 
 private:
   std::optional<Range> matmul_range(const Reading& reading) const;
@@ -35,7 +35,7 @@ private:
   GpuSpeeds m_speeds;
   bool m_coupled = false;
   bool m_virtual = false;
-  std::vector<Uplink> m_uplinks;
+  std::vector<snapshot::Uplink> m_uplinks;
   std::optional<int> m_width;
   std::optional<int> m_due_width;
 };

@@ -1,8 +1,10 @@
 // Each GPU by itself, all at the same time.
-#include "report/folding.h"
+#include "catalog/cause_ids.h"
+#include "checks/folding.h"
 #include "selftest/experiments/one_gpu.h"
 #include "selftest/stages/expectations.h"
 #include "selftest/stages/table.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -22,11 +24,12 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 12> k_figure
      {"burn-temperature", "Burn: temperature"},
      {"burn-power", "Burn: power"}}};
 
-GpuOrders orders_for(const TestInput& input, const Device& device, const Turnstile& host_link) {
+GpuOrders orders_for(const TestInput& input, const Device& device, const os::Turnstile& host_link) {
   const auto& listed = input.snapshot.machine.nvml.gpus;
-  const bool known_to_nvml = any(listed, [&](const Gpu& gpu) { return gpu.address == device.address; });
+  const bool known_to_nvml =
+      any(listed, [&](const snapshot::Gpu& gpu) { return gpu.address == device.address; });
   const auto near_cpus =
-      input.options.probe.files.text(compose("/sys/bus/pci/devices/{}/local_cpulist", device.address));
+      input.options.probe.files.text(fmt::format("/sys/bus/pci/devices/{}/local_cpulist", device.address));
   return {.device = device,
           .code = input.code(),
           .sizes = input.known.size,
@@ -38,13 +41,14 @@ GpuOrders orders_for(const TestInput& input, const Device& device, const Turnsti
           .host_link = &host_link};
 }
 
-void add_for_device(const Device& device, Finding finding, std::vector<Finding>& findings) {
+void add_for_device(const Device& device, report::Finding finding, std::vector<report::Finding>& findings) {
   if (device.instance) {
     for (std::string& line : finding.evidence) {
-      line = compose("MIG {}: {}", *device.instance, line);
+      line = fmt::format("MIG {}: {}", *device.instance, line);
     }
   }
-  add_for_gpu(findings, device.index, compose("GPU {} ({})", device.index, device.name), std::move(finding));
+  checks::add_for_gpu(findings, device.index, fmt::format("GPU {} ({})", device.index, device.name),
+                      std::move(finding));
 }
 
 // Every value of each reading, by the GPU's model and the reading's name.
@@ -88,8 +92,8 @@ public:
     }
     if (!unrun.empty()) {
       m_results.report.skip(
-          {"gpu-hardware-fault", "gpu-slow"},
-          compose("after its failures, {} did not run {}", device.label(), listing(unrun, 8)));
+          {cause::gpu_hardware_fault, cause::gpu_slow},
+          fmt::format("after its failures, {} did not run {}", device.label(), format_list(unrun, 8)));
     }
     judge_readings(device, readings);
     return sound && !any(readings, [](const Reading& reading) { return reading.wrong.has_value(); });
@@ -102,7 +106,7 @@ private:
     if (const auto free = parse_integer(trial.note("busy"))) {
       device.busy = true;
       device.free_memory = *free;
-      m_results.report.skip({"gpu-hardware-fault"},
+      m_results.report.skip({cause::gpu_hardware_fault},
                             device.label() + " is in use, so only a quarter of its free memory was tested");
     }
     for (const StepResult& step : trial.steps) {
@@ -111,14 +115,15 @@ private:
       }
     }
     if (trial.note("cublas").empty() && !trial.note("cublas problem").empty()) {
-      m_results.report.skip({"gpu-test-failed"}, trial.note("cublas problem"));
+      m_results.report.skip({cause::gpu_test_failed}, trial.note("cublas problem"));
     }
   }
 
   void judge_readings(const Device& device, const std::vector<Reading>& readings) {
     const Expectations expectations(m_input, device);
-    Finding slow{"gpu-slow", Severity::warning, "", "A speed is below the range for this GPU and link."};
-    Finding reasons;
+    report::Finding slow{cause::gpu_slow, report::Severity::warning, "",
+                         "A speed is below the range for this GPU and link."};
+    report::Finding reasons;
     Strings unjudged;
     for (const Reading& reading : readings) {
       const std::vector<double>& alike = m_values.at({device.name, reading.name});
@@ -126,41 +131,41 @@ private:
           Measurement::of(reading, device.label(), expectations.range_for(reading, alike[alike.size() / 2])));
       if (reading.wrong) {
         add_for_device(device,
-                       {"gpu-hardware-fault",
-                        Severity::error,
+                       {cause::gpu_hardware_fault,
+                        report::Severity::error,
                         "",
                         "It gives wrong results.",
-                        {compose("{}: {}", reading.name, *reading.wrong)},
-                        {{"reset", {}}}},
+                        {fmt::format("{}: {}", reading.name, *reading.wrong)},
+                        {{fix::reset, {}}}},
                        m_findings);
       } else if (measurement.is_slow()) {
-        slow.evidence.push_back(compose("{} {}", reading.name, measurement.describe()));
+        slow.evidence.push_back(fmt::format("{} {}", reading.name, measurement.describe()));
         expectations.explain(reading, reasons);
       } else if (measurement.is_speed() && !measurement.expected) {
         unjudged.push_back(reading.name);
       } else if (measurement.expected && contains(reading.name, "host") &&
                  expectations.host_path_is_hidden(reading) &&
                  reading.value < measurement.expected->back() * m_input.known.least.host) {
-        m_results.report.skip({"gpu-slow"},
+        m_results.report.skip({cause::gpu_slow},
                               "copies with the host are slower than the GPU's own link allows; a virtual "
                               "machine cannot see whether the links above it were built that way");
       }
     }
     if (!slow.evidence.empty()) {
       append(slow.evidence, reasons.evidence);
-      slow.values = reasons.values.empty() ? FixValues{{"unexplained", {}}} : reasons.values;
+      slow.values = reasons.values.empty() ? report::FixValues{{fix::unexplained, {}}} : reasons.values;
       add_for_device(device, std::move(slow), m_findings);
     }
     if (!unjudged.empty()) {
-      m_results.report.skip({"gpu-slow"}, compose("no expected range is known for {} on this {}",
-                                                  listing(unjudged), device.name));
+      m_results.report.skip({cause::gpu_slow}, fmt::format("no expected range is known for {} on this {}",
+                                                           format_list(unjudged), device.name));
     }
   }
 
   const TestInput& m_input;
   ValuesByModel m_values;
   Results& m_results;
-  std::vector<Finding> m_findings;
+  std::vector<report::Finding> m_findings;
 };
 
 std::string figure_cell(const Measurement* measurement) {
@@ -171,7 +176,7 @@ std::string figure_cell(const Measurement* measurement) {
     return measurement->is_slow() ? figure(*measurement->value) + "!" : "FAILED";
   }
   return measurement->is_speed()                  ? figure(*measurement->value)
-         : measurement->name.starts_with("burn-") ? compose("{:.0f}", *measurement->value)
+         : measurement->name.starts_with("burn-") ? fmt::format("{:.0f}", *measurement->value)
                                                   : "ok";
 }
 
@@ -181,7 +186,8 @@ std::string figure_remark(const std::vector<const Measurement*>& row) {
   const Measurement* sample = nullptr;
   for (const Measurement* each : row) {
     if (each != nullptr && each->expected) {
-      add_once(ranges, compose("{} to {}", figure(each->expected->front()), figure(each->expected->back())));
+      add_once(ranges,
+               fmt::format("{} to {}", figure(each->expected->front()), figure(each->expected->back())));
     }
     if (sample == nullptr && each != nullptr && (each->status == Status::pass || each->is_slow())) {
       sample = each;
@@ -190,11 +196,11 @@ std::string figure_remark(const std::vector<const Measurement*>& row) {
   if (sample == nullptr || figure_cell(sample) == "ok") {
     return "";
   }
-  return compose("{}{}{}", sample->unit, ranges.empty() ? "" : ", expected " + join(ranges, " or "),
-                 sample->detail.empty() ? "" : " (" + sample->detail + ")");
+  return fmt::format("{}{}{}", sample->unit, ranges.empty() ? "" : ", expected " + join(ranges, " or "),
+                     sample->detail.empty() ? "" : " (" + sample->detail + ")");
 }
 
-Section draw_figures(const std::vector<Device>& alike, const std::vector<Measurement>& measurements) {
+report::Section draw_figures(const std::vector<Device>& alike, const std::vector<Measurement>& measurements) {
   std::vector<Strings> rows{{""}};
   append(rows.front(), mapped(alike, [](const Device& device) { return device.label(); }));
   for (const auto& entry : k_figure_titles) {
@@ -215,8 +221,8 @@ Section draw_figures(const std::vector<Device>& alike, const std::vector<Measure
 }  // namespace
 
 std::vector<Device> test_gpus(const TestInput& input, std::vector<Device> devices, Results& results) {
-  input.progress(compose("Testing {}", labels_of(devices)));
-  const Turnstile host_link;
+  input.progress(fmt::format("Testing {}", labels_of(devices)));
+  const os::Turnstile host_link;
   const auto experiment_for = [&](const Device& device) {
     return gpu_experiment(orders_for(input, device, host_link), input.patience(input.known.deadline.gpu));
   };

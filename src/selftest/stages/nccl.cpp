@@ -1,6 +1,7 @@
 // An all-reduce over this node's GPUs.
 #include "selftest/stages/nccl.h"
 
+#include "catalog/cause_ids.h"
 #include "selftest/experiments/all_reduce.h"
 #include "util/ranges.h"
 
@@ -11,9 +12,9 @@ namespace {
 Strings nccl_warnings(std::string_view log) {
   Strings warnings;
   for (const std::string_view line : lines(log)) {
-    if (const auto [place, text] = cut(line, " NCCL WARN "); !text.empty()) {
+    if (const auto [place, text] = split_once(line, " NCCL WARN "); !text.empty()) {
       add_once(warnings,
-               compose("{} NCCL WARN {}", place.substr(place.rfind(' ') + 1), trim(text).substr(0, 300)));
+               fmt::format("{} NCCL WARN {}", place.substr(place.rfind(' ') + 1), trim(text).substr(0, 300)));
     }
   }
   return warnings;
@@ -33,18 +34,18 @@ std::optional<Range> all_reduce_range(const TestInput& input, const std::vector<
                 : std::nullopt;
 }
 
-Finding slow_all_reduce(const TestInput& input, const Measurement& measurement) {
-  Finding finding{"nccl-slow",
-                  Severity::warning,
-                  measurement.subject,
-                  "An all-reduce is far slower than copies between these GPUs.",
-                  {"bus bandwidth " + measurement.describe()}};
+report::Finding slow_all_reduce(const TestInput& input, const Measurement& measurement) {
+  report::Finding finding{cause::nccl_slow,
+                          report::Severity::warning,
+                          measurement.subject,
+                          "An all-reduce is far slower than copies between these GPUs.",
+                          {"bus bandwidth " + measurement.describe()}};
   for (const auto& [name, setting] : input.snapshot.machine.nccl.settings) {
     if (matches_any({"NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE", "NCCL_MAX_*"}, name) &&
         setting.value != "0") {
       finding.evidence.push_back("likely reason: " + input.snapshot.describe_variable(name));
       if (!setting.file) {
-        finding.values["unset"].push_back(name);
+        finding.values[fix::unset].push_back(name);
       }
     }
   }
@@ -52,13 +53,13 @@ Finding slow_all_reduce(const TestInput& input, const Measurement& measurement) 
 }
 
 // What `check` or the copies found of the same fault becomes one finding with it.
-void report_failure(const TestInput& input, Finding finding, const Search& search, Results& results) {
+void report_failure(const TestInput& input, report::Finding finding, const Search& search, Results& results) {
   Strings topics{"GPU", "/dev/shm"};
   for (const auto& change : changes_for(input.known, search.cure.value_or(Cure()).remedies)) {
     topics.push_back(change.first);
   }
-  if (finding.id == "p2p-broken" && !results.report.has_finding(finding.id)) {
-    finding.values["acs_unknown"] = {};
+  if (finding.id == cause::p2p_broken && !results.report.has_finding(finding.id)) {
+    finding.values[fix::acs_unknown] = {};
   }
   results.confirm(std::move(finding), topics);
 }
@@ -66,7 +67,7 @@ void report_failure(const TestInput& input, Finding finding, const Search& searc
 }  // namespace
 
 NcclRanks::NcclRanks(const TestInput& input, std::vector<Device> devices, int first_rank, int size,
-                     VariableChanges changes)
+                     os::VariableChanges changes)
     : m_input(input),
       m_devices(std::move(devices)),
       m_first_rank(first_rank),
@@ -115,7 +116,7 @@ Attempt NcclRanks::run(const std::string& id, const std::string& log_name) {
       attempt.absent = trial->note("absent");
     }
   }
-  attempt.network = trim(cut(cut(log, "Using network ").second, "\n").first);
+  attempt.network = trim(split_once(split_once(log, "Using network ").second, "\n").first);
   if (!attempt.worked) {
     describe_failure(attempt);
   }
@@ -146,7 +147,7 @@ void NcclRanks::describe_failure(Attempt& attempt) const {
     return;
   }
   for (const auto& [problem, devices] : by_problem) {
-    attempt.evidence.push_back(compose("{}: {}", labels_of(devices), problem));
+    attempt.evidence.push_back(fmt::format("{}: {}", labels_of(devices), problem));
   }
   attempt.hinted_remedies = remedies_hinted_by(m_input.known, join(warnings, "\n"));
   attempt.evidence.resize(std::min<std::size_t>(attempt.evidence.size(), 4));
@@ -175,8 +176,9 @@ NcclVerdict test_nccl(const TestInput& input, const std::vector<Device>& devices
   input.progress("Running NCCL on " + subject);
   const Attempt plain = attempt({}, "nccl");
   if (plain.absent) {
-    results.report.skip({"nccl-failed"},
-                        compose("NCCL is neither in the environment nor on the system ({})", *plain.absent));
+    results.report.skip(
+        {cause::nccl_failed},
+        fmt::format("NCCL is neither in the environment nor on the system ({})", *plain.absent));
     return {};
   }
   const bool many = devices.size() > 1;
@@ -188,16 +190,17 @@ NcclVerdict test_nccl(const TestInput& input, const std::vector<Device>& devices
   Measurement measurement = measurement_of(plain, "all-reduce", subject, range);
   measurement.detail += plain.worked && !many ? "; with one rank, this is a copy on the GPU" : "";
   results.measurements.push_back(measurement);
-  Section section{"NCCL " + plain.version,
-                  {{"All-reduce", plain.worked ? describe_speed(measurement) : "FAILED"}}};
+  report::Section section{"NCCL " + plain.version,
+                          {{"All-reduce", plain.worked ? describe_speed(measurement) : "FAILED"}}};
   NcclVerdict verdict{NcclVerdict::State::works};
   if (measurement.is_slow()) {
     results.report.add(slow_all_reduce(input, measurement));
   } else if (!plain.worked) {
     Strings hinted = plain.hinted_remedies;
-    for (const Finding& finding : results.report.findings) {
-      append(hinted,
-             finding.severity == Severity::error ? remedies_hinted_by(input.known, finding.id) : Strings());
+    for (const report::Finding& finding : results.report.findings) {
+      append(hinted, finding.severity == report::Severity::error
+                         ? remedies_hinted_by(input.known, finding.id.text())
+                         : Strings());
     }
     const Search search = search_for_cure(input, remedies_that_apply(input, {devices.size()}), hinted,
                                           [&](const Strings& remedies) { return attempt(remedies, ""); });

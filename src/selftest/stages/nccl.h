@@ -9,7 +9,7 @@ class NcclRanks {
 public:
   // `devices` become the ranks from `first_rank` on, of `size` in all.
   NcclRanks(const TestInput& input, std::vector<Device> devices, int first_rank, int size,
-            VariableChanges changes);
+            os::VariableChanges changes);
 
   // Only for the node that has rank 0: starts it, and returns the id that all others need. Empty on failure.
   std::string start_rank_zero();
@@ -24,7 +24,7 @@ private:
   std::vector<Device> m_devices;
   int m_first_rank;
   int m_size;
-  VariableChanges m_changes;
+  os::VariableChanges m_changes;
   Supervisor m_supervisor;
   std::vector<const Trial*> m_trials;
 };

@@ -1,8 +1,9 @@
 // The user's own torch and extensions, run by data/selftest/stack.py.
+#include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
+#include "os/file_writing.h"
 #include "selftest/stages/remedies.h"
 #include "selftest/wire.h"
-#include "system/file_writing.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -23,9 +24,10 @@ struct ScriptOrders {
 };
 
 // For an extension that the data does not know: the top-level package that holds its library.
-std::optional<std::string> extension_module(const Environment& environment, const Package& package) {
-  for (const Binary& binary : environment.binaries) {
-    if (binary.package == package.name && binary.links_torch && binary.use != Use::unlikely) {
+std::optional<std::string> extension_module(const snapshot::Environment& environment,
+                                            const snapshot::Package& package) {
+  for (const snapshot::Binary& binary : environment.binaries) {
+    if (binary.package == package.name && binary.links_torch && binary.use != snapshot::Use::unlikely) {
       const std::string path = environment.short_path(binary.path);
       const std::string top = path.substr(0, path.find_first_of("/."));
       const std::string namesake = replace_all(package.name, "-", "_");
@@ -50,7 +52,7 @@ public:
     m_changes = nccl.changes;
     bool distributed = nccl.state != NcclVerdict::State::broken;
     if (!distributed) {
-      m_results.report.skip({"python-test-failed"}, "torch.distributed cannot work while NCCL does not");
+      m_results.report.skip({cause::python_test_failed}, "torch.distributed cannot work while NCCL does not");
     }
     ScriptOrders orders{{"torch", "training"},
                         mapped(m_devices, [](const Device& d) { return d.ordinal; }),
@@ -76,7 +78,7 @@ public:
 private:
   void choose_packages(ScriptOrders& orders) const {
     const Device& device = m_devices.front();
-    for (const Package& package : m_environment.packages) {
+    for (const snapshot::Package& package : m_environment.packages) {
       const auto known = m_input.known.package.find(package.name);
       const auto module = package.name == "torch" ? std::nullopt : extension_module(m_environment, package);
       if (known == m_input.known.package.end() && !module) {
@@ -87,8 +89,8 @@ private:
           device.capability > test.newest_capability.value_or(INT_MAX)) {
         test.check.reset();
         m_results.report.skip(
-            {"python-test-failed"},
-            compose("{} does not support the {}, so it was only imported", package.name, device.name));
+            {cause::python_test_failed},
+            fmt::format("{} does not support the {}, so it was only imported", package.name, device.name));
       }
       if (orders.packages.emplace(package.name, test).second) {
         orders.steps.push_back(package.name);
@@ -103,10 +105,10 @@ private:
       own.descriptor = reporter.descriptor();
       const std::string& python = m_environment.python.interpreter;
       const std::error_code error =
-          become({python, "-u", "-X", "faulthandler", join_path(m_folder, "stack.py"), to_wire(own)});
-      throw Failure(compose("cannot start {}: {}", python, error.message()));
+          os::become({python, "-u", "-X", "faulthandler", join_path(m_folder, "stack.py"), to_wire(own)});
+      throw Failure(fmt::format("cannot start {}: {}", python, error.message()));
     };
-    VariableChanges variables = m_changes;
+    os::VariableChanges variables = m_changes;
     variables["NCCL_DEBUG"] = "WARN";
     return {orders.steps, work, m_input.patience(m_input.known.deadline.python),
             static_cast<int>(orders.steps.size()), variables};
@@ -166,17 +168,19 @@ private:
       }
     } else if (step.ending == Ending::skipped) {
       m_section.rows.push_back({title, "imports"});
-      m_results.report.skip({"python-test-failed"}, compose("{} was only imported: {}", name, step.problem));
+      m_results.report.skip({cause::python_test_failed},
+                            fmt::format("{} was only imported: {}", name, step.problem));
     } else if (step.ending == Ending::not_reached) {
-      m_results.report.skip({"python-test-failed"},
+      m_results.report.skip({cause::python_test_failed},
                             "the remaining packages cannot be run while torch does not start");
     }
   }
 
   // A process runs several steps, and the script marks where the output of each begins.
   static std::string_view own_output(const StepResult& step) {
-    const std::string mark = compose("gpuready runs {}\n", step.name);
-    return contains(step.log, mark) ? cut(cut(step.log, mark).second, "gpuready runs ").first : step.log;
+    const std::string mark = fmt::format("gpuready runs {}\n", step.name);
+    return contains(step.log, mark) ? split_once(split_once(step.log, mark).second, "gpuready runs ").first
+                                    : step.log;
   }
 
   // An exception's message can run to pages, and starts with what matters.
@@ -189,59 +193,60 @@ private:
 
   // Python's fault handler prints the innermost call first.
   static Strings crash_lines(std::string_view log) {
-    const Strings calls = last_lines(cut(log, "Current thread ").second, SIZE_MAX);
+    const Strings calls = last_lines(split_once(log, "Current thread ").second, SIZE_MAX);
     return calls.size() > 1 ? Strings{calls[1]} : last_lines(log, 3);
   }
 
   void add_failure(const std::string& name, const std::string& title, const StepResult& step,
                    std::string_view what, const Strings& evidence) {
-    Finding finding{"python-test-failed",
-                    Severity::error,
-                    title,
-                    compose("Run on the GPU, it {}.", what),
-                    evidence,
-                    {{"python", {m_environment.python.interpreter}}}};
-    finding.remedies = remedies_in(m_environment, m_input.catalog, name == "torch" ? "" : name);
+    report::Finding finding{cause::python_test_failed,
+                            report::Severity::error,
+                            title,
+                            fmt::format("Run on the GPU, it {}.", what),
+                            evidence,
+                            {{fix::python, {m_environment.python.interpreter}}}};
+    finding.remedies = checks::remedies_in(m_environment, m_input.catalog, name == "torch" ? "" : name);
     if (name != "torch" && m_environment.package(name) != nullptr) {
-      finding.values["package"] = {name};
+      finding.values[fix::package] = {name};
     }
     if (step.was_loading) {
-      finding.id = "import-failed";
-      finding.summary = compose("Importing it {}.", what);
-      finding.values["statement"] = {
-          compose("import torch{}", name == "torch" ? "" : compose(", {}", cut(step.activity, " ").second))};
+      finding.id = cause::import_failed;
+      finding.summary = fmt::format("Importing it {}.", what);
+      finding.values[fix::statement] = {
+          fmt::format("import torch{}",
+                      name == "torch" ? "" : fmt::format(", {}", split_once(step.activity, " ").second))};
     } else if (step.name == k_start) {
-      finding.summary = compose("CUDA offers a GPU, but when torch starts on it, it {}.", what);
+      finding.summary = fmt::format("CUDA offers a GPU, but when torch starts on it, it {}.", what);
     } else if (name == k_distributed) {
-      finding.id = "nccl-failed";
-      finding.summary = compose("An all-reduce through torch {}.", what);
+      finding.id = cause::nccl_failed;
+      finding.summary = fmt::format("An all-reduce through torch {}.", what);
       if (!m_input.options.stages.contains(TestStage::nccl)) {
-        finding.values["untried"] = {};
+        finding.values[fix::untried] = {};
       }
     }
     const std::string_view output = own_output(step);
     if (const auto log = keep_log(m_input, "python-" + name, output, Status::fail)) {
-      finding.values["log"] = {*log};
+      finding.values[fix::log] = {*log};
     }
     m_results.report.add(std::move(finding));
     add_root_cause(m_input, output, title, m_results.report);
   }
 
   const TestInput& m_input;
-  const Environment& m_environment;
+  const snapshot::Environment& m_environment;
   std::vector<Device> m_devices;
   std::vector<Device> m_ranks;
   std::string m_folder;
   Results& m_results;
-  VariableChanges m_changes;
-  Section m_section{"Python, on the GPU"};
+  os::VariableChanges m_changes;
+  report::Section m_section{"Python, on the GPU"};
 };
 
-Result<TemporaryFolder> write_scripts(const Catalog& catalog) {
-  auto folder = TemporaryFolder::create();
+Result<os::TemporaryFolder> write_scripts(const catalog::Catalog& catalog) {
+  auto folder = os::TemporaryFolder::create();
   for (const char* name : {"stack.py", "extensions.py"}) {
     const auto written =
-        folder ? write_file(join_path(folder->path(), name), catalog.text_of(join_path("selftest", name)))
+        folder ? os::write_file(join_path(folder->path(), name), catalog.text_of(join_path("selftest", name)))
                : Result<void>();
     if (!written) {
       return fail(written.error());
@@ -256,20 +261,21 @@ void test_python(const TestInput& input, const Inventory& inventory, const NcclV
                  Results& results) {
   const auto& environment = input.snapshot.environment;
   if (!environment || !environment->torch) {
-    results.report.skip({"python-test-failed"},
-                        environment ? std::string(k_no_torch)
+    results.report.skip({cause::python_test_failed},
+                        environment ? std::string(checks::k_no_torch)
                                     : "no Python environment was found: " +
                                           input.snapshot.no_environment.value_or("none was looked for"));
     return;
   }
-  std::vector<Device> devices = roomy_devices(input, inventory.devices, "python-test-failed", results.report);
+  std::vector<Device> devices =
+      roomy_devices(input, inventory.devices, cause::python_test_failed, results.report);
   if (devices.empty()) {
     return;
   }
   const auto folder = write_scripts(input.catalog);
   if (!folder) {
-    results.report.add({"disk-full",
-                        Severity::error,
+    results.report.add({cause::disk_full,
+                        report::Severity::error,
                         "temporary folder",
                         "The Python tests could not be written out.",
                         {folder.error().message}});

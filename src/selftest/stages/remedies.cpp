@@ -1,6 +1,8 @@
 #include "selftest/stages/remedies.h"
 
+#include "catalog/cause_ids.h"
 #include "checks/fix_values.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -12,21 +14,22 @@ Remedy remedy_named(const Knowledge& known, const std::string& name) {
   if (const auto listed = known.remedy.find(name); listed != known.remedy.end()) {
     return listed->second;
   }
-  const std::string setting(cut(name, k_unset_prefix).second);
+  const std::string setting(split_once(name, k_unset_prefix).second);
   const bool is_setting =
       setting.starts_with("NCCL_") && all(setting, [](char c) { return is_alphanumeric(c) || c == '_'; });
   return {.order = 50,
           .unset = is_setting ? Strings{setting} : Strings(),
-          .cause = "nccl-env-conflict",
+          .cause = cause::nccl_env_conflict,
           .cost = "NCCL then chooses for itself, as it does by default."};
 }
 
-bool applies_here(const Remedy& remedy, const NcclFacts& nccl, RemedyScope scope) {
-  const bool has_rdma = any(nccl.rdma_devices, [](const NetworkDevice& device) { return device.up; });
+bool applies_here(const Remedy& remedy, const snapshot::NcclFacts& nccl, RemedyScope scope) {
+  const bool has_rdma =
+      any(nccl.rdma_devices, [](const snapshot::NetworkDevice& device) { return device.up; });
   const auto is_set = [&](const std::string& name) { return nccl.settings.contains(name); };
   // Unsetting a variable does not undo a line in nccl.conf.
   const bool changes =
-      any(remedy.unset, [](const std::string& name) { return variable(name).has_value(); }) ||
+      any(remedy.unset, [](const std::string& name) { return os::variable(name).has_value(); }) ||
       any(remedy.set, [&](const auto& entry) { return nccl.value(entry.first) != entry.second; });
   return changes && (remedy.if_set.empty() || any(remedy.if_set, is_set)) && remedy.if_rdma != !has_rdma &&
          remedy.if_many_nodes != !scope.many_nodes && (!remedy.if_many_gpus || scope.gpus > 1);
@@ -35,7 +38,7 @@ bool applies_here(const Remedy& remedy, const NcclFacts& nccl, RemedyScope scope
 }  // namespace
 
 Strings remedies_that_apply(const TestInput& input, RemedyScope scope) {
-  const NcclFacts& nccl = input.snapshot.machine.nccl;
+  const snapshot::NcclFacts& nccl = input.snapshot.machine.nccl;
   Strings names;
   Strings covered;
   for (const auto& [name, remedy] : input.known.remedy) {
@@ -46,7 +49,7 @@ Strings remedies_that_apply(const TestInput& input, RemedyScope scope) {
   }
   for (const auto& [name, setting] : nccl.settings) {
     if (!setting.file && !has(covered, name) && !matches_any(input.known.harmless_settings, name)) {
-      names.push_back(compose("{}{}", k_unset_prefix, name));
+      names.push_back(fmt::format("{}{}", k_unset_prefix, name));
     }
   }
   return names;
@@ -62,14 +65,14 @@ Strings remedies_hinted_by(const Knowledge& known, std::string_view text) {
   // A warning often names the setting at fault.
   for (const std::string_view word : words(text)) {
     if (word.starts_with("NCCL_")) {
-      add_once(names, compose("{}{}", k_unset_prefix, word.substr(0, word.find_first_of("=,.:"))));
+      add_once(names, fmt::format("{}{}", k_unset_prefix, word.substr(0, word.find_first_of("=,.:"))));
     }
   }
   return names;
 }
 
-VariableChanges changes_for(const Knowledge& known, const Strings& remedies) {
-  VariableChanges changes;
+os::VariableChanges changes_for(const Knowledge& known, const Strings& remedies) {
+  os::VariableChanges changes;
   for (const std::string& name : remedies) {
     const Remedy remedy = remedy_named(known, name);
     for (const std::string& setting : remedy.unset) {
@@ -82,15 +85,15 @@ VariableChanges changes_for(const Knowledge& known, const Strings& remedies) {
   return changes;
 }
 
-std::string as_shell(const VariableChanges& changes) {
-  gpuready::Remedy unset{Action::unset_variable};
-  gpuready::Remedy set{Action::set_variable};
+std::string as_shell(const os::VariableChanges& changes) {
+  report::Remedy unset{report::Action::unset_variable};
+  report::Remedy set{report::Action::set_variable};
   for (const auto& [name, value] : changes) {
-    (value ? set : unset).arguments.push_back(value ? compose("{}={}", name, *value) : name);
+    (value ? set : unset).arguments.push_back(value ? fmt::format("{}={}", name, *value) : name);
   }
   Strings commands;
-  for (const gpuready::Remedy& remedy : {unset, set}) {
-    if (const auto command = remedy.arguments.empty() ? std::nullopt : shell_text(remedy)) {
+  for (const report::Remedy& remedy : {unset, set}) {
+    if (const auto command = remedy.arguments.empty() ? std::nullopt : report::shell_text(remedy)) {
       commands.push_back(*command);
     }
   }
@@ -106,16 +109,16 @@ Search search_for_cure(const TestInput& input, Strings candidates, const Strings
     return remedy_named(input.known, a).order < remedy_named(input.known, b).order;
   });
   Search search;
-  std::map<VariableChanges, Attempt> tried;
+  std::map<os::VariableChanges, Attempt> tried;
   int hangs = 0;
   const auto works = [&](const Strings& remedies) {
-    const VariableChanges changes = changes_for(input.known, remedies);
+    const os::VariableChanges changes = changes_for(input.known, remedies);
     if (!tried.contains(changes)) {
-      if (interruption() != 0 || (hangs >= k_most_hangs && !search.cure)) {
+      if (os::interruption() != 0 || (hangs >= k_most_hangs && !search.cure)) {
         return false;
       }
       input.progress(remedies.empty()      ? "Trying NCCL again unchanged"
-                     : remedies.size() > 2 ? compose("Trying NCCL with {} changes", remedies.size())
+                     : remedies.size() > 2 ? fmt::format("Trying NCCL with {} changes", remedies.size())
                                            : "Trying NCCL with " + as_shell(changes));
       hangs += tried.emplace(changes, attempt(remedies)).first->second.hung ? 1 : 0;
     }
@@ -143,20 +146,21 @@ Search search_for_cure(const TestInput& input, Strings candidates, const Strings
   return search;
 }
 
-Finding failure_finding(const TestInput& input, const std::string& subject, const Attempt& failed,
-                        const Search& search, std::size_t ranks) {
-  Finding finding{"nccl-failed", Severity::error, subject, "An all-reduce fails as things are.",
-                  failed.evidence};
+report::Finding failure_finding(const TestInput& input, const std::string& subject, const Attempt& failed,
+                                const Search& search, std::size_t ranks) {
+  report::Finding finding{cause::nccl_failed, report::Severity::error, subject,
+                          "An all-reduce fails as things are.", failed.evidence};
   if (failed.log_file) {
-    finding.values["log"] = {*failed.log_file};
+    finding.values[fix::log] = {*failed.log_file};
   }
   if (!search.cure) {
     finding.summary = "An all-reduce fails, and no known remedy cures it.";
-    finding.evidence.push_back(
-        "tried in vain: " +
-        listing(mapped(search.in_vain,
-                       [&](const std::string& name) { return as_shell(changes_for(input.known, {name})); }),
-                20));
+    finding.evidence.push_back("tried in vain: " +
+                               format_list(mapped(search.in_vain,
+                                                  [&](const std::string& name) {
+                                                    return as_shell(changes_for(input.known, {name}));
+                                                  }),
+                                           20));
     return finding;
   }
   const Cure& cure = *search.cure;
@@ -164,21 +168,22 @@ Finding failure_finding(const TestInput& input, const std::string& subject, cons
     finding.summary = "An all-reduce failed once and then worked unchanged, so the fault comes and goes.";
     return finding;
   }
-  const VariableChanges changes = changes_for(input.known, cure.remedies);
+  const os::VariableChanges changes = changes_for(input.known, cure.remedies);
   Strings costs;
   for (const std::string& name : cure.remedies) {
     add_once(costs, remedy_named(input.known, name).cost);
   }
   finding.id = remedy_named(input.known, cure.remedies.front()).cause;
-  finding.evidence.push_back(compose("tried: with `{}` it works", as_shell(changes)));
-  finding.fix = {
-      {compose("Tried, and it works{}. {}",
-               ranks > 1 ? compose(", at {} GB/s", figure(cure.attempt.speed)) : "", join(costs, " ")),
-       as_shell(changes)}};
-  finding.values["tried"] = {};
+  finding.evidence.push_back(fmt::format("tried: with `{}` it works", as_shell(changes)));
+  finding.fix = {{fmt::format("Tried, and it works{}. {}",
+                              ranks > 1 ? fmt::format(", at {} GB/s", figure(cure.attempt.speed)) : "",
+                              join(costs, " ")),
+                  as_shell(changes)}};
+  finding.values[fix::tried] = {};
   for (const auto& change : changes) {
-    if (const FixValues origin = setting_values(input.snapshot, change.first); origin.contains("place")) {
-      finding.values["place"] = origin.at("place");
+    if (const report::FixValues origin = checks::setting_values(input.snapshot, change.first);
+        origin.contains(fix::place)) {
+      finding.values[fix::place] = origin.at(fix::place);
     }
   }
   return finding;

@@ -30,9 +30,9 @@ Strings remedies_that_apply(const TestInput& input, RemedyScope scope);
 // The names of those whose signs are in `text`.
 Strings remedies_hinted_by(const Knowledge& known, std::string_view text);
 // Names that this node does not know change nothing, so another node cannot set what it likes.
-VariableChanges changes_for(const Knowledge& known, const Strings& remedies);
+os::VariableChanges changes_for(const Knowledge& known, const Strings& remedies);
 // "unset A; export B=1"
-std::string as_shell(const VariableChanges& changes);
+std::string as_shell(const os::VariableChanges& changes);
 
 struct Cure {
   Strings remedies;  // none if it simply worked the next time
@@ -50,7 +50,7 @@ Search search_for_cure(const TestInput& input, Strings candidates, const Strings
                        const Attempter& attempt);
 
 // The finding for a failed all-reduce, with the cure as its first fix.
-Finding failure_finding(const TestInput& input, const std::string& subject, const Attempt& failed,
-                        const Search& search, std::size_t ranks);
+report::Finding failure_finding(const TestInput& input, const std::string& subject, const Attempt& failed,
+                                const Search& search, std::size_t ranks);
 
 }  // namespace gpuready::selftest

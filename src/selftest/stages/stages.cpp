@@ -2,9 +2,11 @@
 
 #include <cmath>
 
+#include "catalog/cause_ids.h"
 #include "explain/explain.h"
+#include "os/file_writing.h"
 #include "snapshot/gpus.h"
-#include "system/file_writing.h"
+#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -12,7 +14,7 @@ namespace gpuready::selftest {
 namespace {
 
 double to_four_digits(double value) {
-  return std::stod(compose("{:.4g}", value));
+  return std::stod(fmt::format("{:.4g}", value));
 }
 
 }  // namespace
@@ -38,17 +40,18 @@ std::string Measurement::describe() const {
   if (!value) {
     return detail;
   }
-  return compose(
+  return fmt::format(
       "{} {}{}", figure(*value), unit,
-      expected ? compose(", expected {} to {}", figure(expected->front()), figure(expected->back())) : "");
+      expected ? fmt::format(", expected {} to {}", figure(expected->front()), figure(expected->back()))
+               : "");
 }
 
 std::string figure(double value) {
-  return compose("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+  return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }
 
-void Results::confirm(Finding finding, const Strings& topics) {
-  Finding* suspected = first(report.findings, [&](const Finding& known) {
+void Results::confirm(report::Finding finding, const Strings& topics) {
+  report::Finding* suspected = first(report.findings, [&](const report::Finding& known) {
     return known.id == finding.id && (topics.empty() || any(topics, [&](const std::string& topic) {
                                         return contains(known.subject, topic);
                                       }));
@@ -63,37 +66,41 @@ void Results::confirm(Finding finding, const Strings& topics) {
   append(suspected->remedies, finding.remedies);
 }
 
-Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject) {
-  Finding finding{"gpu-test-failed", Severity::error, subject, "An experiment could not be finished."};
-  finding.evidence = {step.name == k_start ? step.describe() : compose("{}: {}", step.name, step.describe())};
+report::Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject) {
+  report::Finding finding{cause::gpu_test_failed, report::Severity::error, subject,
+                          "An experiment could not be finished."};
+  finding.evidence = {step.name == k_start ? step.describe()
+                                           : fmt::format("{}: {}", step.name, step.describe())};
   const auto known = input.known.cuda_error.find(std::to_string(step.cuda_status.value_or(0)));
   if (known != input.known.cuda_error.end()) {
     finding.id = known->second.cause;
     finding.summary = known->second.summary;
-    for (const std::string& fix : known->second.fixes) {
+    for (const report::FixKey& fix : known->second.fixes) {
       finding.values[fix] = {};
     }
-    const auto in_rack = [&](const Gpu& gpu) { return is_coupled(gpu, input.catalog); };
-    if (finding.id == "fabric-manager-down" && any(input.snapshot.machine.nvml.gpus, in_rack)) {
-      finding.values["rack"] = {};
-    } else if (finding.id == "fabric-manager-down") {
-      finding.values["driver"] = {effective_driver(input.snapshot.machine).value_or("the driver's")};
+    const auto in_rack = [&](const snapshot::Gpu& gpu) { return snapshot::is_coupled(gpu, input.catalog); };
+    if (finding.id == cause::fabric_manager_down && any(input.snapshot.machine.nvml.gpus, in_rack)) {
+      finding.values[fix::rack] = {};
+    } else if (finding.id == cause::fabric_manager_down) {
+      finding.values[fix::driver] = {
+          snapshot::effective_driver(input.snapshot.machine).value_or("the driver's")};
     }
   } else if (step.ending == Ending::hung && !step.was_loading) {
-    finding.id = "gpu-hardware-fault";
+    finding.id = cause::gpu_hardware_fault;
     finding.summary = "It stopped answering.";
-    finding.values["reset"] = {};
+    finding.values[fix::reset] = {};
   } else if (contains(lower(step.describe()), "cublas")) {
-    finding.values["cublas"] = {};
+    finding.values[fix::cublas] = {};
   }
   append(finding.evidence, last_lines(step.log, 3));
   return finding;
 }
 
 void add_root_cause(const TestInput& input, std::string_view output, const std::string& subject,
-                    Report& report) {
-  auto found = explain_log(output, input.catalog).value_or(std::vector<Finding>());
-  if (found.empty() || found.front().severity != Severity::error || report.has_finding(found.front().id)) {
+                    report::Report& report) {
+  auto found = explain::explain_log(output, input.catalog).value_or(std::vector<report::Finding>());
+  if (found.empty() || found.front().severity != report::Severity::error ||
+      report.has_finding(found.front().id)) {
     return;
   }
   found.front().subject = subject;
@@ -101,13 +108,13 @@ void add_root_cause(const TestInput& input, std::string_view output, const std::
 }
 
 std::vector<Device> roomy_devices(const TestInput& input, const std::vector<Device>& devices,
-                                  const std::string& cause, Report& report) {
+                                  const report::CauseId& cause, report::Report& report) {
   return filtered(devices, [&](const Device& device) {
     const bool cramped = device.busy && device.free_memory &&
                          *device.free_memory < input.known.size.least_free_for_libraries * k_mebibyte;
     if (cramped) {
-      report.skip({cause}, compose("{} is in use and has only {} free, so it was left out", device.label(),
-                                   byte_size(*device.free_memory)));
+      report.skip({cause}, fmt::format("{} is in use and has only {} free, so it was left out",
+                                       device.label(), format_bytes(*device.free_memory)));
     }
     return !cramped;
   });
@@ -117,10 +124,10 @@ std::vector<Device> whole_gpus(const std::vector<Device>& devices) {
   return filtered(devices, [](const Device& device) { return !device.instance; });
 }
 
-std::vector<Device> nccl_group(const std::vector<Device>& devices, Report& report) {
+std::vector<Device> nccl_group(const std::vector<Device>& devices, report::Report& report) {
   std::vector<Device> group = whole_gpus(devices);
   if (group.size() < devices.size()) {
-    report.skip({"nccl-failed"},
+    report.skip({cause::nccl_failed},
                 "NCCL does not support joining MIG instances, so no sum across them was tried");
     if (group.empty()) {
       group.push_back(devices.front());
@@ -133,7 +140,7 @@ Strings library_paths(const TestInput& input, const LibraryPlaces& places) {
   Strings paths;
   const auto add_names_in = [&](const std::string& folder) {
     for (const std::string& name : places.names) {
-      if (exists(join_path(folder, name))) {
+      if (os::exists(join_path(folder, name))) {
         add_once(paths, join_path(folder, name));
       }
     }
@@ -141,15 +148,15 @@ Strings library_paths(const TestInput& input, const LibraryPlaces& places) {
   if (const auto& environment = input.snapshot.environment) {
     for (const std::string& folder : environment->python.search_path) {
       for (const std::string& pattern : places.in_packages) {
-        for (const std::string& path : glob_paths(join_path(folder, pattern))) {
-          const auto* shadowing = first(environment->shadowings, [&](const Shadowing& known) {
-            return identity_of(known.own) == identity_of(path);
+        for (const std::string& path : os::glob_paths(join_path(folder, pattern))) {
+          const auto* shadowing = first(environment->shadowings, [&](const snapshot::Shadowing& known) {
+            return os::identity_of(known.own) == os::identity_of(path);
           });
           add_once(paths, shadowing != nullptr ? shadowing->loaded : path);
         }
       }
     }
-    if (environment->python.kind == PythonKind::conda) {
+    if (environment->python.kind == snapshot::PythonKind::conda) {
       add_names_in(join_path(environment->python.prefix, "lib"));
     }
   }
@@ -165,11 +172,11 @@ std::optional<std::string> keep_log(const TestInput& input, const std::string& n
   if (text.empty() || (status == Status::pass && !input.options.log_folder)) {
     return std::nullopt;
   }
-  const std::string folder = input.options.log_folder.value_or(join_path(cache_folder(), "logs"));
+  const std::string folder = input.options.log_folder.value_or(join_path(os::cache_folder(), "logs"));
   const std::string path =
-      join_path(folder, compose("{}-{}.log", replace_all(node_name(input.snapshot), "/", "_"), name));
-  const auto written =
-      make_folders(folder).and_then([&] { return write_file(path, text, FileMode::private_cache); });
+      join_path(folder, fmt::format("{}-{}.log", replace_all(node_name(input.snapshot), "/", "_"), name));
+  const auto written = os::make_folders(folder).and_then(
+      [&] { return os::write_file(path, text, os::FileMode::private_cache); });
   return written ? std::optional(path) : std::nullopt;
 }
 
@@ -181,9 +188,9 @@ std::string labels_of(const std::vector<Device>& devices) {
          join(mapped(devices, [](const Device& device) { return std::to_string(device.index); }), ", ");
 }
 
-std::string node_name(const Snapshot& snapshot) {
-  return variable("NCCL_HOSTID")
-      .value_or(variable("SLURMD_NODENAME").value_or(snapshot.machine.surroundings.host));
+std::string node_name(const snapshot::Snapshot& snapshot) {
+  return os::variable("NCCL_HOSTID")
+      .value_or(os::variable("SLURMD_NODENAME").value_or(snapshot.machine.surroundings.host));
 }
 
 }  // namespace gpuready::selftest

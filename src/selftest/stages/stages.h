@@ -9,13 +9,13 @@
 namespace gpuready::selftest {
 
 struct TestInput {
-  const Snapshot& snapshot;
-  const Catalog& catalog;
+  const snapshot::Snapshot& snapshot;
+  const catalog::Catalog& catalog;
   const Knowledge& known;
   const TestOptions& options;
   Supervision supervision;
 
-  Seconds patience(int usual) const { return options.patience.value_or(Seconds(usual)); }
+  os::Seconds patience(int usual) const { return options.patience.value_or(os::Seconds(usual)); }
   KernelCode code() const {
     return {catalog.text_of("selftest/compute_70.ptx"), catalog.text_of("selftest/compute_80.ptx")};
   }
@@ -53,12 +53,12 @@ struct Measurement {
 std::string figure(double value);
 
 struct Results {
-  Report report;
+  report::Report report;
   std::vector<Measurement> measurements;
 
   // Joins it to an earlier finding of the same cause, or else adds it. If there are `topics`, that finding's
   // subject must mention one.
-  void confirm(Finding finding, const Strings& topics = {});
+  void confirm(report::Finding finding, const Strings& topics = {});
 };
 
 struct Inventory {
@@ -77,7 +77,7 @@ struct NcclVerdict {
   enum class State { untested, works, broken };
 
   State state = State::untested;
-  VariableChanges changes;  // that it takes to work
+  os::VariableChanges changes;  // that it takes to work
 };
 
 NcclVerdict test_nccl(const TestInput& input, const std::vector<Device>& devices, Results& results);
@@ -87,18 +87,18 @@ void test_python(const TestInput& input, const Inventory& inventory, const NcclV
 // What the stages share.
 
 // For a step that failed, crashed or hung inside CUDA.
-Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject);
+report::Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject);
 // Adds the root cause that `explain` finds in a failure's output, unless it has been reported already.
 void add_root_cause(const TestInput& input, std::string_view output, const std::string& subject,
-                    Report& report);
+                    report::Report& report);
 // Those with room for NCCL or torch. The others are listed as not checked for `cause`.
 std::vector<Device> roomy_devices(const TestInput& input, const std::vector<Device>& devices,
-                                  const std::string& cause, Report& report);
+                                  const report::CauseId& cause, report::Report& report);
 // Those that are no MIG instances.
 std::vector<Device> whole_gpus(const std::vector<Device>& devices);
 // Those that can be the ranks of one all-reduce: the whole GPUs, or else one MIG instance. What is left out
 // is listed as not checked.
-std::vector<Device> nccl_group(const std::vector<Device>& devices, Report& report);
+std::vector<Device> nccl_group(const std::vector<Device>& devices, report::Report& report);
 // Best first: the environment's, as torch would load it, and then the system's.
 Strings library_paths(const TestInput& input, const LibraryPlaces& places);
 // Returns the path. A log is kept if it tells of a failure, or if the user asked for all.
@@ -107,6 +107,6 @@ std::optional<std::string> keep_log(const TestInput& input, const std::string& n
 // "GPU 0", "GPUs 0, 1, 2"
 std::string labels_of(const std::vector<Device>& devices);
 // What this node is called, where several may share a host.
-std::string node_name(const Snapshot& snapshot);
+std::string node_name(const snapshot::Snapshot& snapshot);
 
 }  // namespace gpuready::selftest

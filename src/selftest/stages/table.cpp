@@ -1,6 +1,6 @@
 #include "selftest/stages/table.h"
 
-#include "util/compose.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -14,9 +14,9 @@ Strings draw_table(const std::vector<Strings>& rows) {
     }
   }
   return mapped(rows, [&](const Strings& row) {
-    std::string line = compose("{:<{}}", row.front(), widths.front());
+    std::string line = fmt::format("{:<{}}", row.front(), widths.front());
     for (std::size_t i = 1; i < row.size(); ++i) {
-      line += compose("  {:>{}}", row[i], i + 1 < widths.size() ? widths[i] : 0);
+      line += fmt::format("  {:>{}}", row[i], i + 1 < widths.size() ? widths[i] : 0);
     }
     return line.erase(line.find_last_not_of(' ') + 1);
   });

@@ -7,16 +7,16 @@
 namespace gpuready {
 
 void fuzz_model_config(std::string_view bytes) {
-  static const FitKnowledge knowledge = FitKnowledge::load(fuzzing_catalog()).value();
-  const auto model = read_architecture(bytes, fuzzing_catalog());
+  static const fit::FitKnowledge knowledge = fit::FitKnowledge::load(fuzzing_catalog()).value();
+  const auto model = fit::read_architecture(bytes, fuzzing_catalog());
   if (!model) {
     insist(!model.error().message.empty(), "a refusal has a reason");
     return;
   }
-  Estimator estimator(*model, knowledge);
+  fit::Estimator estimator(*model, knowledge);
   insist(std::isfinite(estimator.parameters()) && estimator.parameters() > 0, "a model has parameters");
-  Workload workload;
-  workload.mode = static_cast<Mode>(std::hash<std::string_view>()(bytes) % 4);
+  fit::Workload workload;
+  workload.mode = static_cast<fit::Mode>(std::hash<std::string_view>()(bytes) % 4);
   const double needed = estimator.estimate(workload).needed();
   insist(std::isfinite(needed) && needed > 0, "a model needs memory");
 }

@@ -1,16 +1,16 @@
 #include "../targets.h"
-#include "formats/python_guards.h"
-#include "formats/python_imports.h"
-#include "formats/python_scope.h"
+#include "formats/python/guards.h"
+#include "formats/python/imports.h"
+#include "formats/python/scope.h"
 #include "util/ranges.h"
 
 namespace gpuready {
 namespace {
 
-void try_line_endings(const PythonSource& source, std::string_view text) {
+void try_line_endings(const formats::PythonSource& source, std::string_view text) {
   const std::string converted = replace_all(text, "\n", "\r\n");
-  const PythonSource other(converted);
-  const auto same = [](const PythonStatement& a, const PythonStatement& b) {
+  const formats::PythonSource other(converted);
+  const auto same = [](const formats::PythonStatement& a, const formats::PythonStatement& b) {
     return a.depth == b.depth && a.tokens.size() == b.tokens.size() &&
            a.tokens.back().line == b.tokens.back().line;
   };
@@ -19,11 +19,11 @@ void try_line_endings(const PythonSource& source, std::string_view text) {
          "Windows line endings change nothing");
 }
 
-void try_statements(const PythonSource& source) {
+void try_statements(const formats::PythonSource& source) {
   const auto& statements = source.statements();
   std::size_t tokens = 0;
   for (std::size_t index = 0; index < statements.size(); ++index) {
-    const PythonStatement& statement = statements[index];
+    const formats::PythonStatement& statement = statements[index];
     insist(!statement.tokens.empty() && statement.tokens.data() == source.tokens().data() + tokens,
            "the statements divide the tokens among them");
     tokens += statement.tokens.size();
@@ -33,11 +33,11 @@ void try_statements(const PythonSource& source) {
     const auto parent = source.parent(index);
     insist(!parent || (*parent < index && source.block_end(*parent) >= end),
            "a block lies inside its parent");
-    for (const PythonImport& import : parse_import(statement, "package.inner")) {
+    for (const formats::PythonImport& import : formats::parse_import(statement, "package.inner")) {
       insist(!import.target().empty(), "an import names something");
     }
-    if (!defined_name(statement).empty()) {
-      read_scope(source, index, "package", ScopeDetail::with_signatures);
+    if (!formats::defined_name(statement).empty()) {
+      formats::read_scope(source, index, "package", formats::ScopeDetail::with_signatures);
     }
   }
   insist(tokens == source.tokens().size(), "every token is in a statement");
@@ -46,9 +46,9 @@ void try_statements(const PythonSource& source) {
 }  // namespace
 
 void fuzz_python_source(std::string_view bytes) {
-  const PythonSource source(bytes);
+  const formats::PythonSource source(bytes);
   int line = 1;
-  for (const PythonToken& token : source.tokens()) {
+  for (const formats::PythonToken& token : source.tokens()) {
     insist(token.text.begin() >= bytes.begin() && token.text.end() <= bytes.end(), "a token is in the text");
     insist(std::exchange(line, token.line) <= token.line, "line numbers never fall");
   }
@@ -56,17 +56,18 @@ void fuzz_python_source(std::string_view bytes) {
     try_line_endings(source, bytes);
   }
   try_statements(source);
-  insist(unconditional_statements(source).size() == source.statements().size(), "each statement is judged");
-  assigned_string(source, "cuda");
-  read_scope(source, std::nullopt, "package", ScopeDetail::with_signatures);
+  insist(formats::unconditional_statements(source).size() == source.statements().size(),
+         "each statement is judged");
+  formats::assigned_string(source, "cuda");
+  formats::read_scope(source, std::nullopt, "package", formats::ScopeDetail::with_signatures);
 
   static const Strings guard_words{"version*", "*_version*", "has_*"};
-  std::vector<PythonCall> calls = find_keyword_calls(source);
+  std::vector<formats::PythonCall> calls = formats::find_keyword_calls(source);
   calls.resize(std::min<std::size_t>(calls.size(), 4));
-  for (const PythonCall& call : calls) {
+  for (const formats::PythonCall& call : calls) {
     insist(!call.head().empty() && !call.keywords.empty(), "a call has a name and keywords");
     insist(call.tail().empty() || call.tail().starts_with('.'), "a callee is a dotted name");
-    PythonGuards(source, call, guard_words, call.keywords.front()).protect_the_call();
+    formats::PythonGuards(source, call, guard_words, call.keywords.front()).protect_the_call();
   }
 }
 

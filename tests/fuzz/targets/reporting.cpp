@@ -22,20 +22,21 @@ bool drives_a_terminal(std::string_view text) {
 
 }  // namespace
 
-const Catalog& fuzzing_catalog() {
-  static const Catalog catalog = Catalog::load(embedded_data_files()).value();
+const catalog::Catalog& fuzzing_catalog() {
+  static const catalog::Catalog catalog = catalog::Catalog::load(catalog::embedded_data_files()).value();
   return catalog;
 }
 
-std::string render_safely(Report report) {
+std::string render_safely(report::Report report) {
   report.sort_worst_first();
   fuzzing_catalog().explain(report);
-  insist(all(report.findings, [](const Finding& finding) { return !finding.explanation.empty(); }),
+  insist(all(report.findings, [](const report::Finding& finding) { return !finding.explanation.empty(); }),
          "every finding is of a known cause");
-  insist(!drives_a_terminal(render_terminal(report, {.width = 60})), "no control character is shown");
-  const std::string markdown = render_markdown(Redactor(fuzzing_catalog(), {}).report(report));
+  insist(!drives_a_terminal(report::render_terminal(report, {.width = 60})), "no control character is shown");
+  const std::string markdown =
+      report::render_markdown(catalog::Redactor(fuzzing_catalog(), {}).report(report));
   insist(!drives_a_terminal(markdown), "Markdown holds no control character");
-  return render_json(report);
+  return report::render_json(report);
 }
 
 }  // namespace gpuready

@@ -6,9 +6,9 @@
 
 namespace gpuready {
 
-const Catalog& fuzzing_catalog();
+const catalog::Catalog& fuzzing_catalog();
 
 // Renders a report in every form, insists that outside text stayed text, and returns the JSON.
-std::string render_safely(Report report);
+std::string render_safely(report::Report report);
 
 }  // namespace gpuready

@@ -11,8 +11,8 @@ namespace {
 
 // Any path leads somewhere: a step that names nothing takes a member by its hash, or at the end makes one.
 // A value that is not JSON is a string.
-void edit_snapshot(Json& snapshot, std::string_view path, std::string_view value) {
-  Json* place = &snapshot;
+void edit_snapshot(formats::Json& snapshot, std::string_view path, std::string_view value) {
+  formats::Json* place = &snapshot;
   const auto steps = split(path.substr(path.starts_with('/') ? 1 : 0), '/');
   for (std::size_t i = 0; i < steps.size() && place->is_structured(); ++i) {
     const std::string step(steps[i]);
@@ -20,7 +20,7 @@ void edit_snapshot(Json& snapshot, std::string_view path, std::string_view value
     if (place->is_array()) {
       const std::size_t index = number % (place->size() + 1);
       if (index == place->size()) {
-        place->push_back(place->empty() ? Json::object() : Json(place->front()));
+        place->push_back(place->empty() ? formats::Json::object() : formats::Json(place->front()));
       }
       place = &(*place)[index];
     } else if (place->contains(step) || place->empty() || i + 1 == steps.size()) {
@@ -29,7 +29,7 @@ void edit_snapshot(Json& snapshot, std::string_view path, std::string_view value
       place = &*std::next(place->begin(), static_cast<std::ptrdiff_t>(number % place->size()));
     }
   }
-  *place = parse_json(value).value_or(Json(value));
+  *place = formats::parse_json(value).value_or(formats::Json(value));
 }
 
 // Changing bytes seldom leaves a snapshot valid, so most inputs are lines of "/path/in/the/stored/one value".
@@ -37,44 +37,44 @@ std::string snapshot_from(std::string_view bytes) {
   if (!bytes.starts_with('/')) {
     return std::string(bytes);
   }
-  static const Json stored = [] {
+  static const formats::Json stored = [] {
     std::string text;
     std::getline(std::ifstream(STORED_FILES "/snapshot-1.json"), text, '\0');
-    return parse_json(text).value();
+    return formats::parse_json(text).value();
   }();
-  Json snapshot = stored;
+  formats::Json snapshot = stored;
   auto edits = lines(bytes);
   edits.resize(std::min<std::size_t>(edits.size(), 12));
   for (const std::string_view edit : edits) {
     if (edit.starts_with('/')) {
-      edit_snapshot(snapshot, cut(edit, " ").first, cut(edit, " ").second);
+      edit_snapshot(snapshot, split_once(edit, " ").first, split_once(edit, " ").second);
     }
   }
-  return snapshot.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return snapshot.dump(-1, ' ', false, formats::Json::error_handler_t::replace);
 }
 
 }  // namespace
 
 void fuzz_snapshot(std::string_view bytes) {
-  const auto snapshot = read_snapshot(snapshot_from(bytes));
+  const auto snapshot = snapshot::read_snapshot(snapshot_from(bytes));
   if (!snapshot) {
     insist(!snapshot.error().message.empty(), "a refusal has a reason");
     return;
   }
-  const Catalog& catalog = fuzzing_catalog();
+  const catalog::Catalog& catalog = fuzzing_catalog();
   const std::size_t choice = std::hash<std::string_view>()(bytes);
-  Target target = target_of(*snapshot, catalog);
+  snapshot::Target target = snapshot::target_of(*snapshot, catalog);
   target.named = choice % 8 == 0;
-  render_safely(
-      run_checks({*snapshot, target, catalog, choice / 8 % 2 == 0 ? Detail::normal : Detail::verbose}));
+  render_safely(checks::run_checks(
+      {*snapshot, target, catalog, choice / 8 % 2 == 0 ? checks::Detail::normal : checks::Detail::verbose}));
   if (choice / 16 % 4 == 0) {
-    const std::string written = write_snapshot(*snapshot);
-    const auto again = read_snapshot(written);
-    insist(again && write_snapshot(*again) == written, "a snapshot reads back as it was written");
-    const Traits traits = traits_of(*snapshot, catalog);
-    insist(traits == traits_of(*again, catalog), "a snapshot does not differ from its copy");
-    render_safely(
-        compare_snapshots({{"a", traits}, {"b", traits_of(redacted(*snapshot), catalog)}, {"c", {}}}));
+    const std::string written = snapshot::write_snapshot(*snapshot);
+    const auto again = snapshot::read_snapshot(written);
+    insist(again && snapshot::write_snapshot(*again) == written, "a snapshot reads back as it was written");
+    const diff::Traits traits = diff::traits_of(*snapshot, catalog);
+    insist(traits == diff::traits_of(*again, catalog), "a snapshot does not differ from its copy");
+    render_safely(diff::compare_snapshots(
+        {{"a", traits}, {"b", diff::traits_of(snapshot::redacted(*snapshot), catalog)}, {"c", {}}}));
   }
 }
 

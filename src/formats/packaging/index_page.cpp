@@ -1,0 +1,64 @@
+#include "formats/packaging/index_page.h"
+
+#include "formats/toml_update.h"
+#include "util/paths.h"
+
+namespace gpuready::formats {
+namespace {
+
+std::string absolute_url(std::string_view link, std::string_view page_url) {
+  const auto [scheme, location] = split_once(page_url, "://");
+  const auto [host, path] = split_once(location, "/");
+  if (contains(link, "://")) {
+    return std::string(link);
+  }
+  if (link.starts_with("//")) {
+    return fmt::format("{}:{}", scheme, link);
+  }
+  return fmt::format("{}://{}{}", scheme, host, normal_path(join_path(fmt::format("/{}", path), link)));
+}
+
+IndexLink link_to(std::string_view link, std::string_view page_url) {
+  const auto [url, fragment] = split_once(link, "#");
+  return {std::string(file_name(split_once(url, "?").first)), absolute_url(url, page_url),
+          std::string(split_once(fragment, "sha256=").second)};
+}
+
+std::vector<IndexLink> links_in_json(const Json& page, std::string_view page_url) {
+  std::vector<IndexLink> links;
+  for (const Json& file : value_in(page, "/files")) {
+    const Json& yanked = value_in(file, "/yanked");
+    if (const std::string url = text_in(file, "/url");
+        !url.empty() && (yanked.is_null() || yanked == false)) {
+      links.push_back(link_to(url, page_url));
+      if (const std::string sha256 = text_in(file, "/hashes/sha256"); !sha256.empty()) {
+        links.back().sha256 = sha256;
+      }
+    }
+  }
+  return links;
+}
+
+std::vector<IndexLink> links_in_html(std::string_view html, std::string_view page_url) {
+  std::vector<IndexLink> links;
+  while (!(html = split_once(html, "<a ").second).empty()) {
+    const std::string_view anchor = split_once(split_once(html, "<a ").first, "</a").first;
+    const std::string_view quoted = split_once(anchor, "href=").second;
+    if (!quoted.empty() && !contains(anchor, "data-yanked")) {
+      links.push_back(link_to(
+          replace_all(split_once(quoted.substr(1), quoted.substr(0, 1)).first, "&amp;", "&"), page_url));
+    }
+  }
+  return links;
+}
+
+}  // namespace
+
+std::vector<IndexLink> parse_index_page(std::string_view page, std::string_view page_url) {
+  if (trim(page).starts_with('{')) {
+    return links_in_json(parse_json(page).value_or(Json()), page_url);
+  }
+  return links_in_html(page, page_url);
+}
+
+}  // namespace gpuready::formats

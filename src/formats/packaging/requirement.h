@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/packaging/version.h"
+#include "util/result.h"
+#include "util/text.h"
+
+namespace gpuready::formats {
+
+// A dependency as PEP 508 writes it.
+struct Requirement {
+  static Result<Requirement> parse(std::string_view text);
+
+  std::string text;
+  std::string name;  // normalised
+  Strings extras;    // normalised
+  std::vector<Specifier> specifiers;
+  std::string url;
+  std::string marker;
+
+  bool accepts(std::string_view version) const;
+  // The requirement without its marker.
+  std::string unconditional() const;
+};
+
+// PEP 503.
+std::string normalize_name(std::string_view name);
+
+using MarkerValues = std::map<std::string, std::string, std::less<>>;
+
+// The marker variables of CPython on Linux.
+MarkerValues marker_values(std::string_view python_version, std::string_view platform);
+// Those that are the same whatever the Python.
+MarkerValues platform_markers(std::string_view platform);
+
+// Nothing when the marker is malformed or depends on a variable that is not given. An empty marker holds.
+std::optional<bool> evaluate_marker(std::string_view marker, const MarkerValues& values);
+
+}  // namespace gpuready::formats

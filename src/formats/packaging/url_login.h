@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gpuready::formats {
+
+// A user and password, and the URL that they were written in, without them.
+struct Login {
+  std::string url;
+  std::string user;
+  std::string password;
+};
+
+// Moves the user and password of an HTTP URL, or of a git URL over HTTP, into `logins`. Other URLs stay as
+// they are: the user in ssh://git@host is no secret.
+std::string take_login(const std::string& url, std::vector<Login>& logins);
+
+// The reverse, for a URL that has none.
+std::string with_login(std::string_view url, const Login& login);
+
+// Every byte but letters and digits becomes %XX.
+std::string percent_encoded(std::string_view text);
+
+// "https://host:8080" for any URL on that server.
+std::string origin_of(std::string_view url);
+
+// Whether the query has a part such as token=..., which only the whole URL can carry to the server.
+bool has_secret_query(std::string_view url);
+// For a name of a variable or of a query's part.
+bool names_a_secret(std::string_view name);
+
+}  // namespace gpuready::formats

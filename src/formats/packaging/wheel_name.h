@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "util/text.h"
+
+namespace gpuready::formats {
+
+// What a wheel's file name tells. Builders of torch extensions put CUDA, torch and its C++ ABI in the local
+// version, each in their own spelling: +cu12torch2.8cxx11abiTRUE, +cu.12.8.torch.2.11, +cu128torch2.9.
+struct WheelName {
+  // Takes a URL too.
+  static std::optional<WheelName> parse(std::string_view file);
+
+  std::string name;     // normalised
+  std::string version;  // without the local part
+  std::string cuda;     // "12" or "12.8"; like torch, empty when the name does not say
+  std::string torch;    // "2.8"
+  std::optional<bool> cxx11_abi;
+  std::string python_tag;
+  std::string abi_tag;
+  std::string platform_tag;
+
+  bool runs_on_python(std::string_view series) const;
+  bool runs_on_platform(std::string_view platform, std::string_view glibc) const;
+};
+
+std::string percent_decoded(std::string_view text);
+
+}  // namespace gpuready::formats

@@ -1,0 +1,300 @@
+#include "formats/python/tokens.h"
+
+#include <algorithm>
+#include <array>
+
+#include "util/message.h"
+#include "util/ranges.h"
+#include "util/text.h"
+
+namespace gpuready::formats {
+namespace {
+
+constexpr std::size_t k_largest_python_source = 16U << 20;
+constexpr std::size_t k_most_python_tokens = 2'000'000;
+constexpr int k_deepest_python_block = 100;  // as in CPython
+
+using CharacterSet = std::array<bool, 256>;
+
+template <typename Predicate>
+constexpr CharacterSet characters_where(Predicate predicate) {
+  CharacterSet set{};
+  for (std::size_t code = 0; code < set.size(); ++code) {
+    set[code] = predicate(static_cast<char>(code), code >= 0x80);
+  }
+  return set;
+}
+
+constexpr CharacterSet k_word_characters =
+    characters_where([](char c, bool wide) { return wide || c == '_' || is_alphanumeric(c); });
+constexpr CharacterSet k_number_characters =
+    characters_where([](char c, bool /*wide*/) { return c == '.' || c == '_' || is_alphanumeric(c); });
+constexpr CharacterSet k_blank = characters_where([](char c, bool /*wide*/) { return c == ' '; });
+constexpr CharacterSet k_comment_text =
+    characters_where([](char c, bool /*wide*/) { return c != '\n' && c != '\r'; });
+constexpr CharacterSet k_string_text = characters_where([](char c, bool /*wide*/) {
+  return c != '\n' && c != '\r' && c != '"' && c != '\'' && c != '\\' && c != '{';
+});
+
+constexpr std::array<std::string_view, 11> k_block_keywords{
+    "if", "elif", "else", "for", "while", "try", "except", "finally", "with", "def", "class"};
+
+struct StatementBounds {
+  std::size_t begin;
+  std::size_t end;
+  int depth;
+};
+
+class PythonLexer {
+public:
+  PythonLexer(std::string_view text, std::vector<PythonToken>& tokens) : m_text(text), m_tokens(tokens) {}
+
+  std::vector<StatementBounds> run() {
+    start_line();
+    while (m_at < m_text.size()) {
+      const char c = m_text[m_at];
+      if (c == ' ') {
+        skip(k_blank);
+      } else if (k_word_characters[static_cast<unsigned char>(c)]) {
+        read_word();
+      } else if (c == '\n' || c == '\r') {
+        skip_line_break();
+        if (m_brackets == 0) {
+          end_statement();
+          start_line();
+        }
+      } else if (c == '#') {
+        skip(k_comment_text);
+      } else if (c == '"' || c == '\'') {
+        read_string(StringKind::plain);
+      } else if (c == '\\' || is_space(c)) {
+        ++m_at;
+        if (c == '\\') {
+          skip_line_break();
+        }
+      } else {
+        read_symbol(c);
+      }
+    }
+    end_statement();
+    return std::move(m_statements);
+  }
+
+private:
+  enum class StringKind { plain, formatted };
+
+  char peek(std::size_t ahead = 0) const {
+    return m_at + ahead < m_text.size() ? m_text[m_at + ahead] : '\0';
+  }
+
+  // Most of the time goes here, so the position is kept in a register.
+  void skip(const CharacterSet& set) {
+    const std::string_view text = m_text;
+    std::size_t at = m_at;
+    while (at < text.size() && set[static_cast<unsigned char>(text[at])]) {
+      ++at;
+    }
+    m_at = at;
+  }
+
+  [[gnu::flatten]] void add_token(std::string_view text, int line, PythonToken::Kind kind) {
+    PythonToken& token = m_tokens.emplace_back();
+    token.text = text;
+    token.line = line;
+    token.kind = kind;
+  }
+
+  bool skip_line_break() {
+    const std::size_t length = peek() == '\r' && peek(1) == '\n'  ? 2
+                               : peek() == '\r' || peek() == '\n' ? 1
+                                                                  : 0;
+    m_at += length;
+    m_line += length > 0 ? 1 : 0;
+    return length > 0;
+  }
+
+  void start_line() {
+    const std::size_t start = m_at;
+    skip(k_blank);
+    auto column = static_cast<int>(m_at - start);
+    for (; peek() == ' ' || peek() == '\t'; ++m_at) {
+      column = peek() == '\t' ? column / 8 * 8 + 8 : column + 1;
+    }
+    if (peek() == '#' || peek() == '\n' || peek() == '\r') {
+      return;
+    }
+    while (column < m_indents.back()) {
+      m_indents.pop_back();
+    }
+    if (column > m_indents.back()) {
+      m_indents.push_back(column);
+    }
+    m_depth = static_cast<int>(m_indents.size()) - 1;
+  }
+
+  void end_statement() {
+    if (m_statement_begin < m_tokens.size()) {
+      m_statements.push_back({m_statement_begin, m_tokens.size(), m_depth});
+    }
+    m_statement_begin = m_tokens.size();
+    m_open_lambdas = 0;
+  }
+
+  void read_word() {
+    const std::size_t start = m_at;
+    const bool number = is_digit(peek());
+    skip(number ? k_number_characters : k_word_characters);
+    const std::string_view word = m_text.substr(start, m_at - start);
+    if ((peek() == '"' || peek() == '\'') && word.size() <= 2 &&
+        word.find_first_not_of("rRbBuUfFtT") == std::string_view::npos) {
+      read_string(word.find_first_of("fFtT") == std::string_view::npos ? StringKind::plain
+                                                                       : StringKind::formatted);
+      return;
+    }
+    m_open_lambdas += m_brackets == 0 && word == "lambda" ? 1 : 0;
+    add_token(word, m_line, number ? PythonToken::Kind::number : PythonToken::Kind::name);
+  }
+
+  void read_string(StringKind kind) {
+    const int line = m_line;
+    add_token(skip_string(kind, 0), line, PythonToken::Kind::string);
+  }
+
+  std::string_view skip_string(StringKind kind, int nesting) {
+    const char quote = peek();
+    const std::size_t quotes = peek(1) == quote && peek(2) == quote ? 3 : 1;
+    m_at += quotes;
+    const std::size_t start = m_at;
+    for (skip(k_string_text); m_at < m_text.size(); skip(k_string_text)) {
+      const char c = m_text[m_at];
+      if (c == quote && (quotes == 1 || (peek(1) == quote && peek(2) == quote))) {
+        m_at += quotes;
+        return m_text.substr(start, m_at - quotes - start);
+      }
+      if (c == '\n' || c == '\r') {
+        if (quotes == 1) {
+          break;
+        }
+        skip_line_break();
+      } else if (c == '\\') {
+        ++m_at;
+        m_at += skip_line_break() || peek() == '{' ? 0 : 1;
+      } else if (c == '{' && kind == StringKind::formatted && nesting < 32) {
+        skip_replacement_field(nesting);
+      } else {
+        ++m_at;
+      }
+    }
+    m_at = std::min(m_at, m_text.size());
+    return m_text.substr(start, m_at - start);
+  }
+
+  // From Python 3.12 the expression in an f-string may use the string's own quotes.
+  void skip_replacement_field(int nesting) {
+    ++m_at;
+    if (peek() == '{') {
+      ++m_at;
+      return;
+    }
+    for (int open = 0; m_at < m_text.size() && (open > 0 || (peek() != '}' && peek() != ':'));) {
+      const char c = peek();
+      if (c == '"' || c == '\'') {
+        skip_string(m_text[m_at - 1] == 'f' ? StringKind::formatted : StringKind::plain, nesting + 1);
+      } else if (!skip_line_break()) {
+        open += bracket_change(c);
+        ++m_at;
+      }
+    }
+  }
+
+  static int bracket_change(char c) {
+    return c == '(' || c == '[' || c == '{' ? 1 : c == ')' || c == ']' || c == '}' ? -1 : 0;
+  }
+
+  bool in_block_header() const {
+    if (m_statement_begin == m_tokens.size()) {
+      return false;
+    }
+    const PythonToken& opening = m_tokens[m_statement_begin];
+    return opening.is_name() && (has(k_block_keywords, opening.text) || opening.is("async"));
+  }
+
+  void read_symbol(char c) {
+    const int change = bracket_change(c);
+    m_brackets = std::max(0, m_brackets + change);
+    std::size_t length = 1;
+    if (change == 0 && c != ',' && c != '.' && c != ';') {
+      length +=
+          (c == '-' && peek(1) == '>') || (peek(1) == c && c != ':' && contains("*/<>", {&c, 1})) ? 1 : 0;
+      length += peek(length) == '=' ? 1 : 0;
+    }
+    const bool top_level_colon = c == ':' && length == 1 && m_brackets == 0;
+    const bool opens_block = top_level_colon && m_open_lambdas == 0 && in_block_header();
+    m_open_lambdas -= top_level_colon && m_open_lambdas > 0 ? 1 : 0;
+    if (c != ';') {
+      add_token(m_text.substr(m_at, length), m_line, PythonToken::Kind::symbol);
+    }
+    m_at += length;
+    if (c == ';' || opens_block) {
+      end_statement();
+      m_depth += opens_block ? 1 : 0;
+    }
+  }
+
+  std::string_view m_text;
+  std::vector<PythonToken>& m_tokens;
+  std::vector<StatementBounds> m_statements;
+  std::vector<int> m_indents{0};
+  std::size_t m_at = 0;
+  std::size_t m_statement_begin = 0;
+  int m_line = 1;
+  int m_depth = 0;
+  int m_brackets = 0;
+  int m_open_lambdas = 0;
+};
+
+}  // namespace
+
+PythonSource::PythonSource(std::string_view text) {
+  if (text.size() > k_largest_python_source) {
+    m_problem = fmt::format("it is larger than {}", format_bytes(k_largest_python_source));
+    return;
+  }
+  m_tokens.reserve(text.size() / 5);
+  const std::vector<StatementBounds> found = PythonLexer(text, m_tokens).run();
+  if (m_tokens.size() > k_most_python_tokens) {
+    m_problem = fmt::format("it has more than {} words and symbols", k_most_python_tokens);
+  } else if (any(found,
+                 [](const StatementBounds& bounds) { return bounds.depth > k_deepest_python_block; })) {
+    m_problem = fmt::format("it is nested more than {} blocks deep", k_deepest_python_block);
+  }
+  if (m_problem) {
+    m_tokens.clear();
+    return;
+  }
+  m_statements = mapped(found, [&](const StatementBounds& bounds) {
+    return PythonStatement{tokens().subspan(bounds.begin, bounds.end - bounds.begin), bounds.depth};
+  });
+  link_blocks();
+}
+
+void PythonSource::link_blocks() {
+  const int count = static_cast<int>(m_statements.size());
+  int open = -1;
+  for (int index = 0; index <= count; ++index) {
+    while (open >= 0 && (index == count || m_statements[open].depth >= m_statements[index].depth)) {
+      m_statements[open].block_end = index;
+      open = m_statements[open].parent;
+    }
+    if (index < count) {
+      m_statements[index].parent = std::exchange(open, index);
+    }
+  }
+}
+
+std::optional<std::size_t> PythonSource::parent(std::size_t index) const {
+  const int found = m_statements[index].parent;
+  return found < 0 ? std::nullopt : std::optional<std::size_t>(found);
+}
+
+}  // namespace gpuready::formats

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuready::formats {
+
+struct PythonToken {
+  enum class Kind { name, number, string, symbol };
+
+  std::string_view text;  // for a string, what stands between its quotes, escapes untouched
+  int line = 0;
+  Kind kind = Kind::symbol;
+
+  // Whether this is the given name, keyword or operator. A string never is.
+  bool is(std::string_view word) const { return kind != Kind::string && text == word; }
+  bool is_name() const { return kind == Kind::name; }
+  bool is_string() const { return kind == Kind::string; }
+};
+
+using PythonTokens = std::span<const PythonToken>;
+
+// A simple statement, or the header of a compound one up to and including its colon.
+struct PythonStatement {
+  PythonTokens tokens;  // never empty
+  int depth = 0;        // how many blocks enclose it
+  int parent = -1;
+  int block_end = 0;
+
+  bool starts_with(std::string_view word) const { return tokens.front().is(word); }
+};
+
+// Python source as statements, without comments. It refers to the text, which must outlive it. Any text is
+// accepted: what is not Python gives statements that match nothing, and what is beyond the limits gives none.
+class PythonSource {
+public:
+  explicit PythonSource(std::string_view text);
+  PythonSource(const PythonSource&) = delete;
+  PythonSource& operator=(const PythonSource&) = delete;
+
+  PythonTokens tokens() const { return m_tokens; }
+  const std::vector<PythonStatement>& statements() const { return m_statements; }
+  // The index of the first statement after the block that statement `index` opens.
+  std::size_t block_end(std::size_t index) const { return m_statements[index].block_end; }
+  // The statement that opens the block around statement `index`.
+  std::optional<std::size_t> parent(std::size_t index) const;
+  // The limit that the text went beyond.
+  const std::optional<std::string>& problem() const { return m_problem; }
+
+private:
+  void link_blocks();
+
+  std::vector<PythonToken> m_tokens;
+  std::vector<PythonStatement> m_statements;
+  std::optional<std::string> m_problem;
+};
+
+}  // namespace gpuready::formats

@@ -1,0 +1,26 @@
+#include "nvidia/dynamic_library.h"
+
+#include <dlfcn.h>
+
+namespace gpuready::nvidia {
+
+Result<DynamicLibrary> DynamicLibrary::open(const std::string& name) {
+  void* handle = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (handle == nullptr) {
+    return fail(Error{dlerror()});
+  }
+  return DynamicLibrary(handle);
+}
+
+void* DynamicLibrary::address_of(const char* name, const char* other_name) const {
+  void* address = dlsym(m_handle, name);
+  return address == nullptr && other_name != nullptr ? dlsym(m_handle, other_name) : address;
+}
+
+std::string DynamicLibrary::describe(const Function<const char*(int)>& function, int status) const {
+  auto* found = status == k_no_such_function ? nullptr : find(function);
+  const char* text = found != nullptr ? found(status) : nullptr;
+  return text != nullptr ? text : fmt::format("status {}", status);
+}
+
+}  // namespace gpuready::nvidia

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/process.h"
+
+namespace gpuready::os {
+
+// A TCP connection that carries whole messages, each after its length in four bytes. Nothing here blocks
+// unless it is given a time.
+class Connection {
+public:
+  Connection() = default;
+  explicit Connection(Descriptor socket);
+  static Result<Connection> to(const std::string& host, int port, Seconds patience);
+  // Returns when one of them, or `listener`, has something to do, or after `pause`.
+  static void wait_for_any(const std::vector<const Connection*>& connections, Seconds pause,
+                           int listener = -1);
+
+  bool is_open() const { return static_cast<bool>(m_socket); }
+  bool is_sending() const { return is_open() && !m_outgoing.empty(); }
+  void close() { m_socket = Descriptor(); }
+
+  void send(std::string_view message);
+  // Also sends what is still waiting. A message longer than `limit` closes the connection.
+  std::optional<std::string> receive(std::size_t limit);
+
+private:
+  void flush();
+
+  Descriptor m_socket;
+  std::string m_incoming;
+  std::string m_outgoing;
+};
+
+class Listener {
+public:
+  enum class Reach { loopback, network };
+
+  static Result<Listener> open(int port, Reach reach);
+
+  // Not open when nobody is waiting.
+  Connection accept() const;
+  int number() const { return m_socket.number(); }
+
+private:
+  explicit Listener(Descriptor socket) : m_socket(std::move(socket)) {}
+
+  Descriptor m_socket;
+};
+
+// Raises the limit on open files, often 1024, as far as is allowed.
+void allow_many_connections();
+
+}  // namespace gpuready::os

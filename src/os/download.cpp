@@ -1,0 +1,72 @@
+#include "os/download.h"
+
+#include "os/file_writing.h"
+#include "os/ownership.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready::os {
+namespace {
+
+std::string curl_string(std::string_view text) {
+  return '"' + replace_all(replace_all(text, "\\", "\\\\"), "\"", "\\\"") + '"';
+}
+
+// Other users can read a command line, so curl gets the URL and the headers from a file.
+std::string curl_settings(const Download& request) {
+  std::string settings = fmt::format("url = {}\n", curl_string(request.url));
+  for (const std::string& header : request.headers) {
+    settings += fmt::format("header = {}\n", curl_string(header));
+  }
+  if (request.certificates) {
+    settings += fmt::format("cacert = {}\n", curl_string(*request.certificates));
+  }
+  if (request.only_asks) {
+    settings += "head\n";
+  }
+  return settings;
+}
+
+}  // namespace
+
+Result<Downloaded> download(const Download& request) {
+  const auto breaks_line = [](const std::string& text) {
+    return text.find_first_of("\r\n") != std::string::npos;
+  };
+  if (breaks_line(request.url) || any(request.headers, breaks_line)) {
+    return fail("an address or a token holds a line break");
+  }
+  if (!find_tool("curl")) {
+    return fail("downloading needs the program curl, which is not on PATH");
+  }
+  const auto folder = TemporaryFolder::create();
+  if (!folder) {
+    return fail(folder.error());
+  }
+  const std::string settings = folder->path() + "/settings";
+  const std::string destination = folder->path() + "/download";
+  const Command command{{"curl", "--silent", "--show-error", "--fail", "--location", "--globoff",
+                         "--netrc-optional", "--connect-timeout", "8", "--speed-time", "15", "--write-out",
+                         "%{http_code}", "--config", settings, "--output", destination},
+                        request.variables,
+                        request.deadline};
+  const auto completion = write_file(settings, curl_settings(request), FileMode::private_cache).and_then([&] {
+    return run_command(command);
+  });
+  if (!completion) {
+    return fail(completion.error());
+  }
+  if (completion->succeeded()) {
+    return request.only_asks ? Downloaded() : read_bytes(destination).map([](std::string bytes) {
+      return Downloaded{.content = std::move(bytes)};
+    });
+  }
+  if (const auto status = parse_integer(completion->output); status >= 400) {
+    return Downloaded{static_cast<int>(*status)};
+  }
+  const auto said = lines(trim(completion->errors));
+  return fail("{} could not be fetched: {}", without_credentials(request.url),
+              completion->timed_out || said.empty() ? "no answer in time" : without_credentials(said.back()));
+}
+
+}  // namespace gpuready::os

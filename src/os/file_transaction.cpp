@@ -1,0 +1,101 @@
+#include "os/file_transaction.h"
+
+#include "os/file_writing.h"
+#include "os/host.h"
+
+namespace gpuready::os {
+namespace {
+
+std::string backup_of(const std::string& path) {
+  return path + ".before-gpuready";
+}
+
+std::string resolved_file(const std::string& path) {
+  return real_path(path).value_or(path);
+}
+
+}  // namespace
+
+Result<std::optional<std::string>> read_if_present(const std::string& path) {
+  if (is_absent(path)) {
+    return std::nullopt;
+  }
+  auto content = read_bytes(path);
+  if (!content) {
+    return fail("{}: {}", path, content.error().message);
+  }
+  return std::move(*content);
+}
+
+Result<void> FileTransaction::save_original(const std::string& path) {
+  const std::string file = resolved_file(path);
+  if (m_changes.contains(file)) {
+    return {};
+  }
+  return read_if_present(file).and_then([&](const std::optional<std::string>& original) {
+    const auto saved = original ? write_file_like(backup_of(file), *original, file) : Result<void>();
+    return saved.map([&] { m_changes[file] = {original, original}; });
+  });
+}
+
+void FileTransaction::note_content(const std::string& path) {
+  if (const auto change = m_changes.find(resolved_file(path)); change != m_changes.end()) {
+    change->second.written = read_if_present(path).value_or(std::nullopt);
+  }
+}
+
+Result<void> FileTransaction::write(const std::string& path, const std::optional<std::string>& expected,
+                                    const std::string& content) {
+  const auto present = read_if_present(path);
+  if (!present) {
+    return fail(present.error());
+  }
+  if (*present != expected) {
+    return fail("{} was changed by another program meanwhile, so it was left alone; run this command again",
+                path);
+  }
+  if (*present == content) {
+    return {};
+  }
+  return save_original(path).and_then([&] {
+    auto written = write_file(path, content);
+    note_content(path);
+    return written;
+  });
+}
+
+void FileTransaction::keep_changes() {
+  for (const auto& entry : std::exchange(m_changes, {})) {
+    remove_tree(backup_of(entry.first));
+  }
+}
+
+void FileTransaction::roll_back() {
+  for (const auto& [file, change] : std::exchange(m_changes, {})) {
+    const std::optional<std::string> present = read_if_present(file).value_or(change.written);
+    if (present == change.original || change.written == change.original) {
+      remove_tree(backup_of(file));
+    } else if (present != change.written) {
+      print_progress(
+          fmt::format("{} was edited meanwhile. It keeps that edit, and gpuready's changes too.", file));
+      remove_tree(backup_of(file));
+    } else if (!change.original) {
+      remove_tree(file);
+    } else if (const auto moved = move_into_place(backup_of(file), file); !moved) {
+      print_progress(moved.error().message);
+    }
+  }
+}
+
+void FileTransaction::recover(const std::string& path) {
+  const std::string file = resolved_file(path);
+  const auto original = read_bytes(backup_of(file));
+  if (original && file_size(file) == 0 && !move_into_place(backup_of(file), file)) {
+    return;
+  }
+  remove_tree(backup_of(file));
+  remove_unfinished_writes(file);
+  remove_unfinished_writes(backup_of(file));
+}
+
+}  // namespace gpuready::os

@@ -1,0 +1,98 @@
+#include "probe/python/index_config.h"
+
+#include "formats/packaging/package_metadata.h"
+#include "formats/toml_document.h"
+#include "formats/toml_update.h"
+#include "os/files.h"
+#include "os/host.h"
+#include "util/ranges.h"
+
+namespace gpuready::probe {
+
+PipSettings::PipSettings(const std::optional<std::string>& prefix) {
+  const auto named = os::variable("PIP_CONFIG_FILE");
+  // In pip's order of precedence, the strongest first.
+  const Strings paths{named.value_or(""),
+                      prefix ? *prefix + "/pip.conf" : "",
+                      os::user_folder("XDG_CONFIG_HOME", ".config") + "/pip/pip.conf",
+                      os::home_folder() + "/.pip/pip.conf",
+                      "/etc/pip.conf",
+                      "/etc/xdg/pip/pip.conf"};
+  for (const std::string& path : named == "/dev/null" ? Strings() : paths) {
+    for (const auto& [key, value] : formats::parse_settings(os::read_text(path).value_or(""))) {
+      m_values.emplace(replace_all(key, "_", "-"), value);
+    }
+  }
+}
+
+std::optional<std::string> PipSettings::get(const std::string& name) const {
+  if (auto set = os::variable("PIP_" + variable_spelling(name))) {
+    return set;
+  }
+  for (const std::string section : {"install.", "global."}) {
+    if (const auto stored = m_values.find(section + name); stored != m_values.end()) {
+      return stored->second;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string variable_spelling(std::string name) {
+  for (char& c : name) {
+    if (!is_alphanumeric(c)) {
+      c = '_';
+    } else if (c >= 'a') {
+      c = static_cast<char>(c - 'a' + 'A');
+    }
+  }
+  return name;
+}
+
+bool is_set_for_uv(const std::string& name) {
+  return has(Strings{"1", "true", "t", "yes", "y", "on"}, lower(os::variable(name).value_or("")));
+}
+
+std::vector<formats::Json> uv_settings(const std::optional<std::string>& folder) {
+  Strings paths = folder ? Strings{*folder + "/uv.toml"} : Strings();
+  paths.push_back(os::user_folder("XDG_CONFIG_HOME", ".config") + "/uv/uv.toml");
+  Strings system =
+      os::variable("XDG_CONFIG_DIRS") ? os::path_variable("XDG_CONFIG_DIRS") : Strings{"/etc/xdg"};
+  system.emplace_back("/etc");
+  if (const auto* place =
+          first(system, [](const std::string& each) { return os::exists(each + "/uv/uv.toml"); })) {
+    paths.push_back(*place + "/uv/uv.toml");
+  }
+  const auto named = os::variable("UV_CONFIG_FILE");
+  return mapped(
+      named                           ? Strings{*named}
+      : is_set_for_uv("UV_NO_CONFIG") ? Strings()
+                                      : paths,
+      [](const std::string& path) {
+        return formats::parse_toml(os::read_text(path).value_or("")).value_or(formats::Json::object());
+      });
+}
+
+std::optional<std::string> default_index_in_variables() {
+  for (const std::string name : {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}) {
+    if (const auto url = os::variable(name)) {
+      return contains(split_once(*url, "://").first, "=") ? std::string(split_once(*url, "=").second) : *url;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> default_index_in_files(const std::vector<formats::Json>& files) {
+  for (const formats::Json& settings : files) {
+    for (const formats::Json& index : formats::value_in(settings, "/index")) {
+      if (formats::value_in(index, "/default") == true) {
+        return formats::text_in(index, "/url");
+      }
+    }
+    if (settings.contains("index-url")) {
+      return formats::text_in(settings, "/index-url");
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuready::probe
