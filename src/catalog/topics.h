@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "catalog/catalog.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 
 // Knowledge that only some commands need has a subfolder of data/, and costs the others no time.
 namespace gpuready::catalog {

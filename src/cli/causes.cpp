@@ -1,6 +1,6 @@
 #include "catalog/manual.h"
 #include "cli/output.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "util/ranges.h"
 
 namespace gpuready::cli {

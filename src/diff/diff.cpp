@@ -1,6 +1,6 @@
 #include "diff/diff.h"
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "util/message.h"
 #include "util/ranges.h"
 

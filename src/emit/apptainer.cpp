@@ -1,7 +1,7 @@
 #include "emit/apptainer.h"
 
 #include "catalog/secret_search.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "formats/toml_document.h"
 #include "snapshot/target.h"
 #include "util/message.h"

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "util/ranges.h"
 
 namespace gpuready::fit {

@@ -5,7 +5,7 @@
 #include "catalog/cause_ids.h"
 #include "fit/advice.h"
 #include "fit/fit_sections.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "snapshot/target.h"
 #include "util/message.h"
 #include "util/ranges.h"

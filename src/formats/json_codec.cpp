@@ -1,110 +1,171 @@
 #include "formats/json_codec.h"
 
-#include <unordered_map>
+#include "formats/json.h"
 
-#include "util/text.h"
-
-namespace gpuready::formats {
+namespace gpuready::formats::codec {
 namespace {
 
-// Copying and comparing JSON recurses.
-constexpr std::size_t k_deepest_json = 100;
-constexpr std::size_t k_most_json_values = 2'000'000;
-
-// The library's own builder has no limits, and searches all of an object's members to add one.
-class JsonBuilder {
-public:
-  explicit JsonBuilder(std::size_t text_size) : m_text_size(text_size) {}
-
-  Result<Json> take() { return m_problem ? Result<Json>(fail(*m_problem)) : std::move(m_open[0].values[0]); }
-
-  // What Json::sax_parse calls.
-  bool null() { return add(Json()); }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(std::int64_t value) { return add(value); }
-  bool number_unsigned(std::uint64_t value) { return add(value); }
-  bool number_float(double value, const std::string& /*text*/) { return add(value); }
-  bool string(std::string& value) { return add(std::move(value)); }
-  bool binary(Json::binary_t& value) { return add(std::move(value)); }
-  bool start_array(std::size_t /*size*/) { return open(); }
-  bool start_object(std::size_t /*size*/) { return open(); }
-  bool end_array() { return add(close().values); }
-
-  bool key(std::string& name) {
-    m_open.back().keys.push_back(std::move(name));
-    return true;
-  }
-
-  bool end_object() {
-    Container closed = close();
-    Json::object_t members;
-    members.reserve(closed.keys.size());
-    std::unordered_map<std::string_view, Json*> by_name;
-    for (std::size_t i = 0; i < closed.keys.size(); ++i) {
-      // Of two members with one name, the later counts, as it does for Python.
-      Json*& member = by_name[closed.keys[i]];
-      member = member != nullptr ? member : &members.emplace_back(closed.keys[i], nullptr).second;
-      *member = std::move(closed.values[i]);
+std::size_t position_in(std::string_view names, std::string_view name) {
+  for (std::size_t position = 0; !names.empty(); ++position) {
+    const auto [listed, rest] = split_once(names, ", ");
+    if (listed == name) {
+      return position;
     }
-    return add(std::move(members));
+    names = rest;
   }
-
-  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) {
-    const bool is_syntax = dynamic_cast<const Json::parse_error*>(&error) != nullptr;
-    return refuse(is_syntax && position > m_text_size
-                      ? fmt::format("it is cut off: the JSON ends unfinished after {} bytes", m_text_size)
-                      : fmt::format("it is not JSON ({})",
-                                    split_once(split_once(error.what(), "] ").second, "; last read").first));
-  }
-
-private:
-  struct Container {
-    Strings keys;
-    Json::array_t values;
-  };
-
-  bool refuse(std::string reason) {
-    m_problem = Error{std::move(reason)};
-    return false;
-  }
-
-  bool add(Json value) {
-    m_open.back().values.push_back(std::move(value));
-    return ++m_count <= k_most_json_values ||
-           refuse(fmt::format("it has more than {} values", k_most_json_values));
-  }
-
-  bool open() {
-    m_open.emplace_back();
-    return m_open.size() - 1 <= k_deepest_json ||
-           refuse(fmt::format("it is nested more than {} levels deep", k_deepest_json));
-  }
-
-  Container close() {
-    Container closed = std::move(m_open.back());
-    m_open.pop_back();
-    return closed;
-  }
-
-  std::size_t m_text_size;
-  std::vector<Container> m_open = std::vector<Container>(1);
-  std::size_t m_count = 0;
-  std::optional<Error> m_problem;
-};
+  return std::string_view::npos;
+}
 
 }  // namespace
 
-Result<Json> parse_json(std::string_view text) {
-  if (trim(text).empty()) {
-    return fail("it is empty");
+std::string Reader::path() const {
+  if (m_parent == nullptr) {
+    return "JSON";
   }
-  JsonBuilder builder(text.size());
-  Json::sax_parse(text, &builder);
-  return builder.take();
+  const bool is_top = m_parent->m_parent == nullptr;
+  if (m_key == nullptr) {
+    return fmt::format("{}[{}]", is_top ? "" : m_parent->path(), m_index);
+  }
+  return is_top ? *m_key : m_parent->path() + "." + *m_key;
 }
 
-std::string json_text(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+void Reader::reject(std::string message) const {
+  if (!*m_error) {
+    *m_error = Error{std::move(message)};
+  }
 }
 
-}  // namespace gpuready::formats
+bool Reader::is_null() const {
+  return m_json->is_null();
+}
+
+bool Reader::boolean() const {
+  if (!m_json->is_boolean()) {
+    reject(tr("{field} should be true or false", path()));
+    return false;
+  }
+  return m_json->get<bool>();
+}
+
+std::int64_t Reader::integer(std::int64_t least, std::uint64_t most) const {
+  if (m_json->is_number_integer()) {
+    const auto value = m_json->get<std::int64_t>();
+    const bool is_negative = !m_json->is_number_unsigned() && value < 0;
+    if (is_negative ? value >= least : static_cast<std::uint64_t>(value) <= most) {
+      return value;
+    }
+  }
+  reject(tr("{field} should be a whole number in range", path()));
+  return 0;
+}
+
+double Reader::number() const {
+  if (!m_json->is_number()) {
+    reject(tr("{field} should be a number", path()));
+    return 0;
+  }
+  return m_json->get<double>();
+}
+
+std::string_view Reader::text() const {
+  if (!m_json->is_string()) {
+    reject(tr("{field} should be a string", path()));
+    return "";
+  }
+  return m_json->get_ref<const std::string&>();
+}
+
+std::size_t Reader::choice(std::string_view names) const {
+  const std::size_t position = position_in(names, m_json->is_string() ? text() : "");
+  if (position == std::string_view::npos) {
+    reject(tr("{field} should be one of {choices}", path(), names));
+    return 0;
+  }
+  return position;
+}
+
+std::size_t Reader::list_size() const {
+  if (!m_json->is_array()) {
+    reject(tr("{field} should be a list", path()));
+  }
+  return *m_error ? 0 : m_json->size();
+}
+
+Reader Reader::element(std::size_t index) const {
+  Reader inner((*m_json)[index], *m_error);
+  inner.m_parent = this;
+  inner.m_index = index;
+  return inner;
+}
+
+std::size_t Reader::object_size() const {
+  if (!m_json->is_object()) {
+    reject(m_parent == nullptr ? tr("the content should be an object")
+                               : tr("{field} should be an object", path()));
+  }
+  return *m_error ? 0 : m_json->size();
+}
+
+Reader Reader::entry(std::size_t index) const {
+  const auto& [key, value] = *(m_json->get_ref<const Json::object_t&>().begin() + static_cast<long>(index));
+  Reader inner(value, *m_error);
+  inner.m_parent = this;
+  inner.m_key = &key;
+  return inner;
+}
+
+std::size_t Reader::key_among(std::string_view names) const {
+  return position_in(names, *m_key);
+}
+
+void Writer::set(bool value) const {
+  m_json = value;
+}
+
+void Writer::set(std::int64_t value) const {
+  m_json = value;
+}
+
+void Writer::set(std::uint64_t value) const {
+  m_json = value;
+}
+
+void Writer::set(double value) const {
+  m_json = value;
+}
+
+void Writer::set(std::string_view value) const {
+  m_json = std::string(value);
+}
+
+void Writer::start_list() const {
+  m_json = Json::array();
+}
+
+Writer Writer::add_element() const {
+  return Writer(m_json.emplace_back());
+}
+
+void Writer::start_object() const {
+  m_json = Json::object();
+}
+
+Writer Writer::add_entry(std::string_view key) const {
+  return Writer(m_json.get_ref<Json::object_t&>().emplace_back(key, nullptr).second);
+}
+
+Result<void> read_text(std::string_view text, const std::function<void(const Reader&)>& read) {
+  return parse_json(text).and_then([&](const Json& json) {
+    std::optional<Error> error;
+    read(Reader(json, error));
+    return error ? Result<void>(fail(*error)) : Result<void>();
+  });
+}
+
+std::string write_line(const std::function<void(Writer)>& write) {
+  Json json;
+  write(Writer(json));
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace gpuready::formats::codec

@@ -1,15 +1,16 @@
 #pragma once
 
-// Converts between JSON and any struct that declares GPUREADY_FIELDS. It is slow to compile: include it in
-// source files only.
+// Converts between JSON and any struct that declares GPUREADY_FIELDS. The templates only walk the struct.
+// Reader and Writer do all work on the JSON, so that the library's code is compiled once and not for every
+// struct.
 
-#include <nlohmann/json.hpp>
+#include <nlohmann/json_fwd.hpp>
 
+#include <cstdint>
+#include <functional>
 #include <limits>
-#include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "util/fields.h"
 #include "util/result.h"
@@ -17,10 +18,6 @@
 namespace gpuready::formats {
 
 using Json = nlohmann::ordered_json;
-
-Result<Json> parse_json(std::string_view text);
-// Invalid UTF-8, which file names may hold, becomes U+FFFD.
-std::string json_text(const Json& json);
 
 namespace codec {
 
@@ -40,167 +37,178 @@ template <typename T>
 concept List = requires(T value) {
   value.emplace_back();
 };
-
 // A type that is stored as its text.
 template <typename T>
 concept Name = requires {
   T::from_text("");
 };
 
-// The first value that had the wrong shape.
-struct Mismatch {
-  std::string path;
-  std::string expected;
+// One value of a document. The first value of a wrong type sets the error; after that, containers look empty.
+class Reader {
+public:
+  Reader(const Json& json, std::optional<Error>& error) : m_json(&json), m_error(&error) {}
+
+  bool is_null() const;
+  bool boolean() const;
+  std::int64_t integer(std::int64_t least, std::uint64_t most) const;
+  double number() const;
+  std::string_view text() const;
+  // The position of the value in a list of names such as "a, b, c".
+  std::size_t choice(std::string_view names) const;
+
+  std::size_t list_size() const;
+  Reader element(std::size_t index) const;
+  std::size_t object_size() const;
+  Reader entry(std::size_t index) const;
+  // The position of the entry's key in a list of names such as "a, b, c"; npos if it is not there.
+  std::size_t key_among(std::string_view names) const;
+  const std::string& key() const { return *m_key; }
+
+private:
+  std::string path() const;
+  void reject(std::string message) const;
+
+  const Json* m_json;
+  std::optional<Error>* m_error;
+  const Reader* m_parent = nullptr;
+  const std::string* m_key = nullptr;  // null in a list
+  std::size_t m_index = 0;
 };
-using Outcome = std::optional<Mismatch>;
 
-inline Outcome inside(std::string_view step, Outcome outcome) {
-  if (outcome) {
-    outcome->path.insert(0, step);
-  }
-  return outcome;
-}
+class Writer {
+public:
+  explicit Writer(Json& json) : m_json(json) {}
 
-template <typename T>
-Outcome read(const Json& json, T& value);
+  void set(bool value) const;
+  void set(std::int64_t value) const;
+  void set(std::uint64_t value) const;
+  void set(double value) const;
+  void set(std::string_view value) const;
+  void start_list() const;
+  Writer add_element() const;
+  void start_object() const;
+  // The key must be new.
+  Writer add_entry(std::string_view key) const;
 
-// Absent members keep their defaults and unknown ones are ignored, so a format can gain members.
-template <typename T>
-Outcome read_member(const Json& object, std::string_view name, T& member) {
-  const auto found = object.find(std::string(name));
-  return found == object.end() ? std::nullopt : inside("." + std::string(name), read(*found, member));
-}
-
-template <typename T>
-Outcome read_scalar(const Json& json, T& value) {
-  if constexpr (std::is_enum_v<T>) {
-    for (std::size_t i = 0; json.is_string() && !listed_name(value_names(value), i).empty(); ++i) {
-      if (listed_name(value_names(value), i) == json.get_ref<const std::string&>()) {
-        value = static_cast<T>(i);
-        return std::nullopt;
-      }
-    }
-    return Mismatch{"", fmt::format("one of {}", value_names(value))};
-  } else {
-    if constexpr (std::is_same_v<T, bool>) {
-      if (!json.is_boolean()) {
-        return Mismatch{"", "true or false"};
-      }
-    } else if constexpr (std::is_integral_v<T>) {
-      if (!json.is_number_integer() || !std::in_range<T>(json.get<std::int64_t>())) {
-        return Mismatch{"", "a whole number in range"};
-      }
-    } else if constexpr (std::is_floating_point_v<T>) {
-      if (!json.is_number()) {
-        return Mismatch{"", "a number"};
-      }
-    } else if (!json.is_string()) {
-      return Mismatch{"", "a string"};
-    }
-    json.get_to(value);
-    return std::nullopt;
-  }
-}
+private:
+  Json& m_json;
+};
 
 template <typename T>
-Outcome read(const Json& json, T& value) {
-  Outcome outcome;
+void read(const Reader& reader, T& value) {
   if constexpr (Optional<T>) {
-    auto content = value.value_or(typename T::value_type{});
-    outcome = json.is_null() ? std::nullopt : read(json, content);
-    value = json.is_null() ? T() : T(std::move(content));
-  } else if constexpr (Name<T>) {
-    std::string text;
-    outcome = read_scalar(json, text);
-    value = T::from_text(text);
-  } else if constexpr (List<T>) {
-    if (!json.is_array()) {
-      return Mismatch{"", "a list"};
-    }
-    value.clear();
-    for (std::size_t i = 0; i < json.size() && !outcome; ++i) {
-      outcome = inside(fmt::format("[{}]", i), read(json[i], value.emplace_back()));
-    }
-  } else if constexpr (Record<T> || Dictionary<T>) {
-    if (!json.is_object()) {
-      return Mismatch{"", "an object"};
-    }
-    if constexpr (Record<T>) {
-      std::size_t index = 0;
-      const auto next = [&](auto& member) {
-        return read_member(json, listed_name(T::k_field_names, index++), member);
-      };
-      value.with_fields(
-          [&](auto&... members) { return (static_cast<bool>(outcome = next(members)) || ...); });
+    if (reader.is_null()) {
+      value.reset();
     } else {
-      for (auto entry = json.begin(); entry != json.end() && !outcome; ++entry) {
-        if constexpr (Name<typename T::key_type>) {
-          outcome =
-              inside("." + entry.key(), read(entry.value(), value[T::key_type::from_text(entry.key())]));
-        } else {
-          outcome = inside("." + entry.key(), read(entry.value(), value[entry.key()]));
-        }
+      read(reader, value ? *value : value.emplace());
+    }
+  } else if constexpr (List<T>) {
+    value.clear();
+    for (std::size_t i = 0; i < reader.list_size(); ++i) {
+      read(reader.element(i), value.emplace_back());
+    }
+  } else if constexpr (Record<T>) {
+    // Absent members keep their defaults and unknown ones are ignored, so a format can gain members.
+    for (std::size_t i = 0; i < reader.object_size(); ++i) {
+      const Reader entry = reader.entry(i);
+      std::size_t skip = entry.key_among(T::k_field_names);
+      value.with_fields(
+          [&](auto&... members) { return ((skip-- == 0 && (read(entry, members), true)) || ...); });
+    }
+  } else if constexpr (Dictionary<T>) {
+    for (std::size_t i = 0; i < reader.object_size(); ++i) {
+      const Reader entry = reader.entry(i);
+      if constexpr (Name<typename T::key_type>) {
+        read(entry, value[T::key_type::from_text(entry.key())]);
+      } else {
+        read(entry, value[entry.key()]);
       }
     }
+  } else if constexpr (Name<T>) {
+    value = T::from_text(reader.text());
+  } else if constexpr (std::is_enum_v<T>) {
+    value = static_cast<T>(reader.choice(value_names(value)));
+  } else if constexpr (std::is_same_v<T, bool>) {
+    value = reader.boolean();
+  } else if constexpr (std::is_integral_v<T>) {
+    value = static_cast<T>(reader.integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+  } else if constexpr (std::is_floating_point_v<T>) {
+    value = static_cast<T>(reader.number());
   } else {
-    outcome = read_scalar(json, value);
+    value = reader.text();
   }
-  return outcome;
 }
+
+template <typename T>
+void write(Writer writer, const T& value) {
+  if constexpr (Optional<T>) {
+    if (value) {
+      write(writer, *value);
+    }
+  } else if constexpr (List<T>) {
+    writer.start_list();
+    for (const auto& element : value) {
+      write(writer.add_element(), element);
+    }
+  } else if constexpr (Record<T>) {
+    writer.start_object();
+    std::size_t index = 0;
+    value.with_fields([&](const auto&... members) {
+      (write(writer.add_entry(listed_name(T::k_field_names, index++)), members), ...);
+    });
+  } else if constexpr (Dictionary<T>) {
+    writer.start_object();
+    for (const auto& [key, member] : value) {
+      if constexpr (Name<typename T::key_type>) {
+        write(writer.add_entry(key.text()), member);
+      } else {
+        write(writer.add_entry(key), member);
+      }
+    }
+  } else if constexpr (Name<T>) {
+    write(writer, value.text());
+  } else if constexpr (std::is_enum_v<T>) {
+    writer.set(name_of(value));
+  } else if constexpr (std::is_same_v<T, bool> || std::is_floating_point_v<T>) {
+    writer.set(value);
+  } else if constexpr (std::is_integral_v<T>) {
+    writer.set(static_cast<std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>>(value));
+  } else {
+    writer.set(std::string_view(value));
+  }
+}
+
+Result<void> read_text(std::string_view text, const std::function<void(const Reader&)>& read);
+std::string write_line(const std::function<void(Writer)>& write);
 
 }  // namespace codec
-
-template <typename T>
-Json encode(const T& value) {
-  if constexpr (codec::Record<T>) {
-    Json object = Json::object();
-    std::size_t index = 0;
-    const auto add = [&](const auto& member) {
-      object[std::string(listed_name(T::k_field_names, index++))] = encode(member);
-    };
-    value.with_fields([&](const auto&... members) { (add(members), ...); });
-    return object;
-  } else if constexpr (codec::Optional<T>) {
-    return value ? encode(*value) : Json();
-  } else if constexpr (codec::Dictionary<T>) {
-    Json object = Json::object();
-    for (const auto& [key, member] : value) {
-      if constexpr (codec::Name<typename T::key_type>) {
-        object[key.text()] = encode(member);
-      } else {
-        object[key] = encode(member);
-      }
-    }
-    return object;
-  } else if constexpr (codec::List<T>) {
-    Json array = Json::array();
-    for (const auto& element : value) {
-      array.push_back(encode(element));
-    }
-    return array;
-  } else if constexpr (codec::Name<T>) {
-    return value.text();
-  } else if constexpr (std::is_enum_v<T>) {
-    return std::string(name_of(value));
-  } else {
-    return value;
-  }
-}
 
 // Changes only the members and dictionary entries that `json` has.
 template <typename T>
 Result<void> decode_into(const Json& json, T& value) {
-  if (const codec::Outcome mismatch = codec::read(json, value)) {
-    return fail("{} should be {}", mismatch->path.empty() ? "the content" : mismatch->path.substr(1),
-                mismatch->expected);
-  }
-  return {};
+  std::optional<Error> error;
+  codec::read(codec::Reader(json, error), value);
+  return error ? Result<void>(fail(*error)) : Result<void>();
 }
 
 template <typename T>
 Result<T> decode(const Json& json) {
   T value{};
   return decode_into(json, value).map([&] { return std::move(value); });
+}
+
+template <typename T>
+Result<T> parse_json_as(std::string_view text) {
+  T value{};
+  return codec::read_text(text, [&](const codec::Reader& reader) { codec::read(reader, value); }).map([&] {
+    return std::move(value);
+  });
+}
+
+// One line of JSON, without a line break.
+template <typename T>
+std::string json_line(const T& value) {
+  return codec::write_line([&](codec::Writer writer) { codec::write(writer, value); });
 }
 
 }  // namespace gpuready::formats

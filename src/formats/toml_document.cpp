@@ -1,6 +1,6 @@
 #include "formats/toml_document.h"
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "formats/toml_library.h"
 #include "formats/toml_limits.h"
 #include "util/ranges.h"

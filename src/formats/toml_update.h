@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 
 // TOML documents as values, and the way back to their text.
 namespace gpuready::formats {

@@ -2,7 +2,7 @@
 
 #include <yaml.h>
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 
 namespace gpuready::formats {
 namespace {

@@ -1,6 +1,6 @@
 #include "install/index_settings.h"
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
 #include "install/credentials.h"

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "checks/checks.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "os/host.h"
 #include "probe/probe.h"
 #include "util/paths.h"

@@ -1,7 +1,7 @@
 #include "plan/plan.h"
 
 #include "catalog/cause_ids.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "plan/builds.h"
 #include "plan/refusal.h"
 #include "plan/supplies.h"

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "os/file_writing.h"
 #include "os/host.h"
 #include "os/observations.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "formats/packaging/requirement.h"
 
 // What a project's files say about its packages, in one form for all the formats.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 
 namespace gpuready::project {
 

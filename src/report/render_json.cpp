@@ -1,4 +1,4 @@
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "report/render.h"
 
 namespace gpuready::report {

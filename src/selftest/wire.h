@@ -2,7 +2,7 @@
 
 // Records as single lines of JSON, for workers and other nodes. Include it in source files only.
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 
 namespace gpuready::selftest {
 

@@ -1,6 +1,6 @@
 #include "setup/saved_plan.h"
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "install/uv_tables.h"
 #include "os/file_writing.h"
 #include "os/host.h"

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "catalog/redactor.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "snapshot/gpus.h"
 #include "util/paths.h"
 #include "util/ranges.h"

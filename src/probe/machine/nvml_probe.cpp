@@ -1,6 +1,6 @@
 #include "probe/machine/nvml_probe.h"
 
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "nvidia/nvml.h"
 #include "os/host.h"
 #include "util/ranges.h"
