@@ -6,7 +6,8 @@ set(CMAKE_SYSTEM_PROCESSOR ${PROCESSOR})
 set(CMAKE_CXX_COMPILER ${TOOLCHAIN}/host/bin/${PROCESSOR}-conda-linux-gnu-g++)
 
 # Nothing may come from the machine that builds. The header-only libraries serve both processors.
-set(CMAKE_FIND_ROOT_PATH ${TOOLCHAIN}/${PROCESSOR} ${TOOLCHAIN}/host)
+set(CMAKE_FIND_ROOT_PATH ${TOOLCHAIN}/${PROCESSOR} ${TOOLCHAIN}/host ${TOOLCHAIN}/debian/${PROCESSOR})
+set(CMAKE_LIBRARY_PATH /usr/lib/${PROCESSOR}-linux-gnu) # within those roots
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)

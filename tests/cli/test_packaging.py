@@ -120,9 +120,12 @@ def test_every_missing_header_is_named_at_once(tmp_path, monkeypatch):
     write(tmp_path / "system/include/zlib.h", "")
     settings = f"set(CMAKE_FIND_ROOT_PATH {tmp_path}/system)\nset(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)\n"
     message = build_wheel(tmp_path, CMAKE_TOOLCHAIN_FILE=str(write(tmp_path / "bare.cmake", settings)))
-    packages = "libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev libexpected-dev libyaml-dev"
+    packages = (
+        "libcli11-dev libfmt-dev nlohmann-json3-dev libsodium-dev libtomlplusplus-dev libexpected-dev "
+        "libutf8proc-dev libyaml-dev"
+    )
     assert f"sudo apt-get install {packages} sudo" in message
-    assert "sudo dnf install cli11-devel fmt-devel json-devel tomlplusplus-devel expected-devel" in message
+    assert "sudo dnf install cli11-devel fmt-devel json-devel libsodium-devel tomlplusplus-devel" in message
 
     write(tmp_path / "cmake/headers.txt", "# comment\nzlib.h here here\nabsent.h for-apt for-dnf\n")
     monkeypatch.setattr(archives, "TOP", tmp_path)
