@@ -4,6 +4,7 @@ project(gpuready VERSION 0.1.0 LANGUAGES CXX)
 option(GPUREADY_TESTS "Build the unit tests and the fake NVIDIA libraries" OFF)
 option(GPUREADY_STRICT "Treat warnings as errors" OFF)
 option(GPUREADY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GPUREADY_FUZZ "Build the fuzzers; needs clang" OFF)
 set(GPUREADY_UNIT_BYTES 20000 CACHE STRING
     "Most source in one translation unit. More speeds up a whole build, and less an edit; 0 compiles each file alone")
 
@@ -55,4 +56,7 @@ install(TARGETS gpuready)
 
 if(GPUREADY_TESTS)
   add_subdirectory(tests)
+endif()
+if(GPUREADY_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

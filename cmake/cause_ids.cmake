@@ -5,9 +5,7 @@ cmake_minimum_required(VERSION 3.18)
 set(text "// Made from data/ by cmake/cause_ids.cmake.\n#pragma once\n\n#include \"report/catalog_name.h\"\n")
 
 string(APPEND text "\nnamespace gpuready::fix {\n")
-file(STRINGS ${DATA}/fix_keys.txt keys REGEX "^[a-z]" ENCODING UTF-8)
-string(REGEX REPLACE ";[^a-z]" " " keys "${keys}") # a semicolon in a description
-list(TRANSFORM keys REPLACE " .*" "")
+file(STRINGS ${DATA}/fix_keys.txt keys REGEX "^[a-z]")
 foreach(key ${keys})
   string(APPEND text "inline constexpr report::BuiltInName<report::FixKind> ${key}{\"${key}\"};\n")
 endforeach()

@@ -24,7 +24,7 @@ if [[ ! $seconds =~ ^[1-9][0-9]*$ ]]; then
   exit 2
 fi
 
-cmake -S "$top/tests/fuzz" -B "$folder" -G Ninja -DCMAKE_CXX_COMPILER=clang++ --log-level=WARNING >/dev/null
+cmake -S "$top" --preset fuzz --log-level=WARNING >/dev/null
 ninja -C "$folder" -j "$(nproc)" "${targets[@]}" >&2
 (cd "$top/tests" && python3 -B -m fuzz.seeds "$folder/seeds")
 

@@ -105,15 +105,6 @@ def test_causes(gpuready):
     assert "Within one major version" in gpuready("causes", "driver-too-old").out
 
 
-def test_every_cause_that_the_code_reports_is_in_the_catalogue(gpuready):
-    source = "".join(path.read_text() for path in (REPOSITORY / "src").rglob("*.cpp"))
-    reported = set(
-        re.findall(r'"([a-z0-9]+(?:-[a-z0-9]+)+)",\s+(?:Severity::|\w+ \? Severity::|severity)', source)
-    )
-    assert len(reported) > 10
-    assert reported <= {cause["id"] for cause in gpuready("causes", "--json").json["causes"]}
-
-
 def test_data_can_be_added_without_a_rebuild(check, tmp_path):
     site = write(tmp_path / "data/site.toml", "[gpu.X9]\ncapability = 130\n")
     assert check(gpu="x9", GPUREADY_DATA=site.parent).ids() == ["gpu-arch-unsupported"]

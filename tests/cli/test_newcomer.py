@@ -18,7 +18,7 @@ from support.environments import write
         ("--pyton=.venv", "Did you mean --python?"),
         ("check -v", "check has no flag -v. See `gpuready check --help`."),
         ("check --json --gpu", "--gpu needs a value: NAME[:COUNT]"),
-        ("check --gpu H10", "Did you mean A10 or H100 or H20?"),
+        ("check --gpu H10", "Did you mean A10, H100 or H20?"),
         ("check --python 3.77", "a program such as python3.77"),
         ("check --ignore ext-abi-mismach", "Did you mean ext-abi-mismatch?"),
         ("watch now", "watch does not expect 'now'"),

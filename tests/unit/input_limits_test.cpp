@@ -3,7 +3,7 @@
 
 #include "formats/elf/fatbin.h"
 #include "formats/elf/ld_cache.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "formats/packaging/package_metadata.h"
 #include "formats/packaging/requirement.h"
 #include "formats/packaging/requirements_file.h"

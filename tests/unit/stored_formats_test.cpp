@@ -1,5 +1,5 @@
 // The files in tests/stored stand for what users have kept. Add to them; never regenerate one.
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "os/files.h"
 #include "plan/project_settings.h"
 #include "snapshot/snapshot.h"

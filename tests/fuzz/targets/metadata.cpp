@@ -1,5 +1,5 @@
 #include "../targets.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "formats/packaging/index_page.h"
 #include "formats/packaging/package_metadata.h"
 #include "formats/packaging/requirement.h"

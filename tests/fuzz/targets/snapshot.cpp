@@ -3,7 +3,7 @@
 #include "../targets.h"
 #include "checks/checks.h"
 #include "diff/diff.h"
-#include "formats/json_codec.h"
+#include "formats/json.h"
 #include "reporting.h"
 
 namespace gpuready {
