@@ -1,5 +1,5 @@
 // Headers that most files need. A source file still includes what it uses.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tl/expected.hpp>
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// The only file that compiles fmt's implementation. The others include <fmt/core.h>, which only declares it.
+// The only file that compiles fmt's implementation. Without FMT_HEADER_ONLY, the others see only its
+// declarations.
 #define FMT_HEADER_ONLY
 #include <fmt/format.h>
 

@@ -9,7 +9,7 @@
 // The arguments follow the order in which the names first appear in the English text. A wrong number of
 // arguments, or a format that does not suit one, does not compile. `./dev messages` extracts the messages.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <string>
