@@ -1,6 +1,5 @@
 #include "cli/machine_flags.h"
 #include "cli/output.h"
-#include "os/file_writing.h"
 #include "selftest/selftest.h"
 #include "util/ranges.h"
 
@@ -40,7 +39,7 @@ Result<std::set<selftest::TestStage>> parse_test_stages(const std::string& flag,
         }
       }
       if (!known) {
-        return fail("{} {}: expected {}, or hardware for the first three", flag, word,
+        return fail("{flag} {value}: expected {stages}, or hardware for the first three", flag, word,
                     value_names(selftest::TestStage()));
       }
     }
@@ -52,33 +51,36 @@ class TestCommand final : public Subcommand {
 public:
   std::string name() const override { return "test"; }
   std::string help() const override {
-    return "Prove that the GPUs, the links between them and your Python work, by running them";
+    return tr("Prove that the GPUs, the links between them and your Python work, by running them");
   }
 
   std::vector<Flag> flags() override {
-    const Suggester stages = suggest_words(fmt::format("{}, hardware", value_names(selftest::TestStage())));
+    const Suggester stages = suggest_words(std::string(value_names(selftest::TestStage())) + ", hardware");
     std::vector<Flag> flags{
         {"--only", "STAGES",
-         "Run only these, with commas: gpus (each alone), peers (copies between two), nccl (all together), "
-         "python, or hardware for the first three",
+         tr("Run only these, with commas: gpus (each alone), peers (copies between two), nccl (all "
+            "together), "
+            "python, or hardware for the first three"),
          &m_only, stages},
-        {"--skip", "STAGES", "Leave these out", &m_skipped, stages},
-        {"--burn", "TIME", "Keep every GPU under a verified full load for this long, such as 90s, 10m or 1h",
-         &m_burn},
-        {"--no-cublas", "", "Multiply matrices with gpuready's own code, and not NVIDIA's library",
+        {"--skip", "STAGES", tr("Leave these out"), &m_skipped, stages},
+        {"--burn", "TIME",
+         tr("Keep every GPU under a verified full load for this long, such as 90s, 10m or 1h"), &m_burn},
+        {"--no-cublas", "", tr("Multiply matrices with gpuready's own code, and not NVIDIA's library"),
          &m_no_cublas},
         {"--timeout", "TIME",
-         "How long any one step may go without progress (default 20s to 5m, by its kind)", &m_timeout},
+         tr("How long any one step may go without progress (default 20s to 5m, by its kind)"), &m_timeout},
         {"--logs", "DIR",
-         "Keep NCCL's and Python's logs in DIR (default: only those of failures, in the cache)", &m_logs}};
-    append(flags,
-           in_group(
-               "Under srun, mpirun or torchrun, which test every machine of the job",
-               {{"--alone", "", "Test only this machine", &m_alone},
-                {"--rendezvous", "HOST[:PORT]",
-                 "Where the other processes find the first (default: from the launcher)", &m_rendezvous},
-                {"--join-timeout", "TIME",
-                 "How long to wait for a process that is absent or silent (default 2m)", &m_join_timeout}}));
+         tr("Keep NCCL's and Python's logs in DIR (default: only those of failures, in the cache)"),
+         &m_logs}};
+    append(
+        flags,
+        in_group(
+            tr("Under srun, mpirun or torchrun, which test every machine of the job"),
+            {{"--alone", "", tr("Test only this machine"), &m_alone},
+             {"--rendezvous", "HOST[:PORT]",
+              tr("Where the other processes find the first (default: from the launcher)"), &m_rendezvous},
+             {"--join-timeout", "TIME",
+              tr("How long to wait for a process that is absent or silent (default 2m)"), &m_join_timeout}}));
     append(flags,
            filtered(m_machine.environment_flags(), [](const Flag& flag) { return flag.name != "paths"; }));
     append(flags, m_machine.probe_flags());
@@ -88,19 +90,11 @@ public:
 
   Result<int> run(const catalog::Catalog& catalog) override {
     const auto options = m_output.validate(catalog).and_then([&] { return read_options(); });
-    const auto snapshot = options.and_then(
-        [&](const selftest::TestOptions& chosen) { return selftest::snapshot_for_tests(chosen, catalog); });
-    if (!snapshot) {
-      return fail(snapshot.error());
+    if (!options) {
+      return fail(options.error());
     }
-    os::defer_interruptions();
-    auto status = selftest::run_tests(*snapshot, catalog, *options, [&](report::Report report) {
-      return m_output.print(std::move(report), catalog);
-    });
-    if (status && *status > 128) {
-      os::print_progress("Interrupted.");
-    }
-    return status;
+    return selftest::run_tests(
+        *options, catalog, [&](report::Report report) { return m_output.print(std::move(report), catalog); });
   }
 
 private:
@@ -130,24 +124,18 @@ private:
     for (const auto& [flag, text] :
          {std::pair("--burn", m_burn), {"--timeout", m_timeout}, {"--join-timeout", m_join_timeout}}) {
       if (text && !parse_test_time(*text)) {
-        return fail("{} {}: expected a time such as 90s, 10m, 1h30m or 1:30:00", flag, *text);
+        return fail("{flag} {value}: expected a time such as 90s, 10m, 1h30m or 1:30:00", flag, *text);
       }
     }
     selftest::TestOptions options{.burn = parse_test_time(m_burn.value_or("")).value_or(os::Seconds()),
                                   .uses_cublas = !m_no_cublas,
-                                  .patience = parse_test_time(m_timeout.value_or("")),
+                                  .timeout = parse_test_time(m_timeout.value_or("")),
                                   .log_folder = m_logs,
                                   .probe = *probe,
                                   .alone = m_alone,
                                   .rendezvous = m_rendezvous,
-                                  .join_patience = parse_test_time(m_join_timeout.value_or(""))};
-    if (const auto read = read_stages(options); !read) {
-      return fail(read.error());
-    }
-    if (const auto made = m_logs ? os::make_folders(*m_logs) : Result<void>(); !made) {
-      return fail("--logs {}: {}", *m_logs, made.error().message);
-    }
-    return options;
+                                  .join_timeout = parse_test_time(m_join_timeout.value_or(""))};
+    return read_stages(options).map([&] { return options; });
   }
 
   Strings m_only;

@@ -9,12 +9,12 @@
 #include "util/fields.h"
 #include "util/text.h"
 
-// From the TOML files of data/selftest/, which explain each field.
+// The contents of data/selftest/*.toml. Those files document each field.
 namespace gpuready::selftest {
 
 constexpr std::int64_t k_mebibyte = 1 << 20;
 
-struct Sizes {
+struct TestSizes {
   int device_copy = 0;
   int host_copy = 0;
   int peer_copy = 0;
@@ -29,7 +29,7 @@ struct Sizes {
                   least_free, least_free_for_libraries)
 };
 
-struct Deadlines {
+struct StepTimeouts {
   int gpu = 0;
   int peer = 0;
   int nccl = 0;
@@ -39,7 +39,7 @@ struct Deadlines {
   GPUREADY_FIELDS(gpu, peer, nccl, python, loading, joining)
 };
 
-struct Shares {
+struct SpeedThresholds {
   double memory = 0;
   double host = 0;
   double matmul = 0;
@@ -77,13 +77,13 @@ struct CudaErrorMeaning {
   GPUREADY_FIELDS(cause, summary, fixes)
 };
 
-struct LibraryPlaces {
+struct LibraryLocations {
   Strings in_packages;
   Strings names;
   GPUREADY_FIELDS(in_packages, names)
 };
 
-struct Remedy {
+struct NcclWorkaround {
   int order = 0;
   std::map<std::string, std::string> set;
   Strings unset;
@@ -105,7 +105,7 @@ struct PackageTest {
   GPUREADY_FIELDS(module, check, oldest_capability, newest_capability)
 };
 
-struct Launcher {
+struct LauncherVariables {
   int order = 0;
   std::string rank;
   std::string size;
@@ -120,19 +120,19 @@ struct Launcher {
 };
 
 struct Knowledge {
-  Sizes size;
-  Deadlines deadline;
-  Shares least;
+  TestSizes size;
+  StepTimeouts deadline;
+  SpeedThresholds least;
   int bf16_from = 0;
   std::map<std::string, double> pcie_lane;
   std::map<std::string, GpuSpeeds> speed;
   std::map<std::string, CudaErrorMeaning> cuda_error;
-  LibraryPlaces cublas;
-  LibraryPlaces nccl;
-  std::map<std::string, Remedy> remedy;
+  LibraryLocations cublas;
+  LibraryLocations nccl;
+  std::map<std::string, NcclWorkaround> remedy;
   Strings harmless_settings;
   std::map<std::string, PackageTest> package;
-  std::map<std::string, Launcher> launcher;
+  std::map<std::string, LauncherVariables> launcher;
   Strings traits_that_matter;
   Strings traits_of_one_node;
   GPUREADY_FIELDS(size, deadline, least, bf16_from, pcie_lane, speed, cuda_error, cublas, nccl, remedy,

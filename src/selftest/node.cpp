@@ -8,22 +8,7 @@
 namespace gpuready::selftest {
 namespace {
 
-// What a stage would have found, had it run.
-std::vector<report::CauseId> causes_of(TestStage stage) {
-  switch (stage) {
-    case TestStage::gpus:
-      return {cause::gpu_hardware_fault, cause::gpu_slow};
-    case TestStage::peers:
-      return {cause::p2p_broken};
-    case TestStage::nccl:
-      return {cause::nccl_failed};
-    case TestStage::python:
-      break;
-  }
-  return {cause::python_test_failed};
-}
-
-// A fault in what was not asked about must not fail the test.
+// Runs only the relevant checks, so that a fault outside the chosen stages does not fail the test.
 report::Report checks_for_stages(const TestInput& input) {
   const snapshot::Target target = snapshot::target_of(input.snapshot, input.catalog);
   const checks::CheckInput checked{input.snapshot, target, input.catalog};
@@ -49,52 +34,52 @@ report::Report checks_for_stages(const TestInput& input) {
 
 }  // namespace
 
-NodeTest::NodeTest(const TestInput& input)
-    : m_input(input), m_results{checks_for_stages(input)}, m_inventory(find_gpus(input, m_results)) {}
-
-bool NodeTest::runs(TestStage stage) {
-  const bool wanted = m_input.options.stages.contains(stage);
-  if (!wanted || m_inventory.devices.empty()) {
-    m_results.report.skip(causes_of(stage),
-                          wanted ? "there is no working GPU to run on" : "these stages were left out");
-    return false;
-  }
-  return os::interruption() == 0;
-}
+NodeTest::NodeTest(const TestInput& test_input)
+    : input(test_input), results{checks_for_stages(input)}, inventory(find_gpus(input, results.report)) {}
 
 void NodeTest::run() {
-  std::vector<Device>& devices = m_inventory.devices;
-  if (runs(TestStage::gpus)) {
+  std::vector<Device>& devices = inventory.devices;
+  report::Report& report = results.report;
+  // If the stage cannot run, the `causes` that it would have found are listed as not checked.
+  const auto should_run = [&](TestStage stage, const std::vector<report::CauseId>& causes) {
+    if (!input.options.stages.contains(stage)) {
+      report.skip(causes, tr("these stages were left out"));
+      return false;
+    }
+    if (devices.empty()) {
+      report.skip(causes, tr("there is no working GPU to run on"));
+      return false;
+    }
+    return os::interruption() == 0;
+  };
+  if (should_run(TestStage::gpus, {cause::gpu_hardware_fault, cause::gpu_slow})) {
     const std::size_t tested = devices.size();
-    devices = test_gpus(m_input, devices, m_results);
+    devices = test_gpus(input, devices, results);
     if (devices.size() < tested && !devices.empty()) {
-      m_results.report.skip({cause::p2p_broken, cause::nccl_failed},
-                            "a GPU that failed by itself was left out of the later stages");
+      report.skip({cause::p2p_broken, cause::nccl_failed},
+                  tr("a GPU that failed by itself was left out of the later stages"));
     }
   }
-  if (runs(TestStage::peers)) {
-    test_pairs(m_input, devices, m_results);
+  if (should_run(TestStage::peers, {cause::p2p_broken})) {
+    test_pairs(input, devices, results);
   }
-  if (runs(TestStage::nccl)) {
-    const std::vector<Device> roomy =
-        nccl_group(roomy_devices(m_input, devices, cause::nccl_failed, m_results.report), m_results.report);
-    m_nccl = roomy.empty() ? NcclVerdict() : test_nccl(m_input, roomy, m_results);
-    m_nccl_devices = m_nccl.state == NcclVerdict::State::works ? whole_gpus(roomy) : std::vector<Device>();
+  if (should_run(TestStage::nccl, {cause::nccl_failed})) {
+    nccl = test_nccl(input, devices, results);
   }
-  if (runs(TestStage::python)) {
-    test_python(m_input, m_inventory, m_nccl, m_results);
+  if (should_run(TestStage::python, {cause::python_test_failed})) {
+    test_python(input, inventory, nccl, results);
   }
-  if (m_results.measurements.empty() && m_results.report.count(report::Severity::error) == 0) {
-    m_results.report.add({cause::nothing_tested, report::Severity::error, "test",
-                          "None of the chosen stages could run here."});
+  if (results.measurements.empty() && report.count(report::Severity::error) == 0) {
+    report.add({cause::nothing_tested, report::Severity::error, "test",
+                tr("None of the chosen stages could run here.")});
   }
 }
 
-report::Report finished_report(Results results) {
-  const bool slow =
-      any(results.measurements, [](const Measurement& each) { return each.status == Status::fail; });
-  results.report.success = slow ? "Every result is right, but not every speed."
-                                : "Passed: everything that ran gave the right result.";
+report::Report finished_report(TestResults results) {
+  const bool slow = any(results.measurements,
+                        [](const Measurement& each) { return each.status == MeasurementStatus::fail; });
+  results.report.success = slow ? tr("Every result is right, but not every speed.")
+                                : tr("Passed: everything that ran gave the right result.");
   results.report.attachments["measurements"] = to_wire(results.measurements);
   return std::move(results.report);
 }

@@ -4,31 +4,19 @@
 
 namespace gpuready::selftest {
 
-// One node's checks and stages, in order.
-class NodeTest {
-public:
+// Runs the checks and the stages on one node.
+struct NodeTest {
   // Runs the checks that concern the chosen stages, and finds the GPUs.
-  explicit NodeTest(const TestInput& input);
-
+  explicit NodeTest(const TestInput& test_input);
   void run();
 
-  const Inventory& inventory() const { return m_inventory; }
-  const Results& results() const { return m_results; }
-  // Those on which NCCL works here, given nccl().changes.
-  const std::vector<Device>& nccl_devices() const { return m_nccl_devices; }
-  const NcclVerdict& nccl() const { return m_nccl; }
-
-private:
-  bool runs(TestStage stage);
-
-  const TestInput& m_input;
-  Results m_results;
-  Inventory m_inventory;
-  std::vector<Device> m_nccl_devices;
-  NcclVerdict m_nccl;
+  const TestInput& input;
+  TestResults results;
+  Inventory inventory;
+  NcclVerdict nccl;
 };
 
-// With its verdict, and the measurements attached.
-report::Report finished_report(Results results);
+// Adds the verdict and attaches the measurements.
+report::Report finished_report(TestResults results);
 
 }  // namespace gpuready::selftest

@@ -2,9 +2,10 @@
 
 #include "catalog/cause_ids.h"
 #include "catalog/topics.h"
+#include "os/file_writing.h"
 #include "probe/machine/probes.h"
 #include "probe/python/interpreter.h"
-#include "selftest/cluster/job.h"
+#include "selftest/cluster/cluster_test.h"
 #include "selftest/node.h"
 #include "snapshot/gpus.h"
 #include "util/paths.h"
@@ -14,48 +15,38 @@ namespace gpuready::selftest {
 namespace {
 
 struct SelftestTopic {
-  selftest::Knowledge selftest;
+  Knowledge selftest;
   GPUREADY_FIELDS(selftest)
 };
 
-Result<selftest::Knowledge> read_test_knowledge(const catalog::Catalog& catalog) {
+Result<Knowledge> read_test_data(const catalog::Catalog& catalog) {
   auto topic = catalog::read_topic<SelftestTopic>(catalog, "selftest");
   if (!topic) {
     return fail(topic.error());
   }
-  const selftest::Knowledge& known = topic->selftest;
-  if (known.size.with_fields([](auto... sizes) { return std::min({sizes...}); }) < 1) {
+  const Knowledge& data = topic->selftest;
+  if (data.size.with_fields([](auto... sizes) { return std::min({sizes...}); }) < 1) {
     return fail("GPUREADY_DATA: each entry of selftest.size should be at least 1");
   }
   std::vector<report::CauseId> causes =
-      mapped(known.remedy, [](const auto& entry) { return entry.second.cause; });
-  append(causes, mapped(known.cuda_error, [](const auto& entry) { return entry.second.cause; }));
+      mapped(data.remedy, [](const auto& entry) { return entry.second.cause; });
+  append(causes, mapped(data.cuda_error, [](const auto& entry) { return entry.second.cause; }));
   if (const auto* unknown =
           first(causes, [&](const report::CauseId& id) { return !catalog.cause.contains(id); })) {
-    return fail("GPUREADY_DATA: selftest names the cause '{}', and there is no such cause", unknown->text());
+    return fail("GPUREADY_DATA: selftest names the cause '{id}', and there is no such cause",
+                unknown->text());
   }
-  return known;
+  return data;
 }
 
-selftest::TestInput test_input(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
-                               const selftest::Knowledge& known, const TestOptions& options) {
-  return {snapshot,
-          catalog,
-          known,
-          options,
-          {options.patience.value_or(os::Seconds(known.deadline.loading)), [] { return true; },
-           os::print_progress}};
-}
-
-// Whether torch would take that NCCL or its own shows only in its libraries.
+// Only torch's libraries show whether it would load such an NCCL in place of its own.
 bool nccl_may_be_shadowed() {
   return any(os::path_variable("LD_LIBRARY_PATH"), [](const std::string& folder) {
     return !os::glob_paths(join_path(folder, "libnccl.so*")).empty();
   });
 }
 
-}  // namespace
-
+// Reads the packages only if a chosen stage depends on them, because that takes seconds on a cold disk.
 Result<snapshot::Snapshot> snapshot_for_tests(const TestOptions& options, const catalog::Catalog& catalog) {
   probe::ProbeRequest request = options.probe;
   const auto python = probe::requested_python(request);
@@ -72,23 +63,40 @@ Result<snapshot::Snapshot> snapshot_for_tests(const TestOptions& options, const 
   });
 }
 
-Result<int> run_tests(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
-                      const TestOptions& options, const ReportPrinter& print) {
-  const auto known = read_test_knowledge(catalog);
-  if (!known) {
-    return fail(known.error());
-  }
-  const auto launch = options.alone ? selftest::Launch() : selftest::find_launch(*known, options.rendezvous);
+Result<int> test_all_nodes(const TestInput& input, const ReportPrinter& print) {
+  const auto launch = input.options.alone ? LaunchInfo() : find_launch(input.data, input.options.rendezvous);
   if (!launch) {
     return fail(launch.error());
   }
-  const selftest::TestInput input = test_input(snapshot, catalog, *known, options);
   if (launch->size > 1) {
-    return selftest::test_job(input, *launch, print);
+    return test_cluster(input, *launch, print);
   }
-  selftest::NodeTest node(input);
+  NodeTest node(input);
   node.run();
-  return os::interruption() != 0 ? 128 + os::interruption() : print(finished_report(node.results()));
+  return os::interruption() != 0 ? interrupted_status() : print(finished_report(node.results));
+}
+
+}  // namespace
+
+Result<int> run_tests(const TestOptions& options, const catalog::Catalog& catalog,
+                      const ReportPrinter& print) {
+  if (options.log_folder) {
+    if (const auto made = os::make_folders(*options.log_folder); !made) {
+      return fail("--logs {folder}: {reason}", *options.log_folder, made.error().message);
+    }
+  }
+  const auto snapshot = snapshot_for_tests(options, catalog);
+  if (!snapshot) {
+    return fail(snapshot.error());
+  }
+  os::defer_interruptions();
+  auto status = read_test_data(catalog).and_then([&](const Knowledge& data) {
+    return test_all_nodes({*snapshot, catalog, data, options}, print);
+  });
+  if (status && *status > 128) {
+    os::print_progress(tr("Interrupted."));
+  }
+  return status;
 }
 
 Result<void> test_python_stack(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
@@ -96,16 +104,16 @@ Result<void> test_python_stack(const snapshot::Snapshot& snapshot, const catalog
   if (!snapshot::driver_is_reachable(snapshot.machine) ||
       snapshot::visible_gpus(snapshot, catalog).gpus.empty()) {
     report.skip({cause::python_test_failed},
-                "there is no GPU here; `gpuready test` runs the environment on one");
+                tr("there is no GPU here; `gpuready test` runs the environment on one"));
     return {};
   }
-  return read_test_knowledge(catalog).map([&](const selftest::Knowledge& known) {
+  return read_test_data(catalog).map([&](const Knowledge& data) {
     const TestOptions options{.stages = {TestStage::python}};
-    const selftest::TestInput input = test_input(snapshot, catalog, known, options);
-    selftest::Results results{report};
-    const selftest::Inventory inventory = find_gpus(input, results);
+    const TestInput input{snapshot, catalog, data, options};
+    TestResults results{report};
+    const Inventory inventory = find_gpus(input, results.report);
     if (inventory.devices.empty()) {
-      results.report.skip({cause::python_test_failed}, "there is no working GPU to run on");
+      results.report.skip({cause::python_test_failed}, tr("there is no working GPU to run on"));
     } else {
       test_python(input, inventory, {}, results);
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Records as single lines of JSON, for workers and other nodes. Include it in source files only.
+// Records as single lines of JSON, for workers and other nodes. Slow to compile: keep it out of headers.
 
 #include "formats/json.h"
 

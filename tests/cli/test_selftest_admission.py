@@ -49,7 +49,7 @@ def test_ranks_that_share_a_home_make_one_private_key(job, gpuready):
     assert job("", "", only="gpus").status == 0 and file.read_text() == key
 
 
-def test_separate_homes_are_named_at_once_and_the_printed_line_mends_it(job, other_home):
+def test_separate_homes_are_named_at_once_and_the_printed_line_fixes_it(job, other_home):
     ranks = [
         job.start(0, 2, "", "--join-timeout", "1h"),
         job.start(1, 2, "", "--join-timeout", "1h", HOME=other_home),
@@ -77,11 +77,11 @@ def test_the_report_blames_the_key_and_not_the_network(job):
         1,
     ) and "s3cret" not in outcome.out + outcome.err + refused.err
     for said in (text, refused.err):
-        assert "rank 0 takes its key from GPUREADY_JOB_KEY, and rank 1 takes its key from its home" in said
+        assert "rank 0 takes its key from GPUREADY_JOB_KEY; rank 1 takes its key from its home" in said
         assert "export GPUREADY_JOB_KEY=" in said and "--rendezvous" not in said
 
 
-def test_a_strangers_call_does_not_end_the_job(job, other_home):
+def test_a_strangers_connection_does_not_end_the_job(job, other_home):
     leader = job.start(0, 2, only="gpus")
     job.start(1, 2, only="gpus", HOME=other_home, NCCL_HOSTID="stranger")
     read_advice(leader)
@@ -91,7 +91,7 @@ def test_a_strangers_call_does_not_end_the_job(job, other_home):
     assert [node["name"] for node in outcome.json["nodes"]] == ["node0", "node1"]
 
 
-def test_a_stranger_on_the_port_is_not_obeyed_and_does_not_end_the_job(job, other_home):
+def test_a_stranger_on_the_port_is_rejected_and_does_not_end_the_job(job, other_home):
     stranger = job.start(0, 2, only="gpus", HOME=other_home)
     member = job.start(1, 2, only="gpus")
     read_advice(member)
@@ -101,37 +101,37 @@ def test_a_stranger_on_the_port_is_not_obeyed_and_does_not_end_the_job(job, othe
     assert (finish(job.start(0, 2, only="gpus")).status, finish(member).status) == (0, 0)
 
 
-def give_away(file):
+def change_owner(file):
     if os.geteuid() != 0:
         pytest.skip("a file of another user needs root")
     os.chown(file, 65534, 65534)
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"),
+    ("damage", "words"),
     [
         (lambda file: file.chmod(0o640), "other users have access"),
-        (give_away, "belongs to another user"),
+        (change_owner, "belongs to another user"),
         (lambda file: file.write_text(""), "holds no key"),
         (lambda file: file.symlink_to(file.rename(file.with_name("moved"))), "symbolic link"),
         (lambda file: (file.unlink(), os.mkfifo(file, 0o600)), "not a plain file"),
     ],
 )
-def test_a_key_file_that_is_not_private_is_refused(job, gpuready, spoil, words):
+def test_a_key_file_that_is_not_private_is_refused(job, gpuready, damage, words):
     file = write(gpuready.home / KEY_FILE, "5a" * 32)
     file.chmod(0o600)
-    spoil(file)
+    damage(file)
     for outcome in map(finish, [job.start(rank, 2) for rank in range(2)]):
         assert (outcome.status, outcome.out) == (2, "") and words in outcome.err
         assert "export GPUREADY_JOB_KEY=" in outcome.err
 
 
-@pytest.mark.parametrize("homeless", [0, 1])
-def test_a_rank_without_a_key_refuses_and_tells_the_other(job, homeless):
-    other = job.start(1 - homeless, 2, "", "--join-timeout", "1h")
-    refusing = finish(job.start(homeless, 2, HOME="/proc/absent"))
+@pytest.mark.parametrize("keyless", [0, 1])
+def test_a_rank_without_a_key_refuses_and_tells_the_other(job, keyless):
+    other = job.start(1 - keyless, 2, "", "--join-timeout", "1h")
+    refusing = finish(job.start(keyless, 2, HOME="/proc/absent"))
     assert refusing.status == 2 and "cannot create /proc/absent/" in refusing.err
-    assert f"rank {homeless} has no key" in read_advice(other)[0]
+    assert f"rank {keyless} has no key" in read_advice(other)[0]
 
 
 def test_one_node_needs_no_home(job, other_home):
@@ -196,12 +196,12 @@ def test_the_key_does_not_travel(job):
     assert b"introduce" in forwarder.seen and b"s3cret" not in forwarder.seen
 
 
-def test_an_order_that_was_changed_on_its_way_is_not_obeyed(job):
+def test_a_request_that_was_changed_on_its_way_is_rejected(job):
     forwarder = Forwarder(job.port, job.port, lambda message: message.replace(b"introduce", b"finish"))
     outcome = through(job, forwarder)
     assert outcome.status == 1 and "changed on its way" in outcome.err
 
 
-def test_a_call_that_is_passed_on_from_another_port_is_refused(job):
+def test_a_connection_that_is_relayed_from_another_port_is_refused(job):
     outcome = through(job, Forwarder(0, job.port), "--join-timeout", 2)
     assert outcome.status == 1 and "listens on another port" in outcome.err

@@ -6,7 +6,7 @@ import pytest
 
 from support.fake_cuda import FAKES, Rig, failures, finish, measured, wait_until
 
-FIGURES = {
+MEASUREMENTS = {
     "vector-add",
     "planted-word",
     "memory-pattern",
@@ -26,13 +26,15 @@ def test_eight_healthy_gpus(rig):
     outcome = rig("count=8 link=nvlink nccl_speed=230")
     assert (outcome.status, outcome.ids(), failures(outcome)) == (0, [], [])
     for gpu in range(8):
-        assert {m["name"] for m in outcome.json["measurements"] if m["subject"] == f"GPU {gpu}"} == FIGURES
+        assert {
+            m["name"] for m in outcome.json["measurements"] if m["subject"] == f"GPU {gpu}"
+        } == MEASUREMENTS
     assert sum(m["name"].startswith("peer-copy") for m in outcome.json["measurements"]) == 8 * 7 * 2
     assert measured(outcome, "all-reduce", "GPUs 0, 1, 2, 3, 4, 5, 6, 7")["value"] == 230
     assert rig.survivors() == []
 
 
-def test_each_figure_stands_beside_its_range(rig, gpuready, machine):
+def test_each_speed_stands_beside_its_range(rig, gpuready, machine):
     for address in ("10:00.0", "11:00.0"):
         machine.gpu(address, current_link_width="16", max_link_width="16")
     outcome = rig("memory=1300 host=24 tflops=250", "--root", machine.root, only="gpus")
@@ -113,7 +115,7 @@ def test_after_a_hang_or_crash_the_rest_go_on(rig, fault, cause, words):
         ("memory=700", "pid=4000000 used=500", "device-copy", "another process is using this GPU"),
     ],
 )
-def test_a_slow_figure_has_its_reason(rig, cuda, nvml, name, reason):
+def test_a_low_speed_has_its_reason(rig, cuda, nvml, name, reason):
     outcome = rig(cuda, only="gpus", nvml=nvml)
     finding = outcome.finding("gpu-slow")
     assert f"GPU 0: likely reason: {reason}" in finding["evidence"]
@@ -178,6 +180,11 @@ def test_cublas_comes_from_the_environment_or_is_done_without(rig, env):
     outcome = rig("cublas_start=1", only="gpus")
     assert (measured(outcome, "matmul")["detail"], outcome.status) == ("bf16, own kernel", 0)
     assert f"{library} could not be used" in outcome.skipped("gpu-test-failed")
+
+
+@pytest.mark.parametrize(("fault", "advised"), [("crash=cublas", True), ("crash=on_device", False)])
+def test_no_cublas_is_advised_only_for_a_step_that_uses_it(rig, fault, advised):
+    assert ("--no-cublas" in rig(fault, only="gpus").finding("gpu-test-failed")["text"]) == advised
 
 
 def test_a_burn_reports_heat_and_late_errors(rig):

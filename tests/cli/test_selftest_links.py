@@ -25,7 +25,9 @@ def test_the_acs_case(rig, machine):
     outcome = rig(f"count=2 peer=1.07 flip=peer_engine {nccl}", "--root", machine.root)
     assert (outcome.status, outcome.ids()) == (1, ["p2p-broken"])
     finding = outcome.finding("p2p-broken")
-    assert finding["summary"] == "Copies between these GPUs deliver wrong data and crawl."
+    assert finding["summary"] == (
+        "Copies between these GPUs deliver wrong data. Copies between these GPUs are extremely slow."
+    )
     assert "GPU 0 to GPU 1 by kernel: 1.07 GB/s, expected 6.30 to 31.5" in finding["evidence"]
     assert (
         "bridge 0000:02:01.0 has ReqRedir and CmpltRedir on, between GPU 0 and GPU 1" in finding["evidence"]
@@ -51,6 +53,15 @@ def test_only_what_is_on_the_path_is_blamed(rig, machine, tree, named, unnamed):
     text = outcome.finding("p2p-broken")["text"]
     assert all(words in text for words in named) and unnamed not in text
     assert outcome.ids() == ["p2p-broken"]
+
+
+def test_a_network_cards_bridge_keeps_its_own_warning(rig, machine):
+    machine.two_gpus_on_a_switch(ports=(REDIRECT, REDIRECT))
+    machine.bridge("00:01.0/01:00.0/02:02.0", acs=REDIRECT)
+    machine.rdma("00:01.0/01:00.0/02:02.0/12:00.0")
+    outcome = rig("count=2 flip=peer_write", "--root", machine.root, only="peers")
+    assert "0000:02:02.0" in outcome.finding("pcie-acs-redirect")["text"]
+    assert "0000:02:02.0" not in outcome.finding("p2p-broken")["text"]
 
 
 def test_unreadable_bridges_are_suspected_and_not_cleared(rig, machine):
@@ -80,7 +91,7 @@ def test_a_fault_in_one_direction_by_one_method(rig, fault, method):
     assert measured(outcome, "peer-copy-kernel", "GPU 2 to GPU 0")["status"] == "pass"
 
 
-def test_the_matrix_shows_a_hang_and_a_crawl(rig):
+def test_the_matrix_shows_a_hang_and_a_very_slow_copy(rig):
     outcome = rig("count=3 0-1.hang=peer_write 2-0.peer=1", "--timeout", 5, only="peers")
     assert matrix(outcome) == [
         "Copy engine  GPU 0  GPU 1  GPU 2",
@@ -93,11 +104,13 @@ def test_the_matrix_shows_a_hang_and_a_crawl(rig):
         "GPU 2        1.00!   22.0      .",
         "Over PCIe, 6.30 to 31.5 is expected.",
     ]
-    assert outcome.finding("p2p-broken")["summary"] == "Copies between these GPUs hang and crawl."
+    assert outcome.finding("p2p-broken")["summary"] == (
+        "Copies between these GPUs hang. Copies between these GPUs are extremely slow."
+    )
     assert rig.survivors() == []
 
 
-def test_eight_gpus_with_crawling_links_give_one_short_finding(rig):
+def test_eight_gpus_with_very_slow_links_give_one_short_finding(rig):
     finding = rig("count=8 peer=1", only="peers").finding("p2p-broken")
     assert finding["subject"] == "28 pairs of GPUs" and len(finding["evidence"]) < 10
 
@@ -169,10 +182,10 @@ def test_a_setting_in_a_file_is_overridden_and_its_place_named(rig, tmp_path):
     assert finding["commands"] == ["export NCCL_NET=Socket"] and f"{settings}:1" in finding["text"]
 
 
-def test_no_remedy_is_claimed_that_did_not_work(rig):
+def test_no_workaround_is_claimed_that_did_not_work(rig):
     outcome = rig("count=2 nccl_fault=corrupt", only="nccl")
     finding = outcome.finding("nccl-failed")
-    assert "the sum has 1 wrong word" in finding["evidence"][0]
+    assert "the sum is wrong: 1 wrong word" in finding["evidence"][0]
     assert "export NCCL_P2P_DISABLE=1" in finding["evidence"][-1] and "Tried, and" not in finding["text"]
     assert failures(outcome) == [("all-reduce", "GPUs 0, 1")]
 

@@ -70,7 +70,7 @@ def test_a_slow_network_link_is_traced_to_its_node(job, count):
 
 
 def test_a_node_that_breaks_the_all_reduce_is_named(job):
-    # The others hang, and are stopped by the alarm; in pairs, they wait out the time.
+    # The others hang, and are aborted; in pairs, they wait for the timeout.
     outcome = job("", "nccl_fault=error nccl_scope=network", "", only="nccl", flags=["--timeout", 5])
     subjects = [f["subject"] for f in outcome.json["findings"] if f["id"] == "nccl-failed"]
     assert (outcome.status, subjects) == (1, ["NCCL across 3 GPUs on 3 nodes", "node1"])
@@ -78,7 +78,7 @@ def test_a_node_that_breaks_the_all_reduce_is_named(job):
     assert job.rig.survivors() == []
 
 
-def test_a_remedy_is_tried_on_all_nodes_together(job):
+def test_a_workaround_is_tried_on_all_nodes_together(job):
     cuda = "nccl_fault=error nccl_scope=network nccl_needs=NCCL_CROSS_NIC="
     outcome = job("", cuda, only="nccl", NCCL_CROSS_NIC="0")
     assert outcome.finding("nccl-env-conflict")["commands"] == ["unset NCCL_CROSS_NIC"]
@@ -100,6 +100,15 @@ def test_idle_rdma_cards(job, machine):
     machine.rdma()
     outcome = job("", "", only="nccl", flags=["--root", machine.root], NCCL_IB_DISABLE="1")
     assert outcome.finding("nccl-slow")["commands"][0] == "unset NCCL_IB_DISABLE"
+
+
+def test_a_setting_in_a_file_is_not_fixed_with_unset(job, machine, tmp_path):
+    machine.gpu()
+    machine.rdma()
+    settings = write(tmp_path / "nccl.conf", "NCCL_IB_DISABLE=1\n")
+    outcome = job("", "", only="nccl", flags=["--root", machine.root], NCCL_CONF_FILE=settings)
+    finding = outcome.finding("nccl-slow")
+    assert f"{settings}:1" in finding["text"] and "unset NCCL_IB_DISABLE" not in finding["commands"]
 
 
 def test_ranks_with_the_same_gpus_test_them_once(job):
@@ -129,19 +138,19 @@ def test_strangers_are_refused_and_the_absent_named(job):
     leader = job.start(0, 3, "", "--join-timeout", 6, only="gpus")
     member = job.start(1, 3, only="gpus")
     stranger = job.start(2, 3, "", "--join-timeout", 4, only="gpus", TORCHELASTIC_RUN_ID="another job")
-    callers = []
+    clients = []
 
     def calls():
-        callers.append(socket.socket())
-        return callers[-1].connect_ex(("127.0.0.1", job.port)) == 0
+        clients.append(socket.socket())
+        return clients[-1].connect_ex(("127.0.0.1", job.port)) == 0
 
     # One says nothing, one speaks HTTP, and one announces four gigabytes.
     for words in (b"", b"GET / HTTP/1.1\r\n\r\n", b"\xff\xff\xff\xff"):
         wait_until(calls)
-        callers[-1].sendall(words)
+        clients[-1].sendall(words)
     outcome, refused = finish(leader), finish(stranger)
-    for caller in callers:
-        caller.close()
+    for client in clients:
+        client.close()
     finding = outcome.finding("node-missing")
     assert (outcome.status, finding["subject"], finish(member).status) == (1, "rank 2", 1)
     assert [node["name"] for node in outcome.json["nodes"]] == ["node0", "node1"]

@@ -1,4 +1,4 @@
-#include "selftest/cluster/digest.h"
+#include "selftest/cluster/hmac.h"
 #include "selftest/cluster/launch.h"
 #include "selftest/kernels/patterns.h"
 #include "support.h"
@@ -6,11 +6,18 @@
 namespace gpuready {
 
 TEST_CASE("signatures match RFC 4231, with a short key and with one that must be hashed") {
-  CHECK(selftest::signature("Jefe", "what do ya want for nothing?") ==
+  CHECK(selftest::hmac_sha256("Jefe", "what do ya want for nothing?") ==
         "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
-  CHECK(selftest::signature(std::string(131, '\xAA'),
-                            "Test Using Larger Than Block-Size Key - Hash Key First") ==
+  CHECK(selftest::hmac_sha256(std::string(131, '\xAA'),
+                              "Test Using Larger Than Block-Size Key - Hash Key First") ==
         "60e431591ee0b67f0d8a26aacbf5b77f8e0bc6213728c5140546040f0ee37f54");
+}
+
+TEST_CASE("a shortened or empty signature does not match") {
+  CHECK(selftest::is_same_signature("5bdc", "5bdc"));
+  CHECK_FALSE(selftest::is_same_signature("5bdd", "5bdc"));
+  CHECK_FALSE(selftest::is_same_signature("5b", "5bdc"));
+  CHECK_FALSE(selftest::is_same_signature("", "5bdc"));
 }
 
 TEST_CASE("Slurm's host lists are expanded") {

@@ -2,13 +2,13 @@
 
 #include "os/files.h"
 #include "os/host.h"
-#include "selftest/cluster/digest.h"
+#include "selftest/cluster/hmac.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
 namespace {
 
-constexpr std::int64_t k_most_ranks = 1 << 20;
+constexpr std::int64_t k_max_ranks = 1 << 20;
 
 void expand_host(const std::string& head, std::string_view tail, Strings& hosts) {
   const auto [plain, rest] = split_once(tail, "[");
@@ -20,18 +20,12 @@ void expand_host(const std::string& head, std::string_view tail, Strings& hosts)
     const std::string_view from = split_once(range, "-").first;
     const auto low = parse_integer(from);
     const auto high = parse_integer(split_once(range, "-").second).value_or(low.value_or(0));
-    for (auto number = low.value_or(high); low && number <= high && std::ssize(hosts) < k_most_ranks;
+    for (auto number = low.value_or(high); low && number <= high && std::ssize(hosts) < k_max_ranks;
          ++number) {
       expand_host(fmt::format("{}{}{:0>{}}", head, plain, number, from.size()), split_once(rest, "]").second,
                   hosts);
     }
   }
-}
-
-// Open MPI writes "id;tcp://10.0.0.1,172.17.0.1:port".
-Strings hosts_in_uri(std::string_view uri) {
-  return mapped(split(split_once(split_once(uri, "://").second, ":").first, ','),
-                [](std::string_view host) { return std::string(host); });
 }
 
 Strings hosts_in_file(const std::string& path) {
@@ -47,37 +41,41 @@ Strings hosts_in_file(const std::string& path) {
   return hosts;
 }
 
-void find_hosts(const Launcher& launcher, Launch& launch) {
+void find_hosts(const LauncherVariables& launcher, LaunchInfo& launch) {
   for (const std::string& name : launcher.hosts) {
     const std::string value = os::variable(name).value_or("");
-    const bool is_uri = contains(value, "://");
-    const Strings hosts = is_uri                   ? hosts_in_uri(value)
-                          : value.starts_with('/') ? hosts_in_file(value)
-                                                   : expand_host_list(value);
-    for (std::size_t i = 0; i < hosts.size() && (i == 0 || is_uri); ++i) {
-      add_once(launch.meeting_hosts, hosts[i]);
+    if (contains(value, "://")) {
+      // Open MPI lists all addresses of one host: "id;tcp://10.0.0.1,172.17.0.1:port".
+      for (const std::string_view host : split(split_once(split_once(value, "://").second, ":").first, ',')) {
+        add_once(launch.rendezvous_hosts, host);
+      }
+      continue;
     }
-    if (!is_uri && hosts.size() > 1 && launch.all_hosts.empty()) {
+    const Strings hosts = value.starts_with('/') ? hosts_in_file(value) : expand_host_list(value);
+    if (!hosts.empty()) {
+      add_once(launch.rendezvous_hosts, hosts.front());
+    }
+    if (hosts.size() > 1 && launch.all_hosts.empty()) {
       launch.all_hosts = hosts;
     }
   }
   if (parse_integer(os::variable(launcher.local_size).value_or("")) == launch.size ||
       os::variable(launcher.host_count) == "1") {
     launch.has_one_host = true;
-    launch.meeting_hosts = {"127.0.0.1"};
+    launch.rendezvous_hosts = {"127.0.0.1"};
   }
 }
 
-// Where Open MPI has no random source, it pads the job's id or a small number with zeros.
-std::optional<std::string> random_secret(const Launcher& launcher) {
+// Without a random source, Open MPI makes a guessable "secret": a small number padded with zeros.
+std::optional<std::string> random_secret(const LauncherVariables& launcher) {
   constexpr std::size_t k_shortest = 32;
   const std::string value = os::variable(launcher.secret).value_or("");
   return value.size() >= k_shortest && !contains(value, "00000000") ? std::optional(value) : std::nullopt;
 }
 
-// Jobs that share a host get different ports, below those that Linux hands out by itself.
+// Launches that share a host get different ports, all below Linux's ephemeral range.
 std::vector<int> ports_for(const std::string& identity) {
-  const std::string digits = signature(identity, "ports");
+  const std::string digits = hmac_sha256(identity, "ports");
   std::vector<int> ports(3);
   for (std::size_t i = 0; i < ports.size(); ++i) {
     ports[i] = 20000 + static_cast<int>(*parse_integer(digits.substr(6 * i, 6), 16) % 9000);
@@ -85,26 +83,31 @@ std::vector<int> ports_for(const std::string& identity) {
   return ports;
 }
 
-Result<void> apply_rendezvous(const std::string& text, Launch& launch) {
+Result<void> apply_rendezvous(const std::string& text, LaunchInfo& launch) {
   // An IPv6 address needs brackets to be given a port.
   const bool bracketed = text.starts_with('[');
   const bool has_port = bracketed ? contains(text, "]:") : std::count(text.begin(), text.end(), ':') == 1;
-  const std::string host(bracketed  ? split_once(text, "]").first.substr(1)
-                         : has_port ? split_once(text, ":").first
-                                    : text);
+  std::string host = text;
+  if (bracketed) {
+    host = split_once(text, "]").first.substr(1);
+  } else if (has_port) {
+    host = split_once(text, ":").first;
+  }
   const auto port = parse_integer(text.substr(text.rfind(':') + 1));
   if (host.empty() || (has_port && (port < 1 || port > 65535))) {
-    return fail("--rendezvous {}: expected HOST or HOST:PORT, with a port from 1 to 65535", text);
+    return fail("--rendezvous {value}: expected HOST or HOST:PORT, with a port from 1 to 65535", text);
   }
-  launch.meeting_hosts = {host};
-  launch.ports = has_port ? std::vector{static_cast<int>(*port)} : launch.ports;
+  launch.rendezvous_hosts = {host};
+  if (has_port) {
+    launch.ports = {static_cast<int>(*port)};
+  }
   return {};
 }
 
 }  // namespace
 
-bool Launch::meets_on_loopback() const {
-  return !meeting_hosts.empty() && matches_any({"127.*", "localhost"}, meeting_hosts.front());
+bool LaunchInfo::uses_loopback() const {
+  return !rendezvous_hosts.empty() && matches_any({"127.*", "localhost"}, rendezvous_hosts.front());
 }
 
 Strings expand_host_list(std::string_view list) {
@@ -124,11 +127,11 @@ Strings expand_host_list(std::string_view list) {
   return hosts;
 }
 
-Result<Launch> find_launch(const Knowledge& known, const std::optional<std::string>& rendezvous) {
+Result<LaunchInfo> find_launch(const Knowledge& data, const std::optional<std::string>& rendezvous) {
   const auto is_set = [](const std::string& name) { return os::variable(name).has_value(); };
-  Launch launch;
-  const Launcher* found = nullptr;
-  for (const auto& [name, launcher] : known.launcher) {
+  LaunchInfo launch;
+  const LauncherVariables* found = nullptr;
+  for (const auto& [name, launcher] : data.launcher) {
     if (is_set(launcher.rank) && is_set(launcher.size) && all(launcher.needs, is_set) &&
         !(any(launcher.unless, is_set) && os::has_controlling_terminal()) &&
         (found == nullptr || launcher.order < found->order)) {
@@ -136,17 +139,19 @@ Result<Launch> find_launch(const Knowledge& known, const std::optional<std::stri
       launch.launcher = name;
     }
   }
+  if (found == nullptr && rendezvous) {
+    return fail("--rendezvous needs a launcher such as srun, mpirun or torchrun, or RANK and WORLD_SIZE set");
+  }
   if (found == nullptr) {
-    return rendezvous ? fail(
-                            "--rendezvous needs a launcher such as srun, mpirun or torchrun, or RANK and "
-                            "WORLD_SIZE set")
-                      : Result<Launch>(launch);
+    return launch;
   }
   const auto rank = parse_integer(*os::variable(found->rank));
   const auto size = parse_integer(*os::variable(found->size));
-  if (rank < 0 || size <= rank || size > k_most_ranks) {
-    return fail("{}={} and {}={} name no rank of a job; --alone tests this node by itself", found->rank,
-                *os::variable(found->rank), found->size, *os::variable(found->size));
+  if (rank < 0 || size <= rank || size > k_max_ranks) {
+    return fail(
+        "{rank_variable}={rank} and {size_variable}={size} are not a valid rank and size; --alone tests this "
+        "node by itself",
+        found->rank, *os::variable(found->rank), found->size, *os::variable(found->size));
   }
   launch.rank = static_cast<int>(*rank);
   launch.size = static_cast<int>(*size);

@@ -1,6 +1,6 @@
 #include "selftest/cluster/signed_connection.h"
 
-#include "selftest/cluster/digest.h"
+#include "selftest/cluster/hmac.h"
 
 namespace gpuready::selftest {
 
@@ -8,8 +8,8 @@ SignedConnection::SignedConnection(os::Connection connection, std::string sessio
     : m_connection(std::move(connection)), m_session_key(std::move(session_key)), m_side(side) {}
 
 std::string SignedConnection::sign(Side sender, std::uint64_t count, std::string_view message) const {
-  return signature(m_session_key,
-                   fmt::format("{} {} {}", sender == Side::leader ? "leader" : "follower", count, message));
+  return hmac_sha256(m_session_key,
+                     fmt::format("{} {} {}", sender == Side::leader ? "leader" : "follower", count, message));
 }
 
 void SignedConnection::send(std::string_view message) {
@@ -25,9 +25,9 @@ std::optional<std::string> SignedConnection::receive(std::size_t limit) {
     return std::nullopt;
   }
   std::string message = signed_message->substr(std::min(k_signature_length, signed_message->size()));
-  // One wrong guess ends the session, so the time that this comparison takes is of no use to anyone.
-  if (!signed_message->starts_with(
-          sign(m_side == Side::leader ? Side::follower : Side::leader, m_received++, message))) {
+  const Side sender = m_side == Side::leader ? Side::follower : Side::leader;
+  if (!is_same_signature(signed_message->substr(0, k_signature_length),
+                         sign(sender, m_received++, message))) {
     m_saw_wrong_signature = true;
     close();
     return std::nullopt;

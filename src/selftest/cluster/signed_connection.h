@@ -6,8 +6,8 @@
 
 namespace gpuready::selftest {
 
-// A connection on which each message starts with SIGNATURE(session key, SENDER " " COUNT " " message).
-// Whoever carries the traffic cannot add, change, repeat or reflect a message.
+// Each message starts with HMAC(session key, SENDER " " COUNT " " message). So someone who relays the traffic
+// cannot add, change, replay or reflect a message. The traffic is not encrypted.
 class SignedConnection {
 public:
   enum class Side { leader, follower };

@@ -1,23 +1,23 @@
 #pragma once
 
-#include "selftest/experiments/driver.h"
+#include "selftest/experiments/cuda_context.h"
 
 namespace gpuready::selftest {
 
 // One NCCL rank, in a process of its own as in training.
-struct RankOrders {
+struct NcclRankConfig {
   Device device;
   KernelCode code;
   Strings nccl_paths;  // in order of preference
   std::size_t bytes = 0;
   int rank = 0;
   int size = 1;
-  // In hexadecimal. Rank 0 has none: it makes one, and notes it under "id".
+  // NCCL's unique id in hexadecimal. Empty for rank 0, which creates it and sends it as the note "id".
   std::string id;
 };
 
-// The trial's notes give the "library" and its "version"; or, when none loads, say why under "absent".
-Experiment all_reduce_experiment(const RankOrders& orders, os::Seconds patience,
+// The note "version" is NCCL's version. If no library loads, the note "load_error" says why.
+Experiment all_reduce_experiment(const NcclRankConfig& config, os::Seconds timeout,
                                  os::VariableChanges variables);
 
 }  // namespace gpuready::selftest

@@ -1,5 +1,5 @@
 // Matrix products on the tensor cores. The operands are chosen so that the product is exact (see patterns.h),
-// and every element is compared, bit for bit, with one that the integer units made.
+// and every element is compared, bit for bit, with a reference from the integer units.
 #include <algorithm>
 
 #include "nvidia/api/cublas.h"
@@ -17,7 +17,7 @@ constexpr Word k_right_seed = 9;
 class Cublas {
 public:
   static Result<Cublas> open(const std::string& path) {
-    // Its other half must be the one beside it, whatever LD_LIBRARY_PATH holds.
+    // Load the libcublasLt of the same folder first, so that LD_LIBRARY_PATH cannot supply another version.
     if (contains(path, "/")) {
       std::ignore = nvidia::DynamicLibrary::open(
           join_path(parent_of(path), replace_all(file_name(path), "libcublas", "libcublasLt")));
@@ -28,7 +28,7 @@ public:
     });
   }
 
-  // cuBLAS counts by columns, so the operands change places.
+  // cuBLAS is column-major, so the operands are swapped.
   Result<void> multiply(nvidia::Address left, nvidia::Address right, nvidia::Address product, int size,
                         bool is_bf16) const {
     const nvidia::cublas::Type type = is_bf16 ? nvidia::cublas::Type::bf16 : nvidia::cublas::Type::fp16;
@@ -50,10 +50,11 @@ private:
 
   template <typename Signature, typename... Arguments>
   Result<void> call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
-    const int status = m_library.call(function, arguments...);
-    return status == 0 ? Result<void>()
-                       : fail("{} returned {}", function.name,
-                              m_library.describe(nvidia::cublas::k_status_name, status));
+    if (const int status = m_library.call(function, arguments...); status != 0) {
+      return fail("{function} returned {status}", function.name,
+                  m_library.describe(nvidia::cublas::k_status_name, status));
+    }
+    return {};
   }
 
   Result<void> start() {
@@ -67,25 +68,25 @@ private:
   nvidia::Handle m_handle = nullptr;
 };
 
-int matrix_size(const GpuBench& bench) {
+int matrix_size(const GpuSession& session) {
   // Four matrices of two bytes an element, and two of one.
-  constexpr std::size_t k_bytes_an_element = 10;
+  constexpr std::size_t k_bytes_per_element = 10;
   constexpr int k_smallest = 256;
-  const std::size_t allowed = bench.allowance();
-  int size = std::max(bench.orders.sizes.matrix / k_smallest, 1) * k_smallest;
-  while (size > k_smallest && k_bytes_an_element * size * size > allowed) {
+  const std::size_t allowed = session.memory_budget();
+  int size = std::max(session.config.sizes.matrix / k_smallest, 1) * k_smallest;
+  while (size > k_smallest && k_bytes_per_element * size * size > allowed) {
     size -= k_smallest;
   }
   return size;
 }
 
-class Product {
+class MatrixProduct {
 public:
-  explicit Product(const GpuBench& bench)
-      : m_bench(bench),
-        m_context(bench.context),
-        m_bf16(bench.orders.uses_bf16),
-        m_size(matrix_size(bench)),
+  explicit MatrixProduct(const GpuSession& session)
+      : m_session(session),
+        m_context(session.context),
+        m_bf16(session.config.uses_bf16),
+        m_size(matrix_size(session)),
         m_count(static_cast<Count>(m_size) * m_size),
         m_left(m_context, m_count * sizeof(Half)),
         m_right(m_context, m_count * sizeof(Half)),
@@ -101,18 +102,18 @@ public:
       m_context.launch(m_own_kernel, tiles(tiling), tiling, m_left.address(), m_right.address(),
                        m_result.address(), m_size);
     } else if (const auto done = multiply_with(*m_cublas); !done) {
-      throw Failure(done.error().message);
+      throw WorkerError(done.error().message);
     }
   }
 
-  // A product that is not written cannot then pass as the last one.
+  // Overwrites the result first, so that a kernel that writes nothing cannot pass.
   void multiply_and_compare() const {
     m_context.fill(m_result, {10});
     multiply();
     m_context.compare(m_result, m_exact);
   }
 
-  // Two GPU results that agree might both be empty, so the CPU works out a few elements itself.
+  // The product and the reference could both be all zeros, so the CPU computes a few elements too.
   std::optional<std::string> sample_on_host() const {
     const auto size = static_cast<Count>(m_size);
     for (const Count place : {Count{0}, size - 1, m_count / 3, m_count - 1}) {
@@ -123,9 +124,11 @@ public:
       }
       const Half wanted = kernels::to_half(sum, 2 * kernels::k_operand_shift, m_bf16);
       Half found = 0;
-      m_context.download(&found, m_result.address() + place * sizeof(Half), sizeof(found));
+      m_context.call(nvidia::cu::k_download, &found, m_result.address() + place * sizeof(Half),
+                     sizeof(found));
       if (found != wanted) {
-        return fmt::format("element {} is {:#06x}, and the CPU makes it {:#06x}", place, found, wanted);
+        return tr("element {index} is {found:#06x}, but the CPU computes {expected:#06x}", place, found,
+                  wanted);
       }
     }
     return std::nullopt;
@@ -133,8 +136,10 @@ public:
 
   double teraflops(double seconds) const { return 2e-12 * static_cast<double>(m_count) * m_size / seconds; }
   std::string title() const {
-    return fmt::format("{}, {}", m_bf16 ? "bf16" : "fp16", m_cublas ? m_cublas->title() : "own kernel");
+    const char* type = m_bf16 ? "bf16" : "fp16";
+    return m_cublas ? fmt::format("{}, {}", type, m_cublas->title()) : tr("{type}, own kernel", type);
   }
+  bool uses_own_kernel() const { return !m_cublas; }
 
 private:
   Count tiles(const kernels::Tiling& tiling) const { return m_count / tiling.rows / tiling.columns; }
@@ -144,22 +149,23 @@ private:
   }
 
   void make_operands() const {
-    const Buffer left(m_context, m_count);
-    const Buffer right(m_context, m_count);
+    const DeviceBuffer left(m_context, m_count);
+    const DeviceBuffer right(m_context, m_count);
     const int is_bf16 = m_bf16 ? 1 : 0;
-    m_context.sweep("fill_operand", m_count, left.address(), m_left.address(), m_count, k_left_seed, is_bf16);
-    m_context.sweep("fill_operand", m_count, right.address(), m_right.address(), m_count, k_right_seed,
-                    is_bf16);
+    m_context.launch_elementwise("fill_operand", m_count, left.address(), m_left.address(), m_count,
+                                 k_left_seed, is_bf16);
+    m_context.launch_elementwise("fill_operand", m_count, right.address(), m_right.address(), m_count,
+                                 k_right_seed, is_bf16);
     m_context.launch(m_context.kernel("multiply_exactly"), tiles(kernels::k_reference_tiling),
                      kernels::k_reference_tiling, left.address(), right.address(), m_exact.address(), m_size,
                      is_bf16);
     m_context.finish();
   }
 
-  // A cuBLAS that does not suit this driver or GPU says nothing against the GPU.
+  // A cuBLAS that does not support this driver or GPU is no fault of the GPU: try the next, then our kernel.
   void choose_multiplier() {
-    const Reporter& reporter = m_bench.reporter;
-    for (const std::string& path : m_bench.orders.cublas_paths) {
+    const StepReporter& reporter = m_session.reporter;
+    for (const std::string& path : m_session.config.cublas_paths) {
       reporter.loading(path);
       const auto cublas = Cublas::open(path);
       const auto works = cublas.and_then([&](const Cublas& loaded) { return multiply_with(loaded); });
@@ -169,40 +175,44 @@ private:
         break;
       }
       if (contains(path, "/")) {
-        reporter.note("cublas problem", fmt::format("{} could not be used: {}", path, works.error().message));
+        reporter.note("cublas_error", tr("{path} could not be used: {reason}", path, works.error().message));
       }
     }
-    reporter.doing(fmt::format("multiplying ({})", title()));
+    reporter.set_activity(tr("multiplying ({method})", title()));
     if (!m_cublas) {
       m_own_kernel = m_bf16 ? m_context.bf16_kernel() : m_context.kernel("multiply_fp16");
     }
   }
 
-  const GpuBench& m_bench;
-  const Context& m_context;
+  const GpuSession& m_session;
+  const CudaContext& m_context;
   bool m_bf16;
   int m_size;
   Count m_count;
-  Buffer m_left;
-  Buffer m_right;
-  Buffer m_result;
-  Buffer m_exact;
+  DeviceBuffer m_left;
+  DeviceBuffer m_right;
+  DeviceBuffer m_result;
+  DeviceBuffer m_exact;
   std::optional<Cublas> m_cublas;
   nvidia::Handle m_own_kernel = nullptr;
 };
 
-// What a burn has seen so far.
 struct BurnRecord {
   std::vector<double> rates;
   Count products = 0;
   Count wrong_words = 0;
-  std::optional<std::string> first_fault;
+  std::optional<std::string> first_failure;
   Sensors worst;
 
-  void add_faults(const kernels::Mismatches& found, std::string_view where, os::Seconds when) {
-    wrong_words += found.count;
-    if (found.count > 0 && !first_fault) {
-      first_fault = fmt::format("after {:.0f} s, in {}: {}", when.count(), where, *describe(found));
+  void add_faults(const kernels::Mismatches& in_product, const kernels::Mismatches& in_memory,
+                  os::Seconds when) {
+    wrong_words += in_product.count + in_memory.count;
+    if (!first_failure && in_product.count > 0) {
+      first_failure = tr("after {seconds:.0f} s, in a matrix product: {error}", when.count(),
+                         *describe_mismatches(in_product));
+    } else if (!first_failure && in_memory.count > 0) {
+      first_failure =
+          tr("after {seconds:.0f} s, in memory: {error}", when.count(), *describe_mismatches(in_memory));
     }
   }
 
@@ -213,38 +223,46 @@ struct BurnRecord {
     worst = now;
   }
 
-  // Of the second half, when the GPU is hot.
-  double settled_rate() const {
-    std::vector<double> late(rates.begin() + std::ssize(rates) / 2, rates.end());
-    std::sort(late.begin(), late.end());
-    return late[late.size() / 2];
+  // The median of the second half, when the GPU is hot.
+  double settled_rate() const { return median_of({rates.begin() + std::ssize(rates) / 2, rates.end()}); }
+
+  std::string describe_progress(const Sensors& now) const {
+    Strings values{fmt::format("{:.0f} TFLOP/s", rates.back())};
+    for (const auto& [value, unit] : {std::pair(now.celsius, "C"), {now.watts, "W"}}) {
+      if (value) {
+        values.push_back(fmt::format("{} {}", *value, unit));
+      }
+    }
+    values.push_back(tr_plural("{count} wrong word", "{count} wrong words", wrong_words));
+    return join(values, ", ");
   }
 };
 
 }  // namespace
 
-void multiply_matrices(const GpuBench& bench) {
-  const Product product(bench);
-  Reading reading{"matmul", 0, "TFLOP/s", product.title()};
-  reading.value =
-      product.teraflops(bench.context.steady_time([&] { product.multiply(); }, bench.sense_into(reading)));
+void multiply_matrices(const GpuSession& session) {
+  const MatrixProduct product(session);
+  Reading reading{"matmul", ReadingKind::matmul_speed, "TFLOP/s", product.title()};
+  reading.uses_own_kernel = product.uses_own_kernel();
+  reading.value = product.teraflops(
+      session.context.median_time([&] { product.multiply(); }, session.sensor_recorder(reading)));
   for (int i = 0; i < 4; ++i) {
     product.multiply_and_compare();
   }
-  reading.wrong = describe(bench.context.take_mismatches());
+  reading.wrong = session.context.take_error();
   if (!reading.wrong) {
     reading.wrong = product.sample_on_host();
   }
-  bench.reporter.record(reading);
+  session.reporter.record(reading);
 }
 
-void burn(const GpuBench& bench) {
+void burn(const GpuSession& session) {
   constexpr double k_round_seconds = 0.25;
   constexpr os::Seconds k_between_reports{10};
-  const Context& context = bench.context;
-  const Product product(bench);
-  const PatternField field(bench);
-  const auto errors_before = bench.sensors.uncorrected_errors();
+  const CudaContext& context = session.context;
+  const MatrixProduct product(session);
+  const PatternMemory memory(session);
+  const auto errors_before = session.sensors.uncorrected_errors();
   const double once = context.time([&] { product.multiply_and_compare(); });
   const auto repeats = static_cast<int>(std::clamp(k_round_seconds / once, 1.0, 200.0));
   const auto multiply_repeatedly = [&] {
@@ -256,40 +274,44 @@ void burn(const GpuBench& bench) {
   Sensors now;
   const auto start = std::chrono::steady_clock::now();
   os::Seconds next_report = k_between_reports;
-  for (os::Seconds elapsed{0}; elapsed < bench.orders.burn;) {
+  for (os::Seconds elapsed{0}; elapsed < session.config.burn;) {
     const Pattern pattern{static_cast<Word>(record.rates.size())};
-    field.fill(pattern);
-    const double seconds = context.time(multiply_repeatedly, [&] { now = bench.sensors.read(); });
+    memory.fill(pattern);
+    const double seconds = context.time(multiply_repeatedly, [&] { now = session.sensors.read(); });
     elapsed = std::chrono::steady_clock::now() - start;
-    record.add_faults(context.take_mismatches(), "a matrix product", elapsed);
-    field.check(pattern);
-    record.add_faults(context.take_mismatches(), "memory", elapsed);
+    const kernels::Mismatches in_product = context.take_mismatches();
+    memory.check(pattern);
+    record.add_faults(in_product, context.take_mismatches(), elapsed);
     record.add_sensors(now);
     record.rates.push_back(product.teraflops(seconds / repeats));
     record.products += repeats;
-    bench.reporter.doing(fmt::format("burning, {:.0f} s in", elapsed.count()));
+    session.reporter.set_activity(tr("burn test, after {seconds:.0f} s", elapsed.count()));
     if (elapsed >= next_report) {
       next_report += k_between_reports;
-      bench.reporter.progress(fmt::format(
-          "{} after {:.0f} s: {:.0f} TFLOP/s{}{}, {}", bench.orders.device.label(), elapsed.count(),
-          record.rates.back(), now.celsius ? fmt::format(", {} C", *now.celsius) : "",
-          now.watts ? fmt::format(", {} W", *now.watts) : "", counted(record.wrong_words, "wrong word")));
+      session.reporter.progress(tr("{gpu} after {seconds:.0f} s: {values}", session.config.device.label(),
+                                   elapsed.count(), record.describe_progress(now)));
     }
   }
-  if (const auto errors = bench.sensors.uncorrected_errors(); errors_before && errors > errors_before) {
-    record.first_fault =
-        record.first_fault.value_or(counted(*errors - *errors_before, "new uncorrected ECC error"));
+  const auto errors = session.sensors.uncorrected_errors();
+  if (!record.first_failure && errors_before && errors > errors_before) {
+    record.first_failure = tr_plural("{count} new uncorrected ECC error",
+                                     "{count} new uncorrected ECC errors", *errors - *errors_before);
   }
-  const Reporter& reporter = bench.reporter;
-  reporter.record({"burn", record.settled_rate(), "TFLOP/s",
-                   product.title() + ", " + counted(record.products, "product"), std::nullopt, record.worst});
+  const StepReporter& reporter = session.reporter;
   reporter.record(
-      {"burn-errors", static_cast<double>(record.wrong_words), "wrong words", "", record.first_fault});
+      {"burn", ReadingKind::burn_speed, "TFLOP/s",
+       tr_plural("{method}, {count} product", "{method}, {count} products", record.products, product.title()),
+       record.settled_rate(), std::nullopt, record.worst, product.uses_own_kernel()});
+  // untranslated: a unit in the JSON report
+  reporter.record({"burn-errors", ReadingKind::count, "wrong words", "",
+                   static_cast<double>(record.wrong_words), record.first_failure});
   if (record.worst.celsius) {
-    reporter.record({"burn-temperature", static_cast<double>(*record.worst.celsius), "C", "at most"});
+    reporter.record({"burn-temperature", ReadingKind::count, "C", tr("at most"),
+                     static_cast<double>(*record.worst.celsius)});
   }
   if (record.worst.watts) {
-    reporter.record({"burn-power", static_cast<double>(*record.worst.watts), "W", "at most"});
+    reporter.record(
+        {"burn-power", ReadingKind::count, "W", tr("at most"), static_cast<double>(*record.worst.watts)});
   }
 }
 

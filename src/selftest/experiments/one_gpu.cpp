@@ -7,7 +7,7 @@ namespace {
 
 struct GpuStep {
   std::string_view name;
-  void (*run)(const GpuBench&);
+  void (*run)(const GpuSession&);
 };
 
 // After 70 GiB has been freed, an H100 copies 14% slower, so the pattern test comes after the copies.
@@ -21,59 +21,59 @@ constexpr std::array<GpuStep, 7> k_gpu_steps{{{"vector-add", add_vectors},
 
 }  // namespace
 
-GpuBench::GpuBench(const GpuOrders& given, const Reporter& given_reporter)
-    : orders(given),
-      reporter(given_reporter),
-      // Before anything is allocated: memory comes from the node on which a process runs.
-      near_memory(!given.near_cpus || os::move_to_cpus(*given.near_cpus)),
-      context(driver, given.device, given.code),
-      sensors(given.nvml_index) {
+GpuSession::GpuSession(const GpuTestConfig& test_config, const StepReporter& step_reporter)
+    : config(test_config),
+      reporter(step_reporter),
+      // Set the CPU affinity before allocating, because memory comes from the current NUMA node.
+      near_memory(!test_config.near_cpus || os::move_to_cpus(*test_config.near_cpus)),
+      context(driver, test_config.device, test_config.code),
+      sensors(test_config.nvml_index) {
   // NVML may be absent, and does not see into other containers.
   const auto [free, total] = context.memory();
-  const std::size_t ordinary = std::max<std::size_t>(orders.sizes.ordinary_use * k_mebibyte, total / 10);
-  m_busy = orders.device.busy || (total - free > ordinary && !orders.device.integrated);
+  const std::size_t ordinary = std::max<std::size_t>(config.sizes.ordinary_use * k_mebibyte, total / 10);
+  m_busy = config.device.busy || (total - free > ordinary && !config.device.integrated);
   if (m_busy) {
     reporter.note("busy", std::to_string(free));
   }
 }
 
-std::size_t GpuBench::allowance() const {
-  // What an integrated GPU takes, the rest of the machine loses.
-  const std::size_t percent = m_busy || orders.device.integrated ? 25 : 90;
+std::size_t GpuSession::memory_budget() const {
+  // An integrated GPU shares main memory with all other processes.
+  const std::size_t percent = m_busy || config.device.integrated ? 25 : 90;
   const std::size_t mebibytes = context.memory().first / 100 * percent / k_mebibyte;
   if (mebibytes == 0) {
-    throw Failure("next to no memory is free", nvidia::cu::k_out_of_memory);
+    throw WorkerError(tr("almost no memory is free"), nvidia::cu::k_out_of_memory);
   }
   return mebibytes * k_mebibyte;
 }
 
-std::size_t GpuBench::share_of_allowance(int mebibytes, std::size_t count) const {
-  return std::min<std::size_t>(mebibytes * k_mebibyte, allowance() / count / 4096 * 4096);
+std::size_t GpuSession::buffer_size(int mebibytes, std::size_t count) const {
+  return std::min<std::size_t>(mebibytes * k_mebibyte, memory_budget() / count / 4096 * 4096);
 }
 
-std::function<void()> GpuBench::sense_into(Reading& reading) const {
+std::function<void()> GpuSession::sensor_recorder(Reading& reading) const {
   return [this, &reading] {
     reading.sensors = sensors.read();
     reading.sensors.far_from_memory = !near_memory;
   };
 }
 
-Experiment gpu_experiment(const GpuOrders& orders, os::Seconds patience) {
+Experiment gpu_experiment(const GpuTestConfig& config, os::Seconds timeout) {
   Strings names = mapped(k_gpu_steps, [](const GpuStep& step) { return std::string(step.name); });
-  if (orders.burn == os::Seconds::zero()) {
+  if (config.burn == os::Seconds::zero()) {
     std::erase(names, "burn");
   }
-  const auto work = [orders](const Strings& wanted, const Reporter& reporter) {
-    std::optional<GpuBench> bench;
-    reporter.step(k_start, [&] { bench.emplace(orders, reporter); });
+  const auto work = [config](const Strings& wanted, const StepReporter& reporter) {
+    std::optional<GpuSession> session;
+    reporter.step(k_start_step, [&] { session.emplace(config, reporter); });
     for (const GpuStep& step : k_gpu_steps) {
       if (has(wanted, step.name)) {
-        reporter.step(std::string(step.name), [&] { step.run(*bench); });
+        reporter.step(std::string(step.name), [&] { step.run(*session); });
       }
     }
   };
-  // A GPU that has hung three times will hang again, and each time costs the whole deadline.
-  return {names, work, patience, 2};
+  // Restart only twice: each hang costs a whole timeout.
+  return {names, work, timeout, 2};
 }
 
 }  // namespace gpuready::selftest

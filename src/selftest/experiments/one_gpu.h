@@ -2,17 +2,16 @@
 
 // The experiments on one GPU.
 
-#include "selftest/experiments/driver.h"
+#include "selftest/experiments/cuda_context.h"
 #include "selftest/experiments/sensors.h"
 #include "selftest/knowledge.h"
 
 namespace gpuready::selftest {
 
-// What the parent has settled for one GPU's worker.
-struct GpuOrders {
+struct GpuTestConfig {
   Device device;
   KernelCode code;
-  Sizes sizes;
+  TestSizes sizes;
   bool uses_bf16 = false;
   std::optional<int> nvml_index;
   std::optional<std::string> near_cpus;
@@ -22,52 +21,53 @@ struct GpuOrders {
   const os::Turnstile* host_link = nullptr;
 };
 
-class GpuBench {
+// The state that the steps of one worker share.
+class GpuSession {
 public:
-  GpuBench(const GpuOrders& given, const Reporter& given_reporter);
+  GpuSession(const GpuTestConfig& test_config, const StepReporter& step_reporter);
 
-  // The most that an experiment may allocate now, in whole mebibytes. Most of a busy GPU is left alone.
-  std::size_t allowance() const;
-  // For each of `count` buffers that would like to be `mebibytes` large.
-  std::size_t share_of_allowance(int mebibytes, std::size_t count) const;
-  // For Context::time(): reads the sensors into `reading`.
-  std::function<void()> sense_into(Reading& reading) const;
+  // The bytes that a step may allocate now, rounded to MiB. Most of a busy GPU's memory stays free.
+  std::size_t memory_budget() const;
+  // The bytes for each of `count` buffers: `mebibytes`, or less if the budget is too small.
+  std::size_t buffer_size(int mebibytes, std::size_t count) const;
+  // A callback for CudaContext::time() that stores the sensors in `reading`.
+  std::function<void()> sensor_recorder(Reading& reading) const;
 
-  const GpuOrders& orders;
-  const Reporter& reporter;
+  const GpuTestConfig& config;
+  const StepReporter& reporter;
   const bool near_memory;
-  const Driver driver;
-  const Context context;
+  const CudaDriver driver;
+  const CudaContext context;
   const SensorReader sensors;
 
 private:
   bool m_busy;
 };
 
-// As much memory as is allowed, holding one long pattern.
-class PatternField {
+// The whole memory budget, in chunks that hold one continuous pattern.
+class PatternMemory {
 public:
-  explicit PatternField(const GpuBench& bench);
+  explicit PatternMemory(const GpuSession& session);
 
   void fill(Pattern pattern) const;
   void check(Pattern pattern) const;
   std::size_t bytes() const { return m_bytes; }
 
 private:
-  const Context& m_context;
-  std::vector<Buffer> m_chunks;
+  const CudaContext& m_context;
+  std::vector<DeviceBuffer> m_chunks;
   std::size_t m_bytes = 0;
 };
 
-void add_vectors(const GpuBench& bench);
-// Shows that the verifying kernels find a wrong word, before anything is trusted to them.
-void find_planted_word(const GpuBench& bench);
-void test_memory(const GpuBench& bench);
-void copy_on_device(const GpuBench& bench);
-void copy_with_host(const GpuBench& bench);
-void multiply_matrices(const GpuBench& bench);
-void burn(const GpuBench& bench);
+void add_vectors(const GpuSession& session);
+// Proves that the verifying kernels detect a wrong word. The later steps rely on them.
+void find_planted_word(const GpuSession& session);
+void test_memory(const GpuSession& session);
+void copy_on_device(const GpuSession& session);
+void copy_with_host(const GpuSession& session);
+void multiply_matrices(const GpuSession& session);
+void burn(const GpuSession& session);
 
-Experiment gpu_experiment(const GpuOrders& orders, os::Seconds patience);
+Experiment gpu_experiment(const GpuTestConfig& config, os::Seconds timeout);
 
 }  // namespace gpuready::selftest

@@ -3,25 +3,22 @@
 
 #include <deque>
 
+#include "selftest/wire.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
 namespace {
 
 struct PairEnd {
-  PairEnd(const Driver& driver, const Device& given, const PairOrders& orders)
-      : device(given), context(driver, given, orders.code), buffer(context, orders.bytes) {}
+  PairEnd(const CudaDriver& driver, const Device& gpu, const PairConfig& config)
+      : device(gpu), context(driver, gpu, config.code), buffer(context, config.bytes) {}
 
   const Device& device;
-  Context context;
-  Buffer buffer;
+  CudaContext context;
+  DeviceBuffer buffer;
 };
 
-std::string pair_name(const Device& one, const Device& other) {
-  return fmt::format("{} and {}", one.label(), other.label());
-}
-
-// Each GPU fills and verifies only its own memory, so a broken path cannot vouch for itself.
+// Each GPU fills and verifies only its own memory, so the verification does not use the link under test.
 std::optional<std::string> verified(const PairEnd& from, const PairEnd& to, Word seed,
                                     const std::function<void()>& copy) {
   const Pattern pattern{seed};
@@ -32,61 +29,64 @@ std::optional<std::string> verified(const PairEnd& from, const PairEnd& to, Word
   copy();
   from.context.finish();
   to.context.check(to.buffer, pattern);
-  return describe(to.context.take_mismatches());
+  return to.context.take_error();
 }
 
-void copy_one_way(const PairEnd& from, const PairEnd& to, bool direct, const Reporter& reporter) {
-  const std::string route = route_name(from.device, to.device);
+Reading measure_copy(const PairEnd& from, const PairEnd& to, const PeerCopy& kind) {
   const std::size_t bytes = from.buffer.bytes();
   const auto seed = static_cast<Word>(from.device.ordinal << 16 | to.device.ordinal << 8);
-  const auto measure = [&](const std::string& name, const std::function<void()>& copy) {
-    Reading reading{name, 0, "GB/s", route};
-    // Once by itself, since among repeats one copy can make up for what another dropped.
-    const auto once = verified(from, to, seed + 2, copy);
-    const auto repeated = verified(
-        from, to, seed, [&] { reading.value = gigabytes_a_second(bytes, from.context.steady_time(copy)); });
-    reading.wrong = once ? once : repeated;
-    return reading;
+  const auto copy_by_kernel = [&](const CudaContext& context) {
+    context.launch_elementwise("copy_quads", to.buffer.quads(), to.buffer.address(), from.buffer.address(),
+                               to.buffer.quads());
   };
-  reporter.doing(fmt::format("copying from {} by copy engine", route));
-  reporter.record(measure("peer-copy-engine", [&] {
+  const auto copy = [&] {
+    if (kind.method == CopyMethod::kernel) {
+      return copy_by_kernel(from.context);
+    }
     from.context.call(nvidia::cu::k_queue_peer_copy, to.buffer.address(), to.context.handle(),
                       from.buffer.address(), from.context.handle(), bytes, nvidia::Handle());
-  }));
-  if (!direct) {
-    return;
-  }
-  const auto copy_by = [&](const Context& context) {
-    context.sweep("copy_quads", to.buffer.quads(), to.buffer.address(), from.buffer.address(),
-                  to.buffer.quads());
   };
-  reporter.doing(fmt::format("copying from {} by kernel", route));
-  Reading reading = measure("peer-copy-kernel", [&] { copy_by(from.context); });
-  // A read comes back as a completion, which ACS redirects by a bit of its own.
-  if (const auto wrong = verified(from, to, seed + 1, [&] { copy_by(to.context); });
-      wrong && !reading.wrong) {
-    reading.wrong = fmt::format("when {} reads: {}", to.device.label(), *wrong);
+  Reading reading{.name = kind.name(), .unit = "GB/s", .detail = kind.route()};
+  // Verify a single copy too, because a repeat can supply the data that an earlier copy dropped.
+  const auto once = verified(from, to, seed + 2, copy);
+  const auto repeated = verified(
+      from, to, seed, [&] { reading.value = gigabytes_per_second(bytes, from.context.median_time(copy)); });
+  reading.wrong = once ? once : repeated;
+  if (kind.method == CopyMethod::kernel && !reading.wrong) {
+    // Test reads too: their data returns in PCIe completions, which have their own ACS redirect bit.
+    if (const auto wrong = verified(from, to, seed + 1, [&] { copy_by_kernel(to.context); })) {
+      reading.wrong = tr("when {gpu} reads: {error}", to.device.label(), *wrong);
+    }
   }
-  reporter.record(reading);
+  return reading;
 }
 
-void test_pair(const PairEnd& one, const PairEnd& other, const Reporter& reporter) {
-  const Driver& driver = one.context.driver();
-  const int near = one.context.device();
-  const int far = other.context.device();
-  const bool direct = driver.get<int>(nvidia::cu::k_can_reach_peer, near, far) != 0 &&
-                      driver.get<int>(nvidia::cu::k_can_reach_peer, far, near) != 0;
-  // Only NVLink carries atomic operations.
-  const bool linked = direct && driver.get<int>(nvidia::cu::k_pair_attribute,
-                                                nvidia::cu::PairAttribute::native_atomics, near, far) != 0;
-  reporter.note(pair_name(one.device, other.device), linked ? "nvlink" : direct ? "pcie" : "host");
+PeerLink link_between(const CudaDriver& driver, int one, int other) {
+  if (driver.get<int>(nvidia::cu::k_can_reach_peer, one, other) == 0 ||
+      driver.get<int>(nvidia::cu::k_can_reach_peer, other, one) == 0) {
+    return PeerLink::host;
+  }
+  // CUDA does not name the link. Native atomic operations usually mean NVLink.
+  const int atomics =
+      driver.get<int>(nvidia::cu::k_pair_attribute, nvidia::cu::PairAttribute::native_atomics, one, other);
+  return atomics != 0 ? PeerLink::nvlink : PeerLink::pcie;
+}
+
+void test_pair(const std::string& step, const PairEnd& one, const PairEnd& other,
+               const StepReporter& reporter) {
+  const PeerLink link = link_between(one.context.driver(), one.context.device(), other.context.device());
+  const bool direct = link != PeerLink::host;
+  reporter.note(step, to_wire(link));
   if (direct) {
-    reporter.doing("turning direct access on");
+    reporter.set_activity(tr("turning direct access on"));
     one.context.call(nvidia::cu::k_enable_peer, other.context.handle(), 0U);
     other.context.call(nvidia::cu::k_enable_peer, one.context.handle(), 0U);
   }
-  copy_one_way(one, other, direct, reporter);
-  copy_one_way(other, one, direct, reporter);
+  for (const PeerCopy& copy : copies_between(one.device, other.device, link)) {
+    reporter.set_activity(copy.describe());
+    reporter.record(&copy.from == &one.device ? measure_copy(one, other, copy)
+                                              : measure_copy(other, one, copy));
+  }
   if (direct) {
     // Over PCIe a GPU can have only eight peers at once.
     one.context.call(nvidia::cu::k_disable_peer, other.context.handle());
@@ -97,7 +97,7 @@ void test_pair(const PairEnd& one, const PairEnd& other, const Reporter& reporte
 }  // namespace
 
 std::vector<std::pair<std::size_t, std::size_t>> pairs_of(std::size_t count) {
-  // Neighbours first: if one GPU spoils all its pairs, the others are not kept waiting.
+  // Neighbours come first, so that one bad GPU does not use up all restarts before other pairs have run.
   std::vector<std::pair<std::size_t, std::size_t>> pairs;
   for (std::size_t distance = 1; distance < count; ++distance) {
     for (std::size_t one = 0; one + distance < count; ++one) {
@@ -107,34 +107,43 @@ std::vector<std::pair<std::size_t, std::size_t>> pairs_of(std::size_t count) {
   return pairs;
 }
 
-std::string route_name(const Device& from, const Device& to) {
-  return fmt::format("{} to {}", from.label(), to.label());
+std::vector<PeerCopy> copies_between(const Device& one, const Device& other, PeerLink link) {
+  using enum CopyMethod;
+  if (link == PeerLink::host) {
+    return {{one, other, engine}, {other, one, engine}};
+  }
+  return {{one, other, engine}, {one, other, kernel}, {other, one, engine}, {other, one, kernel}};
 }
 
-Experiment pair_experiment(const PairOrders& orders, os::Seconds patience) {
-  const auto pairs = pairs_of(orders.devices.size());
-  const Strings names = mapped(pairs, [&](const auto& pair) {
-    return pair_name(orders.devices[pair.first], orders.devices[pair.second]);
-  });
-  const auto work = [=](const Strings& wanted, const Reporter& reporter) {
-    std::optional<Driver> driver;
+std::string PeerCopy::describe() const {
+  return method == CopyMethod::kernel ? tr("{from} to {to} by kernel", from.label(), to.label())
+                                      : tr("{from} to {to} by copy engine", from.label(), to.label());
+}
+
+Experiment pair_experiment(const PairConfig& config, os::Seconds timeout) {
+  const auto pairs = pairs_of(config.devices.size());
+  const Strings names =
+      mapped(pairs, [](const auto& pair) { return fmt::format("{}-{}", pair.first, pair.second); });
+  const auto work = [=](const Strings& wanted, const StepReporter& reporter) {
+    std::optional<CudaDriver> driver;
     std::deque<PairEnd> ends;
-    reporter.step(k_start, [&] {
-      reporter.loading("the driver");
+    reporter.step(k_start_step, [&] {
+      reporter.loading("libcuda.so.1");
       driver.emplace();
-      for (const Device& device : orders.devices) {
-        reporter.doing("opening " + device.label());
-        ends.emplace_back(*driver, device, orders);
+      for (const Device& device : config.devices) {
+        reporter.set_activity(tr("opening {gpu}", device.label()));
+        ends.emplace_back(*driver, device, config);
       }
     });
     for (std::size_t i = 0; i < pairs.size(); ++i) {
       if (has(wanted, names[i])) {
-        reporter.step(names[i], [&] { test_pair(ends[pairs[i].first], ends[pairs[i].second], reporter); });
+        reporter.step(names[i],
+                      [&] { test_pair(names[i], ends[pairs[i].first], ends[pairs[i].second], reporter); });
       }
     }
   };
-  // Enough to get past all seven pairs of one bad GPU among eight.
-  return {names, work, patience, 7};
+  // Enough restarts to get past all seven pairs of one bad GPU among eight.
+  return {names, work, timeout, 7};
 }
 
 }  // namespace gpuready::selftest

@@ -1,22 +1,36 @@
 #pragma once
 
-#include "selftest/experiments/driver.h"
+#include "selftest/experiments/cuda_context.h"
 
 namespace gpuready::selftest {
 
-struct PairOrders {
+struct PairConfig {
   std::vector<Device> devices;
   KernelCode code;
   std::size_t bytes = 0;
 };
 
-// Places in PairOrders::devices, in the order of the experiment's steps.
+// `host` means that there is no direct access, so copies pass through main memory.
+GPUREADY_ENUM(PeerLink, unknown, host, pcie, nvlink)
+
+enum class CopyMethod { engine, kernel };
+
+struct PeerCopy {
+  const Device& from;
+  const Device& to;
+  CopyMethod method;
+
+  std::string name() const { return method == CopyMethod::kernel ? "peer-copy-kernel" : "peer-copy-engine"; }
+  std::string route() const { return tr("{from} to {to}", from.label(), to.label()); }
+  std::string describe() const;
+};
+
+// Indexes into PairConfig::devices, in the order of the experiment's steps.
 std::vector<std::pair<std::size_t, std::size_t>> pairs_of(std::size_t count);
+// The copies of one step, in the order of its readings.
+std::vector<PeerCopy> copies_between(const Device& one, const Device& other, PeerLink link);
 
-// A step's readings are named by method, and their detail is the route, "GPU 0 to GPU 1". The trial's note
-// under the step's name says what joins the two: "nvlink", "pcie", or "host" without direct access.
-Experiment pair_experiment(const PairOrders& orders, os::Seconds patience);
-
-std::string route_name(const Device& from, const Device& to);
+// One step for each pair. The note with the step's name holds its PeerLink.
+Experiment pair_experiment(const PairConfig& config, os::Seconds timeout);
 
 }  // namespace gpuready::selftest

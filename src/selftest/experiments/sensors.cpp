@@ -26,11 +26,11 @@ Sensors SensorReader::read() const {
   return {.celsius = number(nvidia::nvml::k_temperature, nvidia::nvml::Thermometer::core),
           .watts = watts(nvidia::nvml::k_power),
           .watts_limit = watts(nvidia::nvml::k_power_limit),
-          .usual_watts_limit = watts(nvidia::nvml::k_usual_power_limit),
+          .default_watts_limit = watts(nvidia::nvml::k_usual_power_limit),
           .clock = number(nvidia::nvml::k_clock, nvidia::nvml::Clock::multiprocessor),
-          .top_clock = number(nvidia::nvml::k_top_clock, nvidia::nvml::Clock::multiprocessor),
+          .max_clock = number(nvidia::nvml::k_top_clock, nvidia::nvml::Clock::multiprocessor),
           .link_generation = number(nvidia::nvml::k_link_generation),
-          .top_link_generation = number(nvidia::nvml::k_top_link_generation),
+          .max_link_generation = number(nvidia::nvml::k_top_link_generation),
           .throttle_reasons = static_cast<std::int64_t>(reasons.value_or(0))};
 }
 

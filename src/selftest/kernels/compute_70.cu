@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(k_reference_tiling.threads)
   }
 }
 
-// A warp's share of a 16 x 16 matrix, in a layout that only the hardware knows.
+// One thread's registers of a 16 x 16 WMMA fragment. The layout is opaque.
 struct Fragment {
   Word parts[8];
 };
@@ -99,7 +99,7 @@ extern "C" __global__ void __launch_bounds__(k_fp16_tiling.threads)
     multiply_fp16(const Half* left, const Half* right, Half* product, int size) {
   constexpr int k_tile = k_fp16_tiling.rows;
   constexpr int k_depth = 64;
-  constexpr int k_stride = k_depth + 8;  // The padding spreads a column over the banks.
+  constexpr int k_stride = k_depth + 8;  // The padding avoids shared memory bank conflicts.
   __shared__ __align__(32) Half lefts[k_tile][k_stride];
   __shared__ __align__(32) Half rights[k_tile][k_stride];
   __shared__ __align__(32) float scratch[8][256];

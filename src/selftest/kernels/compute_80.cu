@@ -1,7 +1,7 @@
 // The bf16 product for Ampere and later: product[i][j] is the sum over k of left[i][k] * right[j][k].
 //
-// Tensor cores outrun memory by far, so two pipelines keep them fed. Slices of the operands are copied into
-// shared memory several slices ahead, and each warp loads its next fragments while it multiplies the last.
+// Tensor cores are much faster than memory, so loads are pipelined twice. The operands are copied into shared
+// memory several slices ahead, and each warp loads its next fragments while it multiplies the current ones.
 #include "patterns.h"
 
 namespace gpuready::selftest::kernels {
@@ -17,7 +17,7 @@ constexpr int k_stages = k_bf16_tiling.shared_bytes / k_slice_bytes;
 constexpr int k_rows_per_copy = k_bf16_tiling.threads / k_chunks;
 constexpr int k_copies = (k_rows + k_columns) / k_rows_per_copy;
 
-// The place of a 16-byte chunk in a slice, shuffled so that eight rows of one chunk use all the banks.
+// The offset of a 16-byte chunk in a slice, swizzled to avoid shared memory bank conflicts.
 __device__ inline Word chunk_offset(int row, int chunk) {
   return row * k_row_bytes + (chunk ^ (row % k_chunks)) * 16;
 }
@@ -70,7 +70,7 @@ __device__ inline void load_fragments(Fragments& fragments, Word stage, Word lef
 __device__ inline void multiply_fragments(float (&sums)[4][8][4], const Fragments& fragments) {
 #pragma unroll
   for (int n = 0; n < 32; ++n) {
-    // Back and forth, so that each instruction shares an operand with the last.
+    // Serpentine order, so that each instruction reuses an operand of the previous one.
     const int j = n / 4;
     const int i = j % 2 == 0 ? n % 4 : 3 - n % 4;
     const Word* left = fragments.left[i];

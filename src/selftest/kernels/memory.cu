@@ -1,5 +1,5 @@
-// Kernels that fill, copy and verify memory. Any grid will do, even one thread: the tests' driver runs this
-// very file on the CPU.
+// Kernels that fill, copy and verify memory. They work with any grid, even one thread, because the tests'
+// fake driver runs this file on the CPU.
 #include "patterns.h"
 
 namespace gpuready::selftest::kernels {
@@ -44,7 +44,7 @@ __device__ inline void publish(const Mismatches& own, Mismatches* total) {
   }
 }
 
-// `start` is the place of the first quad in the pattern, which runs on from one buffer to the next.
+// `start` is the index of the first quad in the pattern, which continues from one buffer to the next.
 extern "C" __global__ void fill_pattern(Quad* data, Count quads, Count start, Word seed, Word flip) {
   for (Count i = first_index(); i < quads; i += grid_size()) {
     data[i] = pattern_quad(start + i, seed, flip);
@@ -81,7 +81,7 @@ extern "C" __global__ void add_vectors(const float* left, const float* right, fl
   }
 }
 
-// Small whole numbers, so that a sum of such buffers is another such buffer, exactly.
+// Fills with small integers, so that the sum of several buffers is exact and this kernel can predict it.
 extern "C" __global__ void fill_numbers(float* data, Count count, Word scale, Word offset) {
   for (Count i = first_index(); i < count; i += grid_size()) {
     data[i] = static_cast<float>(pattern_word(i, 0) % 256 * scale + offset);

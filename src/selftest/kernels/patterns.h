@@ -22,17 +22,17 @@ struct alignas(16) Quad {
 struct Mismatches {
   Count count = 0;
   Count first = ~0ULL;  // the lowest index of a wrong word
-  Word bits = 0;        // those that were wrong in any word
+  Word bits = 0;        // the OR of all wrong bits
 };
 
-// Neighbours and words a power of two apart all differ, so a wrong address shows like a wrong bit.
+// Adjacent words, and words a power of two apart, all differ, so addressing faults are detected too.
 GPUREADY_SHARED Word pattern_word(Count index, Word seed) {
   const Word mixed =
       (static_cast<Word>(index) + static_cast<Word>(index >> 32) * 0x85EBCA6BU + seed) * 0x9E3779B1U;
   return mixed ^ (mixed >> 15);
 }
 
-// A matrix entry is this whole number over 2^7. It fills bf16's significand, so it draws power as real data
+// A matrix entry is this integer divided by 2^7. It fills bf16's significand, so it draws power as real data
 // does, yet sums of products stay far below 2^24, where fp32 adds exactly in any order.
 constexpr int k_operand_shift = 7;
 

@@ -1,8 +1,8 @@
-// The user's own torch and extensions, run by data/selftest/stack.py.
+// The `python` stage: data/selftest/stack.py runs the user's torch and extensions, as a worker.
 #include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
 #include "os/file_writing.h"
-#include "selftest/stages/remedies.h"
+#include "selftest/stages/stages.h"
 #include "selftest/wire.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -12,10 +12,11 @@ namespace {
 
 constexpr const char* k_distributed = "torch.distributed";
 
-struct ScriptOrders {
+// The argument of stack.py.
+struct ScriptConfig {
   Strings steps;
   std::vector<int> gpus;
-  int gpu_count = 0;  // 0 where torch need not agree with it
+  int gpu_count = 0;  // how many GPUs torch must see; 0 skips that check
   int rank = 0;
   int size = 1;
   std::map<std::string, PackageTest> packages;
@@ -30,18 +31,58 @@ std::optional<std::string> extension_module(const snapshot::Environment& environ
     if (binary.package == package.name && binary.links_torch && binary.use != snapshot::Use::unlikely) {
       const std::string path = environment.short_path(binary.path);
       const std::string top = path.substr(0, path.find_first_of("/."));
-      const std::string namesake = replace_all(package.name, "-", "_");
-      if (has(package.modules, namesake) || has(package.modules, top)) {
-        return has(package.modules, namesake) ? namesake : top;
+      const std::string same_name = replace_all(package.name, "-", "_");
+      if (has(package.modules, same_name) || has(package.modules, top)) {
+        return has(package.modules, same_name) ? same_name : top;
       }
     }
   }
   return std::nullopt;
 }
 
+// One process runs several steps, and the script prints a marker before the output of each.
+// untranslated: the script's marker
+std::string_view own_output(const StepResult& step) {
+  const std::string mark = fmt::format("gpuready runs {}\n", step.name);
+  return contains(step.log, mark) ? split_once(split_once(step.log, mark).second, "gpuready runs ").first
+                                  : step.log;
+}
+
+Strings failure_evidence(const StepResult& step, const ExperimentResult& outcome) {
+  // An exception's message can be very long, and its start matters most.
+  Strings evidence = last_lines(step.error, SIZE_MAX);
+  evidence.resize(std::min<std::size_t>(evidence.size(), 4));
+  if (!step.activity.empty()) {
+    evidence.push_back(tr("last activity: {activity}", step.activity));
+  }
+  // After a crash, Python's fault handler prints the innermost call first.
+  const Strings calls = last_lines(split_once(own_output(step), "Current thread ").second, SIZE_MAX);
+  if (step.state == StepState::failed) {
+    append(evidence, last_lines(outcome.note(step.name), 1));
+  } else if (calls.size() > 1) {
+    evidence.push_back(calls[1]);
+  } else {
+    append(evidence, last_lines(own_output(step), 3));
+  }
+  return evidence;
+}
+
+std::string describe_symptom(StepState state) {
+  switch (state) {
+    case StepState::hung:
+      return tr("Python hangs.");
+    case StepState::crashed:
+      return tr("Python crashes.");
+    case StepState::done:
+      return tr("The result is wrong.");
+    default:
+      return "";
+  }
+}
+
 class PythonStage {
 public:
-  PythonStage(const TestInput& input, std::vector<Device> devices, std::string folder, Results& results)
+  PythonStage(const TestInput& input, std::vector<Device> devices, std::string folder, TestResults& results)
       : m_input(input),
         m_environment(*input.snapshot.environment),
         m_devices(std::move(devices)),
@@ -50,182 +91,152 @@ public:
 
   void run(std::size_t gpu_count, const NcclVerdict& nccl) {
     m_changes = nccl.changes;
-    bool distributed = nccl.state != NcclVerdict::State::broken;
-    if (!distributed) {
-      m_results.report.skip({cause::python_test_failed}, "torch.distributed cannot work while NCCL does not");
+    if (nccl.is_broken) {
+      m_results.report.skip({cause::python_test_failed},
+                            tr("torch.distributed cannot work while NCCL does not"));
     }
-    ScriptOrders orders{{"torch", "training"},
+    ScriptConfig config{{"torch", "training"},
                         mapped(m_devices, [](const Device& d) { return d.ordinal; }),
                         static_cast<int>(gpu_count)};
-    choose_packages(orders);
+    choose_packages(config.steps);
+    config.packages = m_packages;
     m_ranks = nccl_group(m_devices, m_results.report);
-    // One GPU needs no second process, whose import of torch would take seconds.
-    if (m_ranks.size() == 1 && m_ranks.front().ordinal == m_devices.front().ordinal &&
-        std::exchange(distributed, false)) {
-      orders.steps.emplace_back(k_distributed);
+    // A single rank runs in the same process, because importing torch again would take seconds.
+    const bool in_same_process = m_ranks.size() == 1 && m_ranks.front().ordinal == m_devices.front().ordinal;
+    if (!nccl.is_broken && in_same_process) {
+      config.steps.emplace_back(k_distributed);
     }
-    const Trial trial = run_experiments({experiment(orders)}, m_input.supervision).front();
-    keep_log(m_input, "python", trial.log, Status::pass);
-    for (const StepResult& step : trial.steps) {
-      judge(step, trial);
+    const ExperimentResult outcome = run_experiments({experiment(config)}, m_input.runner_options).front();
+    save_log(m_input, "python", outcome.log, MeasurementStatus::pass);
+    for (const StepResult& step : outcome.steps) {
+      judge(step, outcome);
     }
-    if (distributed && trial.steps[1].ending == Ending::done) {
+    if (!nccl.is_broken && !in_same_process && outcome.steps[1].state == StepState::done) {
       sum_across_gpus();
     }
     m_results.report.sections.push_back(std::move(m_section));
   }
 
 private:
-  void choose_packages(ScriptOrders& orders) const {
+  void choose_packages(Strings& steps) {
     const Device& device = m_devices.front();
     for (const snapshot::Package& package : m_environment.packages) {
-      const auto known = m_input.known.package.find(package.name);
+      const auto listed = m_input.data.package.find(package.name);
       const auto module = package.name == "torch" ? std::nullopt : extension_module(m_environment, package);
-      if (known == m_input.known.package.end() && !module) {
+      if (listed == m_input.data.package.end() && !module) {
         continue;
       }
-      PackageTest test = known != m_input.known.package.end() ? known->second : PackageTest{*module};
+      PackageTest test = listed != m_input.data.package.end() ? listed->second : PackageTest{*module};
       if (device.capability < test.oldest_capability.value_or(0) ||
           device.capability > test.newest_capability.value_or(INT_MAX)) {
         test.check.reset();
         m_results.report.skip(
             {cause::python_test_failed},
-            fmt::format("{} does not support the {}, so it was only imported", package.name, device.name));
+            tr("{package} does not support the {model}, so it was only imported", package.name, device.name));
       }
-      if (orders.packages.emplace(package.name, test).second) {
-        orders.steps.push_back(package.name);
+      if (m_packages.emplace(package.name, test).second) {
+        steps.push_back(package.name);
       }
     }
   }
 
-  Experiment experiment(const ScriptOrders& orders) const {
-    const auto work = [this, orders](const Strings& steps, const Reporter& reporter) {
-      ScriptOrders own = orders;
+  Experiment experiment(const ScriptConfig& config) const {
+    const auto work = [this, config](const Strings& steps, const StepReporter& reporter) {
+      ScriptConfig own = config;
       own.steps = steps;
       own.descriptor = reporter.descriptor();
       const std::string& python = m_environment.python.interpreter;
       const std::error_code error =
           os::become({python, "-u", "-X", "faulthandler", join_path(m_folder, "stack.py"), to_wire(own)});
-      throw Failure(fmt::format("cannot start {}: {}", python, error.message()));
+      throw WorkerError(tr("cannot start {program}: {reason}", python, error.message()));
     };
     os::VariableChanges variables = m_changes;
     variables["NCCL_DEBUG"] = "WARN";
-    return {orders.steps, work, m_input.patience(m_input.known.deadline.python),
-            static_cast<int>(orders.steps.size()), variables};
+    return {config.steps, work, m_input.timeout(m_input.data.deadline.python),
+            static_cast<int>(config.steps.size()), variables};
   }
 
   void sum_across_gpus() {
-    Supervisor supervisor(m_input.supervision);
-    std::vector<const Trial*> trials;
+    ExperimentRunner runner(m_input.runner_options);
+    std::vector<const ExperimentResult*> outcomes;
     for (const Device& device : m_ranks) {
       Experiment rank = experiment({.steps = {k_distributed},
                                     .gpus = {device.ordinal},
-                                    .rank = static_cast<int>(trials.size()),
+                                    .rank = static_cast<int>(outcomes.size()),
                                     .size = static_cast<int>(m_ranks.size())});
-      rank.patience = m_input.patience(m_input.known.deadline.nccl);
+      rank.timeout = m_input.timeout(m_input.data.deadline.nccl);
       rank.restarts = 0;
-      trials.push_back(&supervisor.start(std::move(rank)));
+      outcomes.push_back(&runner.start(std::move(rank)));
     }
-    const auto has_failed = [](const Trial* trial) {
-      return trial->first_fault() != nullptr || any(trial->steps.back().readings, [](const Reading& reading) {
-               return reading.wrong.has_value();
-             });
+    const auto has_failed = [](const ExperimentResult* outcome) {
+      return outcome->first_failure() != nullptr || any(outcome->steps.back().readings, is_wrong);
     };
-    supervisor.wait([&] { return any(trials, has_failed); });
-    supervisor.stop();
-    const Trial& telling = any(trials, has_failed) ? **first(trials, has_failed) : *trials.front();
-    StepResult step = telling.first_fault() != nullptr ? *telling.first_fault() : telling.steps.back();
+    runner.wait([&] { return any(outcomes, has_failed); });
+    runner.stop();
+    const ExperimentResult& reported =
+        any(outcomes, has_failed) ? **first(outcomes, has_failed) : *outcomes.front();
+    StepResult step = reported.first_failure() != nullptr ? *reported.first_failure() : reported.steps.back();
     step.name = k_distributed;
-    judge(step, telling);
+    judge(step, reported);
   }
 
-  void judge(const StepResult& step, const Trial& trial) {
-    const std::string name = step.name == k_start ? "torch" : step.name;
+  void judge(const StepResult& step, const ExperimentResult& outcome) {
+    const std::string name = step.name == k_start_step ? "torch" : step.name;
     const std::string title = m_environment.package(name) != nullptr ? m_environment.title_of(name) : name;
-    const std::string subject = name == "torch" || name == k_distributed
-                                    ? labels_of(name == "torch" ? m_devices : m_ranks)
-                                    : m_devices.front().label();
-    if (step.went_wrong()) {
-      m_results.measurements.push_back(Measurement::lost(name, subject, step));
-      m_section.rows.push_back({title, "FAILED"});
-      Strings evidence = first_lines(step);
-      append(evidence, step.ending == Ending::failed ? last_lines(trial.note(step.name), 1)
-                                                     : crash_lines(own_output(step)));
-      add_failure(name, title, step,
-                  step.ending == Ending::hung      ? "hangs"
-                  : step.ending == Ending::crashed ? "crashes"
-                                                   : "fails",
-                  evidence);
+    const std::vector<Device> gpus = name == k_distributed ? m_ranks : std::vector{m_devices.front()};
+    const std::string subject = describe_devices(name == "torch" ? m_devices : gpus);
+    if (step.has_failed()) {
+      m_results.measurements.push_back(Measurement::failed(name, subject, step));
+      add_failure(name, title, step, failure_evidence(step, outcome));
     } else if (!step.readings.empty()) {
       Reading reading = step.readings.front();
       reading.name = name;
       m_results.measurements.push_back(Measurement::of(reading, subject));
-      const bool cured = name == k_distributed && !m_changes.empty();
-      m_section.rows.push_back(
-          {title, reading.wrong ? "FAILED" : reading.detail + (cured ? ", with the fix for NCCL" : "")});
       if (reading.wrong) {
-        add_failure(name, title, step, "gives a wrong result", {*reading.wrong});
+        add_failure(name, title, step, {*reading.wrong});
+      } else if (name == k_distributed && !m_changes.empty()) {
+        m_section.rows.push_back({title, tr("{result}, with the fix for NCCL", reading.detail)});
+      } else {
+        m_section.rows.push_back({title, reading.detail});
       }
-    } else if (step.ending == Ending::skipped) {
-      m_section.rows.push_back({title, "imports"});
+    } else if (step.state == StepState::skipped) {
+      m_section.rows.push_back({title, tr("imports")});
       m_results.report.skip({cause::python_test_failed},
-                            fmt::format("{} was only imported: {}", name, step.problem));
-    } else if (step.ending == Ending::not_reached) {
+                            tr("{package} was only imported: {reason}", name, step.error));
+    } else if (step.state == StepState::not_reached) {
       m_results.report.skip({cause::python_test_failed},
-                            "the remaining packages cannot be run while torch does not start");
+                            tr("the remaining packages cannot be run while torch does not start"));
     }
   }
 
-  // A process runs several steps, and the script marks where the output of each begins.
-  static std::string_view own_output(const StepResult& step) {
-    const std::string mark = fmt::format("gpuready runs {}\n", step.name);
-    return contains(step.log, mark) ? split_once(split_once(step.log, mark).second, "gpuready runs ").first
-                                    : step.log;
-  }
-
-  // An exception's message can run to pages, and starts with what matters.
-  static Strings first_lines(const StepResult& step) {
-    Strings evidence = last_lines(step.problem, SIZE_MAX);
-    evidence.resize(std::min<std::size_t>(evidence.size(), 4));
-    append(evidence, step.activity.empty() ? Strings() : Strings{"while " + step.activity});
-    return evidence;
-  }
-
-  // Python's fault handler prints the innermost call first.
-  static Strings crash_lines(std::string_view log) {
-    const Strings calls = last_lines(split_once(log, "Current thread ").second, SIZE_MAX);
-    return calls.size() > 1 ? Strings{calls[1]} : last_lines(log, 3);
-  }
-
   void add_failure(const std::string& name, const std::string& title, const StepResult& step,
-                   std::string_view what, const Strings& evidence) {
-    report::Finding finding{cause::python_test_failed,
-                            report::Severity::error,
-                            title,
-                            fmt::format("Run on the GPU, it {}.", what),
-                            evidence,
-                            {{fix::python, {m_environment.python.interpreter}}}};
+                   const Strings& evidence) {
+    m_section.rows.push_back({title, tr("FAILED")});
+    report::Finding finding{cause::python_test_failed, report::Severity::error, title,
+                            tr("It fails its test on the GPU."), evidence};
+    finding.values[fix::python] = {m_environment.python.interpreter};
     finding.remedies = checks::remedies_in(m_environment, m_input.catalog, name == "torch" ? "" : name);
     if (name != "torch" && m_environment.package(name) != nullptr) {
       finding.values[fix::package] = {name};
     }
     if (step.was_loading) {
       finding.id = cause::import_failed;
-      finding.summary = fmt::format("Importing it {}.", what);
+      finding.summary = tr("It cannot be imported.");
+      // untranslated: Python code
       finding.values[fix::statement] = {
-          fmt::format("import torch{}",
-                      name == "torch" ? "" : fmt::format(", {}", split_once(step.activity, " ").second))};
-    } else if (step.name == k_start) {
-      finding.summary = fmt::format("CUDA offers a GPU, but when torch starts on it, it {}.", what);
+          m_packages.contains(name) ? "import torch, " + m_packages.at(name).module : "import torch"};
+    } else if (step.name == k_start_step) {
+      finding.summary = tr("CUDA offers a GPU, but torch cannot start on it.");
     } else if (name == k_distributed) {
       finding.id = cause::nccl_failed;
-      finding.summary = fmt::format("An all-reduce through torch {}.", what);
+      finding.summary = tr("An all-reduce through torch fails.");
       if (!m_input.options.stages.contains(TestStage::nccl)) {
         finding.values[fix::untried] = {};
       }
     }
+    finding.summary = join_sentences({finding.summary, describe_symptom(step.state)});
     const std::string_view output = own_output(step);
-    if (const auto log = keep_log(m_input, "python-" + name, output, Status::fail)) {
+    if (const auto log = save_log(m_input, "python-" + name, output, MeasurementStatus::fail)) {
       finding.values[fix::log] = {*log};
     }
     m_results.report.add(std::move(finding));
@@ -236,55 +247,53 @@ private:
   const snapshot::Environment& m_environment;
   std::vector<Device> m_devices;
   std::vector<Device> m_ranks;
+  std::map<std::string, PackageTest> m_packages;
   std::string m_folder;
-  Results& m_results;
+  TestResults& m_results;
   os::VariableChanges m_changes;
-  report::Section m_section{"Python, on the GPU"};
+  report::Section m_section{tr("Python, on the GPU")};
 };
 
 Result<os::TemporaryFolder> write_scripts(const catalog::Catalog& catalog) {
-  auto folder = os::TemporaryFolder::create();
-  for (const char* name : {"stack.py", "extensions.py"}) {
-    const auto written =
-        folder ? os::write_file(join_path(folder->path(), name), catalog.text_of(join_path("selftest", name)))
-               : Result<void>();
-    if (!written) {
-      return fail(written.error());
-    }
-  }
-  return folder;
+  return os::TemporaryFolder::create().and_then([&](os::TemporaryFolder folder) {
+    const auto write = [&](const char* name) {
+      return os::write_file(join_path(folder.path(), name), catalog.text_of(join_path("selftest", name)));
+    };
+    return write("stack.py").and_then([&] { return write("extensions.py"); }).map([&] {
+      return std::move(folder);
+    });
+  });
 }
 
 }  // namespace
 
 void test_python(const TestInput& input, const Inventory& inventory, const NcclVerdict& nccl,
-                 Results& results) {
+                 TestResults& results) {
   const auto& environment = input.snapshot.environment;
-  if (!environment || !environment->torch) {
-    results.report.skip({cause::python_test_failed},
-                        environment ? std::string(checks::k_no_torch)
-                                    : "no Python environment was found: " +
-                                          input.snapshot.no_environment.value_or("none was looked for"));
-    return;
+  if (!environment) {
+    const std::string reason = input.snapshot.no_environment.value_or(tr("none was looked for"));
+    return results.report.skip({cause::python_test_failed},
+                               tr("no Python environment was found: {reason}", reason));
+  }
+  if (!environment->torch) {
+    return results.report.skip({cause::python_test_failed}, std::string(checks::k_no_torch));
   }
   std::vector<Device> devices =
-      roomy_devices(input, inventory.devices, cause::python_test_failed, results.report);
+      devices_with_free_memory(input, inventory.devices, cause::python_test_failed, results.report);
   if (devices.empty()) {
     return;
   }
   const auto folder = write_scripts(input.catalog);
   if (!folder) {
-    results.report.add({cause::disk_full,
-                        report::Severity::error,
-                        "temporary folder",
-                        "The Python tests could not be written out.",
-                        {folder.error().message}});
-    return;
+    report::Finding finding{cause::disk_full, report::Severity::error, tr("temporary folder"),
+                            tr("The Python tests could not be written out.")};
+    finding.evidence = {folder.error().message};
+    return results.report.add(std::move(finding));
   }
-  input.progress("Running torch and its extensions in " + environment->python.prefix);
+  input.progress(tr("Running torch and its extensions in {folder}", environment->python.prefix));
   // torch may count through NVML, which sees GPUs and not their MIG instances.
-  const bool split = whole_gpus(inventory.devices).size() < inventory.devices.size();
-  PythonStage(input, std::move(devices), folder->path(), results).run(split ? 0 : inventory.count, nccl);
+  const bool has_mig = whole_gpus(inventory.devices).size() < inventory.devices.size();
+  PythonStage(input, std::move(devices), folder->path(), results).run(has_mig ? 0 : inventory.count, nccl);
 }
 
 }  // namespace gpuready::selftest

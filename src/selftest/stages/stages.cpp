@@ -1,7 +1,5 @@
 #include "selftest/stages/stages.h"
 
-#include <cmath>
-
 #include "catalog/cause_ids.h"
 #include "explain/explain.h"
 #include "os/file_writing.h"
@@ -9,6 +7,7 @@
 #include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/unicode.h"
 
 namespace gpuready::selftest {
 namespace {
@@ -19,8 +18,9 @@ double to_four_digits(double value) {
 
 }  // namespace
 
-Measurement Measurement::of(const Reading& reading, const std::string& subject, std::optional<Range> range) {
-  Measurement measurement{reading.name, subject, Status::pass, reading.value, reading.unit};
+Measurement Measurement::of(const Reading& reading, const std::string& subject,
+                            std::optional<SpeedRange> range) {
+  Measurement measurement{reading.name, subject, MeasurementStatus::pass, reading.value, reading.unit};
   if (measurement.is_speed()) {
     measurement.value = to_four_digits(reading.value);
   }
@@ -28,54 +28,47 @@ Measurement Measurement::of(const Reading& reading, const std::string& subject, 
     measurement.expected = {to_four_digits(range->low), to_four_digits(range->high)};
   }
   measurement.detail = reading.wrong.value_or(reading.detail);
-  measurement.status = reading.wrong || measurement.is_slow() ? Status::fail : Status::pass;
+  measurement.status =
+      reading.wrong || measurement.is_slow() ? MeasurementStatus::fail : MeasurementStatus::pass;
   return measurement;
 }
 
-Measurement Measurement::lost(const std::string& name, const std::string& subject, const StepResult& step) {
-  return {.name = name, .subject = subject, .status = Status::fail, .detail = step.describe()};
-}
-
 std::string Measurement::describe() const {
-  if (!value) {
-    return detail;
-  }
-  return fmt::format(
-      "{} {}{}", figure(*value), unit,
-      expected ? fmt::format(", expected {} to {}", figure(expected->front()), figure(expected->back()))
-               : "");
+  return expected ? tr("{value} {unit}, expected {low} to {high}", format_speed(*value), unit,
+                       format_speed(expected->front()), format_speed(expected->back()))
+                  : fmt::format("{} {}", format_speed(*value), unit);
 }
 
-std::string figure(double value) {
-  return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+std::string format_speed(double value) {
+  const int decimals = static_cast<int>(value < 99.95) + static_cast<int>(value < 9.995);
+  return fmt::format("{:.{}f}", value, decimals);
 }
 
-void Results::confirm(report::Finding finding, const Strings& topics) {
-  report::Finding* suspected = first(report.findings, [&](const report::Finding& known) {
-    return known.id == finding.id && (topics.empty() || any(topics, [&](const std::string& topic) {
-                                        return contains(known.subject, topic);
-                                      }));
+void merge_finding(report::Report& report, report::Finding finding,
+                   const std::function<bool(const report::Finding&)>& is_same_fault) {
+  report::Finding* earlier = first(report.findings, [&](const report::Finding& other) {
+    return other.id == finding.id && is_same_fault(other);
   });
-  if (suspected == nullptr) {
+  if (earlier == nullptr) {
     return report.add(std::move(finding));
   }
-  suspected->severity = std::min(suspected->severity, finding.severity);
-  append(suspected->evidence, std::move(finding.evidence));
-  append(suspected->fix, std::move(finding.fix));
-  suspected->values.merge(finding.values);
-  append(suspected->remedies, finding.remedies);
+  earlier->severity = std::min(earlier->severity, finding.severity);
+  append(earlier->evidence, std::move(finding.evidence));
+  append(earlier->fix, std::move(finding.fix));
+  earlier->values.merge(finding.values);
+  append(earlier->remedies, finding.remedies);
 }
 
 report::Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject) {
   report::Finding finding{cause::gpu_test_failed, report::Severity::error, subject,
-                          "An experiment could not be finished."};
-  finding.evidence = {step.name == k_start ? step.describe()
-                                           : fmt::format("{}: {}", step.name, step.describe())};
-  const auto known = input.known.cuda_error.find(std::to_string(step.cuda_status.value_or(0)));
-  if (known != input.known.cuda_error.end()) {
-    finding.id = known->second.cause;
-    finding.summary = known->second.summary;
-    for (const report::FixKey& fix : known->second.fixes) {
+                          tr("An experiment could not be finished.")};
+  finding.evidence = {step.name == k_start_step ? step.describe()
+                                                : fmt::format("{}: {}", step.name, step.describe())};
+  const auto meaning = input.data.cuda_error.find(std::to_string(step.cuda_status.value_or(0)));
+  if (meaning != input.data.cuda_error.end()) {
+    finding.id = meaning->second.cause;
+    finding.summary = meaning->second.summary;
+    for (const report::FixKey& fix : meaning->second.fixes) {
       finding.values[fix] = {};
     }
     const auto in_rack = [&](const snapshot::Gpu& gpu) { return snapshot::is_coupled(gpu, input.catalog); };
@@ -83,14 +76,12 @@ report::Finding step_finding(const TestInput& input, const StepResult& step, con
       finding.values[fix::rack] = {};
     } else if (finding.id == cause::fabric_manager_down) {
       finding.values[fix::driver] = {
-          snapshot::effective_driver(input.snapshot.machine).value_or("the driver's")};
+          snapshot::effective_driver(input.snapshot.machine).value_or(tr("<driver version>"))};
     }
-  } else if (step.ending == Ending::hung && !step.was_loading) {
+  } else if (step.state == StepState::hung && !step.was_loading) {
     finding.id = cause::gpu_hardware_fault;
-    finding.summary = "It stopped answering.";
+    finding.summary = tr("It stopped answering.");
     finding.values[fix::reset] = {};
-  } else if (contains(lower(step.describe()), "cublas")) {
-    finding.values[fix::cublas] = {};
   }
   append(finding.evidence, last_lines(step.log, 3));
   return finding;
@@ -107,16 +98,16 @@ void add_root_cause(const TestInput& input, std::string_view output, const std::
   report.add(std::move(found.front()));
 }
 
-std::vector<Device> roomy_devices(const TestInput& input, const std::vector<Device>& devices,
-                                  const report::CauseId& cause, report::Report& report) {
+std::vector<Device> devices_with_free_memory(const TestInput& input, const std::vector<Device>& devices,
+                                             const report::CauseId& cause, report::Report& report) {
   return filtered(devices, [&](const Device& device) {
-    const bool cramped = device.busy && device.free_memory &&
-                         *device.free_memory < input.known.size.least_free_for_libraries * k_mebibyte;
-    if (cramped) {
-      report.skip({cause}, fmt::format("{} is in use and has only {} free, so it was left out",
-                                       device.label(), format_bytes(*device.free_memory)));
+    const bool is_full = device.busy && device.free_memory &&
+                         *device.free_memory < input.data.size.least_free_for_libraries * k_mebibyte;
+    if (is_full) {
+      report.skip({cause}, tr("{gpu} is in use and has only {size} free, so it was left out", device.label(),
+                              format_bytes(*device.free_memory)));
     }
-    return !cramped;
+    return !is_full;
   });
 }
 
@@ -128,7 +119,7 @@ std::vector<Device> nccl_group(const std::vector<Device>& devices, report::Repor
   std::vector<Device> group = whole_gpus(devices);
   if (group.size() < devices.size()) {
     report.skip({cause::nccl_failed},
-                "NCCL does not support joining MIG instances, so no sum across them was tried");
+                tr("NCCL does not support joining MIG instances, so no sum across them was tried"));
     if (group.empty()) {
       group.push_back(devices.front());
     }
@@ -136,10 +127,10 @@ std::vector<Device> nccl_group(const std::vector<Device>& devices, report::Repor
   return group;
 }
 
-Strings library_paths(const TestInput& input, const LibraryPlaces& places) {
+Strings library_paths(const TestInput& input, const LibraryLocations& locations) {
   Strings paths;
   const auto add_names_in = [&](const std::string& folder) {
-    for (const std::string& name : places.names) {
+    for (const std::string& name : locations.names) {
       if (os::exists(join_path(folder, name))) {
         add_once(paths, join_path(folder, name));
       }
@@ -147,10 +138,10 @@ Strings library_paths(const TestInput& input, const LibraryPlaces& places) {
   };
   if (const auto& environment = input.snapshot.environment) {
     for (const std::string& folder : environment->python.search_path) {
-      for (const std::string& pattern : places.in_packages) {
+      for (const std::string& pattern : locations.in_packages) {
         for (const std::string& path : os::glob_paths(join_path(folder, pattern))) {
-          const auto* shadowing = first(environment->shadowings, [&](const snapshot::Shadowing& known) {
-            return os::identity_of(known.own) == os::identity_of(path);
+          const auto* shadowing = first(environment->shadowings, [&](const snapshot::Shadowing& each) {
+            return os::identity_of(each.own) == os::identity_of(path);
           });
           add_once(paths, shadowing != nullptr ? shadowing->loaded : path);
         }
@@ -160,16 +151,16 @@ Strings library_paths(const TestInput& input, const LibraryPlaces& places) {
       add_names_in(join_path(environment->python.prefix, "lib"));
     }
   }
-  append(paths, places.names);
+  append(paths, locations.names);
   if (const auto& toolkit = input.snapshot.machine.toolchain.toolkit) {
     add_names_in(input.options.probe.files.locate(join_path(toolkit->home, "lib64")));
   }
   return paths;
 }
 
-std::optional<std::string> keep_log(const TestInput& input, const std::string& name, std::string_view text,
-                                    Status status) {
-  if (text.empty() || (status == Status::pass && !input.options.log_folder)) {
+std::optional<std::string> save_log(const TestInput& input, const std::string& name, std::string_view text,
+                                    MeasurementStatus status) {
+  if (text.empty() || (status == MeasurementStatus::pass && !input.options.log_folder)) {
     return std::nullopt;
   }
   const std::string folder = input.options.log_folder.value_or(join_path(os::cache_folder(), "logs"));
@@ -180,17 +171,34 @@ std::optional<std::string> keep_log(const TestInput& input, const std::string& n
   return written ? std::optional(path) : std::nullopt;
 }
 
-std::string labels_of(const std::vector<Device>& devices) {
+std::string describe_devices(const std::vector<Device>& devices) {
   if (whole_gpus(devices).size() < devices.size()) {
     return join(mapped(devices, [](const Device& device) { return device.label(); }), ", ");
   }
-  return (devices.size() == 1 ? "GPU " : "GPUs ") +
-         join(mapped(devices, [](const Device& device) { return std::to_string(device.index); }), ", ");
+  const Strings indexes = mapped(devices, [](const Device& device) { return std::to_string(device.index); });
+  return tr_plural("GPU {indexes}", "GPUs {indexes}", devices.size(), join(indexes, ", "));
 }
 
 std::string node_name(const snapshot::Snapshot& snapshot) {
   return os::variable("NCCL_HOSTID")
       .value_or(os::variable("SLURMD_NODENAME").value_or(snapshot.machine.surroundings.host));
+}
+
+Strings draw_table(const std::vector<Strings>& rows) {
+  std::vector<std::size_t> widths;
+  for (const Strings& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], display_width(row[i]));
+    }
+  }
+  return mapped(rows, [&](const Strings& row) {
+    std::string line = fmt::format("{:<{}}", row.front(), widths.front());
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      line += fmt::format("  {:>{}}", row[i], i + 1 < widths.size() ? widths[i] : 0);
+    }
+    return line.erase(line.find_last_not_of(' ') + 1);
+  });
 }
 
 }  // namespace gpuready::selftest

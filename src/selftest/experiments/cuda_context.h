@@ -1,21 +1,21 @@
 #pragma once
 
-// CUDA's driver API, for workers only. Every error is thrown as a Failure.
+// CUDA's driver API. Use it only in workers: every error is thrown as a WorkerError.
 
 #include "nvidia/api/cuda.h"
 #include "nvidia/dynamic_library.h"
+#include "selftest/experiment_runner.h"
 #include "selftest/kernels/patterns.h"
-#include "selftest/supervisor.h"
 
 namespace gpuready::selftest {
 
 using kernels::Count;
 using kernels::Word;
 
-class Driver {
+class CudaDriver {
 public:
-  // Loads and starts it. A missing library fails with the status k_no_library.
-  Driver();
+  // Loads libcuda and calls cuInit. A missing library fails with the status k_no_library.
+  CudaDriver();
 
   static constexpr int k_no_library = -2;
 
@@ -24,7 +24,7 @@ public:
     require(function.name, m_library.call(function, arguments...));
   }
 
-  // For functions whose first parameter receives the answer.
+  // For functions whose first parameter receives the result.
   template <typename T, typename Signature, typename... Arguments>
   T get(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     T value{};
@@ -55,29 +55,31 @@ struct Pattern {
   Pattern inverse() const { return {seed, ~flip, start}; }
 };
 
-class Context;
+// Nothing if there are none.
+std::optional<std::string> describe_mismatches(const kernels::Mismatches& mismatches);
 
-// A plain allocation on a GPU.
-class Buffer {
+class CudaContext;
+
+class DeviceBuffer {
 public:
-  Buffer(const Context& context, std::size_t bytes);
-  Buffer(Buffer&& other) noexcept;
-  ~Buffer();
+  DeviceBuffer(const CudaContext& context, std::size_t bytes);
+  DeviceBuffer(DeviceBuffer&& other) noexcept;
+  ~DeviceBuffer();
 
   nvidia::Address address() const { return m_address; }
   std::size_t bytes() const { return m_bytes; }
   Count quads() const { return m_bytes / sizeof(kernels::Quad); }
 
 private:
-  const Context& m_context;
+  const CudaContext& m_context;
   nvidia::Address m_address;
   std::size_t m_bytes;
 };
 
 // One GPU with our kernels loaded. Work is queued on its default stream, and runs in order.
-class Context {
+class CudaContext {
 public:
-  Context(const Driver& driver, const Device& device, const KernelCode& code);
+  CudaContext(const CudaDriver& driver, const Device& device, const KernelCode& code);
 
   // Makes this context current first, so that several can be used side by side.
   template <typename Signature, typename... Arguments>
@@ -98,7 +100,7 @@ public:
 
   // For the kernels of memory.cu.
   template <typename... Arguments>
-  void sweep(const char* name, Count items, Arguments... arguments) const {
+  void launch_elementwise(const char* name, Count items, Arguments... arguments) const {
     constexpr int k_threads = 512;
     constexpr Count k_per_block = Count{k_threads} * 4;
     launch(kernel(name), items / k_per_block + 1, {.threads = k_threads}, arguments...);
@@ -107,46 +109,43 @@ public:
   nvidia::Handle kernel(const char* name) const { return kernel_of(m_module, name); }
   nvidia::Handle bf16_kernel() const;
 
-  void fill(const Buffer& buffer, const Pattern& pattern) const;
-  // These two add to a tally that take_mismatches() collects.
-  void check(const Buffer& buffer, const Pattern& pattern) const;
-  void compare(const Buffer& found, const Buffer& wanted) const;
-  // Waits for the queue, and clears the tally.
+  void fill(const DeviceBuffer& buffer, const Pattern& pattern) const;
+  // These two count mismatches on the GPU. take_mismatches() reads the count.
+  void check(const DeviceBuffer& buffer, const Pattern& pattern) const;
+  void compare(const DeviceBuffer& found, const DeviceBuffer& wanted) const;
+  // Waits for queued work, and resets the count.
   kernels::Mismatches take_mismatches() const;
+  std::optional<std::string> take_error() const { return describe_mismatches(take_mismatches()); }
 
-  void upload(nvidia::Address to, const void* from, std::size_t bytes) const;
-  void download(void* to, nvidia::Address from, std::size_t bytes) const;
   void finish() const { call(nvidia::cu::k_synchronize); }
 
-  // The GPU's time for what `enqueue` queues. `meanwhile` runs while the GPU is at it.
-  double time(const std::function<void()>& enqueue, const std::function<void()>& meanwhile = nullptr) const;
+  // The GPU time in seconds of the work that `enqueue` queues. `while_running` is called during that work.
+  double time(const std::function<void()>& enqueue,
+              const std::function<void()>& while_running = nullptr) const;
   // The median time of one `enqueue`, over repeats that take some tens of milliseconds.
-  double steady_time(const std::function<void()>& enqueue,
-                     const std::function<void()>& meanwhile = nullptr) const;
+  double median_time(const std::function<void()>& enqueue,
+                     const std::function<void()>& while_running = nullptr) const;
 
   // Free and total bytes.
   std::pair<std::size_t, std::size_t> memory() const;
-  const Driver& driver() const { return m_driver; }
+  const CudaDriver& driver() const { return m_driver; }
   nvidia::Handle handle() const { return m_handle; }
   int device() const { return m_device; }
 
 private:
   nvidia::Handle kernel_of(nvidia::Handle module, const char* name) const;
 
-  const Driver& m_driver;
+  const CudaDriver& m_driver;
   const KernelCode& m_code;
   int m_device;
   nvidia::Handle m_handle;
   nvidia::Handle m_module = nullptr;
   nvidia::Handle m_started = nullptr;
   nvidia::Handle m_finished = nullptr;
-  nvidia::Address m_tally = 0;
+  nvidia::Address m_mismatches = 0;
 };
 
-// Nothing if all was right.
-std::optional<std::string> describe(const kernels::Mismatches& mismatches);
-
-constexpr double gigabytes_a_second(std::size_t bytes, double seconds) {
+constexpr double gigabytes_per_second(std::size_t bytes, double seconds) {
   return static_cast<double>(bytes) / seconds / 1e9;
 }
 

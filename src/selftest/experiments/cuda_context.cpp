@@ -1,4 +1,4 @@
-#include "selftest/experiments/driver.h"
+#include "selftest/experiments/cuda_context.h"
 
 #include <algorithm>
 #include <array>
@@ -10,12 +10,12 @@ nvidia::DynamicLibrary open_driver() {
   const auto library = nvidia::DynamicLibrary::open("libcuda.so.1");
   const auto found = library ? library : nvidia::DynamicLibrary::open("/usr/lib/wsl/lib/libcuda.so.1");
   if (!found) {
-    throw Failure(library.error().message, Driver::k_no_library);
+    throw WorkerError(library.error().message, CudaDriver::k_no_library);
   }
   return *found;
 }
 
-Device describe_device(const Driver& driver, int ordinal) {
+Device describe_device(const CudaDriver& driver, int ordinal) {
   const int handle = driver.get<int>(nvidia::cu::k_device, ordinal);
   const auto attribute = [&](nvidia::cu::Attribute which) {
     return driver.get<int>(nvidia::cu::k_attribute, which, handle);
@@ -34,7 +34,7 @@ Device describe_device(const Driver& driver, int ordinal) {
   for (const unsigned char byte : driver.get<nvidia::cu::Uuid>(nvidia::cu::k_uuid, handle).bytes) {
     device.uuid += fmt::format("{:02x}", byte);
   }
-  // Data moves on both edges of the clock. An integrated GPU states its clock in other terms.
+  // Data moves on both edges of the clock. An integrated GPU reports its clock in other units.
   const double speed = 2e3 * attribute(nvidia::cu::Attribute::memory_kilohertz) *
                        attribute(nvidia::cu::Attribute::memory_bus_bits) / 8 / 1e9;
   if (speed > 0 && !device.integrated) {
@@ -45,23 +45,23 @@ Device describe_device(const Driver& driver, int ordinal) {
 
 }  // namespace
 
-Driver::Driver() : m_library(open_driver()) {
+CudaDriver::CudaDriver() : m_library(open_driver()) {
   call(nvidia::cu::k_init, 0U);
 }
 
-void Driver::require(const char* function, int status) const {
+void CudaDriver::require(const char* function, int status) const {
   if (status == nvidia::DynamicLibrary::k_no_such_function) {
-    throw Failure(fmt::format("libcuda.so.1 has no {}", function), status);
+    throw WorkerError(tr("libcuda.so.1 has no {function}", function), status);
   }
   if (status != 0) {
     const char* name = nullptr;
     m_library.call(nvidia::cu::k_error_name, status, &name);
-    throw Failure(fmt::format("{} returned {} ({})", function, name != nullptr ? name : "an error", status),
-                  status);
+    throw WorkerError(
+        tr("{function} returned {name} ({status})", function, name != nullptr ? name : "?", status), status);
   }
 }
 
-std::vector<Device> Driver::devices() const {
+std::vector<Device> CudaDriver::devices() const {
   std::vector<Device> found(get<int>(nvidia::cu::k_device_count));
   for (int ordinal = 0; ordinal < std::ssize(found); ++ordinal) {
     found[ordinal] = describe_device(*this, ordinal);
@@ -69,22 +69,23 @@ std::vector<Device> Driver::devices() const {
   return found;
 }
 
-Buffer::Buffer(const Context& context, std::size_t bytes) : m_context(context), m_address(0), m_bytes(bytes) {
+DeviceBuffer::DeviceBuffer(const CudaContext& context, std::size_t bytes)
+    : m_context(context), m_address(0), m_bytes(bytes) {
   context.call(nvidia::cu::k_allocate, &m_address, bytes);
 }
 
-Buffer::Buffer(Buffer&& other) noexcept
+DeviceBuffer::DeviceBuffer(DeviceBuffer&& other) noexcept
     : m_context(other.m_context), m_address(std::exchange(other.m_address, 0)), m_bytes(other.m_bytes) {}
 
-Buffer::~Buffer() {
-  // Freeing waits for the queue, which after a failure may never empty. The worker is ending anyway.
+DeviceBuffer::~DeviceBuffer() {
+  // cuMemFree waits for queued work, which may never end after a failure. The worker is exiting anyway.
   if (m_address != 0 && std::uncaught_exceptions() == 0) {
     m_context.driver().library().call(nvidia::cu::k_use_context, m_context.handle());
     m_context.driver().library().call(nvidia::cu::k_free, m_address);
   }
 }
 
-Context::Context(const Driver& driver, const Device& device, const KernelCode& code)
+CudaContext::CudaContext(const CudaDriver& driver, const Device& device, const KernelCode& code)
     : m_driver(driver),
       m_code(code),
       m_device(driver.get<int>(nvidia::cu::k_device, device.ordinal)),
@@ -93,17 +94,17 @@ Context::Context(const Driver& driver, const Device& device, const KernelCode& c
   call(nvidia::cu::k_create_event, &m_started, 0U);
   call(nvidia::cu::k_create_event, &m_finished, 0U);
   const kernels::Mismatches none;
-  call(nvidia::cu::k_allocate, &m_tally, sizeof(none));
-  upload(m_tally, &none, sizeof(none));
+  call(nvidia::cu::k_allocate, &m_mismatches, sizeof(none));
+  call(nvidia::cu::k_upload, m_mismatches, &none, sizeof(none));
 }
 
-nvidia::Handle Context::kernel_of(nvidia::Handle module, const char* name) const {
+nvidia::Handle CudaContext::kernel_of(nvidia::Handle module, const char* name) const {
   nvidia::Handle function = nullptr;
   call(nvidia::cu::k_find_kernel, &function, module, name);
   return function;
 }
 
-nvidia::Handle Context::bf16_kernel() const {
+nvidia::Handle CudaContext::bf16_kernel() const {
   nvidia::Handle module = nullptr;
   call(nvidia::cu::k_load_module, &module, m_code.compute_80.c_str());
   nvidia::Handle function = kernel_of(module, "multiply_bf16");
@@ -112,42 +113,36 @@ nvidia::Handle Context::bf16_kernel() const {
   return function;
 }
 
-void Context::fill(const Buffer& buffer, const Pattern& pattern) const {
-  sweep("fill_pattern", buffer.quads(), buffer.address(), buffer.quads(), pattern.start, pattern.seed,
-        pattern.flip);
+void CudaContext::fill(const DeviceBuffer& buffer, const Pattern& pattern) const {
+  launch_elementwise("fill_pattern", buffer.quads(), buffer.address(), buffer.quads(), pattern.start,
+                     pattern.seed, pattern.flip);
 }
 
-void Context::check(const Buffer& buffer, const Pattern& pattern) const {
-  sweep("check_pattern", buffer.quads(), buffer.address(), buffer.quads(), pattern.start, pattern.seed,
-        pattern.flip, m_tally);
+void CudaContext::check(const DeviceBuffer& buffer, const Pattern& pattern) const {
+  launch_elementwise("check_pattern", buffer.quads(), buffer.address(), buffer.quads(), pattern.start,
+                     pattern.seed, pattern.flip, m_mismatches);
 }
 
-void Context::compare(const Buffer& found, const Buffer& wanted) const {
-  sweep("compare_quads", found.quads(), found.address(), wanted.address(), found.quads(), m_tally);
+void CudaContext::compare(const DeviceBuffer& found, const DeviceBuffer& wanted) const {
+  launch_elementwise("compare_quads", found.quads(), found.address(), wanted.address(), found.quads(),
+                     m_mismatches);
 }
 
-kernels::Mismatches Context::take_mismatches() const {
+kernels::Mismatches CudaContext::take_mismatches() const {
   kernels::Mismatches found;
   const kernels::Mismatches none;
-  download(&found, m_tally, sizeof(found));
-  upload(m_tally, &none, sizeof(none));
+  call(nvidia::cu::k_download, &found, m_mismatches, sizeof(found));
+  call(nvidia::cu::k_upload, m_mismatches, &none, sizeof(none));
   return found;
 }
 
-void Context::upload(nvidia::Address to, const void* from, std::size_t bytes) const {
-  call(nvidia::cu::k_upload, to, from, bytes);
-}
-
-void Context::download(void* to, nvidia::Address from, std::size_t bytes) const {
-  call(nvidia::cu::k_download, to, from, bytes);
-}
-
-double Context::time(const std::function<void()>& enqueue, const std::function<void()>& meanwhile) const {
+double CudaContext::time(const std::function<void()>& enqueue,
+                         const std::function<void()>& while_running) const {
   call(nvidia::cu::k_record_event, m_started, nvidia::Handle());
   enqueue();
   call(nvidia::cu::k_record_event, m_finished, nvidia::Handle());
-  if (meanwhile) {
-    meanwhile();
+  if (while_running) {
+    while_running();
   }
   call(nvidia::cu::k_await_event, m_finished);
   float milliseconds = 0;
@@ -155,14 +150,14 @@ double Context::time(const std::function<void()>& enqueue, const std::function<v
   return std::max(milliseconds * 1e-3, 1e-9);
 }
 
-double Context::steady_time(const std::function<void()>& enqueue,
-                            const std::function<void()>& meanwhile) const {
+double CudaContext::median_time(const std::function<void()>& enqueue,
+                                const std::function<void()>& while_running) const {
   constexpr double k_sample_seconds = 0.02;
-  constexpr double k_most_repeats = 32;
-  // The first run pays for loading and for waking the link.
+  constexpr double k_max_repeats = 32;
+  // Warm up: the first run loads the kernel and brings the link to full speed.
   enqueue();
   const double once = time(enqueue);
-  const auto repeats = static_cast<int>(std::clamp(k_sample_seconds / once, 1.0, k_most_repeats));
+  const auto repeats = static_cast<int>(std::clamp(k_sample_seconds / once, 1.0, k_max_repeats));
   const auto repeat = [&] {
     for (int i = 0; i < repeats; ++i) {
       enqueue();
@@ -172,25 +167,24 @@ double Context::steady_time(const std::function<void()>& enqueue,
   for (double& sample : samples) {
     // The GPU is already busy when the clock starts, so the host's delays are not timed.
     enqueue();
-    sample = time(repeat, &sample == &samples.back() ? meanwhile : nullptr) / repeats;
+    sample = time(repeat, &sample == &samples.back() ? while_running : nullptr) / repeats;
   }
-  std::sort(samples.begin(), samples.end());
-  return samples[samples.size() / 2];
+  return median_of(samples);
 }
 
-std::pair<std::size_t, std::size_t> Context::memory() const {
+std::pair<std::size_t, std::size_t> CudaContext::memory() const {
   std::pair<std::size_t, std::size_t> bytes;
   call(nvidia::cu::k_memory, &bytes.first, &bytes.second);
   return bytes;
 }
 
-std::optional<std::string> describe(const kernels::Mismatches& mismatches) {
+std::optional<std::string> describe_mismatches(const kernels::Mismatches& mismatches) {
   if (mismatches.count == 0) {
     return std::nullopt;
   }
-  return fmt::format("{}, the first at byte {:#x}; the wrong bits are {:#010x}",
-                     counted(mismatches.count, "wrong word"), mismatches.first * sizeof(Word),
-                     mismatches.bits);
+  return tr_plural("{count} wrong word, the first at byte {offset:#x}; the wrong bits are {bits:#010x}",
+                   "{count} wrong words, the first at byte {offset:#x}; the wrong bits are {bits:#010x}",
+                   mismatches.count, mismatches.first * sizeof(Word), mismatches.bits);
 }
 
 }  // namespace gpuready::selftest
