@@ -4,9 +4,8 @@
 #include "formats/toml_update.h"
 #include "formats/yaml_document.h"
 #include "os/files.h"
-#include "util/message.h"
-#include "util/paths.h"
 #include "util/ranges.h"
+#include "util/try_each.h"
 
 namespace gpuready::project {
 namespace {
@@ -29,7 +28,7 @@ CondaSpec parse_conda_spec(std::string_view text) {
         value.substr(0, value.find_first_of("]'\"", 1)).substr(value.find_first_of("'\"") == 0 ? 1 : 0);
     return spec;
   }
-  // The build follows a space or an equals sign that stands right after the version.
+  // The build string follows a space or an equals sign directly after the version.
   std::size_t split_at = 1;
   while (split_at < rest.size() && !((rest[split_at] == '=' || rest[split_at] == ' ') &&
                                      (is_alphanumeric(rest[split_at - 1]) || rest[split_at - 1] == '*'))) {
@@ -43,39 +42,40 @@ CondaSpec parse_conda_spec(std::string_view text) {
 class CondaTranslator {
 public:
   CondaTranslator(DeclarationReader& reader, std::string origin)
-      : m_reader(reader), m_origin(std::move(origin)) {}
+      : m_reader(reader), m_origin(std::move(origin)) {
+    add_once(reader.project.files_read, m_origin);
+  }
 
   Result<void> add(const CondaSpec& spec) {
     const catalog::CondaKnowledge& known = *m_reader.request.conda;
-    Project& project = m_reader.project;
     const std::string name = formats::normalize_name(spec.name);
     const auto range = formats::from_conda_range(spec.range);
-    const auto renamed = known.renamed.find(name);
-    // The builds of Python packages are named like py310h1234_0 or pyhd8ed1ab_0.
+    const bool is_renamed = known.renamed.contains(name);
+    const std::string pypi_name = is_renamed ? known.renamed.at(name) : name;
+    // Python packages have build strings like py310h1234_0 or pyhd8ed1ab_0.
     const bool may_be_python =
         !matches_any(known.not_python, name) &&
         (spec.build.empty() || contains(spec.build, "py") || contains(spec.build, "*"));
-    if (renamed != known.renamed.end() && renamed->second == "torch") {
+    if (is_renamed && pypi_name == "torch") {
       prefer_cuda_of_build(spec.build);
     }
     if (has(known.cuda_packages, name)) {
       prefer_cuda(name, range.value_or(""));
       return {};
     }
-    if (name != "python" && (!range || (renamed == known.renamed.end() && !may_be_python))) {
+    if (name != "python" && (!range || (!is_renamed && !may_be_python))) {
       add_once(m_left_out, spec.name);
       return {};
     }
-    auto dependency = range.and_then([&](const std::string& versions) {
-      return parse_dependency((renamed == known.renamed.end() ? name : renamed->second) + versions, m_origin);
-    });
+    auto dependency = range.and_then(
+        [&](const std::string& versions) { return parse_dependency(pypi_name + versions, m_origin); });
     if (!dependency) {
       return fail(dependency.error());
     }
     for (formats::Specifier& specifier : dependency->specifiers) {
       const std::string version = replace_all(specifier.version, ".*", "");
       if (specifier.comparison == "==" && name == "python") {
-        // Any patch release will do, since conda's own Python is not used.
+        // Accept any patch release, because conda's own Python is not used.
         specifier.version = (contains(version, ".") ? formats::major_minor(version) : version) + ".*";
       } else if (specifier.comparison == "==" && dependency->name.starts_with("torch") &&
                  split(version, '.').size() == 3) {
@@ -83,7 +83,7 @@ public:
       }
     }
     if (name == "python") {
-      append(project.requires_python, dependency->specifiers);
+      append(m_reader.project.requires_python, dependency->specifiers);
     } else {
       dependency->text = requirement_text(*dependency);
       dependency->is_translated = !has(Strings{"torch", "torchvision", "torchaudio"}, dependency->name);
@@ -102,7 +102,8 @@ public:
     });
     dependencies.insert(dependencies.begin(), m_translated.begin(), m_translated.end());
     if (!m_left_out.empty()) {
-      m_reader.leave_out(fmt::format("what only conda installs ({}): {}", m_origin, join(m_left_out, ", ")));
+      m_reader.leave_out(
+          tr("what only conda installs ({origin}): {packages}", m_origin, join(m_left_out, ", ")));
     }
   }
 
@@ -130,36 +131,42 @@ private:
   Strings m_left_out;
 };
 
+std::string version_range_in(const formats::Json& entry) {
+  return formats::text_in(entry, entry.is_string() ? "" : "/version");
+}
+
+std::string url_or_path_in(const formats::Json& entry) {
+  return formats::text_in(entry, "/url") + formats::text_in(entry, "/path");
+}
+
 Result<void> add_pixi_pypi_dependency(const std::string& name, const formats::Json& entry,
                                       const std::string& origin, DeclarationReader& reader) {
   Declarations& into = reader.project.copied;
-  const Strings extras = formats::texts_in(entry, "/extras");
-  std::string text = name + (extras.empty() ? "" : "[" + join(extras, ",") + "]");
-  const std::string version = formats::text_in(entry, entry.is_string() ? "" : "/version");
+  std::string text = with_extras(name, formats::texts_in(entry, "/extras"));
   if (entry.contains("git")) {
     const std::string revision = formats::text_in(entry, "/rev") + formats::text_in(entry, "/tag") +
                                  formats::text_in(entry, "/branch");
-    const std::string inside = formats::text_in(entry, "/subdirectory");
+    const std::string subfolder = formats::text_in(entry, "/subdirectory");
     text +=
         fmt::format(" @ git+{}{}{}", formats::text_in(entry, "/git"), revision.empty() ? "" : "@" + revision,
-                    inside.empty() ? "" : "#subdirectory=" + inside);
+                    subfolder.empty() ? "" : "#subdirectory=" + subfolder);
   } else if (entry.contains("url") || entry.contains("path")) {
-    text += " @ " + formats::text_in(entry, "/url") + formats::text_in(entry, "/path");
-  } else if (version != "*") {
-    text += version;
+    text += " @ " + url_or_path_in(entry);
+  } else if (version_range_in(entry) != "*") {
+    text += version_range_in(entry);
   }
   auto added = reader.add_dependency({text, origin, formats::value_in(entry, "/editable") == true}, into);
   if (!added || !entry.contains("index")) {
     return added;
   }
-  return reader.clean_url(formats::text_in(entry, "/index")).map([&](const std::string& url) {
+  return reader.expand_url(formats::text_in(entry, "/index")).map([&](const std::string& url) {
     const std::string index = fmt::format("pixi-{:08x}", std::hash<std::string>()(url) & 0xffffffffU);
     into.add({.indexes = {{index, url, IndexEntry::Role::only_named_packages}}});
     into.sources[formats::normalize_name(name)] = {{.index = index}};
   });
 }
 
-// A target's line takes the place of a more general one.
+// Merges the [target.*] tables that apply to the platform. A more specific target replaces a general one.
 formats::Json pixi_table_for(const formats::Json& general, const std::string& platform) {
   formats::Json table = formats::Json::object();
   for (const std::string place : {"", "/target/unix", "/target/linux",
@@ -174,106 +181,108 @@ formats::Json pixi_table_for(const formats::Json& general, const std::string& pl
   return table;
 }
 
+Result<void> add_pixi_indexes(const formats::Json& options, const std::string& origin,
+                              DeclarationReader& reader) {
+  Declarations& into = reader.project.copied;
+  const auto add_indexes = [&](const std::string& key, IndexEntry::Role role) {
+    return try_each(formats::texts_in(options, key),
+                    [&](const std::string& url) { return reader.add_index(url, role, origin, into); });
+  };
+  const auto add_link = [&](const formats::Json& link) {
+    return reader.add_find_links(url_or_path_in(link), reader.project.folder, origin, into);
+  };
+  return add_indexes("/index-url", IndexEntry::Role::default_index)
+      .and_then([&] { return add_indexes("/extra-index-urls", IndexEntry::Role::extra); })
+      .and_then([&] { return try_each(formats::value_in(options, "/find-links"), add_link); });
+}
+
 Result<void> add_pixi_table(const formats::Json& general, const std::string& origin, CondaTranslator& conda,
                             DeclarationReader& reader) {
   const formats::Json table = pixi_table_for(general, reader.request.platform);
-  Result<void> done;
-  const auto then = [&](const auto& step) { done = done.and_then(step); };
-  Declarations& into = reader.project.copied;
-  for (const auto& item : formats::value_in(table, "/dependencies").items()) {
-    const formats::Json& entry = item.value();
-    then([&] {
-      return conda.add({item.key(), formats::text_in(entry, entry.is_string() ? "" : "/version"),
-                        formats::text_in(entry, "/build")});
-    });
-  }
-  for (const auto& item : formats::value_in(table, "/pypi-dependencies").items()) {
-    then([&] { return add_pixi_pypi_dependency(item.key(), item.value(), origin, reader); });
-  }
-  for (const std::string& url : formats::texts_in(table, "/pypi-options/index-url")) {
-    then([&] { return reader.add_index(url, IndexEntry::Role::default_index, origin, into); });
-  }
-  for (const std::string& url : formats::texts_in(table, "/pypi-options/extra-index-urls")) {
-    then([&] { return reader.add_index(url, IndexEntry::Role::extra, origin, into); });
-  }
-  for (const formats::Json& link : formats::value_in(table, "/pypi-options/find-links")) {
-    then([&] {
-      return reader.add_find_links(formats::text_in(link, "/url") + formats::text_in(link, "/path"),
-                                   reader.project.folder, origin, into);
-    });
-  }
+  const auto add_conda = [&](const auto& item) {
+    return conda.add({item.key(), version_range_in(item.value()), formats::text_in(item.value(), "/build")});
+  };
+  const auto add_pypi = [&](const auto& item) {
+    return add_pixi_pypi_dependency(item.key(), item.value(), origin, reader);
+  };
+  auto added = try_each(formats::value_in(table, "/dependencies").items(), add_conda)
+                   .and_then([&] {
+                     return try_each(formats::value_in(table, "/pypi-dependencies").items(), add_pypi);
+                   })
+                   .and_then([&] {
+                     return add_pixi_indexes(formats::value_in(table, "/pypi-options"), origin, reader);
+                   });
   for (const auto& item : formats::value_in(table, "/pypi-options").items()) {
     if (!has(Strings{"index-url", "extra-index-urls", "find-links"}, item.key())) {
-      reader.leave_out(fmt::format("the option {} ({})", item.key(), origin));
+      reader.leave_out(tr("the option {name} ({origin})", item.key(), origin));
     }
   }
   if (table.contains("activation")) {
-    reader.leave_out(
-        fmt::format("the activation settings ({}): `gpuready env --set` saves a variable", origin));
+    reader.leave_out(tr("the activation settings ({origin}): `gpuready env --set` saves a variable", origin));
   }
   if (table.contains("build-dependencies")) {
-    reader.leave_out(fmt::format("the build-dependencies ({})", origin));
+    reader.leave_out(tr("the build-dependencies ({origin})", origin));
   }
   if (table.contains("system-requirements")) {
-    reader.leave_out(fmt::format("the system-requirements ({}): the target decides", origin));
+    reader.leave_out(tr("the system-requirements ({origin}): the target decides", origin));
   }
-  return done;
+  return added;
 }
 
 }  // namespace
 
 Result<void> read_conda_environment(const std::string& path, DeclarationReader& reader,
                                     RequirementFileReader& pip_files) {
-  const std::string origin = reader.shown_path(path);
-  const auto file =
-      os::read_text(path).and_then([](const std::string& text) { return formats::parse_yaml(text); });
-  if (!file || !formats::value_in(*file, "/dependencies").is_array()) {
-    return fail("{}: {}", origin, file ? "it has no list of dependencies" : file.error().message);
+  const std::string origin = reader.display_path(path);
+  const auto file = os::read_text(path).and_then(formats::parse_yaml).map_error(error_in(origin));
+  if (!file) {
+    return fail(file.error());
   }
-  add_once(reader.project.files_read, origin);
+  const formats::Json& entries = formats::value_in(*file, "/dependencies");
+  if (!entries.is_array()) {
+    return fail("{file}: it has no list of dependencies", origin);
+  }
+  if (file->contains("variables")) {
+    reader.leave_out(tr("the variables ({origin}): `gpuready env --set` saves one", origin));
+  }
   CondaTranslator conda(reader, origin);
   Strings pip_lines;
-  for (const formats::Json& entry : formats::value_in(*file, "/dependencies")) {
+  const auto add_entry = [&](const formats::Json& entry) {
     append(pip_lines, formats::texts_in(entry, "/pip"));
     const std::string text = formats::text_in(entry, "") + formats::text_in(entry, "/sel(linux)") +
                              formats::text_in(entry, "/sel(unix)");
-    if (const auto added = text.empty() ? Result<void>() : conda.add(parse_conda_spec(text)); !added) {
-      return fail("{}: {}", origin, added.error().message);
-    }
-  }
-  if (file->contains("variables")) {
-    reader.leave_out(fmt::format("the variables ({}): `gpuready env --set` saves one", origin));
-  }
-  return pip_files
-      .read_text_of(path, join(pip_lines, "\n"), FileUse::dependencies, reader.project.copied, false)
+    return text.empty() ? Result<void>() : conda.add(parse_conda_spec(text));
+  };
+  return try_each(entries, add_entry)
+      .map_error(error_in(origin))
+      .and_then([&] { return pip_files.read_embedded(path, join(pip_lines, "\n")); })
       .map([&] { conda.finish(); });
 }
 
 Result<void> read_pixi_manifest(const formats::Json& manifest, const std::string& path,
                                 const Strings& features, DeclarationReader& reader) {
-  const std::string origin = reader.shown_path(path);
-  add_once(reader.project.files_read, origin);
+  const std::string origin = reader.display_path(path);
   CondaTranslator conda(reader, origin);
   const formats::Json& by_default = formats::value_in(manifest, "/environments/default");
   Strings chosen = formats::texts_in(by_default, by_default.is_object() ? "/features" : "");
   append(chosen, features);
   chosen = mapped(chosen, formats::normalize_name);
-  Result<void> done = add_pixi_table(manifest, origin, conda, reader);
+  Result<void> added = add_pixi_table(manifest, origin, conda, reader);
   Strings unused;
   for (const auto& feature : formats::value_in(manifest, "/feature").items()) {
     if (has(chosen, formats::normalize_name(feature.key()))) {
-      done = done.and_then([&] { return add_pixi_table(feature.value(), origin, conda, reader); });
+      added = added.and_then([&] { return add_pixi_table(feature.value(), origin, conda, reader); });
     } else {
       unused.push_back(feature.key());
     }
   }
   if (!unused.empty()) {
-    reader.leave_out(
-        fmt::format("the features {} ({}): --extra NAME adds one", format_list(unused, 40), origin));
+    reader.leave_out(tr_plural("the feature {names} ({origin}): --extra NAME adds one",
+                               "the features {names} ({origin}): --extra NAME adds one", unused.size(),
+                               format_list(unused, 40), origin));
   }
   conda.finish();
-  return done.map_error(
-      [&](const Error& error) { return Error{fmt::format("{}: {}", origin, error.message)}; });
+  return added.map_error(error_in(origin));
 }
 
 }  // namespace gpuready::project

@@ -1,24 +1,23 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "formats/json.h"
 #include "formats/packaging/requirement.h"
+#include "util/ranges.h"
 
-// What a project's files say about its packages, in one form for all the formats.
+// A project's requirements, sources, indexes and installer settings, independent of the file format.
 namespace gpuready::project {
 
 struct Dependency : formats::Requirement {
-  std::string origin;  // "requirements.txt, line 3"
-  Strings hashes;      // "sha256:..."; the file that is installed must have one of them
-  // It was a conda package, and the index may have no such name or version.
+  std::string origin;  // for messages: "requirements.txt, line 3", or only the path of a package's file
+  Strings hashes;      // "sha256:..."; the installed file must have one of them
+  // Translated from a conda package, so the index may not have this name or version.
   bool is_translated = false;
+
+  // Whether it is in the project's own [project.dependencies], which setup can edit.
+  bool is_in_project_table() const { return origin == "pyproject.toml"; }
 };
 
-// Where one package comes from, if not from the usual indexes. The names are those of [tool.uv.sources].
+// An entry of [tool.uv.sources]: where one package comes from, in place of the usual indexes.
 struct SourceEntry {
   std::optional<std::string> index, url, git, rev, tag, branch, subdirectory;
   std::optional<std::string> path;  // absolute
@@ -29,41 +28,63 @@ struct SourceEntry {
 };
 
 struct IndexEntry {
-  // uv asks an extra index before the default one. Poetry and PDM also have indexes that come after it.
+  // uv searches extra indexes before the default index. Poetry and PDM can also search some after it.
   enum class Role { only_named_packages, extra, default_index, after_default };
 
   std::string name;  // may be empty
   std::string url;   // without a password
   Role role = Role::extra;
-  formats::Json options = formats::Json::object();  // its other keys
+  formats::Json options = formats::Json::object();  // the other keys of [[tool.uv.index]]
 };
 
 struct Declarations {
   std::vector<Dependency> dependencies;
   std::vector<Dependency> constraints;
-  // These replace every requirement on their package. One whose marker never holds removes the package.
+  // An override replaces every requirement on its package. With a false marker, it removes the package.
   std::vector<Dependency> overrides;
   std::map<std::string, std::vector<SourceEntry>> sources;
   std::vector<IndexEntry> indexes;
   Strings find_links;
-  // The installer's other settings, under the names that they have in [tool.uv].
+  // Other installer settings, with the keys of [tool.uv].
   formats::Json settings = formats::Json::object();
 
-  // A source that this one has already stays, and so does its default index.
+  // Existing sources and an existing default index take precedence over those of `more`.
   void add(const Declarations& more);
+  const IndexEntry* default_index() const;
 };
 
-// Fails if `text` is not a requirement.
+// A predicate for anything that has a `name`. It does not copy the name.
+inline auto is_named(std::string_view name) {
+  return [name](const auto& item) { return item.name == name; };
+}
+
+Strings names_of(const auto& items) {
+  return mapped(items, [](const auto& item) { return item.name; });
+}
+
+// A function for map_error(), which puts a file or line in front of the message.
+inline auto error_in(const std::string& origin) {
+  return [origin](const Error& error) { return Error{tr("{origin}: {reason}", origin, error.message)}; };
+}
+
 Result<Dependency> parse_dependency(std::string_view text, const std::string& origin);
-// The requirement as text, after its members have been changed.
+// The normalised package name. Empty if `text` is not a requirement.
+std::string requirement_name(std::string_view text);
+// Formats the members again. Use it to update `text` after changing one of them.
 std::string requirement_text(const formats::Requirement& requirement);
-// Whether the marker can hold on Linux with this processor, for some Python.
+std::string with_extras(const std::string& name, const Strings& extras);
+std::string with_marker(const std::string& requirement, std::string_view marker);
+// An override that removes the package from the resolution.
+std::string exclusion_override(const std::string& name);
+// Whether the marker can be true on Linux with this processor, for some Python version.
 bool may_apply(const std::string& marker, const std::string& platform);
+// Replaces each `extra == 'name'` and `extra != 'name'` by a constant. Empty if the result is always true.
+std::string evaluate_extras(std::string_view marker, const Strings& extras);
 
-// Gives each `extra == 'name'` or `extra != 'name'` in the marker its value. Empty if it then always holds.
-std::string with_extras_decided(std::string_view marker, const Strings& extras);
+// For settings that take either one table or a list of tables.
+formats::Json as_array(const formats::Json& value);
 
-// The build that an index of PyTorch's holds, by the end of its URL: "cu128", "cpu", "rocm6.4". Else empty.
+// The build tag at the end of a PyTorch index's URL: "cu128", "cpu", "rocm6.4". Empty for other URLs.
 std::string torch_index_tag(std::string_view url);
 // "12.8" for "cu128".
 std::optional<std::string> cuda_of_tag(std::string_view tag);

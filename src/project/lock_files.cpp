@@ -20,9 +20,8 @@ LockedPackage locked_package(const formats::Json& entry) {
   LockedPackage package{formats::normalize_name(formats::text_in(entry, "/name")),
                         formats::text_in(entry, "/version")};
   const formats::Json& source = formats::value_in(entry, "/source");
-  const bool is_direct = any(Strings{"/archive", "/directory", "/vcs"}, [&](const std::string& key) {
-    return !formats::value_in(entry, key).is_null();
-  });
+  // pylock.toml has no `source`, and marks a package from outside an index with one of these keys.
+  const bool is_direct = entry.contains("archive") || entry.contains("directory") || entry.contains("vcs");
   package.is_from_index = source.is_null()
                               ? !is_direct
                               : source.contains("registry") || formats::text_in(source, "/type") == "legacy";

@@ -1,11 +1,8 @@
 #pragma once
 
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "util/result.h"
-#include "util/text.h"
 
 namespace gpuready::project {
 
@@ -20,11 +17,11 @@ struct LockedPackage {
   std::string name;
   std::string version;
   bool is_from_index = false;
-  std::string git;  // as uv.lock has it: the URL, ?rev=NAME and #COMMIT
+  std::string git;  // in uv.lock's form: the URL, ?rev=NAME and #COMMIT
   std::vector<LockedFile> wheels;
   std::optional<LockedFile> source_archive;
 
-  // Of its first file; nothing where the index gives no dates.
+  // The upload day of its oldest file. Nothing if the index gives no dates.
   std::optional<int> release_day() const;
 };
 

@@ -4,16 +4,15 @@
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
 #include "os/files.h"
-#include "project/pdm.h"
-#include "project/poetry.h"
+#include "project/translations.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::project {
 namespace {
 
-// Some folders have a setup.py that installs or downloads things, and is no package's.
-std::optional<std::string> packaging_script(const std::string& folder) {
+// Nothing for a setup.py that does not build a package: some are scripts that install or download things.
+std::optional<std::string> read_setup_py(const std::string& folder) {
   std::string text = os::read_text(folder + "/setup.py").value_or("");
   if (!contains(text, "setuptools") && !contains(text, "distutils") && !contains(text, "skbuild")) {
     return std::nullopt;
@@ -21,17 +20,17 @@ std::optional<std::string> packaging_script(const std::string& folder) {
   return text;
 }
 
-using Listed = Result<std::optional<Strings>>;
+using StaticRequirements = Result<std::optional<Strings>>;
 
-// Nothing if a file has one of pip's options: only the back end knows what it makes of those.
-Listed requirements_in_files(const Strings& names, const std::string& folder) {
+// Nothing if a file has a pip option, because only the build backend knows how it treats those.
+StaticRequirements requirements_in_files(const Strings& names, const std::string& folder) {
   Strings texts;
   for (const std::string& name : names) {
     const std::string path = join_path(folder, trim(name));
-    const auto parsed = os::read_text(path).and_then(
-        [](const std::string& text) { return formats::parse_requirements_file(text); });
+    const auto parsed =
+        os::read_text(path).and_then(formats::parse_requirements_file).map_error(error_in(path));
     if (!parsed) {
-      return fail("{}: {}", path, parsed.error().message);
+      return fail(parsed.error());
     }
     for (const formats::RequirementsLine& line : *parsed) {
       if (line.requirement.empty()) {
@@ -43,7 +42,7 @@ Listed requirements_in_files(const Strings& names, const std::string& folder) {
   return texts;
 }
 
-// Fills in the dynamic fields whose values are files that pyproject.toml names, and takes them off the list.
+// Reads the dynamic fields that setuptools or hatch take from files, and removes those fields from `dynamic`.
 Result<void> read_dynamic_files(formats::Json& pyproject, Strings& dynamic, const std::string& folder) {
   const formats::Json setuptools = formats::value_in(pyproject, "/tool/setuptools/dynamic");
   const formats::Json hatch = formats::value_in(pyproject, "/tool/hatch/metadata/hooks/requirements_txt");
@@ -77,14 +76,14 @@ Result<void> read_dynamic_files(formats::Json& pyproject, Strings& dynamic, cons
   return read;
 }
 
-Listed setup_cfg_list(const std::string& value, const std::string& folder) {
+StaticRequirements setup_cfg_list(const std::string& value, const std::string& folder) {
   if (value.starts_with("file:")) {
     return requirements_in_files(mapped(split(std::string_view(value).substr(5), ','),
                                         [](std::string_view name) { return std::string(name); }),
                                  folder);
   }
   Strings texts;
-  // On one line, semicolons separate the requirements. A marker has a quoted value.
+  // In a one-line value, semicolons separate requirements. With quotes, a semicolon starts a marker.
   const bool is_one_line = value.find_first_of("\n'\"") == std::string::npos;
   for (const std::string_view line : split(value, is_one_line ? ';' : '\n')) {
     texts.emplace_back(trim(split_once(line, " #").first));
@@ -92,7 +91,7 @@ Listed setup_cfg_list(const std::string& value, const std::string& folder) {
   return texts;
 }
 
-// [project] from setup.cfg, if that has all the dependencies and setup.py cannot replace them. Else null.
+// Builds [project] from setup.cfg. Null if that file lacks the dependencies, or if setup.py may replace them.
 Result<formats::Json> read_setup_cfg(const std::string& folder, const std::string& script) {
   auto settings = formats::parse_settings(os::read_text(folder + "/setup.cfg").value_or(""), "\n");
   const auto is_computed = [](const auto& entry) {
@@ -120,7 +119,8 @@ Result<formats::Json> read_setup_cfg(const std::string& folder, const std::strin
     if (!*texts) {
       return formats::Json();
     }
-    (extra.empty() ? project["dependencies"] : project["optional-dependencies"][extra]) = **texts;
+    formats::Json& list = extra.empty() ? project["dependencies"] : project["optional-dependencies"][extra];
+    list = **texts;
   }
   return project;
 }
@@ -142,7 +142,7 @@ formats::Json project_from_metadata(const formats::PackageMetadata& metadata) {
     }
     for (const std::string& extra : mapped(metadata.extras, formats::normalize_name)) {
       formats::Requirement requirement = *parsed;
-      requirement.marker = with_extras_decided(parsed->marker, {extra});
+      requirement.marker = evaluate_extras(parsed->marker, {extra});
       if (requirement.marker.empty() || formats::evaluate_marker(requirement.marker, on_linux) != false) {
         project["optional-dependencies"][extra].push_back(requirement_text(requirement));
       }
@@ -155,21 +155,14 @@ Result<PackageDescription> describe_poetry_package(PackageDescription package, c
   const formats::Json poetry = formats::value_in(package.pyproject, "/tool/poetry");
   auto translated = with_poetry_translated(package.pyproject);
   if (!translated) {
-    return fail("{}/pyproject.toml: {}", folder, translated.error().message);
+    return fail(error_in(folder + "/pyproject.toml")(translated.error()));
   }
   package.pyproject = std::move(*translated);
   package.is_standard = false;
-  package.can_be_built &= formats::value_in(poetry, "/package-mode") != false &&
-                          (poetry.contains("packages") ||
-                           has_module_named(folder, formats::text_in(package.pyproject, "/project/name")));
+  package.can_be_built &=
+      formats::value_in(poetry, "/package-mode") != false &&
+      (poetry.contains("packages") || has_module_named(folder, package_name_in(package.pyproject)));
   return package;
-}
-
-bool is_managed_by_poetry(const formats::Json& pyproject) {
-  const formats::Json& poetry = formats::value_in(pyproject, "/tool/poetry");
-  return !poetry.is_null() &&
-         (!pyproject.contains("project") || poetry.contains("dependencies") || poetry.contains("source") ||
-          poetry.contains("group") || poetry.contains("package-mode"));
 }
 
 }  // namespace
@@ -178,9 +171,15 @@ Result<formats::Json> read_toml_file(const std::string& path) {
   if (os::is_absent(path)) {
     return formats::Json();
   }
-  return os::read_text(path)
-      .and_then([](const std::string& text) { return formats::parse_toml(text); })
-      .map_error([&](const Error& error) { return Error{fmt::format("{}: {}", path, error.message)}; });
+  return os::read_text(path).and_then(formats::parse_toml).map_error(error_in(path));
+}
+
+formats::Json pyproject_in(const std::string& folder) {
+  return read_toml_file(join_path(folder, "pyproject.toml")).value_or(formats::Json());
+}
+
+std::string package_name_in(const formats::Json& pyproject) {
+  return formats::normalize_name(formats::text_in(pyproject, "/project/name"));
 }
 
 bool has_module_named(const std::string& folder, const std::string& package) {
@@ -195,29 +194,29 @@ Result<PackageDescription> describe_package(const std::string& folder, const for
                                             bool needs_extras, const Project& project,
                                             const ProjectTools& tools) {
   PackageDescription package{pyproject.is_object() ? pyproject : formats::Json::object()};
-  auto script = packaging_script(folder);
+  auto script = read_setup_py(folder);
   const bool has_table = formats::value_in(pyproject, "/project").is_object();
-  const bool has_back_end = pyproject.contains("build-system");
-  // setuptools would take the name and the dependencies from that table, and not from setup.py.
-  if (script && !has_back_end && formats::value_in(pyproject, "/tool/gpuready/created") == true) {
+  const bool has_backend = pyproject.contains("build-system");
+  // setuptools would take the name and dependencies from the [project] that setup created, not from setup.py.
+  if (script && !has_backend && formats::value_in(pyproject, "/tool/gpuready/created") == true) {
     script.reset();
-    package.left_out.emplace_back(
+    package.left_out.push_back(tr(
         "setup.py: the pyproject.toml that gpuready made hides it. To install it, move that file and uv.lock "
-        "away");
+        "away"));
   }
-  package.can_be_built = has_back_end || script;
+  package.can_be_built = has_backend || script;
   package.builds_with_torch =
       script && (contains(*script, "\nimport torch") || contains(*script, "\nfrom torch"));
-  if (is_managed_by_poetry(pyproject)) {
+  if (has_poetry_settings(pyproject)) {
     return describe_poetry_package(std::move(package), folder);
   }
   Strings dynamic = formats::texts_in(pyproject, "/project/dynamic");
   if (has_table) {
-    package.is_standard = !has(dynamic, "dependencies") && (has_back_end || !script);
+    package.is_standard = !has(dynamic, "dependencies") && (has_backend || !script);
     if (const auto read = read_dynamic_files(package.pyproject, dynamic, folder); !read) {
       return fail(read.error());
     }
-    // A project that has moved to uv may have kept its old tables.
+    // A project that has moved to uv may still have its old PDM tables.
     if (has_pdm_settings(pyproject) && !os::exists(folder + "/uv.lock")) {
       package.pyproject = with_pdm_translated(package.pyproject, package.left_out);
       package.is_standard = false;
@@ -229,7 +228,7 @@ Result<PackageDescription> describe_package(const std::string& folder, const for
       return fail(from_cfg.error());
     }
     package.can_be_built = script || contains(os::read_text(folder + "/setup.cfg").value_or(""), "[options");
-    package.is_standard = !package.can_be_built && !has_back_end;
+    package.is_standard = !package.can_be_built && !has_backend;
     if (!from_cfg->is_null()) {
       package.pyproject["project"] = *from_cfg;
       package.file = "setup.cfg";

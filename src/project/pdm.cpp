@@ -1,7 +1,5 @@
-#include "project/pdm.h"
-
 #include "formats/toml_update.h"
-#include "project/declarations.h"
+#include "project/translations.h"
 #include "util/ranges.h"
 
 namespace gpuready::project {
@@ -20,10 +18,18 @@ void add_pdm_source(const formats::Json& source, formats::Json& uv) {
   if (formats::text_in(source, "/name") == "pypi") {
     index["default"] = true;
   } else if (!source.contains("include_packages") && torch_index_tag(url).empty()) {
-    // PDM takes the best version of any index, and that of torch is the one with a +cu ending.
+    // PDM takes the highest version from any index. For torch that is a +cu build, so its index stays first.
     index["after-default"] = true;
   }
   uv["index"].push_back(index);
+}
+
+// `value` is a URL, a version or a range.
+std::string pdm_override(const std::string& name, const std::string& value) {
+  if (contains(value, "://")) {
+    return name + " @ " + value;
+  }
+  return name + (formats::Version::parse(value) ? "==" : "") + value;
 }
 
 }  // namespace
@@ -39,17 +45,11 @@ formats::Json with_pdm_translated(formats::Json pyproject, Strings& left_out) {
   for (const formats::Json& source : formats::value_in(pdm, "/source")) {
     add_pdm_source(source, uv);
     if (source.contains("exclude_packages")) {
-      left_out.push_back(
-          fmt::format("exclude_packages of PDM's source {}", formats::text_in(source, "/name")));
+      left_out.push_back(tr("exclude_packages of PDM's source {name}", formats::text_in(source, "/name")));
     }
   }
   for (const auto& item : formats::value_in(pdm, "/resolution/overrides").items()) {
-    const std::string wanted = formats::text_in(item.value(), "");
-    uv["override-dependencies"].push_back(item.key() +
-                                          (contains(wanted, "://")           ? " @ "
-                                           : formats::Version::parse(wanted) ? "=="
-                                                                             : "") +
-                                          wanted);
+    uv["override-dependencies"].push_back(pdm_override(item.key(), formats::text_in(item.value(), "")));
   }
   uv["exclude-dependencies"] = formats::texts_in(pdm, "/resolution/excludes");
   if (formats::value_in(pdm, "/resolution/allow-prereleases") == true) {
@@ -57,7 +57,7 @@ formats::Json with_pdm_translated(formats::Json pyproject, Strings& left_out) {
   }
   for (const auto& item : formats::value_in(pdm, "/resolution").items()) {
     if (!has(Strings{"overrides", "excludes", "allow-prereleases"}, item.key())) {
-      left_out.push_back(fmt::format("PDM's setting {}", item.key()));
+      left_out.push_back(tr("PDM's setting {name}", item.key()));
     }
   }
   formats::merge_values(pyproject, {{"tool", {{"uv", uv}}}});

@@ -1,9 +1,6 @@
-#include "project/poetry.h"
-
-#include "formats/packaging/requirement.h"
 #include "formats/packaging/version_ranges.h"
 #include "formats/toml_update.h"
-#include "project/declarations.h"
+#include "project/translations.h"
 #include "util/ranges.h"
 
 namespace gpuready::project {
@@ -28,6 +25,7 @@ Result<std::string> poetry_marker(const formats::Json& entry) {
   if (const std::string markers = formats::text_in(entry, "/markers"); !markers.empty()) {
     conditions.push_back(conditions.empty() ? markers : "(" + markers + ")");
   }
+  // untranslated: marker syntax
   return join(conditions, " and ");
 }
 
@@ -38,7 +36,7 @@ formats::Json poetry_source(const formats::Json& entry, const std::string& marke
       source[key] = entry[key];
     }
   }
-  // git's short form of an SSH address.
+  // uv does not accept git's short form of an SSH address, user@host:path.
   if (const std::string git = formats::text_in(source, "/git"); !contains(git, "://") && contains(git, ":")) {
     source["git"] = fmt::format("ssh://{}/{}", split_once(git, ":").first, split_once(git, ":").second);
   }
@@ -58,7 +56,7 @@ struct PoetryLine {
   std::string name;
   std::string text;
   bool is_optional = false;
-  std::string constraint;  // empty without a range
+  std::string constraint;  // the same without extras; empty if there is no version range
 };
 
 // Adds the packages' sources to `sources`.
@@ -68,23 +66,21 @@ Result<std::vector<PoetryLine>> poetry_lines(const formats::Json& table, formats
     if (item.key() == "python") {
       continue;
     }
-    for (const formats::Json& entry :
-         item.value().is_array() ? item.value() : formats::Json::array({item.value()})) {
+    for (const formats::Json& entry : as_array(item.value())) {
       auto range = formats::from_poetry_range(formats::text_in(entry, entry.is_string() ? "" : "/version"));
       const auto marker = poetry_marker(entry);
       if (!range || !marker) {
-        return fail("for {}, {}", item.key(), (range ? marker : range).error().message);
+        return fail("for {package}: {reason}", item.key(), (range ? marker : range).error().message);
       }
       if (formats::value_in(entry, "/allow-prereleases") == true) {
-        // uv takes pre-releases of a package whose range names one.
+        // uv accepts pre-releases of a package if its range mentions one.
         *range += range->empty() ? ">=0.dev0" : ",>=0.dev0";
       }
-      const Strings extras = formats::texts_in(entry, "/extras");
-      found.push_back({formats::normalize_name(item.key()),
-                       item.key() + (extras.empty() ? "" : "[" + join(extras, ",") + "]") + *range +
-                           (marker->empty() ? "" : " ; " + *marker),
-                       formats::value_in(entry, "/optional") == true,
-                       range->empty() ? "" : item.key() + *range + (marker->empty() ? "" : " ; " + *marker)});
+      found.push_back(
+          {formats::normalize_name(item.key()),
+           with_marker(with_extras(item.key(), formats::texts_in(entry, "/extras")) + *range, *marker),
+           formats::value_in(entry, "/optional") == true,
+           range->empty() ? "" : with_marker(item.key() + *range, *marker)});
       if (const formats::Json source = poetry_source(entry, *marker); !source.empty()) {
         formats::merge_values(sources, {{item.key(), formats::Json::array({source})}});
       }
@@ -93,7 +89,7 @@ Result<std::vector<PoetryLine>> poetry_lines(const formats::Json& table, formats
   return found;
 }
 
-// Poetry drops PyPI when a source is primary, so the last such source takes its place.
+// Poetry does not use PyPI if there is a primary source, so the last one becomes the default index.
 formats::Json poetry_indexes(const formats::Json& sources) {
   formats::Json indexes = formats::Json::array();
   std::optional<std::size_t> last_primary;
@@ -107,7 +103,7 @@ formats::Json poetry_indexes(const formats::Json& sources) {
     indexes.push_back({{"name", formats::text_in(source, "/name")}, {"url", source["url"]}});
     const bool comes_later = priority == "supplemental" || priority == "secondary" ||
                              formats::value_in(source, "/secondary") == true;
-    // PyPI has every package that PyTorch's index has.
+    // A PyTorch index after PyPI serves only packages that name it, because PyPI has all of its packages.
     if (priority == "explicit" ||
         (comes_later && !torch_index_tag(formats::text_in(source, "/url")).empty())) {
       indexes.back()["explicit"] = true;
@@ -131,17 +127,25 @@ Strings texts_of_lines(const std::vector<PoetryLine>& found) {
 
 }  // namespace
 
+bool has_poetry_settings(const formats::Json& pyproject) {
+  const formats::Json& poetry = formats::value_in(pyproject, "/tool/poetry");
+  return !poetry.is_null() &&
+         (!pyproject.contains("project") || poetry.contains("dependencies") || poetry.contains("source") ||
+          poetry.contains("group") || poetry.contains("package-mode"));
+}
+
 Result<formats::Json> with_poetry_translated(formats::Json pyproject) {
   const formats::Json poetry = formats::value_in(pyproject, "/tool/poetry");
   formats::Json sources = formats::Json::object();
   const auto main = poetry_lines(formats::value_in(poetry, "/dependencies"), sources);
   const auto python = formats::from_poetry_range(formats::text_in(poetry, "/dependencies/python"));
   if (!main || !python) {
-    return fail("in [tool.poetry.dependencies], {}", main ? python.error().message : main.error().message);
+    return fail("in [tool.poetry.dependencies]: {reason}",
+                main ? python.error().message : main.error().message);
   }
   formats::Json project = {{"name", formats::value_in(poetry, "/name")},
                            {"version", formats::value_in(poetry, "/version")}};
-  // Where [project] has the dependencies, Poetry's table only adds sources and ranges to them.
+  // If [project] has the dependencies, Poetry's table only adds sources and ranges to them.
   Strings constraints;
   if (formats::value_in(pyproject, "/project/dependencies").is_null()) {
     project["dependencies"] =
@@ -167,7 +171,7 @@ Result<formats::Json> with_poetry_translated(formats::Json pyproject) {
   for (const auto& group : groups.items()) {
     const auto members = poetry_lines(formats::value_in(group.value(), "/dependencies"), sources);
     if (!members) {
-      return fail("in Poetry's group {}, {}", group.key(), members.error().message);
+      return fail("in Poetry's group {name}: {reason}", group.key(), members.error().message);
     }
     if (!members->empty()) {
       formats::merge_values(pyproject, {{"dependency-groups", {{group.key(), texts_of_lines(*members)}}}});

@@ -4,9 +4,9 @@
 #include "os/files.h"
 #include "project/conda.h"
 #include "project/project_folder.h"
-#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/try_each.h"
 
 namespace gpuready::project {
 namespace {
@@ -24,16 +24,16 @@ public:
         .and_then([&] { return read_uv_settings_file(); })
         .and_then([&] { return read_dependency_files(); })
         .and_then([&] { return read_typed(); })
-        .and_then([&] { return read_ambient_files(); })
+        .and_then([&] { return read_configured_files(); })
         .and_then([&] { return read_lock(); })
         .map([&] {
-          m_reader.finish();
+          m_reader.record_extras_and_groups();
           return std::move(m_project);
         });
   }
 
 private:
-  // pixi's features are chosen like extras, but are not the package's.
+  // The user chooses pixi features with --extra. Move those names from the request's extras to m_features.
   void separate_features() {
     for (const formats::Json& manifest :
          {read_toml_file(m_project.folder + "/pixi.toml").value_or(formats::Json()),
@@ -71,11 +71,12 @@ private:
     if (path.empty()) {
       return {};
     }
-    // Beside a uv.toml, uv would ignore the indexes and builds that the plan writes into pyproject.toml.
+    // A uv.toml in the folder makes uv ignore the indexes and build settings that setup writes.
     m_project.is_uv_project &= parent_of(path) != m_project.folder;
     return read_toml_file(path).and_then([&](const formats::Json& settings) {
-      return m_reader.add_uv_settings(settings, parent_of(path), m_reader.shown_path(path), m_project.native)
-          .map_error([&](const Error& error) { return Error{fmt::format("{}: {}", path, error.message)}; });
+      return m_reader
+          .add_uv_settings(settings, parent_of(path), m_reader.display_path(path), m_project.native)
+          .map_error(error_in(path));
     });
   }
 
@@ -93,8 +94,8 @@ private:
         return read_pixi_manifest(manifest, path, m_features, m_reader);
       });
     }
-    if (name.ends_with(".toml") || name.ends_with(".py") || name.ends_with(".cfg")) {
-      return fail("-r {}: it is not a list of requirements; name its folder with --dir", name);
+    if (matches_any({"*.toml", "*.py", "*.cfg"}, name)) {
+      return fail("-r {file}: it is not a list of requirements; name its folder with --dir", name);
     }
     return m_files.read_file(path, FileUse::dependencies, m_project.copied);
   }
@@ -102,10 +103,11 @@ private:
   Result<void> read_dependency_files() {
     DependencyFiles found = find_dependency_files(m_project.folder);
     Strings names = m_request.requirement_files;
-    if (names.empty() && m_request.looks_for_files && !m_declares_dependencies && !found.usual.empty()) {
-      names = {!m_features.empty() && has(found.usual, "pixi.toml") ? "pixi.toml" : found.usual.front()};
-    } else if (!m_features.empty() && has(found.usual, "pixi.toml")) {
+    if (!m_features.empty() && has(found.automatic, "pixi.toml")) {
       add_once(names, "pixi.toml");
+    } else if (names.empty() && m_request.looks_for_files && !m_declares_dependencies &&
+               !found.automatic.empty()) {
+      names = {found.automatic.front()};
     }
     Result<void> done;
     if (const formats::Json& pixi = formats::value_in(m_request.pyproject, "/tool/pixi");
@@ -116,42 +118,39 @@ private:
     for (const std::string& name : names) {
       done = done.and_then([&] { return read_dependency_file(name); });
     }
-    append(found.usual, found.others);
-    m_project.unused_files = filtered(found.usual, [&](const std::string& name) {
+    append(found.automatic, found.others);
+    m_project.unused_files = filtered(found.automatic, [&](const std::string& name) {
       return !has(names, name) && !m_files.has_read(join_path(m_project.folder, name));
     });
     if (!m_project.unused_files.empty()) {
-      // The first -r takes the place of a file that is read unasked.
-      const bool is_unasked = m_request.requirement_files.empty() && !names.empty();
-      m_reader.leave_out(fmt::format("the file{} {}: {}-r FILE adds one",
-                                     m_project.unused_files.size() == 1 ? "" : "s",
-                                     format_list(m_project.unused_files, 20),
-                                     is_unasked ? fmt::format("-r {} ", shell_quote(names.front())) : ""));
+      // The first -r replaces a file that is read automatically, so the advice names that file too.
+      const bool is_automatic = m_request.requirement_files.empty() && !names.empty();
+      const std::string flags =
+          is_automatic ? fmt::format("-r {} -r FILE", shell_quote(names.front())) : "-r FILE";
+      m_reader.leave_out(tr_plural("the file {files}: {flags} adds one",
+                                   "the files {files}: {flags} adds one", m_project.unused_files.size(),
+                                   format_list(m_project.unused_files, 20), flags));
     }
     return done;
   }
 
   Result<void> read_typed() {
-    for (const std::string& text : m_request.typed) {
-      if (auto added = m_reader.add_dependency({text, "the command line"}, m_project.typed); !added) {
-        return added;
-      }
-    }
-    return {};
+    return try_each(m_request.typed, [&](const std::string& text) {
+      return m_reader.add_dependency({text, tr("the command line")}, m_project.typed);
+    });
   }
 
-  Result<void> read_ambient_files() {
-    for (const AmbientFile& file : m_request.ambient_files) {
-      if (const auto read = m_files.read_file(file.path, file.use, m_project.copied); !read) {
-        return fail("{} names {}", file.named_by, read.error().message);
-      }
-    }
-    return {};
+  Result<void> read_configured_files() {
+    return try_each(m_request.configured_files, [&](const ConfiguredFile& file) -> Result<void> {
+      const auto read = m_files.read_file(file.path, file.use, m_project.copied);
+      return read ? read
+                  : fail("in a file that {setting} names: {reason}", file.named_by, read.error().message);
+    });
   }
 
   Result<void> read_lock() {
     if (os::exists(m_project.folder + "/pixi.lock") && has(m_project.files_read, "pixi.toml")) {
-      m_reader.leave_out("pixi.lock: its versions are those of conda's builds");
+      m_reader.leave_out(tr("pixi.lock: its versions are those of conda's builds"));
     }
     for (const std::string name : {"uv.lock", "poetry.lock", "pdm.lock"}) {
       const std::string path = join_path(m_project.folder, name);
@@ -159,15 +158,11 @@ private:
           (name == "poetry.lock" && formats::value_in(m_request.pyproject, "/tool/poetry").is_null())) {
         continue;
       }
-      const auto locked =
-          os::read_text(path).and_then([](const std::string& text) { return parse_lock_file(text); });
-      if (!locked) {
-        return fail("{}: {}", path, locked.error().message);
-      }
-      m_project.locked = *locked;
       m_project.is_uv_project &= name == "uv.lock";
       m_project.files_read.push_back(name);
-      break;
+      return os::read_text(path).and_then(parse_lock_file).map_error(error_in(path)).map([&](auto packages) {
+        m_project.locked = std::move(packages);
+      });
     }
     return {};
   }

@@ -1,17 +1,22 @@
-// Single lines: requirements, paths, URLs and indexes.
+// Reads single lines and settings: requirements, paths, URLs and indexes.
+//
+// pip accepts lines that a uv project does not: a bare path or URL, ${VARIABLES}, and passwords in URLs. This
+// file turns them into named requirements with absolute paths, and keeps the passwords out of every file.
+#include "project/declaration_reader.h"
+
 #include "formats/packaging/wheel_name.h"
 #include "formats/toml_update.h"
 #include "os/files.h"
 #include "os/host.h"
-#include "project/reader.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/try_each.h"
 
 namespace gpuready::project {
 namespace {
 
 // The name of a repository or an archive is usually that of its package.
-std::string guessed_name(std::string_view url) {
+std::string guess_package_name(std::string_view url) {
   const std::string_view path =
       split_once(split_once(split_once(split_once(url, "://").second, "/").second, "#").first, "@").first;
   const std::string_view name =
@@ -22,29 +27,58 @@ std::string guessed_name(std::string_view url) {
   return std::string(formats::Version::parse(stem.substr(dash + 1)) ? stem.substr(0, dash) : stem);
 }
 
-// uv's settings that say how one folder is locked, and mean nothing for another that has its dependencies.
-const Strings& settings_of_the_folder() {
-  static const Strings keys{"sources",         "workspace",         "environments", "required-environments",
-                            "conflicts",       "default-groups",    "package",      "managed",
-                            "build-backend",   "dependency-groups", "cache-keys",   "python-preference",
-                            "dev-dependencies"};
-  return keys;
+// These settings describe one folder's project, so they are not copied to a project in another folder.
+bool is_folder_setting(const std::string& key) {
+  return has(Strings{"sources", "workspace", "environments", "required-environments", "conflicts",
+                     "default-groups", "package", "managed", "build-backend", "dependency-groups",
+                     "cache-keys", "python-preference", "dev-dependencies"},
+             key);
+}
+
+bool is_remote_url(std::string_view location) {
+  return contains(location, "://") && !location.starts_with("file:");
+}
+
+// For a package that conda installed, `pip freeze` prints the folder in which conda built it.
+bool is_conda_build_folder(const std::string& path) {
+  return matches_any({"*/work", "*/work/*"}, path) &&
+         matches_any({"*conda*", "*/croot/*", "*feedstock*", "/tmp/build/*", "*/ci*/*", "*/tmp/abs_*"}, path);
+}
+
+std::string absolute_location(const std::string& location, const std::string& base) {
+  return contains(location, "://") ? location : normal_path(join_path(base, location));
+}
+
+IndexEntry parse_index_table(formats::Json table) {
+  IndexEntry index{formats::text_in(table, "/name"), formats::text_in(table, "/url")};
+  // uv has no such key: the translations from Poetry and PDM add it.
+  if (table.erase("after-default") > 0) {
+    index.role = IndexEntry::Role::after_default;
+  } else if (formats::value_in(table, "/explicit") == true) {
+    index.role = IndexEntry::Role::only_named_packages;
+  } else if (formats::value_in(table, "/default") == true) {
+    index.role = IndexEntry::Role::default_index;
+  }
+  table.erase("name");
+  table.erase("url");
+  index.options = std::move(table);
+  return index;
 }
 
 }  // namespace
 
-std::string DeclarationReader::shown_path(const std::string& path) const {
+std::string DeclarationReader::display_path(const std::string& path) const {
   return without_credentials(relative_to(path, project.folder));
 }
 
-Result<std::string> DeclarationReader::clean_url(std::string_view written) {
+Result<std::string> DeclarationReader::expand_url(std::string_view written) {
   std::string url;
   Strings secrets;
   while (contains(split_once(written, "${").second, "}")) {
     const auto [name, rest] = split_once(split_once(written, "${").second, "}");
     const auto value = name == "PROJECT_ROOT" ? project.folder : os::variable(std::string(name));
     if (!value) {
-      return fail("the variable {} is not set", name);
+      return fail("the variable {name} is not set", name);
     }
     if (formats::names_a_secret(name)) {
       secrets.push_back(*value);
@@ -59,16 +93,15 @@ Result<std::string> DeclarationReader::clean_url(std::string_view written) {
   if (formats::has_secret_query(url) ||
       any(secrets, [&](const std::string& secret) { return contains(url, secret); })) {
     return fail(
-        "this URL of {} has a secret in its path or query, and uv.lock would keep it. Give it as "
+        "this URL of {server} has a secret in its path or query, and uv.lock would keep it. Give it as "
         "https://USER:SECRET@HOST/..., or download the file and name its path",
         formats::origin_of(url));
   }
   return url;
 }
 
-// pip also takes a bare path or URL, where a resolver's project needs a name. A folder's name is learnt
-// later.
-Result<std::string> DeclarationReader::with_name(const std::string& text) {
+// Turns a bare path or URL into `name @ location`. For a folder, add_local() corrects the name later.
+Result<std::string> DeclarationReader::with_package_name(const std::string& text) {
   const std::string_view head = split_once(split_once(text, "@").first, ";").first;
   const bool is_url = contains(head, "://") || text.starts_with("${");
   if (!is_url && !text.starts_with('.') && !contains(head, "/") && !head.starts_with("file:") &&
@@ -88,11 +121,11 @@ Result<std::string> DeclarationReader::with_name(const std::string& text) {
       kept.emplace_back(part);
     }
   }
-  auto location = clean_url(fmt::format("{}{}{}", place, kept.empty() ? "" : "#", join(kept, "&")));
+  auto location = expand_url(fmt::format("{}{}{}", place, kept.empty() ? "" : "#", join(kept, "&")));
   if (!location) {
     return location;
   }
-  const bool is_remote = contains(*location, "://") && !location->starts_with("file:");
+  const bool is_remote = is_remote_url(*location);
   if (const auto wheel = formats::WheelName::parse(*location); wheel && name.empty()) {
     name = wheel->name;
   }
@@ -100,21 +133,22 @@ Result<std::string> DeclarationReader::with_name(const std::string& text) {
     name = tools.name_of_package_at(*location, project).value_or("");
   }
   if (name.empty()) {
-    name = guessed_name(is_remote ? *location : "file:///" + *location);
+    name = guess_package_name(is_remote ? *location : "file:///" + *location);
   }
-  return fmt::format("{}{} @ {}{}", formats::Requirement::parse(name) ? name : "unnamed", extras, *location,
-                     marker.empty() ? "" : fmt::format(" ; {}", trim(marker)));
+  return with_marker(
+      fmt::format("{}{} @ {}", formats::Requirement::parse(name) ? name : "unnamed", extras, *location),
+      trim(marker));
 }
 
 Result<Dependency> DeclarationReader::parse_line(const Line& line) {
-  return with_name(line.text)
+  return with_package_name(line.text)
       .and_then([&](const std::string& text) { return parse_dependency(text, line.origin); })
       .and_then([&](Dependency dependency) -> Result<Dependency> {
         dependency.hashes = line.hashes;
         if (dependency.url.empty()) {
           return dependency;
         }
-        return clean_url(replace_all(dependency.url, "{root:uri}", "file://" + project.folder))
+        return expand_url(replace_all(dependency.url, "{root:uri}", "file://" + project.folder))
             .map([&](const std::string& url) {
               if (url != dependency.url) {
                 dependency.url = url;
@@ -135,12 +169,12 @@ Result<void> DeclarationReader::add_dependency(const Line& line, Declarations& i
   if (line.is_editable && place.empty()) {
     return add_dependency({"./" + line.text, line.origin, true, line.hashes}, into);
   }
-  if (place.empty() || (contains(place, "://") && !place.starts_with("file:"))) {
+  if (place.empty() || is_remote_url(place)) {
     if (line.is_editable) {
-      leave_out(fmt::format(
-          "-e for {} ({}): only a folder can be editable, so this is installed as a copy; to edit it, "
-          "clone it and name its folder",
-          dependency->name, line.origin));
+      leave_out(
+          tr("-e for {package} ({origin}): only a folder can be editable, so this is installed as a copy; "
+             "to edit it, clone it and name its folder",
+             dependency->name, line.origin));
     }
     into.dependencies.push_back(std::move(*dependency));
     return {};
@@ -155,20 +189,18 @@ Result<void> DeclarationReader::add_dependency(const Line& line, Declarations& i
   }
   dependency->url.clear();
   dependency->text = requirement_text(*dependency);
-  // For a package that conda installed, `pip freeze` writes the folder in which conda's builders made it.
   if (!os::exists(*source.path) && !is_under(*source.path, project.folder) &&
-      matches_any({"*/work", "*/work/*"}, *source.path) &&
-      matches_any({"*conda*", "*/croot/*", "*feedstock*", "/tmp/build/*", "*/ci*/*", "*/tmp/abs_*"},
-                  *source.path)) {
+      is_conda_build_folder(*source.path)) {
     dependency->is_translated = true;
     into.dependencies.push_back(std::move(*dependency));
-    add_once(project.left_out, "the paths on conda's build machines: those packages come from the index");
+    add_once(project.left_out, tr("the paths on conda's build machines: those packages come from the index"));
     return {};
   }
   return add_local(*dependency, std::move(source), into);
 }
 
-bool DeclarationReader::is_left_to_plan(const std::string& url, const std::string& origin) {
+// True for one of PyTorch's indexes. The planner chooses among those, so only the CUDA version is kept.
+bool DeclarationReader::take_torch_index(const std::string& url, const std::string& origin) {
   if (!contains(url, "pytorch.org/") && !url.starts_with(without_credentials(request.torch_index) + "/")) {
     return false;
   }
@@ -177,35 +209,34 @@ bool DeclarationReader::is_left_to_plan(const std::string& url, const std::strin
     project.preferred_cuda = cuda_of_tag(tag);
   }
   if (contains(url, "/nightly") || contains(url, "/test/")) {
-    leave_out(fmt::format("the index {} ({}): only released builds of torch are planned", url, origin));
+    leave_out(tr("the index {url} ({origin}): only released builds of torch are planned", url, origin));
   } else if (!tag.empty() && !cuda_of_tag(tag)) {
-    leave_out(fmt::format("the index {} ({}): its torch cannot use an NVIDIA GPU", url, origin));
+    leave_out(tr("the index {url} ({origin}): its torch cannot use an NVIDIA GPU", url, origin));
   }
   return true;
 }
 
 Result<void> DeclarationReader::add_index(std::string_view url, IndexEntry::Role role,
                                           const std::string& origin, Declarations& into) {
-  return clean_url(url).map([&](const std::string& clean) {
-    if (is_left_to_plan(clean, origin)) {
+  return expand_url(url).map([&](const std::string& clean) {
+    if (take_torch_index(clean, origin)) {
       return;
     }
-    // As for pip, a later default index replaces an earlier one.
+    // As in pip, a later default index replaces an earlier one.
     std::erase_if(into.indexes, [&](const IndexEntry& old) {
       return role == IndexEntry::Role::default_index && (old.role == role || old.url == clean);
     });
     if (!any(into.indexes, [&](const IndexEntry& old) { return old.url == clean; })) {
-      into.indexes.push_back(
-          {"", contains(clean, "://") ? clean : normal_path(join_path(project.folder, clean)), role});
+      into.indexes.push_back({"", absolute_location(clean, project.folder), role});
     }
   });
 }
 
-Result<void> DeclarationReader::add_find_links(std::string_view place, const std::string& base,
+Result<void> DeclarationReader::add_find_links(std::string_view location, const std::string& base,
                                                const std::string& origin, Declarations& into) {
-  return clean_url(place).map([&](const std::string& clean) {
+  return expand_url(location).map([&](const std::string& clean) {
     if (contains(clean, "://")) {
-      if (!is_left_to_plan(clean, origin)) {
+      if (!take_torch_index(clean, origin)) {
         add_once(into.find_links, clean);
       }
       return;
@@ -217,65 +248,41 @@ Result<void> DeclarationReader::add_find_links(std::string_view place, const std
 
 Result<void> DeclarationReader::add_uv_settings(const formats::Json& table, const std::string& base,
                                                 const std::string& origin, Declarations& into) {
-  Result<void> done;
-  const auto for_each_text = [&](const std::string& key, const auto& add) {
-    for (const std::string& text : formats::texts_in(table, "/" + key)) {
-      done = done.and_then([&] { return add(text); });
-    }
-  };
-  const auto add_to = [&](std::vector<Dependency>& list, const std::string& ending) {
-    return [&, ending](const std::string& text) {
-      return parse_line({text + ending, origin}).map([&](Dependency line) {
-        list.push_back(std::move(line));
-      });
-    };
-  };
   const auto add_entry = [&](IndexEntry index) {
-    return clean_url(index.url).map([&](const std::string& url) {
-      index.url = contains(url, "://") ? url : normal_path(join_path(base, url));
+    return expand_url(index.url).map([&](const std::string& url) {
+      index.url = absolute_location(url, base);
       into.indexes.push_back(std::move(index));
     });
   };
+  const auto add_line = [&](std::vector<Dependency>& list, const std::string& text) {
+    return parse_line({text, origin}).map([&](Dependency line) { list.push_back(std::move(line)); });
+  };
+  using Text = const std::string&;
+  const std::map<std::string, std::function<Result<void>(Text)>> list_readers{
+      {"constraint-dependencies", [&](Text line) { return add_line(into.constraints, line); }},
+      {"override-dependencies", [&](Text line) { return add_line(into.overrides, line); }},
+      {"exclude-dependencies", [&](Text name) { return add_line(into.overrides, exclusion_override(name)); }},
+      {"find-links", [&](Text location) { return add_find_links(location, base, origin, into); }},
+      {"index-url",
+       [&](Text url) { return add_entry({.url = url, .role = IndexEntry::Role::default_index}); }},
+      {"extra-index-url", [&](Text url) { return add_entry({.url = url}); }}};
   for (const auto& item : table.items()) {
     const std::string& key = item.key();
-    if (key == "constraint-dependencies") {
-      for_each_text(key, add_to(into.constraints, ""));
-    } else if (key == "override-dependencies") {
-      for_each_text(key, add_to(into.overrides, ""));
-    } else if (key == "exclude-dependencies") {
-      for_each_text(key, add_to(into.overrides, " ; sys_platform == 'never'"));
-    } else if (key == "find-links") {
-      for_each_text(key, [&](const std::string& place) { return add_find_links(place, base, origin, into); });
-    } else if (key == "index-url" || key == "extra-index-url") {
-      const auto role = key == "index-url" ? IndexEntry::Role::default_index : IndexEntry::Role::extra;
-      for_each_text(key, [&](const std::string& url) { return add_entry({"", url, role}); });
+    if (list_readers.contains(key)) {
+      if (auto added = try_each(formats::texts_in(item.value(), ""), list_readers.at(key)); !added) {
+        return added;
+      }
     } else if (key == "cache-dir") {
       into.settings[key] = normal_path(join_path(base, formats::text_in(item.value(), "")));
     } else if (key == "pip") {
-      leave_out(fmt::format("the table for `uv pip` in {}: setup installs with `uv sync`", origin));
-    } else if (key != "index" && !has(settings_of_the_folder(), key)) {
+      leave_out(tr("the table for `uv pip` in {origin}: setup installs with `uv sync`", origin));
+    } else if (key != "index" && !is_folder_setting(key)) {
       into.settings[key] = item.value();
     }
   }
-  for (formats::Json options : formats::value_in(table, "/index")) {
-    if (!options.is_object()) {
-      return fail("an index is not a table");
-    }
-    IndexEntry index{formats::text_in(options, "/name"), formats::text_in(options, "/url")};
-    if (formats::value_in(options, "/explicit") == true) {
-      index.role = IndexEntry::Role::only_named_packages;
-    } else if (formats::value_in(options, "/default") == true) {
-      index.role = IndexEntry::Role::default_index;
-    }
-    if (options.erase("after-default") > 0) {
-      index.role = IndexEntry::Role::after_default;
-    }
-    options.erase("name");
-    options.erase("url");
-    index.options = std::move(options);
-    done = done.and_then([&] { return add_entry(std::move(index)); });
-  }
-  return done;
+  return try_each(formats::value_in(table, "/index"), [&](const formats::Json& entry) {
+    return entry.is_object() ? add_entry(parse_index_table(entry)) : fail("an index is not a table");
+  });
 }
 
 }  // namespace gpuready::project
