@@ -11,103 +11,89 @@
 namespace gpuready::install {
 namespace {
 
-constexpr os::Seconds k_build_code_deadline{300};
+constexpr os::Seconds k_build_code_timeout{300};
 
-class MetadataBuild {
-public:
-  MetadataBuild(std::string scratch, const Uv& uv, const catalog::Catalog& catalog)
-      : m_scratch(std::move(scratch)), m_uv(uv), m_catalog(catalog) {}
+// A temporary environment in which data/stacks/build_metadata.py calls a build backend.
+struct MetadataBuild {
+  std::string folder;
+  const Uv& uv;
+  const catalog::Catalog& catalog;
 
-  Result<void> make_environment(const std::optional<std::string>& interpreter) const {
-    Strings arguments{"venv", "--quiet", "--no-project", m_scratch + "/env"};
-    if (interpreter) {
-      append(arguments, {"--python", *interpreter});
-    }
-    return succeed(m_uv.command(m_scratch, arguments));
+  Result<void> run_uv(const Strings& arguments) const {
+    return os::run_command(uv.command(folder, arguments)).and_then([](const os::Completion& done) {
+      return done.succeeded() ? Result<void>() : fail(Error{join(error_lines(done), "\n  ")});
+    });
   }
 
-  // torch takes gigabytes, and the script has a stand-in for it.
+  // Skips torch, which takes gigabytes. The script provides a stub for it.
   Result<void> install(Strings requirements) const {
     std::erase_if(requirements, [&](const std::string& text) {
-      return plan::is_torch_or_companion(
-          formats::Requirement::parse(text).value_or(formats::Requirement()).name, m_catalog);
+      return plan::is_torch_or_companion(project::requirement_name(text), catalog);
     });
     if (requirements.empty()) {
       return {};
     }
-    const auto command = [&](const std::string& flag) {
-      Strings arguments{"pip", "install", "--quiet", flag, "--python", m_scratch + "/env", "--"};
+    const auto install_with = [&](const std::string& flag) {
+      Strings arguments{"pip", "install", "--quiet", flag, "--python", folder + "/env", "--"};
       append(arguments, requirements);
-      return m_uv.command(m_scratch, arguments);
+      return run_uv(arguments);
     };
-    return succeed(command("--offline")).or_else([&](const Error& /*not cached*/) {
-      return succeed(command("--quiet"));
+    return install_with("--offline").or_else([&](const Error& /*not cached*/) {
+      return install_with("--quiet");
     });
   }
 
-  Result<os::Completion> run_script(const Strings& arguments) const {
+  os::Command script_command(const Strings& arguments) const {
     os::Command command{
-        {m_scratch + "/env/bin/python", "-I", "-c", m_catalog.text_of("stacks/build_metadata.py"), m_scratch},
+        {folder + "/env/bin/python", "-I", "-c", catalog.text_of("stacks/build_metadata.py"), folder},
         {},
-        k_build_code_deadline};
+        k_build_code_timeout};
     append(command.words, arguments);
     for (const auto& [name, value] : os::all_variables()) {
-      if (formats::names_a_secret(name) || has(m_uv.indexes().secret_variables, name) ||
+      if (formats::names_a_secret(name) || has(uv.indexes().secret_variables, name) ||
           without_credentials(value) != value ||
           matches_any({"UV_*", "PIP_*", "GIT_CONFIG*", "XDG_*", "NETRC"}, name)) {
         command.variables[name] = std::nullopt;
       }
     }
-    command.variables["HOME"] = command.variables["TMPDIR"] = m_scratch;
-    command.variables["PATH"] = fmt::format("{}/env/bin:{}", m_scratch, os::variable("PATH").value_or(""));
-    return os::run_command(command);
+    command.variables["HOME"] = command.variables["TMPDIR"] = folder;
+    command.variables["PATH"] = fmt::format("{}/env/bin:{}", folder, os::variable("PATH").value_or(""));
+    return command;
   }
 
-  std::string answer(const std::string& name) const {
-    return os::read_text(join_path(m_scratch, name)).value_or("");
+  std::string output(const std::string& name) const {
+    return os::read_text(join_path(folder, name)).value_or("");
   }
 
-private:
-  static Result<void> succeed(const os::Command& command) {
-    return os::run_command(command).and_then([](const os::Completion& done) -> Result<void> {
-      return done.succeeded() ? Result<void>() : fail("{}", join(error_lines(done), "\n  "));
-    });
+  // Repeats the call while the backend asks for more build requirements, or fails to import a known tool.
+  Result<project::BuiltMetadata> call_backend(const Strings& arguments,
+                                              const catalog::StackKnowledge& stacks) const {
+    Strings added;
+    for (;;) {
+      const auto done = os::run_command(script_command(arguments));
+      if (!done) {
+        return fail(done.error());
+      }
+      if (const auto metadata = formats::parse_package_metadata(output("metadata"));
+          metadata && done->succeeded()) {
+        return project::BuiltMetadata{*metadata, !output("imports-torch").empty()};
+      }
+      Strings wanted =
+          mapped(lines(output("requires")), [](std::string_view line) { return std::string(line); });
+      if (const std::string missing = missing_module_in(done->errors); stacks.build_tools.contains(missing)) {
+        wanted.push_back(stacks.build_tools.at(missing));
+      }
+      std::erase_if(wanted, [&](const std::string& text) { return text.empty() || has(added, text); });
+      if (wanted.empty() || os::interruption() != 0) {
+        return fail(Error{error_lines(*done).back()});
+      }
+      append(added, wanted);
+      if (const auto installed = install(wanted); !installed) {
+        return fail(installed.error());
+      }
+    }
   }
-
-  std::string m_scratch;
-  const Uv& m_uv;
-  const catalog::Catalog& m_catalog;
 };
-
-Result<project::BuiltMetadata> ask_back_end(const MetadataBuild& build, const Strings& arguments,
-                                            const catalog::StackKnowledge& stacks) {
-  Strings added;
-  for (;;) {
-    const auto done = build.run_script(arguments);
-    if (!done) {
-      return fail(done.error());
-    }
-    if (const auto metadata = formats::parse_package_metadata(build.answer("metadata"));
-        metadata && done->succeeded()) {
-      return project::BuiltMetadata{*metadata, !build.answer("imports-torch").empty()};
-    }
-    const std::string asked = build.answer("requires");
-    Strings wanted = mapped(lines(asked), [](std::string_view line) { return std::string(line); });
-    const std::string missing(
-        split_once(split_once(split_once(done->errors, "No module named '").second, "'").first, ".").first);
-    if (stacks.build_tools.contains(missing)) {
-      wanted.push_back(stacks.build_tools.at(missing));
-    }
-    std::erase_if(wanted, [&](const std::string& text) { return text.empty() || has(added, text); });
-    if (wanted.empty() || os::interruption() != 0) {
-      return fail("{}", error_lines(*done).back());
-    }
-    append(added, wanted);
-    if (const auto installed = build.install(wanted); !installed) {
-      return fail(installed.error());
-    }
-  }
-}
 
 }  // namespace
 
@@ -120,37 +106,30 @@ Result<project::BuiltMetadata> build_metadata(const std::string& folder, const s
   if (!scratch) {
     return fail(scratch.error());
   }
-  const formats::Json system = formats::value_in(
-      project::read_toml_file(folder + "/pyproject.toml").value_or(formats::Json()), "/build-system");
-  const std::string back_end = formats::text_in(system, "/build-backend");
-  Strings arguments{"metadata", folder == tree ? "." : std::string(relative_to(folder, tree)),
-                    back_end.empty() ? "setuptools.build_meta:__legacy__" : back_end};
-  append(arguments, formats::texts_in(system, "/backend-path"));
+  const formats::Json system = formats::value_in(project::pyproject_in(folder), "/build-system");
+  std::string backend = formats::text_in(system, "/build-backend");
   Strings requirements = formats::texts_in(system, "/requires");
-  if (back_end.empty()) {
+  if (backend.empty()) {
+    backend = "setuptools.build_meta:__legacy__";
     requirements.emplace_back("setuptools>=40.8.0");
   }
+  Strings arguments{"metadata", folder == tree ? "." : std::string(relative_to(folder, tree)), backend};
+  append(arguments, formats::texts_in(system, "/backend-path"));
+  Strings venv{"venv", "--quiet", "--no-project", scratch->path() + "/env"};
+  if (interpreter) {
+    append(venv, {"--python", *interpreter});
+  }
   const project::Declarations declared = project.all();
-  const formats::Json indexes =
-      uv_tables({.indexes = declared.indexes, .find_links = declared.find_links}, project.folder, "");
-  const MetadataBuild build(scratch->path(), uv, catalog);
-  return uv.use_settings_of(indexes)
-      .and_then([&] {
-        return os::write_file(scratch->path() + "/pyproject.toml",
-                              "tool = " + formats::inline_toml(as_own_workspace(indexes)),
-                              os::FileMode::private_cache);
-      })
-      .and_then([&] { return build.make_environment(interpreter); })
+  const MetadataBuild build{scratch->path(), uv, catalog};
+  return uv
+      .write_temp_project(scratch->path(),
+                          uv_tables({.indexes = declared.indexes, .find_links = declared.find_links}))
+      .and_then([&] { return build.run_uv(venv); })
       .and_then([&] { return build.install(requirements); })
       .and_then([&] {
-        return build.run_script({"copy", tree});
+        return run_checked(build.script_command({"copy", tree}));
       })
-      .and_then([&](const os::Completion& copied) -> Result<project::BuiltMetadata> {
-        if (!copied.succeeded()) {
-          return fail("{}", error_lines(copied).back());
-        }
-        return ask_back_end(build, arguments, stacks);
-      });
+      .and_then([&] { return build.call_backend(arguments, stacks); });
 }
 
 }  // namespace gpuready::install

@@ -5,8 +5,8 @@
 
 namespace gpuready::install {
 
-// Asks a package's build back end for its metadata. That runs its code, so it happens in a temporary copy of
-// `tree`, the folder that holds the package, and with no password among the variables.
+// Asks the build backend of the package in `folder` for its metadata. This runs the package's code, so it
+// happens in a temporary copy of `tree`, which contains `folder`, and with no password variables.
 Result<project::BuiltMetadata> build_metadata(const std::string& folder, const std::string& tree,
                                               const project::Project& project,
                                               const std::optional<std::string>& interpreter, Uv uv,

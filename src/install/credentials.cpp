@@ -8,7 +8,7 @@
 namespace gpuready::install {
 namespace {
 
-std::string_view without_last_slash(std::string_view url) {
+std::string_view without_trailing_slash(std::string_view url) {
   return url.substr(0, url.size() - (url.ends_with('/') ? 1 : 0));
 }
 
@@ -16,17 +16,11 @@ bool is_git_login(const formats::Login& login) {
   return login.url.starts_with("git+");
 }
 
-// A login that was written in a file's URL serves that file's folder.
+// For a login in the URL of a file, the index is that file's folder.
 std::string index_url_of(const formats::Login& login) {
   const std::string_view path = split_once(split_once(login.url, "#").first, "?").first;
   const bool is_file = matches_any({"*.whl", "*.gz", "*.zip", "*.html"}, path);
   return std::string(is_file ? path.substr(0, path.rfind('/')) : path);
-}
-
-const project::IndexEntry* index_at(const std::string& url, const std::vector<project::IndexEntry>& indexes) {
-  return first(indexes, [&](const project::IndexEntry& index) {
-    return !index.name.empty() && without_last_slash(index.url) == without_last_slash(url);
-  });
 }
 
 }  // namespace
@@ -35,16 +29,18 @@ std::string index_name_for(const std::string& url, const std::vector<project::In
   const auto is_taken = [&](const std::string& name) {
     return any(known, [&](const project::IndexEntry& index) {
       return probe::variable_spelling(index.name) == probe::variable_spelling(name) &&
-             without_last_slash(index.url) != without_last_slash(url);
+             without_trailing_slash(index.url) != without_trailing_slash(url);
     });
   };
-  if (const project::IndexEntry* same = index_at(url, known); same != nullptr && !is_taken(same->name)) {
+  const project::IndexEntry* same = first(known, [&](const project::IndexEntry& index) {
+    return !index.name.empty() && without_trailing_slash(index.url) == without_trailing_slash(url);
+  });
+  if (same != nullptr && !is_taken(same->name)) {
     return same->name;
   }
   const std::string host = formats::normalize_name(
       probe::variable_spelling(std::string(split_once(formats::origin_of(url), "://").second)));
-  const std::string stem =
-      host.empty() || !contains(url, "://") ? "local" : host.substr(host[0] == '-' ? 1 : 0);
+  const std::string stem = host.empty() ? "local" : host.substr(host.starts_with('-') ? 1 : 0);
   std::string name = stem;
   for (int number = 2; is_taken(name); ++number) {
     name = fmt::format("{}-{}", stem, number);
@@ -59,8 +55,7 @@ std::vector<project::IndexEntry> indexes_for_logins(const std::vector<formats::L
   for (const formats::Login& login : logins) {
     const std::string url = index_url_of(login);
     const std::string name = index_name_for(url, known);
-    if (!is_git_login(login) &&
-        !any(declared, [&](const project::IndexEntry& index) { return index.name == name; })) {
+    if (!is_git_login(login) && !any(declared, project::is_named(name))) {
       added.push_back({name, url, project::IndexEntry::Role::only_named_packages});
       declared.push_back(added.back());
       known.push_back(added.back());

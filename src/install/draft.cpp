@@ -10,16 +10,13 @@
 namespace gpuready::install {
 namespace {
 
-constexpr os::Seconds k_index_deadline{8};
+constexpr os::Seconds k_index_timeout{8};
 
-std::string result_file(const std::string& series) {
-  return fmt::format("pylock.{}.toml", replace_all(series, ".", ""));
-}
-
-// uv takes the versions in its output file as preferences.
+// uv prefers the versions that are already in its output file.
+// untranslated: a pylock.toml
 std::string preferences_text(const std::vector<project::LockedPackage>& preferred,
                              const catalog::Catalog& catalog) {
-  std::string text = "lock-version = \"1.0\"\ncreated-by = \"gpuready\"\n";
+  std::string text;
   for (const project::LockedPackage& package : preferred) {
     if (package.is_from_index && formats::Version::parse(package.version) &&
         formats::Requirement::parse(package.name) && !plan::is_torch_or_companion(package.name, catalog)) {
@@ -27,10 +24,10 @@ std::string preferences_text(const std::vector<project::LockedPackage>& preferre
                           formats::toml_string(package.version));
     }
   }
-  return contains(text, "[[packages]]") ? text : text + "packages = []\n";
+  return "lock-version = \"1.0\"\ncreated-by = \"gpuready\"\n" + (text.empty() ? "packages = []\n" : text);
 }
 
-// To learn which release the other packages allow, PyPI's build serves for any.
+// Exploring only asks which torch release the other packages allow, so PyPI's build can stand for any build.
 void take_torch_from_default_index(project::Declarations& declarations, const catalog::Catalog& catalog) {
   for (auto* list : {&declarations.dependencies, &declarations.constraints, &declarations.overrides}) {
     for (project::Dependency& line : *list) {
@@ -49,8 +46,8 @@ void take_torch_from_default_index(project::Declarations& declarations, const ca
   }
 }
 
-// `uv pip` has these only as flags.
-Strings format_flags(const formats::Json& settings) {
+// `uv pip` ignores the no-binary and no-build settings of [tool.uv], so they are passed as flags.
+Strings binary_flags(const formats::Json& settings) {
   Strings flags;
   for (const auto& [key, flag] :
        {std::pair("/no-binary", "--no-binary="), std::pair("/no-build", "--only-binary=")}) {
@@ -68,28 +65,28 @@ Strings format_flags(const formats::Json& settings) {
 }  // namespace
 
 Draft::Draft(const project::Project& project, const plan::PlanRequest& request, Uv uv,
-             const catalog::Catalog& catalog, os::TemporaryFolder folder)
+             const catalog::Catalog& catalog, os::TemporaryFolder folder, std::string preferences)
     : m_project(project),
       m_request(request),
       m_uv(std::move(uv)),
       m_catalog(catalog),
       m_folder(std::move(folder)),
-      m_declared(project.all()) {
-  // uv favours what is listed first. With torch first, it would take ancient releases of what wants an older
-  // one.
+      m_declared(project.all()),
+      m_preferences(std::move(preferences)) {
+  // uv gives the newest version to the package that is listed first. If that were torch, packages that need
+  // an older torch would get very old releases.
   std::stable_partition(
       m_declared.dependencies.begin(), m_declared.dependencies.end(),
       [&](const project::Dependency& line) { return !plan::is_torch_or_companion(line.name, catalog); });
-  // There is no environment yet in which to build without isolation, or whose torch a build could match.
+  // No environment exists yet, so a build can neither run without isolation nor use the installed torch.
   formats::Json& settings = m_declared.settings;
   settings.erase("no-build-isolation");
   settings.erase("no-build-isolation-package");
-  settings.erase("extra-build-dependencies");
-  const project::Declarations declared = project.all();
-  for (const auto& item : formats::value_in(declared.settings, "/extra-build-dependencies").items()) {
-    settings["extra-build-dependencies"][item.key()] =
-        filtered(formats::texts_in(item.value(), ""),
-                 [](const std::string& tool) { return !tool.starts_with("torch"); });
+  if (settings.contains("extra-build-dependencies")) {
+    for (formats::Json& tools : settings["extra-build-dependencies"]) {
+      tools = filtered(formats::texts_in(tools, ""),
+                       [](const std::string& tool) { return !tool.starts_with("torch"); });
+    }
   }
 }
 
@@ -97,65 +94,51 @@ Result<Draft> Draft::create(const project::Project& project,
                             const std::vector<project::LockedPackage>& preferred,
                             const plan::PlanRequest& request, const Uv& uv, const catalog::Catalog& catalog) {
   return os::TemporaryFolder::create().map([&](os::TemporaryFolder folder) {
-    Draft draft(project, request, uv, catalog, std::move(folder));
-    draft.m_preferences = preferences_text(preferred, catalog);
-    return draft;
+    return Draft(project, request, uv, catalog, std::move(folder), preferences_text(preferred, catalog));
   });
 }
 
+std::string Draft::result_file(const std::string& series) const {
+  return fmt::format("{}/pylock.{}.toml", m_folder.path(), replace_all(series, ".", ""));
+}
+
 formats::Json Draft::tables(const project::Declarations& declarations) const {
-  formats::Json pyproject = uv_tables(declarations, m_project.folder, "");
-  formats::merge_values(pyproject, local_package_tables(m_project, true));
+  formats::Json pyproject = uv_tables(declarations);
+  formats::merge_values(pyproject, local_package_tables(m_project, Purpose::resolving));
   return pyproject;
 }
 
-Result<void> Draft::write(const formats::Json& pyproject) {
-  formats::Json project = {{"name", "your-project"}, {"version", "0"}};
-  formats::merge_values(project, formats::value_in(pyproject, "/project"));
-  const std::string text = fmt::format("project = {}\ntool = {}\n", formats::inline_toml(project),
-                                       formats::inline_toml(as_own_workspace(pyproject)));
-  return m_uv.use_settings_of(pyproject).and_then(
-      [&] { return os::write_file(m_folder.path() + "/pyproject.toml", text, os::FileMode::private_cache); });
+// Writes a project with the settings in `declarations`, and a requirements.txt with one line.
+Result<void> Draft::write_requirement(const std::string& line, const project::Declarations& declarations) {
+  return m_uv.write_temp_project(m_folder.path(), uv_tables(declarations)).and_then([&] {
+    return os::write_file(m_folder.path() + "/requirements.txt", line + "\n", os::FileMode::private_cache);
+  });
 }
 
-Result<os::Child> Draft::start(const std::string& input, const std::string& series, const Strings& arguments,
-                               const os::VariableChanges& variables,
-                               std::optional<os::Seconds> deadline) const {
-  Strings words{"pip",
-                "compile",
-                "--quiet",
-                "--no-header",
-                input,
-                "--python-version",
-                series,
-                "--python-platform",
-                uv_platform(m_request.target)};
-  // Naming an interpreter spares uv a slow search. Any will do to resolve with, but build code should see its
-  // own.
+os::Command Draft::compile_command(const std::string& input, const std::string& series,
+                                   const Strings& arguments) const {
+  Strings words{"pip", "compile", "--quiet", "--no-header", input, "--python-version", series};
+  append(words, {"--python-platform", uv_platform(m_request.target)});
+  // Naming an interpreter saves uv a slow search. Any version can resolve, but build code should run on the
+  // planned version if it is installed.
   std::vector<plan::PythonOption> pythons = m_request.pythons;
   if (m_request.fixed_python && m_request.fixed_python->interpreter) {
     pythons.insert(pythons.begin(), *m_request.fixed_python);
   }
-  if (const auto* same =
-          first(pythons, [&](const plan::PythonOption& python) { return python.series == series; });
-      !pythons.empty()) {
+  const auto* same = first(pythons, [&](const auto& python) { return python.series == series; });
+  if (!pythons.empty()) {
     append(words, {"--python", *(same != nullptr ? *same : pythons.front()).interpreter});
   }
   append(words, arguments);
-  os::Command command = m_uv.command(m_folder.path(), words);
-  command.deadline = deadline;
-  for (const auto& [name, value] : variables) {
-    command.variables[name] = value;
-  }
-  return os::Child::start(command);
+  return m_uv.command(m_folder.path(), words);
 }
 
 Result<os::Child> Draft::start_compile(const std::string& series, Strings arguments) const {
-  append(arguments, format_flags(m_declared.settings));
+  append(arguments, binary_flags(m_declared.settings));
   append(arguments, {"--output-file", result_file(series)});
-  return os::write_file(fmt::format("{}/{}", m_folder.path(), result_file(series)), m_preferences,
-                        os::FileMode::private_cache)
-      .and_then([&] { return start("pyproject.toml", series, arguments); });
+  return os::write_file(result_file(series), m_preferences, os::FileMode::private_cache).and_then([&] {
+    return os::Child::start(compile_command("pyproject.toml", series, arguments));
+  });
 }
 
 Resolved Draft::finish_compile(Result<os::Child>& child, const std::string& series) const {
@@ -165,8 +148,8 @@ Resolved Draft::finish_compile(Result<os::Child>& child, const std::string& seri
   if (const os::Completion completion = child->wait(); !completion.succeeded()) {
     return tl::unexpected(classify_failure(completion));
   }
-  return os::read_text(fmt::format("{}/{}", m_folder.path(), result_file(series)))
-      .and_then([](const std::string& text) { return project::parse_lock_file(text); })
+  return os::read_text(result_file(series))
+      .and_then(project::parse_lock_file)
       .map_error([](const Error& error) { return classify_failure(error); });
 }
 
@@ -179,40 +162,43 @@ Resolved Draft::resolve(const plan::Stack& stack, const plan::PlanProblem& probl
   for (const auto& [name, condition] : limits.floors) {
     declarations.constraints.push_back({{.text = name + condition}});
   }
-  // An extension that is fetched only later must not be looked for now.
-  for (const plan::Supply& supply : stack.supplies) {
-    if (problem.stacks.extension.at(supply.name).unlisted) {
-      std::erase_if(declarations.overrides,
-                    [&](const project::Dependency& line) { return line.name == supply.name; });
+  // stack_entries() decides how to resolve an extension that is on no index, so drop the project's override.
+  for (const plan::Supply& extension : stack.supplies) {
+    if (problem.stacks.extension.at(extension.name).unlisted) {
+      std::erase_if(declarations.overrides, project::is_named(extension.name));
     }
   }
   formats::Json pyproject = tables(declarations);
-  formats::merge_values(pyproject, stack_entries(stack, problem, m_project, aids, purpose, true).tables);
+  const StackEntries entries =
+      stack_entries(stack, problem, m_project, aids, purpose, /*is_target_only=*/true);
+  formats::merge_values(pyproject, entries.tables);
   Strings arguments;
   if (any(m_declared.dependencies, [](const project::Dependency& line) { return !line.hashes.empty(); })) {
     arguments.emplace_back("--generate-hashes");
   }
-  const bool chooses_formats = !format_flags(m_declared.settings).empty();
-  for (const std::string& name : limits.cutoff_day ? limits.dated : std::set<std::string>()) {
-    arguments.push_back(
-        fmt::format("--exclude-newer-package={}={}T23:59:59Z", name, day_text(*limits.cutoff_day)));
-    if (limits.with_wheels.contains(name) && !chooses_formats) {
-      arguments.push_back("--only-binary=" + name);
+  const bool has_binary_flags = !binary_flags(m_declared.settings).empty();
+  if (limits.cutoff_day) {
+    for (const std::string& name : limits.dated) {
+      arguments.push_back(
+          fmt::format("--exclude-newer-package={}={}T23:59:59Z", name, day_text(*limits.cutoff_day)));
+      if (limits.with_wheels.contains(name) && !has_binary_flags) {
+        arguments.push_back("--only-binary=" + name);
+      }
     }
   }
-  auto child = write(pyproject).and_then([&] { return start_compile(stack.python.series, arguments); });
+  auto child = m_uv.write_temp_project(m_folder.path(), pyproject).and_then([&] {
+    return start_compile(stack.python.series, arguments);
+  });
   return finish_compile(child, stack.python.series);
 }
 
 std::vector<Resolved> Draft::best_releases(const Strings& requirements, const Strings& python_series) {
   formats::Json pyproject = tables(m_declared);
   pyproject["project"]["dependencies"] = requirements;
-  const auto written = write(pyproject);
-  std::vector<Result<os::Child>> children;
-  children.reserve(python_series.size());
-  for (const std::string& series : python_series) {
-    children.push_back(written.and_then([&] { return start_compile(series, {"--no-deps"}); }));
-  }
+  const auto written = m_uv.write_temp_project(m_folder.path(), pyproject);
+  auto children = mapped(python_series, [&](const std::string& series) {
+    return written.and_then([&] { return start_compile(series, {"--no-deps"}); });
+  });
   std::vector<Resolved> answers;
   answers.reserve(children.size());
   for (std::size_t i = 0; i < children.size(); ++i) {
@@ -222,7 +208,7 @@ std::vector<Resolved> Draft::best_releases(const Strings& requirements, const St
 }
 
 std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
-  // The project's further indexes are left out, or one that is down would be taken for the one that is asked.
+  // Do not search the project's extra indexes: if one were down, the probed index would get the blame.
   project::Declarations bare{
       .indexes = m_declared.indexes, .find_links = m_declared.find_links, .settings = m_declared.settings};
   for (project::IndexEntry& index : bare.indexes) {
@@ -234,22 +220,20 @@ std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
     return index.role == project::IndexEntry::Role::extra;
   });
   std::erase_if(bare.find_links, [](const std::string& link) { return contains(link, "://"); });
-  const auto written = write(uv_tables(bare, m_project.folder, "")).and_then([&] {
-    return os::write_file(m_folder.path() + "/probe.txt", "torch==0.0.0\n", os::FileMode::private_cache);
-  });
+  const auto written = write_requirement("torch==0.0.0", bare);
+  os::Command command =
+      compile_command("requirements.txt", "3.12", {"--no-deps", "--refresh-package", "torch"});
+  command.deadline = k_index_timeout;
+  command.variables["UV_HTTP_RETRIES"] = "1";
+  command.variables["UV_HTTP_TIMEOUT"] = "6";
   std::vector<Result<os::Child>> children;
-  const auto ask = [&](os::VariableChanges variables) {
-    variables.insert({{"UV_HTTP_RETRIES", "1"}, {"UV_HTTP_TIMEOUT", "6"}});
-    children.push_back(written.and_then([&] {
-      return start("probe.txt", "3.12", {"--no-deps", "--refresh-package", "torch"}, variables,
-                   k_index_deadline);
-    }));
-  };
+  const auto start = [&] { children.push_back(written.and_then([&] { return os::Child::start(command); })); };
   if (with_default) {
-    ask({});
+    start();
   }
   for (const std::string& index : indexes) {
-    ask({{"UV_INDEX", index}, {"UV_DEFAULT_INDEX", index}});
+    command.variables["UV_INDEX"] = command.variables["UV_DEFAULT_INDEX"] = index;
+    start();
   }
   std::vector<UvFailure> answers;
   answers.reserve(children.size());
@@ -261,13 +245,10 @@ std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
 
 std::optional<std::string> Draft::name_of_package_at(const std::string& url) {
   const std::string series = m_request.pythons.empty() ? "3.12" : m_request.pythons.front().series;
-  auto child = write(uv_tables({.indexes = m_declared.indexes}, m_project.folder, ""))
-                   .and_then([&] {
-                     return os::write_file(m_folder.path() + "/url.txt", url, os::FileMode::private_cache);
-                   })
-                   .and_then([&] {
-                     return start("url.txt", series, {"--no-deps", "--output-file", result_file(series)});
-                   });
+  auto child = write_requirement(url, {.indexes = m_declared.indexes}).and_then([&] {
+    return os::Child::start(
+        compile_command("requirements.txt", series, {"--no-deps", "--output-file", result_file(series)}));
+  });
   const Resolved found = finish_compile(child, series);
   return found && found->size() == 1 ? std::optional(found->front().name) : std::nullopt;
 }

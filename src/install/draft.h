@@ -8,21 +8,19 @@ namespace gpuready::install {
 
 using Resolved = tl::expected<std::vector<project::LockedPackage>, UvFailure>;
 
-// Limits on one resolution that are not written into the project: its lock keeps their effect.
+// Limits for one resolution. They are not written into the project; the lock file keeps their effect.
 struct VersionLimits {
   std::optional<int> cutoff_day;
-  // These must be from before the cutoff. The second set has those among them that must not become source
-  // builds.
-  std::set<std::string> dated;
-  std::set<std::string> with_wheels;
-  std::map<std::string, std::string> floors;  // a package, and a condition such as ">=0.6.3"
+  std::set<std::string> dated;                // packages whose release must not be after the cutoff day
+  std::set<std::string> with_wheels;          // those among them that must not be built from source
+  std::map<std::string, std::string> floors;  // from package to a specifier such as ">=0.6.3"
 };
 
-// A uv project in a temporary folder that says what the real one says, for the target alone. Resolving it
-// reads nothing in the real folder but local wheels, and runs none of its code.
+// A uv project in a temporary folder, with the real project's declarations, for the target only. Resolving it
+// reads nothing in the real folder except local wheels, and runs none of the project's code.
 class Draft {
 public:
-  // `preferred` are the versions to keep where they still suit.
+  // `preferred` are the versions to keep if they still satisfy the requirements.
   static Result<Draft> create(const project::Project& project,
                               const std::vector<project::LockedPackage>& preferred,
                               const plan::PlanRequest& request, const Uv& uv,
@@ -31,13 +29,12 @@ public:
   Resolved resolve(const plan::Stack& stack, const plan::PlanProblem& problem, const ResolverAids& aids,
                    Purpose purpose, const VersionLimits& limits);
 
-  // For each Python, the release that each of `requirements` would get if it had no dependencies.
+  // For each Python version, resolves `requirements` without their dependencies.
   std::vector<Resolved> best_releases(const Strings& requirements, const Strings& python_series);
 
-  // Asks the default index, and each of `indexes`, for a torch that cannot exist: only an index that answers
-  // lets uv say so. Going through uv means that proxies, certificates and passwords are those of the
-  // installation. The answers are in that order, with the default index left out unless `with_default` is
-  // set.
+  // Tests whether indexes answer, by asking each for a torch version that cannot exist: a working index gives
+  // `lacks_torch_version`. This goes through uv so that proxies, certificates and passwords apply as they do
+  // when installing. The result for the default index, if it is included, comes first.
   std::vector<UvFailure> probe(bool with_default, const Strings& indexes);
 
   // The name of the package in a repository or an archive.
@@ -45,12 +42,12 @@ public:
 
 private:
   Draft(const project::Project& project, const plan::PlanRequest& request, Uv uv,
-        const catalog::Catalog& catalog, os::TemporaryFolder folder);
+        const catalog::Catalog& catalog, os::TemporaryFolder folder, std::string preferences);
+  std::string result_file(const std::string& series) const;
   formats::Json tables(const project::Declarations& declarations) const;
-  Result<void> write(const formats::Json& pyproject);
-  Result<os::Child> start(const std::string& input, const std::string& series, const Strings& arguments,
-                          const os::VariableChanges& variables = {},
-                          std::optional<os::Seconds> deadline = std::nullopt) const;
+  Result<void> write_requirement(const std::string& line, const project::Declarations& declarations);
+  os::Command compile_command(const std::string& input, const std::string& series,
+                              const Strings& arguments) const;
   Result<os::Child> start_compile(const std::string& series, Strings arguments) const;
   Resolved finish_compile(Result<os::Child>& child, const std::string& series) const;
 

@@ -1,22 +1,12 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
 #include "snapshot/environment_facts.h"
 #include "util/result.h"
 
-// A project's virtual environment, as files. An installation can be killed at any moment, and the folder may
-// hold the user's own work, so three files inside it record who made it, whether an installation was cut
-// short, and which packages setup put there.
+// The files of a project's virtual environment. An installation can be killed at any moment, and the folder
+// may hold the user's own work. So three marker files in it record whether gpuready created it, whether an
+// installation is unfinished, and which packages setup installed.
 namespace gpuready::install {
-
-struct InstalledPackage {
-  std::string name;
-  std::string info_folder;
-  Strings requirements;
-  bool has_metadata = false;
-};
 
 class ProjectEnvironment {
 public:
@@ -28,30 +18,31 @@ public:
   std::string interpreter() const { return m_folder + "/bin/python"; }
   Owner owner() const;
   // Nothing unless the interpreter works and installs into this folder. Without pyvenv.cfg, bin/python is
-  // only a link to the base Python, and an installer would change that one.
+  // only a link to the base Python, and an installer would change the base Python.
   std::optional<snapshot::Python> python() const;
-  // Of the folder that packages are in, even if the interpreter is broken.
+  // The Python version in the path of site-packages, such as "3.12". Works even if the interpreter is broken.
   std::optional<std::string> series() const;
 
-  // Creates the folder if there is none, and records that it is being changed.
+  // Creates the folder if necessary, and marks it as unfinished until end_change().
   Result<void> begin_change() const;
   void end_change() const;
   bool was_interrupted() const;
 
-  // Brings the version in pyvenv.cfg up to date after a patch upgrade of the base Python.
-  Result<void> record_python_version(const std::string& version) const;
+  // Writes the interpreter's current version into pyvenv.cfg. Returns whether that worked.
+  bool refresh_python_version() const;
 
-  std::vector<InstalledPackage> packages() const;
-  // The packages that lack some of their files. The record of one that cannot be uninstalled is removed.
-  Strings clear_damaged_packages(const Strings& names) const;
+  Strings package_names() const;
+  // Returns those of `names` that have lost files, and so need --reinstall-package. If uv could not even
+  // uninstall one, its .dist-info is deleted instead, so that uv sees it as not installed.
+  Strings prepare_reinstall(const Strings& names) const;
 
-  // The packages that setup installed. Nothing for an environment that has no such record.
-  std::optional<Strings> own_packages() const;
-  Result<void> record_own_packages(const Strings& names) const;
-  // Those of `candidates` that no other installed package requires, directly or not.
+  // The packages that setup installed. Nothing if the environment has no such list.
+  std::optional<Strings> managed_packages() const;
+  Result<void> record_managed_packages(const Strings& names) const;
+  // Those of `candidates` that no other installed package requires, directly or indirectly.
   Strings unneeded_among(const Strings& candidates) const;
-  // Whether it holds anything but a virtual environment's usual files and `own` packages.
-  bool holds_users_work(const Strings& own) const;
+  // Whether it has anything besides a virtual environment's usual files and the managed packages.
+  bool has_user_content() const;
 
 private:
   std::string m_folder;

@@ -1,20 +1,11 @@
 #include "install/environment_sync.h"
 
-#include "os/file_writing.h"
 #include "os/host.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::install {
 namespace {
-
-bool went_well(const Result<os::Completion>& completion) {
-  return completion && completion->succeeded();
-}
-
-Strings installed_names(const ProjectEnvironment& environment) {
-  return mapped(environment.packages(), [](const InstalledPackage& package) { return package.name; });
-}
 
 Strings names_not_in(const Strings& names, const Strings& others) {
   return filtered(names, [&](const std::string& name) { return !has(others, name); });
@@ -30,79 +21,71 @@ std::string unused_backup_name(const std::string& folder) {
 
 }  // namespace
 
-EnvironmentSync::EnvironmentSync(UvCommand uv, ProjectEnvironment environment, plan::PythonOption python,
-                                 Strings sync_flags)
-    : m_uv(std::move(uv)),
+EnvironmentSync::EnvironmentSync(const Uv& uv, std::string project_folder, ProjectEnvironment environment,
+                                 plan::PythonOption python, Strings sync_flags)
+    : m_uv(uv),
+      m_project_folder(std::move(project_folder)),
       m_environment(std::move(environment)),
       m_python(std::move(python)),
       m_sync_flags(std::move(sync_flags)) {}
 
 EnvironmentSync::~EnvironmentSync() {
-  if (m_moved_to) {
+  if (m_backup) {
     os::remove_tree(m_environment.folder());
-    if (const auto moved = os::rename_path(*m_moved_to, m_environment.folder()); !moved) {
-      os::print_progress(moved.error().message);
+    if (const auto restored = os::rename_path(*m_backup, m_environment.folder()); !restored) {
+      os::print_progress(restored.error().message);
     }
   }
 }
 
-os::Command EnvironmentSync::sync_command(const Strings& held_back, const Strings& arguments) const {
+os::Command EnvironmentSync::sync_command(const Strings& deferred, const Strings& arguments) const {
   Strings words{"sync", "--inexact", "--frozen", "--python", m_environment.interpreter()};
   append(words, m_sync_flags);
-  for (const std::string& name : held_back) {
+  for (const std::string& name : deferred) {
     append(words, {"--no-install-package", name});
   }
   append(words, arguments);
-  os::Command command = m_uv(words);
+  os::Command command = m_uv.command(m_project_folder, words);
   command.variables["UV_PROJECT_ENVIRONMENT"] = m_environment.folder();
   return command;
 }
 
-bool EnvironmentSync::is_synced(const Strings& held_back) const {
-  return m_environment.python() &&
-         went_well(os::run_command(sync_command(held_back, {"--check", "--offline"})));
+bool EnvironmentSync::is_synced(const Strings& deferred) const {
+  return m_environment.python() && run_checked(sync_command(deferred, {"--check", "--offline"}));
 }
 
-Result<os::Completion> EnvironmentSync::create() const {
+StepResult EnvironmentSync::create() const {
   const std::string& folder = m_environment.folder();
-  auto created = os::run_command(m_uv({"venv", "--quiet", "--no-project", "--allow-existing", "--prompt",
-                                       std::string(file_name(parent_of(folder))), "--python",
-                                       m_python.interpreter.value_or(m_python.version), folder}));
-  if (went_well(created) && !m_environment.python()) {
-    return fail("uv made no working environment in {}", folder);
-  }
-  return created;
+  const StepResult created = run_uv_step(
+      m_uv.command(m_project_folder, {"venv", "--quiet", "--no-project", "--allow-existing", "--prompt",
+                                      std::string(file_name(parent_of(folder))), "--python",
+                                      m_python.interpreter.value_or(m_python.version), folder}));
+  return created && !m_environment.python() ? fail("uv made no working environment in {folder}", folder)
+                                            : created;
 }
 
-Result<os::Completion> EnvironmentSync::ensure_uv_keeps_it() const {
-  const auto try_sync = [&] {
-    return os::run_command(sync_command({}, {"--dry-run", "--offline", "--output-format", "json"}));
+StepResult EnvironmentSync::prevent_replacement() const {
+  const auto would_replace = [&] {
+    const auto dry_run =
+        os::run_command(sync_command({}, {"--dry-run", "--offline", "--output-format", "json"}));
+    return dry_run && would_replace_environment(*dry_run);
   };
-  const auto would_replace = [](const Result<os::Completion>& trial) {
-    return trial &&
-           (contains(trial->output, R"("action": "replace")") || contains(trial->errors, "Would replace"));
-  };
-  if (would_replace(try_sync())) {
-    // uv takes a patch upgrade of the base Python for another interpreter.
-    const auto asked = os::run_command({{m_environment.interpreter(), "-I", "-S", "-c",
-                                         "import platform; print(platform.python_version())"}});
-    if (!went_well(asked) || !m_environment.record_python_version(std::string(trim(asked->output))) ||
-        would_replace(try_sync())) {
-      return fail(
-          "uv would delete {} and make it again, since its Python does not suit the project; move it away or "
-          "use another --dir",
-          m_environment.folder());
-    }
+  // After a patch upgrade of the base Python, uv rejects the environment until pyvenv.cfg is updated.
+  if (would_replace() && (!m_environment.refresh_python_version() || would_replace())) {
+    return fail(
+        "uv would delete {folder} and make it again, since its Python does not suit the project; move it "
+        "away or use another --dir",
+        m_environment.folder());
   }
-  return os::Completion();
+  return {};
 }
 
-Result<os::Completion> EnvironmentSync::prepare(const Strings& earlier_packages) {
+StepResult EnvironmentSync::prepare(const Strings& previous_packages) {
   const bool is_ours = m_environment.owner() != ProjectEnvironment::Owner::user;
-  const bool has_record = m_environment.own_packages().has_value();
-  m_may_be_damaged = m_environment.was_interrupted() || (is_ours && !has_record);
-  if (is_ours && !has_record && !installed_names(m_environment).empty()) {
-    if (const auto recorded = m_environment.record_own_packages(earlier_packages); !recorded) {
+  const bool lacks_package_list = is_ours && !m_environment.managed_packages();
+  m_may_be_damaged = m_environment.was_interrupted() || lacks_package_list;
+  if (lacks_package_list && !m_environment.package_names().empty()) {
+    if (const auto recorded = m_environment.record_managed_packages(previous_packages); !recorded) {
       return fail(recorded.error());
     }
   }
@@ -111,72 +94,71 @@ Result<os::Completion> EnvironmentSync::prepare(const Strings& earlier_packages)
     if (const auto moved = os::rename_path(m_environment.folder(), backup); !moved) {
       return fail(moved.error());
     }
-    m_moved_to = backup;
+    m_backup = backup;
   }
   const auto python = m_environment.python();
   if (!is_ours && !python) {
-    return fail("{} is not a working environment", m_environment.folder());
+    return fail("{folder} is not a working environment", m_environment.folder());
   }
   const bool needs_creating =
       is_ours &&
       (!python || m_may_be_damaged ||
        (m_python.interpreter && os::real_path(*m_python.interpreter) != os::real_path(python->interpreter)));
-  auto ready = m_environment.begin_change().and_then(
-      [&] { return needs_creating ? create() : Result<os::Completion>(os::Completion()); });
-  return went_well(ready) ? ensure_uv_keeps_it() : ready;
+  return m_environment.begin_change()
+      .and_then([&] { return needs_creating ? create() : StepResult(); })
+      .and_then([&] { return prevent_replacement(); });
 }
 
-Result<os::Completion> EnvironmentSync::sync(const Strings& held_back, const Strings& reinstall,
-                                             const os::VariableChanges& variables) const {
+StepResult EnvironmentSync::sync(const Strings& deferred, const Strings& reinstall,
+                                 const os::VariableChanges& variables) const {
   Strings arguments;
   for (const std::string& name : reinstall) {
     append(arguments, {"--reinstall-package", name});
   }
-  os::Command command = sync_command(held_back, arguments);
+  os::Command command = sync_command(deferred, arguments);
   command.errors = os::Command::Errors::also_shown;
   command.variables.insert(variables.begin(), variables.end());
-  return os::run_command(command);
+  return run_uv_step(command);
 }
 
-Result<os::Completion> EnvironmentSync::install(const Strings& planned, const Strings& held_back,
-                                                const Strings& keep,
-                                                const os::VariableChanges& variables) const {
-  Strings own = m_environment.own_packages().value_or(Strings());
-  Strings suspects = planned;
-  append(suspects, own);
-  const Strings damaged = m_may_be_damaged ? m_environment.clear_damaged_packages(suspects) : Strings();
-  // They are recorded first, so that the record is right even if the installation is killed.
-  append(own, names_not_in(planned, installed_names(m_environment)));
-  auto done =
-      m_environment.record_own_packages(own).and_then([&] { return sync(held_back, damaged, variables); });
-  if (!went_well(done)) {
-    return done;
+StepResult EnvironmentSync::install(const Strings& planned, const Strings& deferred, const Strings& keep,
+                                    const os::VariableChanges& variables) const {
+  Strings managed = m_environment.managed_packages().value_or(Strings());
+  Strings damaged;
+  if (m_may_be_damaged) {
+    Strings suspects = planned;
+    append(suspects, managed);
+    damaged = m_environment.prepare_reinstall(suspects);
   }
-  const Strings stale = m_environment.unneeded_among(names_not_in(names_not_in(own, planned), keep));
+  // Record the new packages first, so that the list is complete even if the installation is killed.
+  append(managed, names_not_in(planned, m_environment.package_names()));
+  StepResult synced = m_environment.record_managed_packages(managed).and_then(
+      [&] { return sync(deferred, damaged, variables); });
+  if (!synced) {
+    return synced;
+  }
+  const Strings stale = m_environment.unneeded_among(names_not_in(names_not_in(managed, planned), keep));
   if (stale.empty()) {
-    return done;
+    return {};
   }
   Strings arguments{"pip", "uninstall", "--no-config", "--python", m_environment.interpreter()};
   append(arguments, stale);
-  os::Command uninstall = m_uv(arguments);
+  os::Command uninstall = m_uv.command(m_project_folder, arguments);
   uninstall.errors = os::Command::Errors::also_shown;
-  if (done = os::run_command(uninstall); !went_well(done)) {
-    return done;
-  }
-  // NVIDIA's packages for CUDA 12 and 13 share some paths, so removing the old ones damages the new ones.
-  return m_environment.record_own_packages(names_not_in(own, stale)).and_then([&] {
-    const Strings overlapping = m_environment.clear_damaged_packages(planned);
-    return overlapping.empty() && is_synced(held_back) ? done : sync(held_back, overlapping, variables);
-  });
+  return run_uv_step(uninstall)
+      .and_then([&] { return as_step(m_environment.record_managed_packages(names_not_in(managed, stale))); })
+      .and_then([&] {
+        // NVIDIA's packages for CUDA 12 and 13 share some paths, so removing one set damages the other.
+        damaged = m_environment.prepare_reinstall(planned);
+        return damaged.empty() && is_synced(deferred) ? StepResult() : sync(deferred, damaged, variables);
+      });
 }
 
-void EnvironmentSync::finish() {
+void EnvironmentSync::commit() {
   m_environment.end_change();
-  if (const auto backup = std::exchange(m_moved_to, std::nullopt)) {
-    const ProjectEnvironment old(*backup);
-    if (os::link_target(*backup) || old.holds_users_work(old.own_packages().value_or(Strings()))) {
-      os::print_progress(
-          fmt::format("The earlier environment is kept in {}, since you added to it.", *backup));
+  if (const auto backup = std::exchange(m_backup, std::nullopt)) {
+    if (os::link_target(*backup) || ProjectEnvironment(*backup).has_user_content()) {
+      os::print_progress(tr("The earlier environment is kept in {folder}, since you added to it.", *backup));
     } else {
       os::remove_tree(*backup);
     }

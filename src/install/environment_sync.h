@@ -1,52 +1,51 @@
 #pragma once
 
-#include <functional>
+// Makes an environment match a uv project's lock file. A plain `uv sync` deletes an environment that it finds
+// unsuitable, installs into the base Python if pyvenv.cfg is missing, and fails on a package that a killed
+// run left half installed. This class runs uv so that none of these can happen.
 
 #include "install/environment.h"
-#include "os/process.h"
+#include "install/step.h"
+#include "install/uv.h"
 #include "plan/stack.h"
 
-// Makes an environment match a uv project's lock. Left to itself, `uv sync` deletes an environment that it
-// finds unsuitable, installs into the base Python if pyvenv.cfg is missing, and stops at a package that a
-// killed run left half installed. This class runs it so that none of those can happen.
 namespace gpuready::install {
 
 class EnvironmentSync {
 public:
-  using UvCommand = std::function<os::Command(const Strings& arguments)>;
-
-  // `sync_flags` go to every `uv sync`.
-  EnvironmentSync(UvCommand uv, ProjectEnvironment environment, plan::PythonOption python,
-                  Strings sync_flags);
+  // `project_folder` has the lock file. `sync_flags` are added to every `uv sync`.
+  EnvironmentSync(const Uv& uv, std::string project_folder, ProjectEnvironment environment,
+                  plan::PythonOption python, Strings sync_flags);
   EnvironmentSync(const EnvironmentSync&) = delete;
-  // Puts back an environment that was moved aside, unless finish() was called.
+  // Restores an environment that prepare() moved to a backup, unless commit() was called.
   ~EnvironmentSync();
 
-  // Creates or repairs the environment. `earlier_packages` stand in for its record of what setup installed,
-  // if setup made it and it has none. In all of these, a failure of uv is a completion that did not succeed.
-  Result<os::Completion> prepare(const Strings& earlier_packages);
-  // Installs all but `held_back`. Then removes what setup installed earlier, is not `planned` now, and is not
-  // needed by a package that stays. Packages in `keep` stay.
-  Result<os::Completion> install(const Strings& planned, const Strings& held_back, const Strings& keep,
-                                 const os::VariableChanges& variables) const;
-  void finish();
+  // Creates or repairs the environment. If setup created it but it has no list of setup's packages,
+  // `previous_packages` become that list.
+  StepResult prepare(const Strings& previous_packages);
+  // Installs all packages except `deferred`. Then removes the packages that setup installed earlier, unless
+  // they are in `planned` or `keep`, or a remaining package needs them.
+  StepResult install(const Strings& planned, const Strings& deferred, const Strings& keep,
+                     const os::VariableChanges& variables) const;
+  void commit();
 
-  os::Command sync_command(const Strings& held_back, const Strings& arguments = {}) const;
-  // Whether that command would change nothing.
-  bool is_synced(const Strings& held_back = {}) const;
+  os::Command sync_command(const Strings& deferred, const Strings& arguments = {}) const;
+  // Whether sync_command() would change nothing.
+  bool is_synced(const Strings& deferred = {}) const;
 
 private:
-  Result<os::Completion> create() const;
-  Result<os::Completion> ensure_uv_keeps_it() const;
-  Result<os::Completion> sync(const Strings& held_back, const Strings& reinstall,
-                              const os::VariableChanges& variables) const;
+  StepResult create() const;
+  StepResult prevent_replacement() const;
+  StepResult sync(const Strings& deferred, const Strings& reinstall,
+                  const os::VariableChanges& variables) const;
 
-  UvCommand m_uv;
+  const Uv& m_uv;
+  std::string m_project_folder;
   ProjectEnvironment m_environment;
   plan::PythonOption m_python;
   Strings m_sync_flags;
   bool m_may_be_damaged = false;
-  std::optional<std::string> m_moved_to;
+  std::optional<std::string> m_backup;
 };
 
 }  // namespace gpuready::install

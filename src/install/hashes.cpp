@@ -24,7 +24,7 @@ std::vector<project::LockedFile> files_for_target(const project::LockedPackage& 
 
 HashVerdict judge_hashes(const project::Project& project, const std::vector<project::LockedPackage>& packages,
                          const std::string& python_series, const snapshot::Target& target,
-                         bool trusts_unknown) {
+                         bool is_lock_file) {
   project::Declarations declared = project.all();
   append(declared.dependencies, declared.constraints);
   std::multimap<std::string, const project::Dependency*> hashed;
@@ -37,25 +37,29 @@ HashVerdict judge_hashes(const project::Project& project, const std::vector<proj
   HashVerdict verdict;
   for (const project::LockedPackage& package : packages) {
     const std::vector<project::LockedFile> files = files_for_target(package, python_series, target);
-    if (project.requires_hashes && !trusts_unknown && !hashed.contains(package.name) && !files.empty()) {
-      verdict.problems.push_back(
-          fmt::format("{} {} has no --hash, and --require-hashes is set", package.name, package.version));
+    if (project.requires_hashes && !is_lock_file && !hashed.contains(package.name) && !files.empty()) {
+      verdict.problems.push_back(tr("{package} {version} has no --hash, and --require-hashes is set",
+                                    package.name, package.version));
     }
     for (auto [entry, end] = hashed.equal_range(package.name); entry != end; ++entry) {
       const project::Dependency& line = *entry->second;
       // A lock for many platforms may hold other versions too.
-      if (trusts_unknown && !line.accepts(package.version)) {
+      if (is_lock_file && !line.accepts(package.version)) {
         continue;
       }
       const auto allowed = filtered(files, [&](const project::LockedFile& file) {
-        return has(line.hashes, "sha256:" + file.sha256) || (trusts_unknown && file.sha256.empty());
+        return has(line.hashes, "sha256:" + file.sha256) || (is_lock_file && file.sha256.empty());
       });
-      if (allowed.empty() && (!files.empty() || !trusts_unknown)) {
+      if (files.empty() && !is_lock_file) {
+        verdict.problems.push_back(tr("{requirement} ({origin}) allows no hash of a folder or a repository",
+                                      line.unconditional(), line.origin));
+      } else if (allowed.empty() && !files.empty()) {
         verdict.problems.push_back(
-            fmt::format("{} ({}) allows no hash of {}", line.unconditional(), line.origin,
-                        files.empty() ? "a folder or a repository"
-                                      : fmt::format("{}, which has sha256:{}", file_name(files.front().url),
-                                                    files.front().sha256)));
+            tr("{requirement} ({origin}) allows no hash of {file}, which has sha256:{hash}",
+               line.unconditional(), line.origin, file_name(files.front().url), files.front().sha256));
+      } else if (allowed.size() < files.size() && is_lock_file) {
+        verdict.problems.push_back(
+            tr("the lock has a file of {package} whose hash is not allowed", package.name));
       } else if (allowed.size() < files.size()) {
         verdict.chosen_files[package.name] = allowed.front().url;
       }

@@ -7,15 +7,14 @@ namespace gpuready::install {
 
 struct HashVerdict {
   Strings problems;
-  // Where several files suit the target and only some are allowed: the one to install.
+  // From package to the URL to install, if several files suit the target and the hashes allow only some.
   std::map<std::string, std::string> chosen_files;
 };
 
 // Compares the files that may be installed on the target with the project's --hash options. uv then verifies
-// each download against the same hashes, from its lock. A file whose hash is not known passes only with
-// `trusts_unknown`.
+// each download against the same hashes in its lock file. With `is_lock_file`, unknown hashes and versions
+// for other platforms are accepted, and it is too late to choose between files.
 HashVerdict judge_hashes(const project::Project& project, const std::vector<project::LockedPackage>& packages,
-                         const std::string& python_series, const snapshot::Target& target,
-                         bool trusts_unknown);
+                         const std::string& python_series, const snapshot::Target& target, bool is_lock_file);
 
 }  // namespace gpuready::install

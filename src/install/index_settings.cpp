@@ -1,8 +1,5 @@
 #include "install/index_settings.h"
 
-#include "formats/json.h"
-#include "formats/toml_document.h"
-#include "formats/toml_update.h"
 #include "install/credentials.h"
 #include "install/uv_tables.h"
 #include "os/files.h"
@@ -15,32 +12,26 @@ namespace gpuready::install {
 namespace {
 
 // Compute nodes often have a read-only home, where uv would not start.
-bool lacks_cache_folder(const std::vector<formats::Json>& files, const project::Project& project) {
-  return !os::variable("UV_CACHE_DIR") && !project.native.settings.contains("cache-dir") &&
-         !project.copied.settings.contains("cache-dir") &&
+bool lacks_cache_folder(const std::vector<formats::Json>& files, const project::Declarations& declared) {
+  return !os::variable("UV_CACHE_DIR") && !declared.settings.contains("cache-dir") &&
          !any(files, [](const formats::Json& file) { return file.contains("cache-dir"); }) &&
          !os::can_write_in(uv_cache_folder());
-}
-
-const project::IndexEntry* default_index_of(const project::Declarations& declarations) {
-  return first(declarations.indexes, [](const project::IndexEntry& index) {
-    return index.role == project::IndexEntry::Role::default_index;
-  });
 }
 
 bool is_true_for_pip(const std::optional<std::string>& value) {
   return has(Strings{"1", "true", "yes", "on"}, lower(value.value_or("")));
 }
 
-// pip's indexes count only where uv has been given none of its own.
-std::vector<project::IndexEntry> indexes_of_pip(const probe::PipSettings& pip, project::Project& project) {
+// Returns pip's indexes, and adds its logins, find-links and no-index to the project.
+std::vector<project::IndexEntry> import_pip_indexes(const probe::PipSettings& pip,
+                                                    project::Project& project) {
   std::vector<project::IndexEntry> indexes;
   const std::string extra_urls = pip.get("extra-index-url").value_or("");
   for (const std::string_view url : words(extra_urls)) {
     indexes.push_back({"", formats::take_login(std::string(url), project.logins)});
   }
   const project::Declarations declared = project.all();
-  const project::IndexEntry* own = default_index_of(declared);
+  const project::IndexEntry* own = declared.default_index();
   if (const auto url = pip.get("index-url");
       url && (own == nullptr || formats::origin_of(own->url) == formats::origin_of(*url))) {
     const std::string plain = formats::take_login(*url, project.logins);
@@ -51,11 +42,11 @@ std::vector<project::IndexEntry> indexes_of_pip(const probe::PipSettings& pip, p
   if (is_true_for_pip(pip.get("no-index"))) {
     project.copied.settings["no-index"] = true;
   }
-  const std::string places = pip.get("find-links").value_or("");
-  for (const std::string_view place : words(places)) {
-    // pip passes over a folder that is not there.
-    if (contains(place, "://") || !os::names_in(std::string(place)).empty()) {
-      add_once(project.copied.find_links, formats::take_login(std::string(place), project.logins));
+  const std::string links = pip.get("find-links").value_or("");
+  for (const std::string_view link : words(links)) {
+    // pip ignores a folder that does not exist, but uv would fail.
+    if (contains(link, "://") || !os::names_in(std::string(link)).empty()) {
+      add_once(project.copied.find_links, formats::take_login(std::string(link), project.logins));
     }
   }
   return indexes;
@@ -75,7 +66,7 @@ void add_connection_settings(const probe::PipSettings& pip, IndexSettings& setti
   }
 }
 
-// uv always asks the default index last, so that one is listed once more in front of these.
+// uv always searches the default index last. To put indexes after it, list it once more as an extra index.
 void order_after_default(const std::string& default_url, project::Declarations& declarations) {
   std::vector<project::IndexEntry>& indexes = declarations.indexes;
   const auto later =
@@ -121,6 +112,7 @@ os::Download IndexSettings::request_for(const std::string& url) const {
       return formats::origin_of(known.url) == formats::origin_of(url);
     });
   }
+  // untranslated: an HTTP header
   return {login == nullptr ? url : formats::with_login(url, *login),
           {"Accept: application/vnd.pypi.simple.v1+json, text/html;q=0.9, */*;q=0.1"},
           variables,
@@ -134,7 +126,7 @@ void add_machine_files(project::ProjectRequest& request) {
     // A variable may hold several paths, or one with a space in it.
     const std::string text = paths.value_or("");
     for (const std::string_view path : os::exists(text) ? std::vector<std::string_view>{text} : words(text)) {
-      request.ambient_files.push_back(
+      request.configured_files.push_back(
           {use, contains(path, "://") ? std::string(path) : os::absolute_path(std::string(path)), named_by});
     }
   };
@@ -161,22 +153,24 @@ IndexSettings settle_indexes(project::Project& project, const std::vector<projec
   IndexSettings settings{.ignores_project_settings =
                              os::variable("UV_CONFIG_FILE") || probe::is_set_for_uv("UV_NO_CONFIG")};
   auto in_variables = probe::default_index_in_variables();
-  // An index that a requirements file names comes before any of the machine's, as it does for pip.
-  if (default_index_of(project.copied) != nullptr || default_index_of(project.typed) != nullptr) {
+  // As in pip, a default index in a requirements file takes precedence over the machine's.
+  if (project.copied.default_index() != nullptr || project.typed.default_index() != nullptr) {
     settings.variables["UV_DEFAULT_INDEX"] = settings.variables["UV_INDEX_URL"] = in_variables = std::nullopt;
   }
   const auto in_files = probe::default_index_in_files(files);
   std::vector<project::IndexEntry> from_pip;
+  // pip's settings apply only if uv has no default index of its own.
   if (!probe::default_index_in_variables() && !in_files) {
-    from_pip = indexes_of_pip(pip, project);
+    from_pip = import_pip_indexes(pip, project);
   }
+  // In a shell without pip's settings, keep the indexes that an earlier run took from them.
   if (!pip.get("index-url") && !pip.get("extra-index-url")) {
     from_pip =
         filtered(stored, [&](const project::IndexEntry& index) { return has(pip_indexes, index.name); });
   }
   project.copied.add({.indexes = from_pip});
   const project::Declarations declared = project.all();
-  const project::IndexEntry* own = default_index_of(declared);
+  const project::IndexEntry* own = declared.default_index();
   settings.default_url = formats::take_login(
       in_variables.value_or(own != nullptr ? own->url : in_files.value_or(catalog.torch.default_index)),
       settings.logins);
@@ -190,7 +184,9 @@ IndexSettings settle_indexes(project::Project& project, const std::vector<projec
   pip_indexes.clear();
   for (project::Declarations* declarations : {&project.typed, &project.copied}) {
     for (project::IndexEntry& index : declarations->indexes) {
-      index.name = index.name.empty() ? index_name_for(index.url, known) : index.name;
+      if (index.name.empty()) {
+        index.name = index_name_for(index.url, known);
+      }
       known.push_back(index);
       if (any(from_pip, [&](const project::IndexEntry& other) { return other.url == index.url; })) {
         add_once(pip_indexes, index.name);
@@ -203,7 +199,7 @@ IndexSettings settle_indexes(project::Project& project, const std::vector<projec
   settings.variables.insert(for_logins.begin(), for_logins.end());
   settings.secret_variables = variables_with_passwords(project, for_logins);
   settings.logins.insert(settings.logins.begin(), project.logins.begin(), project.logins.end());
-  if (lacks_cache_folder(files, project)) {
+  if (lacks_cache_folder(files, declared)) {
     settings.variables["UV_NO_CACHE"] = "1";
   }
   add_connection_settings(pip, settings);

@@ -3,35 +3,32 @@
 #include "os/download.h"
 #include "project/project.h"
 
-// The machine's own settings for uv and pip, joined with a project's indexes. uv reads its own settings;
-// pip's, which it ignores, are carried over.
+// Combines a project's indexes with the machine's settings for uv and pip. uv ignores pip's settings, but
+// many clusters and companies configure only pip, so those are translated.
 namespace gpuready::install {
 
 struct IndexSettings {
   std::string default_url;
-  // The variables for uv, git and curl, and the names of all variables that hold a password.
-  os::VariableChanges variables;
-  Strings secret_variables;
+  os::VariableChanges variables;  // for uv, git and curl
+  Strings secret_variables;       // the names of all variables that hold a password
   std::vector<formats::Login> logins;
   std::optional<std::string> certificates;
-  bool ignores_project_settings = false;
+  bool ignores_project_settings = false;  // UV_CONFIG_FILE or UV_NO_CONFIG is set
 
-  // With the login for that server, if there is one.
+  // The request has the login for that server, if there is one.
   os::Download request_for(const std::string& url) const;
 };
 
-// Fills in the files that variables and pip's settings name, and the uv.toml that replaces [tool.uv].
+// Adds the constraint and override files that variables and pip.conf name, and the uv.toml if there is one.
 void add_machine_files(project::ProjectRequest& request);
 
-// Completes the project's indexes: adds those of pip's settings, gives each a name, and adds one for each
-// server that has a password. `stored` are those in pyproject.toml now, and keep their names. `pip_indexes`
-// names those among them that came from pip, and is brought up to date.
+// Completes the project's indexes: adds those from pip's settings, names each index, and adds one for each
+// server that has a password. `stored` are the indexes now in pyproject.toml, which keep their names.
+// `pip_indexes` has the names of those that came from pip, and is updated.
 IndexSettings settle_indexes(project::Project& project, const std::vector<project::IndexEntry>& stored,
                              Strings& pip_indexes, const catalog::Catalog& catalog);
 
-// Whether uv may download a Python.
 bool can_download_python();
-// Where uv keeps downloads and builds.
 std::string uv_cache_folder();
 
 }  // namespace gpuready::install

@@ -6,15 +6,16 @@
 
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
-#include "install/first_release.h"
+#include "install/migration.h"
 #include "install/uv_tables.h"
 #include "os/file_transaction.h"
-#include "util/paths.h"
 #include "util/ranges.h"
+#include "util/try_each.h"
 
 namespace gpuready::install {
 namespace {
 
+// These checksums are stored in users' projects, so neither the text nor the algorithm may change.
 std::string entry_checksum(const std::string& path, const formats::Json& value) {
   const std::string text = path + "=" + formats::canonical_text(value);
   return fmt::format("{:08x}", crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
@@ -29,19 +30,20 @@ bool is_source_path(const std::string& path) {
   return matches_pattern("/tool/uv/sources/*", path);
 }
 
-// Returns whether nothing is left of `value`.
+// Removes the entries whose checksums are in `written`. Returns whether `value` itself should be removed.
 bool remove_written(formats::Json& value, const std::string& path, const std::set<std::string>& written) {
   const std::size_t size = value.size();
   if (value.is_array()) {
-    formats::Json kept = formats::Json::array();
-    std::copy_if(value.begin(), value.end(), std::back_inserter(kept), [&](const formats::Json& element) {
-      return !written.contains(entry_checksum(path, element));
+    std::erase_if(value.get_ref<formats::Json::array_t&>(), [&](const formats::Json& element) {
+      return written.contains(entry_checksum(path, element));
     });
-    value = std::move(kept);
   } else if (value.is_object() && !is_source_path(path)) {
     for (auto member = value.begin(); member != value.end();) {
-      member = remove_written(*member, path + "/" + member.key(), written) ? value.erase(member)
-                                                                           : std::next(member);
+      if (remove_written(*member, path + "/" + member.key(), written)) {
+        member = value.erase(member);
+      } else {
+        ++member;
+      }
     }
   } else {
     return written.contains(entry_checksum(path, value));
@@ -49,23 +51,20 @@ bool remove_written(formats::Json& value, const std::string& path, const std::se
   return size > 0 && value.empty() && path != "/project/dependencies";
 }
 
+// Merges `entries` into `value`, and adds the checksum of each new entry to `written`.
 Result<void> add_written(formats::Json& value, const formats::Json& entries, const std::string& path,
                          Strings& written) {
   if (formats::canonical_text(entries).empty()) {
     return {};
   }
   if (entries.is_object() && (value.is_null() || value.is_object())) {
-    for (const auto& item : entries.items()) {
-      if (auto added = add_written(value[item.key()], item.value(), path + "/" + item.key(), written);
-          !added) {
-        return added;
-      }
-    }
-  } else if (entries.is_array() && (value.is_null() || value.is_array() || is_source_path(path))) {
+    return try_each(entries.items(), [&](const auto& item) {
+      return add_written(value[item.key()], item.value(), path + "/" + item.key(), written);
+    });
+  }
+  if (entries.is_array() && (value.is_null() || value.is_array() || is_source_path(path))) {
     const bool was_array = value.is_array();
-    if (!was_array) {
-      value = value.is_null() ? formats::Json::array() : formats::Json::array({value});
-    }
+    value = value.is_null() ? formats::Json::array() : project::as_array(value);
     const std::size_t size = value.size();
     formats::merge_values(value, entries);
     for (std::size_t i = size; i < value.size(); ++i) {
@@ -78,7 +77,7 @@ Result<void> add_written(formats::Json& value, const formats::Json& entries, con
     value = entries;
     written.push_back(entry_checksum(path, value));
   } else if (value != entries) {
-    return fail("the plan needs another value for {}", replace_all(path.substr(1), "/", "."));
+    return fail("the plan needs another value for {key}", replace_all(path.substr(1), "/", "."));
   }
   return {};
 }
@@ -92,14 +91,14 @@ Result<ManagedProject> ManagedProject::open(const std::string& folder) {
     return text.map([&](const auto& /*none*/) { return project; });
   }
   project.text = *text;
-  auto settings = plan::ProjectSettings::parse(**text);
+  auto settings = plan::ProjectSettings::parse(**text).map_error(project::error_in(project.path()));
   if (!settings) {
-    return fail("{}: {}", project.path(), settings.error().message);
+    return fail(settings.error());
   }
   project.settings = std::move(*settings);
   project.own = project.stored = formats::parse_toml(**text).value_or(formats::Json());
-  if (is_from_first_release(project.stored)) {
-    remove_first_release_entries(project.own, project.settings);
+  if (is_legacy_project(project.stored)) {
+    remove_legacy_entries(project.own, project.settings);
   }
   remove_written(project.own, "", {project.settings.written.begin(), project.settings.written.end()});
   for (const std::string& name : project.settings.wanted) {
@@ -176,7 +175,7 @@ bool ManagedProject::is_for_target_alone() const {
 }
 
 bool ManagedProject::wrote_python_pin(std::string_view content) const {
-  if (is_from_first_release(stored)) {
+  if (is_legacy_project(stored)) {
     return settings.created &&
            formats::text_in(stored, "/project/requires-python") == fmt::format("=={}.*", trim(content));
   }
@@ -188,8 +187,7 @@ Result<std::string> ManagedProject::text_with(const formats::Json& entries, plan
   formats::Json wanted = own;
   formats::Json kept = formats::Json::array();
   for (const formats::Json& line : formats::value_in(own, "/project/dependencies")) {
-    if (!has(chosen.wanted,
-             formats::Requirement::parse(formats::text_in(line, "")).value_or(formats::Requirement()).name)) {
+    if (!has(chosen.wanted, project::requirement_name(formats::text_in(line, "")))) {
       kept.push_back(line);
     }
   }
@@ -211,11 +209,11 @@ Result<std::string> ManagedProject::text_with(const formats::Json& entries, plan
         wanted["tool"]["gpuready"] = table;
         return formats::update_toml(text.value_or(""), wanted);
       })
-      .map_error([&](const Error& error) { return Error{fmt::format("{}: {}", path(), error.message)}; });
+      .map_error(project::error_in(path()));
 }
 
 bool ManagedProject::forget_unrecorded_copies(const project::Declarations& copied) {
-  return is_from_first_release(stored) && remove_first_release_copies(own, copied);
+  return is_legacy_project(stored) && remove_legacy_copies(own, copied);
 }
 
 }  // namespace gpuready::install

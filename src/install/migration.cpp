@@ -1,6 +1,4 @@
-#include "install/first_release.h"
-
-#include <functional>
+#include "install/migration.h"
 
 #include "formats/packaging/url_login.h"
 #include "formats/toml_update.h"
@@ -9,16 +7,10 @@
 namespace gpuready::install {
 namespace {
 
-bool remove_elements(formats::Json& pyproject, const std::string& pointer,
-                     const std::function<bool(const formats::Json&)>& is_ours) {
-  const formats::Json& elements = formats::value_in(pyproject, pointer);
-  if (!elements.is_array() || !any(elements, is_ours)) {
-    return false;
-  }
-  formats::Json kept = formats::Json::array();
-  std::remove_copy_if(elements.begin(), elements.end(), std::back_inserter(kept), is_ours);
-  pyproject[formats::Json::json_pointer(pointer)] = std::move(kept);
-  return true;
+bool remove_elements(formats::Json& pyproject, const std::string& pointer, const auto& should_remove) {
+  return formats::value_in(pyproject, pointer).is_array() &&
+         std::erase_if(pyproject[formats::Json::json_pointer(pointer)].get_ref<formats::Json::array_t&>(),
+                       should_remove) > 0;
 }
 
 void remove_member(formats::Json& pyproject, const std::string& table, const std::string& key) {
@@ -29,11 +21,11 @@ void remove_member(formats::Json& pyproject, const std::string& table, const std
 
 }  // namespace
 
-bool is_from_first_release(const formats::Json& pyproject) {
+bool is_legacy_project(const formats::Json& pyproject) {
   return formats::value_in(pyproject, "/tool/gpuready/pins").is_array();
 }
 
-void remove_first_release_entries(formats::Json& pyproject, plan::ProjectSettings& settings) {
+void remove_legacy_entries(formats::Json& pyproject, plan::ProjectSettings& settings) {
   const formats::Json stored = pyproject;
   const auto is_listed_in = [&](const std::string& key) {
     return [&, key](const formats::Json& entry) {
@@ -43,7 +35,7 @@ void remove_first_release_entries(formats::Json& pyproject, plan::ProjectSetting
   remove_elements(pyproject, "/project/dependencies", is_listed_in("added"));
   remove_elements(pyproject, "/tool/uv/constraint-dependencies", is_listed_in("pins"));
   for (const std::string& name : formats::texts_in(stored, "/tool/gpuready/sources")) {
-    // Where the user has entries too, setup's is the last.
+    // If the user has entries too, setup's entry is the last one.
     const std::string pointer = "/tool/uv/sources/" + name;
     if (const formats::Json& entries = formats::value_in(stored, pointer);
         entries.is_array() && entries.size() > 1) {
@@ -83,11 +75,10 @@ void remove_first_release_entries(formats::Json& pyproject, plan::ProjectSetting
   }
 }
 
-bool remove_first_release_copies(formats::Json& pyproject, const project::Declarations& copied) {
+bool remove_legacy_copies(formats::Json& pyproject, const project::Declarations& copied) {
   const auto is_named_in = [](const std::vector<project::Dependency>& list) {
     return [&](const formats::Json& entry) {
-      const auto line = formats::Requirement::parse(formats::text_in(entry, ""));
-      return line && any(list, [&](const project::Dependency& other) { return other.name == line->name; });
+      return any(list, project::is_named(project::requirement_name(formats::text_in(entry, ""))));
     };
   };
   const bool had_constraints =

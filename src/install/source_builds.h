@@ -4,12 +4,8 @@
 
 namespace gpuready::install {
 
-// Gives NVIDIA's Python packages the layout of a toolkit, for CUDA_HOME.
-Result<void> assemble_toolkit(const InstallOrder& order);
-
-// Has uv compile the stack's extensions one by one, into an environment that has all else but `later`. A kept
-// wheel spares a build, and a new one is kept. After a failure the report explains the log, and the result is
-// false.
-Result<bool> build_extensions(const InstallOrder& order, const Strings& later, report::Report& report);
+// Makes uv compile the stack's extensions one at a time. All other packages except `deferred` must be
+// installed. A cached wheel replaces a build, and each new wheel is cached. A failure is reported.
+StepResult build_extensions(const InstallOrder& order, Strings deferred, report::Report& report);
 
 }  // namespace gpuready::install

@@ -1,3 +1,6 @@
+// Expresses a stack in uv's project settings, so that a plain `uv sync` installs the same as setup does.
+// Versions become constraints, wheels and indexes become sources, and extensions get static metadata, because
+// their setup.py cannot run until torch is installed.
 #include "install/stack_entries.h"
 
 #include "formats/toml_update.h"
@@ -11,37 +14,42 @@ namespace gpuready::install {
 namespace {
 
 std::string machine_marker(const plan::Stack& stack) {
+  // untranslated: marker syntax
   return fmt::format("sys_platform == 'linux' and platform_machine == '{}'", stack.build->platform);
 }
 
-class StackWriter {
+class StackEntryBuilder {
 public:
-  StackWriter(const plan::Stack& stack, const plan::PlanProblem& problem, const project::Project& project,
-              Purpose purpose, bool is_alone)
-      : m_stack(stack), m_problem(problem), m_project(project), m_purpose(purpose), m_is_alone(is_alone) {}
+  StackEntryBuilder(const plan::Stack& stack, const plan::PlanProblem& problem,
+                    const project::Project& project, Purpose purpose, bool is_target_only)
+      : m_stack(stack),
+        m_problem(problem),
+        m_project(project),
+        m_purpose(purpose),
+        m_is_target_only(is_target_only) {}
 
-  StackEntries write(const ResolverAids& aids) {
+  StackEntries build(const ResolverAids& aids) {
     formats::Json python;
-    if (m_is_alone && m_purpose == Purpose::installing) {
+    if (m_is_target_only && m_purpose == Purpose::installing) {
       m_uv["environments"] = Strings{machine_marker(m_stack)};
       python = fmt::format("=={}.*", m_stack.python.series);
     }
     for (const std::string& text : m_problem.needs.added) {
-      name_in_project(text);
+      add_dependency(text);
     }
-    state_torch(aids);
-    for (const plan::Supply& supply : m_stack.supplies) {
-      state_supply(supply);
+    add_torch(aids);
+    for (const plan::Supply& extension : m_stack.supplies) {
+      add_extension(extension);
     }
     if (m_stack.toolkit.kind == plan::ToolkitKind::python_packages && m_purpose != Purpose::exploring) {
-      name_in_project(plan::filled_for(m_stack, m_problem.stacks.python_toolkit.requirement));
+      add_dependency(plan::filled_for(m_stack, m_problem.stacks.python_toolkit.requirement));
     }
     for (const auto& [name, url] : aids.chosen_files) {
-      name_in_project(name);
+      add_dependency(name);
       set_source(name, {{"url", url}});
     }
-    state_other_builds(aids);
-    state_unplanned_extensions();
+    add_unknown_builds(aids);
+    add_unplanned_extensions();
     return {{{"project", {{"requires-python", python}, {"dependencies", m_dependencies}}},
              {"tool", {{"uv", m_uv}}}},
             m_wanted};
@@ -49,32 +57,33 @@ public:
 
 private:
   std::string for_target(const std::string& text) const {
-    return m_is_alone ? text : text + " ; " + target_marker(m_stack);
+    return m_is_target_only ? text : text + " ; " + target_marker(m_stack);
   }
 
   // uv applies [tool.uv.sources] only to packages that the project names itself.
-  void name_in_project(const std::string& text) {
-    const auto is_named = [&](const project::Dependency& own) {
-      return own.name == text && (m_purpose != Purpose::installing || own.origin == "pyproject.toml");
+  void add_dependency(const std::string& text) {
+    const auto is_direct = [&](const project::Dependency& line) {
+      return line.name == text && (m_purpose != Purpose::installing || line.is_in_project_table());
     };
-    const auto is_listed = [&](const project::Dependency& own) { return own.name == text; };
-    if (!any(m_project.native.dependencies, is_named) && !any(m_project.copied.dependencies, is_listed)) {
+    if (!any(m_project.native.dependencies, is_direct) &&
+        !any(m_project.copied.dependencies, project::is_named(text))) {
       add_once(m_dependencies, for_target(text));
     }
   }
 
   void pin(const std::string& text) { m_uv["constraint-dependencies"].push_back(for_target(text)); }
 
-  void set_source(const std::string& name, formats::Json source, bool is_for_all_platforms = false) {
-    if (!m_is_alone && !is_for_all_platforms) {
+  // Only a wheel or an index needs the marker: a repository or a folder suits every platform.
+  void set_source(const std::string& name, formats::Json source) {
+    if (!m_is_target_only && (source.contains("url") || source.contains("index"))) {
       source["marker"] = target_marker(m_stack);
     }
     m_uv["sources"][name] = formats::Json::array({source});
   }
 
-  // Without a version it stands for all.
-  void state_metadata(const std::string& name, const std::string& version, const Strings& depends,
-                      const Strings& extras = {}) {
+  // With an empty `version`, the metadata applies to all versions.
+  void add_static_metadata(const std::string& name, const std::string& version, const Strings& depends,
+                           const Strings& extras = {}) {
     m_uv["dependency-metadata"].push_back(
         {{"name", name},
          {"version", version.empty() ? formats::Json() : formats::Json(version)},
@@ -82,7 +91,7 @@ private:
          {"provides-extras", extras.empty() ? formats::Json() : formats::Json(extras)}});
   }
 
-  std::optional<std::string> state_torch_index(const ResolverAids& aids) {
+  std::optional<std::string> add_torch_index(const ResolverAids& aids) {
     const project::Declarations declared = m_project.all();
     if (m_stack.source == plan::TorchSource::own_source && declared.sources.contains("torch")) {
       return declared.sources.at("torch").front().index;
@@ -94,8 +103,7 @@ private:
                               join_path(aids.torch_index, m_stack.build->tag()),
                               aids.is_default_index_down ? project::IndexEntry::Role::extra
                                                          : project::IndexEntry::Role::only_named_packages};
-    const auto has_that_name = [&](const project::IndexEntry& other) { return other.name == index.name; };
-    while (const project::IndexEntry* same = first(declared.indexes, has_that_name)) {
+    while (const project::IndexEntry* same = first(declared.indexes, project::is_named(index.name))) {
       if (same->url == index.url) {
         return index.name;
       }
@@ -105,7 +113,7 @@ private:
     return index.name;
   }
 
-  void state_torch(const ResolverAids& aids) {
+  void add_torch(const ResolverAids& aids) {
     if (m_purpose == Purpose::exploring) {
       pin("torch<=" + m_stack.version);
       return;
@@ -116,7 +124,7 @@ private:
       pin(fmt::format("{}=={}", name, version));
       names.push_back(name);
     }
-    // Such a torch imports beside NumPy 2, but cannot exchange arrays with it.
+    // An older torch can be imported together with NumPy 2, but cannot exchange arrays with it.
     const auto needs_numpy2 = [](const formats::Requirement& r) {
       return r.name == "numpy" && !r.accepts("1.26.4");
     };
@@ -125,113 +133,113 @@ private:
       pin("numpy<2");
     }
     for (const std::string& text : aids.torch_dependencies) {
-      name_in_project(text);
+      add_dependency(text);
     }
-    const auto index = state_torch_index(aids);
+    const auto index = add_torch_index(aids);
     for (const std::string& name : names) {
       if (index && !m_problem.request.own_sources.contains(name)) {
         set_source(name, {{"index", *index}});
         if (m_problem.needs.includes(name)) {
-          name_in_project(name);
+          add_dependency(name);
         }
       }
     }
   }
 
-  void state_supply(const plan::Supply& supply) {
-    const catalog::Extension& known = m_problem.stacks.extension.at(supply.name);
+  void add_extension(const plan::Supply& extension) {
+    const catalog::Extension& known = m_problem.stacks.extension.at(extension.name);
     Strings depends = known.depends;
-    append(depends, known.release(supply.version).depends);
+    append(depends, known.release(extension.version).depends);
     if (known.checkout) {
-      m_wanted.push_back(supply.name);
+      m_wanted.push_back(extension.name);
     }
-    const bool is_fetched_later = supply.kind != plan::SupplyKind::wheel || m_purpose == Purpose::exploring;
+    const bool is_fetched_later =
+        extension.kind != plan::SupplyKind::wheel || m_purpose == Purpose::exploring;
     if (known.unlisted && is_fetched_later && m_purpose != Purpose::installing) {
-      m_uv["override-dependencies"].push_back(supply.name + " ; sys_platform == 'never'");
-      std::for_each(depends.begin(), depends.end(), [&](const std::string& text) { name_in_project(text); });
+      m_uv["override-dependencies"].push_back(project::exclusion_override(extension.name));
+      std::for_each(depends.begin(), depends.end(), [&](const std::string& text) { add_dependency(text); });
     } else if (m_purpose == Purpose::exploring) {
-      name_in_project(supply.name);
+      add_dependency(extension.name);
     } else if (known.checkout) {
       const catalog::Checkout& checkout = *known.checkout;
-      name_in_project(checkout.installs_as);
-      set_source(
-          checkout.installs_as,
-          {{"path", m_project.is_uv_project ? checkout.folder : "../" + checkout.folder}, {"editable", true}},
-          true);
-      state_metadata(checkout.installs_as, supply.version, depends);
+      add_dependency(checkout.installs_as);
+      set_source(checkout.installs_as,
+                 {{"path", m_project.is_uv_project ? checkout.folder : "../" + checkout.folder},
+                  {"editable", true}});
+      add_static_metadata(checkout.installs_as, extension.version, depends);
     } else {
-      state_release(supply.name, supply, known);
-      for (const std::string& sibling : plan::siblings_of(supply, m_stack, m_problem)) {
-        state_release(sibling, supply, known);
+      add_release(extension.name, extension, known);
+      for (const std::string& sibling : plan::siblings_of(extension, m_stack, m_problem)) {
+        add_release(sibling, extension, known);
       }
-      if (supply.kind == plan::SupplyKind::build) {
-        state_build(supply, known, depends);
+      if (extension.kind == plan::SupplyKind::build) {
+        add_build(extension, known, depends);
       }
     }
   }
 
-  void state_release(const std::string& name, const plan::Supply& supply, const catalog::Extension& known) {
-    name_in_project(name);
-    if (const auto url = supply.urls.find(name); url != supply.urls.end()) {
+  void add_release(const std::string& name, const plan::Supply& extension, const catalog::Extension& known) {
+    add_dependency(name);
+    if (const auto url = extension.urls.find(name); url != extension.urls.end()) {
       set_source(name, {{"url", url->second}});
-    } else if (!known.unlisted && !names_own_repository(supply.name)) {
-      pin(fmt::format("{}=={}", name, supply.version));
+    } else if (!known.unlisted && !has_user_source(extension.name)) {
+      pin(fmt::format("{}=={}", name, extension.version));
     }
   }
 
-  bool names_own_repository(const std::string& name) const {
+  bool has_user_source(const std::string& name) const {
     return any(m_problem.needs.extensions,
                [&](const plan::NeededExtension& e) { return e.name == name && e.own_source; });
   }
 
-  void state_build(const plan::Supply& supply, const catalog::Extension& known, const Strings& depends) {
+  void add_build(const plan::Supply& extension, const catalog::Extension& known, const Strings& depends) {
     const catalog::BuildRecipe& recipe = *known.build;
-    state_metadata(supply.name, supply.version, depends, known.extras);
+    add_static_metadata(extension.name, extension.version, depends, known.extras);
     if (m_purpose == Purpose::installing) {
-      formats::Json& tools = m_uv["extra-build-dependencies"][supply.name] = recipe.tools;
+      formats::Json& tools = m_uv["extra-build-dependencies"][extension.name] = recipe.tools;
       tools.push_back({{"requirement", "torch"}, {"match-runtime", true}});
-      m_uv["extra-build-variables"][supply.name] = plan::build_variables(supply, m_stack, m_problem);
+      m_uv["extra-build-variables"][extension.name] = plan::build_variables(extension, m_stack, m_problem);
     }
-    if (recipe.git && !names_own_repository(supply.name)) {
-      set_source(supply.name, {{"git", recipe.git->url}, {"rev", recipe.git->revision}}, true);
+    if (recipe.git && !has_user_source(extension.name)) {
+      set_source(extension.name, {{"git", recipe.git->url}, {"rev", recipe.git->revision}});
     }
   }
 
-  // Source packages that the data does not know.
-  void state_other_builds(const ResolverAids& aids) {
+  // Source packages that have no recipe in data/stacks.
+  void add_unknown_builds(const ResolverAids& aids) {
     const auto& known_tools = m_problem.stacks.build_tools;
     for (const auto& [name, modules] : aids.build_imports) {
-      for (const std::string& module :
-           filtered(modules, [&](const std::string& m) { return known_tools.contains(m); })) {
-        formats::merge_values(m_uv["extra-build-dependencies"][name], Strings{known_tools.at(module)});
+      for (const std::string& module : modules) {
+        if (known_tools.contains(module)) {
+          formats::merge_values(m_uv["extra-build-dependencies"][name], Strings{known_tools.at(module)});
+        }
       }
     }
-    for (const auto& [name, version] :
-         m_purpose == Purpose::installing ? decltype(aids.unasked)() : aids.unasked) {
-      state_metadata(name, version, {"torch"});
+    if (m_purpose != Purpose::installing) {
+      for (const auto& [name, version] : aids.unasked) {
+        add_static_metadata(name, version, {"torch"});
+      }
+      return;
     }
-    for (const std::string& name :
-         m_purpose == Purpose::installing ? m_problem.facts.built_with_torch : Strings()) {
+    for (const std::string& name : m_problem.facts.built_with_torch) {
       formats::merge_values(m_uv["extra-build-dependencies"][name],
                             Strings{"torch==" + m_stack.version, "numpy", "packaging", "psutil", "ninja"});
       m_uv["extra-build-variables"][name] = plan::common_build_variables(m_stack, m_problem);
     }
   }
 
-  // uv would run setup.py, without torch, for an extension that it meets unplanned or on another platform.
-  void state_unplanned_extensions() {
-    for (const auto& entry : m_problem.stacks.extension) {
-      const std::string& name = entry.first;
-      const bool planned =
-          any(m_stack.supplies, [&](const plan::Supply& supply) { return supply.name == name; });
-      const bool is_optional =
-          any(m_project.optional_requirements, [&](const formats::Requirement& r) { return r.name == name; });
-      bool may_be_met = planned ? m_purpose == Purpose::exploring : !m_problem.needs.includes(name);
+  // uv may also resolve an extension that is not planned, or one for another platform. Without static
+  // metadata, it would run that extension's setup.py, which fails without torch.
+  void add_unplanned_extensions() {
+    for (const auto& [name, known] : m_problem.stacks.extension) {
+      const bool planned = any(m_stack.supplies, project::is_named(name));
+      const bool is_optional = any(m_project.optional_requirements, project::is_named(name));
+      bool may_be_resolved = planned ? m_purpose == Purpose::exploring : !m_problem.needs.includes(name);
       if (m_purpose == Purpose::installing) {
-        may_be_met = (planned || is_optional) && !m_is_alone && !entry.second.unlisted;
+        may_be_resolved = (planned || is_optional) && !m_is_target_only && !known.unlisted;
       }
-      if (may_be_met && entry.second.build) {
-        state_metadata(name, "", entry.second.depends, entry.second.extras);
+      if (may_be_resolved && known.build) {
+        add_static_metadata(name, "", known.depends, known.extras);
       }
     }
   }
@@ -240,7 +248,7 @@ private:
   const plan::PlanProblem& m_problem;
   const project::Project& m_project;
   Purpose m_purpose;
-  bool m_is_alone;
+  bool m_is_target_only;
   Strings m_dependencies;
   Strings m_wanted;
   formats::Json m_uv = formats::Json::object();
@@ -249,13 +257,14 @@ private:
 }  // namespace
 
 std::string target_marker(const plan::Stack& stack) {
+  // untranslated: marker syntax
   return fmt::format("{} and python_version == '{}'", machine_marker(stack), stack.python.series);
 }
 
 StackEntries stack_entries(const plan::Stack& stack, const plan::PlanProblem& problem,
                            const project::Project& project, const ResolverAids& aids, Purpose purpose,
-                           bool is_for_target_alone) {
-  return StackWriter(stack, problem, project, purpose, is_for_target_alone).write(aids);
+                           bool is_target_only) {
+  return StackEntryBuilder(stack, problem, project, purpose, is_target_only).build(aids);
 }
 
 }  // namespace gpuready::install

@@ -5,26 +5,27 @@
 
 namespace gpuready::install {
 
-// Drafts are only resolved. They run no extension's setup.py and fetch none of the repositories in the data.
+// What the entries are for. The first two are for a temporary project, which is only resolved: uv must not
+// run an extension's setup.py or clone its repository.
 enum class Purpose {
-  exploring,  // a draft with nothing pinned, and torch only kept from being newer than the stack's
-  resolving,  // a draft of the stack
+  exploring,  // nothing is pinned, and the stack's torch version is only an upper bound
+  resolving,  // the stack is pinned
   installing
 };
 
-// What the search for a stack has found to be needed, beyond the stack itself.
+// What uv needs besides the stack itself. The search for a stack fills this in.
 struct ResolverAids {
-  std::string torch_index;  // the folder that holds cu128 and the others
-  // PyTorch's index also carries torch's dependencies, so it can stand in for a default that is down.
+  std::string torch_index;  // the URL of the folder that has cu128 and the other builds
+  // PyTorch's index also has torch's dependencies, so it can replace a default index that is down.
   bool is_default_index_down = false;
-  // As in the project's settings.
+  // From package to the modules that its build imports without declaring them.
   std::map<std::string, Strings> build_imports;
-  // Source packages that need torch even to list their dependencies. A draft does not download it, and takes
-  // them to have none. The value is a made-up version for one that is not from an index.
+  // Source packages that need torch even to list their dependencies. A temporary project assumes that they
+  // need only torch. The value is a placeholder version if the package is not from an index.
   std::map<std::string, std::string> unasked;
-  // For packages of which only one file has a hash that the project allows.
+  // From package to the URL of the file that the project's hashes allow.
   std::map<std::string, std::string> chosen_files;
-  // What the target's wheel of torch requires, where its other wheels do not say so.
+  // Requirements of the target's torch wheel that torch's wheels for other platforms do not list.
   Strings torch_dependencies;
 };
 
@@ -33,13 +34,13 @@ struct StackEntries {
   Strings wanted;        // requested packages that uv knows by another name
 };
 
-// Where the project is also for other platforms or Pythons, the marker that singles out the target.
+// The marker that is true only for the target's platform and Python version.
 std::string target_marker(const plan::Stack& stack);
 
-// The pins, sources and builds that make uv install this stack. With `is_for_target_alone` they need no
-// marker.
+// The pins, sources and builds that make uv install this stack. They get the target's marker, unless the
+// project is for the target only.
 StackEntries stack_entries(const plan::Stack& stack, const plan::PlanProblem& problem,
                            const project::Project& project, const ResolverAids& aids, Purpose purpose,
-                           bool is_for_target_alone);
+                           bool is_target_only);
 
 }  // namespace gpuready::install

@@ -1,33 +1,48 @@
 #include "install/uv_program.h"
 
+#include <sodium.h>
+
+#include <array>
+
 #include "formats/packaging/index_page.h"
 #include "formats/packaging/wheel_archive.h"
+#include "formats/packaging/wheel_name.h"
 #include "os/file_writing.h"
 #include "os/host.h"
 #include "os/ownership.h"
 #include "util/paths.h"
-#include "util/ranges.h"
 
 namespace gpuready::install {
 namespace {
 
-// The first that has all the project settings that are written, and builds again when they change.
+// The first version that has all the settings that setup writes, and rebuilds a package when they change.
 constexpr std::string_view k_oldest_uv = "0.8.12";
 
 // Nothing for a uv that does not run or is too old.
 std::optional<std::string> usable_version(const std::string& path) {
-  const auto answer =
-      os::is_executable(path) ? os::run_command({{path, "--version"}, {}, os::Seconds(20)}) : fail("absent");
+  if (!os::is_executable(path)) {
+    return std::nullopt;
+  }
+  const auto answer = os::run_command({{path, "--version"}, {}, os::Seconds(20)});
   const auto parts = answer && answer->succeeded() ? words(answer->output) : std::vector<std::string_view>();
-  return parts.size() >= 2 && formats::Version::parse(parts[1]) && !formats::is_older(parts[1], k_oldest_uv)
-             ? std::optional<std::string>(parts[1])
-             : std::nullopt;
+  if (parts.size() < 2 || !formats::Version::parse(parts[1]) || formats::is_older(parts[1], k_oldest_uv)) {
+    return std::nullopt;
+  }
+  return std::string(parts[1]);
 }
 
-Result<std::string> fetch_whole(const std::string& url, const IndexSettings& indexes) {
+std::string sha256_hex(const std::string& content) {
+  std::array<unsigned char, crypto_hash_sha256_BYTES> digest{};
+  crypto_hash_sha256(digest.data(), reinterpret_cast<const unsigned char*>(content.data()), content.size());
+  std::array<char, 2 * digest.size() + 1> hex{};
+  return sodium_bin2hex(hex.data(), hex.size(), digest.data(), digest.size());
+}
+
+Result<std::string> download_content(const std::string& url, const IndexSettings& indexes) {
   return os::download(indexes.request_for(url)).and_then([&](os::Downloaded answer) -> Result<std::string> {
     if (answer.status != 200) {
-      return fail("{} could not be fetched: HTTP status {}", without_credentials(url), answer.status);
+      return fail("{url} could not be fetched: HTTP status {status}", without_credentials(url),
+                  answer.status);
     }
     return std::move(answer.content);
   });
@@ -37,15 +52,15 @@ std::optional<formats::IndexLink> newest_uv_wheel(const std::vector<formats::Ind
                                                   const std::string& platform,
                                                   const formats::Specifier& wanted) {
   std::optional<formats::IndexLink> newest;
-  formats::Version newest_version = *formats::Version::parse(k_oldest_uv);
+  formats::Version newest_version;
   for (const formats::IndexLink& link : links) {
-    const auto version = formats::Version::parse(split_once(split_once(link.file, "-").second, "-").first);
-    const std::string_view glibc = split_once(split_once(link.file, "manylinux_2_").second, "_").first;
-    const bool runs = contains(link.file, "_" + platform + ".") && link.file.ends_with(".whl") &&
-                      (contains(link.file, "musllinux") ||
-                       (!glibc.empty() && !formats::is_older(os::host_glibc(), fmt::format("2.{}", glibc))));
-    if (runs && version && wanted.accepts(split_once(split_once(link.file, "-").second, "-").first) &&
-        !version->pre && !version->dev && (newest ? *version > newest_version : *version >= newest_version)) {
+    const formats::WheelName wheel = formats::WheelName::parse(link.file).value_or(formats::WheelName());
+    const auto version = formats::Version::parse(wheel.version);
+    // The musl builds are static, so they run with any glibc.
+    const bool runs = wheel.runs_on_platform(platform, os::host_glibc()) ||
+                      matches_pattern("*musllinux*_" + platform + "*", wheel.platform_tag);
+    if (runs && version && wanted.accepts(wheel.version) && !version->pre && !version->dev &&
+        (!newest || *version > newest_version)) {
       newest = link;
       newest_version = *version;
     }
@@ -55,30 +70,20 @@ std::optional<formats::IndexLink> newest_uv_wheel(const std::vector<formats::Ind
 
 Result<void> install_uv(const std::string& path, const std::string& platform,
                         const formats::Specifier& wanted, const IndexSettings& indexes) {
-  const auto folder = os::TemporaryFolder::create();
-  if (!folder) {
-    return fail(folder.error());
-  }
   const std::string page_url = join_path(indexes.default_url, "uv/");
-  const auto page = fetch_whole(page_url, indexes);
+  const auto page = download_content(page_url, indexes);
   if (!page) {
     return fail(page.error());
   }
   const auto link = newest_uv_wheel(formats::parse_index_page(*page, page_url), platform, wanted);
   if (!link) {
-    return fail("{} offers no uv{}{} for {}", without_credentials(page_url), wanted.comparison,
-                wanted.version, platform);
+    return fail("{url} offers no uv{specifier} for {platform}", without_credentials(page_url),
+                wanted.comparison + wanted.version, platform);
   }
-  os::print_progress(fmt::format("Fetching {} into {}", link->file, parent_of(path)));
-  const auto wheel = fetch_whole(link->url, indexes);
-  if (wheel && !link->sha256.empty()) {
-    const auto digest =
-        os::write_file(folder->path() + "/wheel", *wheel, os::FileMode::private_cache).and_then([&] {
-          return os::run_command({{"sha256sum", folder->path() + "/wheel"}});
-        });
-    if (!digest || !digest->output.starts_with(link->sha256)) {
-      return fail("{} does not have the SHA-256 that the index lists", link->file);
-    }
+  os::print_progress(tr("Fetching {source} into {folder}", link->file, parent_of(path)));
+  const auto wheel = download_content(link->url, indexes);
+  if (wheel && !link->sha256.empty() && sha256_hex(*wheel) != lower(link->sha256)) {
+    return fail("{file} does not have the SHA-256 that the index lists", link->file);
   }
   return wheel
       .and_then([](const std::string& zip) { return formats::extract_zip_member(zip, "/scripts/uv"); })
@@ -106,14 +111,14 @@ Result<std::string> obtain_uv(const IndexSettings& indexes) {
 
 Result<void> require_uv_at(const std::string& path) {
   if (!usable_version(path)) {
-    return fail("{} is missing, or does not run on this machine", path);
+    return fail("{path} is missing, or does not run on this machine", path);
   }
   return {};
 }
 
 Result<void> copy_uv_for(const std::string& uv, const std::string& platform, const std::string& path,
                          const IndexSettings& indexes) {
-  // What is on PATH may be a version manager's launcher, which is of no use elsewhere.
+  // The uv in PATH may be a version manager's launcher script, which would not work on another machine.
   const auto file = os::OpenFile::open(uv);
   if (platform == os::host_platform() && file && file->read(0, 2) != "#!") {
     return os::copy_file(uv, path);

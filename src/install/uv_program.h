@@ -2,16 +2,16 @@
 
 #include "install/index_settings.h"
 
-// Where the program uv comes from.
+// Finds or downloads the uv executable.
 namespace gpuready::install {
 
-// From PATH, from beside this program, or else from uv's own wheel, which is then kept in our cache.
+// Looks in PATH, beside gpuready and in gpuready's cache. Otherwise downloads uv's wheel into that cache.
 Result<std::string> obtain_uv(const IndexSettings& indexes);
 
-// Fails unless it runs here and is new enough.
+// Fails unless that uv runs on this machine and is new enough.
 Result<void> require_uv_at(const std::string& path);
 
-// Writes the release of uv that is at `uv`, for that processor, to `path`.
+// Writes a uv for `platform` to `path`. It has the same version as the executable `uv`.
 Result<void> copy_uv_for(const std::string& uv, const std::string& platform, const std::string& path,
                          const IndexSettings& indexes);
 

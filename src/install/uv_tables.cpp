@@ -1,7 +1,5 @@
 #include "install/uv_tables.h"
 
-#include <set>
-
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
 #include "util/paths.h"
@@ -12,12 +10,7 @@ namespace {
 
 formats::Json distinct_texts(const std::vector<project::Dependency>& dependencies) {
   formats::Json texts = formats::Json::array();
-  std::set<std::string> seen;
-  for (const project::Dependency& dependency : dependencies) {
-    if (seen.insert(dependency.text).second) {
-      texts.push_back(dependency.text);
-    }
-  }
+  formats::merge_values(texts, mapped(dependencies, [](const auto& line) { return line.text; }));
   return texts;
 }
 
@@ -34,6 +27,7 @@ formats::Json index_table(const project::IndexEntry& index) {
   if (index.role == project::IndexEntry::Role::only_named_packages) {
     table["explicit"] = true;
   } else {
+    // A null member is not written.
     table["default"] =
         index.role == project::IndexEntry::Role::default_index ? formats::Json(true) : formats::Json();
   }
@@ -69,7 +63,7 @@ formats::Json uv_tables(const project::Declarations& declarations, const std::st
 }
 
 formats::Json all_uv_tables(const project::Project& project, const std::string& pyproject) {
-  formats::Json tables = uv_tables(project.all(), project.folder, "");
+  formats::Json tables = uv_tables(project.all());
   formats::Json written =
       formats::value_in(formats::parse_toml(pyproject).value_or(formats::Json()), "/tool/uv");
   for (const formats::Json& index : formats::value_in(written, "/index")) {
@@ -86,7 +80,7 @@ formats::Json all_uv_tables(const project::Project& project, const std::string& 
   return tables;
 }
 
-formats::Json local_package_tables(const project::Project& project, bool is_draft) {
+formats::Json local_package_tables(const project::Project& project, Purpose purpose) {
   formats::Json uv = formats::Json::object();
   for (const project::LocalPackage& package : project.local_packages) {
     const bool has_version = formats::Version::parse(package.version).has_value();
@@ -95,10 +89,10 @@ formats::Json local_package_tables(const project::Project& project, bool is_draf
                                          {"requires-dist", formats::Json::array()},
                                          {"provides-extras", package.extras}});
     if (!has_version) {
-      // No other package's condition may be held against the made-up version. `uv pip compile` applies no
-      // source to an override, and would look for a bare name on the index.
-      uv["override-dependencies"].push_back(is_draft ? package.name + " @ " + file_url(package.folder)
-                                                     : package.name);
+      // The override keeps other packages' requirements from rejecting the placeholder version. `uv pip
+      // compile` applies no source to an override, so a temporary project needs the URL.
+      uv["override-dependencies"].push_back(
+          purpose == Purpose::installing ? package.name : package.name + " @ " + file_url(package.folder));
     }
   }
   return {{"tool", {{"uv", uv}}}};
@@ -116,12 +110,6 @@ std::vector<project::IndexEntry> named_indexes_in(const formats::Json& uv_table)
     }
   }
   return indexes;
-}
-
-formats::Json as_own_workspace(const formats::Json& pyproject) {
-  formats::Json tool = formats::value_in(pyproject, "/tool");
-  tool["uv"]["workspace"] = {{"members", formats::Json::array()}};
-  return tool;
 }
 
 }  // namespace gpuready::install

@@ -1,4 +1,4 @@
-"""What Poetry, PDM, pixi and the build back ends make of their own settings, the plan makes of them too."""
+"""The plan interprets the settings of Poetry, PDM, pixi and the build backends as those tools do."""
 
 import pytest
 

@@ -283,7 +283,7 @@ def test_a_build_variable_of_the_users_is_not_overwritten(world):
     assert (path.read_text(), world.builds[0]["CAUSAL_CONV1D_SKIP_CUDA_BUILD"]) == (text, "FALSE")
 
 
-def test_a_project_of_the_first_release_is_migrated(world):
+def test_a_project_that_version_0_1_wrote_is_migrated(world):
     stored = (REPOSITORY / "tests/stored/project-1.toml").read_text().replace("3.11", SERIES)
     stored = stored.replace('"torchvision",', '"six==1.0",') + 'requirement_files = ["requirements.txt"]\n'
     path = write(world.project / "pyproject.toml", stored)

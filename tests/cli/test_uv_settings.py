@@ -6,7 +6,7 @@ from support.environments import write
 from support.stacks import planned
 
 A100 = ("--gpu", "A100", "--driver", "570.86.15")
-MASKS = ["uv.toml", "UV_CONFIG_FILE", "UV_NO_CONFIG"]
+CONFIG_OVERRIDES = ["uv.toml", "UV_CONFIG_FILE", "UV_NO_CONFIG"]
 
 
 @pytest.fixture(autouse=True)
@@ -14,15 +14,17 @@ def only_loopback(gpuready, closed_port):
     gpuready.variables["HTTPS_PROXY"] = closed_port
 
 
-def masking(world, mask):
+def override_variables(world, override):
     """Variables under which uv ignores most of [tool.uv]."""
-    path = write((world.project if mask == "uv.toml" else world.folder) / "uv.toml", "link-mode = 'copy'\n")
-    return {} if mask == "uv.toml" else {mask: path if mask == "UV_CONFIG_FILE" else 1}
+    path = write(
+        (world.project if override == "uv.toml" else world.folder) / "uv.toml", "link-mode = 'copy'\n"
+    )
+    return {} if override == "uv.toml" else {override: path if override == "UV_CONFIG_FILE" else 1}
 
 
-@pytest.mark.parametrize("mask", MASKS)
-def test_wheels_are_installed_though_the_projects_settings_are_masked(world, mask):
-    variables = masking(world, mask)
+@pytest.mark.parametrize("override", CONFIG_OVERRIDES)
+def test_wheels_are_installed_though_the_projects_settings_are_overridden(world, override):
+    variables = override_variables(world, override)
     world.index.wheel("trainer", "1.0", requires=["torch", "private"])
     world.index.wheel("private", "1.0", under="extra")
     write(world.gpuready.home / ".pip/pip.conf", f"[global]\nindex-url = {world.index.url}/simple\n")
@@ -30,13 +32,15 @@ def test_wheels_are_installed_though_the_projects_settings_are_masked(world, mas
     outcome = world("setup", *A100, UV_DEFAULT_INDEX=None, **variables)
     assert outcome.status == 0 and planned(outcome)["torch"]["version"] == "2.10.0", outcome.err
     assert (world.project / ".venv/bin/python").exists() and "private" in planned(outcome)
-    assert mask != "uv.toml" or (world.project / mask).read_text() == "link-mode = 'copy'\n"
+    assert override != "uv.toml" or (world.project / override).read_text() == "link-mode = 'copy'\n"
 
 
-@pytest.mark.parametrize("mask", MASKS)
-def test_a_build_gets_its_settings_though_the_projects_are_masked(world, mask):
+@pytest.mark.parametrize("override", CONFIG_OVERRIDES)
+def test_a_build_gets_its_settings_though_the_projects_are_overridden(world, override):
     world.sdist("causal-conv1d", "1.7.0")
-    outcome = world("setup", "causal-conv1d", *world.toolkit("12.8"), *A100, **masking(world, mask))
+    outcome = world(
+        "setup", "causal-conv1d", *world.toolkit("12.8"), *A100, **override_variables(world, override)
+    )
     (made,) = world.builds
     assert (outcome.status, made["torch"], made["CAUSAL_CONV1D_FORCE_BUILD"]) == (0, "2.10.0", "TRUE")
 
