@@ -28,15 +28,16 @@ Result<void> KnownKeys::check(const Json& json, const std::string& path) const {
     checked = check(json[i], fmt::format("{}[{}]", path, i));
   }
   for (auto entry = json.begin(); json.is_object() && entry != json.end() && checked; ++entry) {
-    const std::string place = fmt::format("{}{}{}", path, path.empty() ? "" : ".", toml_key(entry.key()));
+    const std::string key_path = fmt::format("{}{}{}", path, path.empty() ? "" : ".", toml_key(entry.key()));
     const auto known = std::find(m_names.begin(), m_names.end(), entry.key());
     if (known == m_names.end() && m_entry.empty()) {
-      const std::string guess = did_you_mean(entry.key(), m_names);
-      return fail("{} is not a field{}", place,
-                  guess.empty() ? "; the fields are " + join(m_names, ", ") : ". " + guess);
+      if (const std::string suggestion = did_you_mean(entry.key(), m_names); !suggestion.empty()) {
+        return fail(Error{join_sentences({tr("{key} is not a field.", key_path), suggestion})});
+      }
+      return fail("{key} is not a field; the fields are {names}", key_path, join(m_names, ", "));
     }
     const KnownKeys& inner = known == m_names.end() ? m_entry.front() : m_members[known - m_names.begin()];
-    checked = inner.check(entry.value(), place);
+    checked = inner.check(entry.value(), key_path);
   }
   return checked;
 }

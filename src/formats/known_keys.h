@@ -7,7 +7,7 @@
 // writes, an unknown key is a mistake that would silently drop a setting.
 namespace gpuready::formats {
 
-// The keys that a table may have, at every depth. A list has those of its elements.
+// The keys that a table may have, at every depth. For a list, these are the keys of its elements.
 class KnownKeys {
 public:
   // Adds the GPUREADY_FIELDS of these types and of all that they hold. Several can describe one table.
@@ -18,7 +18,7 @@ public:
     return keys;
   }
 
-  // The keys under this one, which becomes known.
+  // Adds `name` as a known key, and returns the keys under it.
   KnownKeys& member(std::string_view name);
   // The keys of each entry, for a table whose entries may have any name.
   KnownKeys& each_entry();

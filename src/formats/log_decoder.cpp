@@ -12,7 +12,7 @@
 namespace gpuready::formats {
 namespace {
 
-// Unlike std::erase, it moves the text between two clumps whole.
+// Faster than std::erase, because it moves the text between two runs of NULs at once.
 void erase_nul_bytes(std::string& text) {
   std::size_t kept = 0;
   for (std::size_t at = 0; (at = text.find_first_not_of('\0', at)) != std::string::npos;) {
@@ -26,121 +26,115 @@ void erase_nul_bytes(std::string& text) {
 
 }  // namespace
 
-struct LogDecoder::Inflater {
-  Inflater() { inflateInit2(&stream, MAX_WBITS + 16); }
-  Inflater(const Inflater&) = delete;
-  ~Inflater() { inflateEnd(&stream); }
-
-  z_stream stream{};
-  bool between_members = false;
-  std::string output = std::string(256U << 10, '\0');
-};
-
-LogDecoder::LogDecoder(Sink sink, std::optional<TextConverter> converter)
-    : m_sink(std::move(sink)), m_converter(std::move(converter)) {}
-LogDecoder::~LogDecoder() = default;
-
 Result<void> LogDecoder::feed(std::string_view bytes) {
   constexpr std::size_t k_longest_magic = 8;
-  if (!m_head) {
-    unpack(bytes);
-    return {};
+  if (!m_file_start) {
+    decompress(bytes);
+  } else if (m_file_start->append(bytes).size() >= k_longest_magic) {
+    return detect_compression();
   }
-  m_head->append(bytes);
-  return m_head->size() < k_longest_magic ? Result<void>() : choose_packing();
-}
-
-Result<void> LogDecoder::finish() {
-  return (m_head ? choose_packing() : Result<void>()).map([&] {
-    convert("", true);
-    m_damaged = m_damaged || (m_inflater && !m_inflater->between_members);
-  });
-}
-
-Result<void> LogDecoder::choose_packing() {
-  constexpr std::array<std::array<std::string_view, 3>, 4> k_other_packings{
-      {{"\xFD\x37zXZ", "xz", "xzcat"},
-       {"\x28\xB5\x2F\xFD", "zstd", "zstdcat"},
-       {"BZh?1AY", "bzip2", "bzcat"},
-       {"PK\x03\x04", "zip", "unzip -p"}}};
-  const std::string head = std::move(*m_head);
-  m_head.reset();
-  for (const auto& packing : k_other_packings) {
-    if (matches_pattern(packing[0], head.substr(0, packing[0].size()))) {
-      return fail("it is packed with {}; use `{} FILE | gpuready explain`", packing[1], packing[2]);
-    }
-  }
-  m_inflater = head.starts_with("\x1F\x8B") ? std::make_unique<Inflater>() : nullptr;
-  unpack(head);
   return {};
 }
 
-void LogDecoder::unpack(std::string_view bytes) {
-  if (!m_inflater) {
-    convert(bytes, false);
+Result<void> LogDecoder::finish() {
+  Result<void> result;
+  if (m_file_start) {
+    result = detect_compression();
+  }
+  if (m_text_start) {
+    detect_encoding();
+  }
+  return result;
+}
+
+Result<void> LogDecoder::detect_compression() {
+  // untranslated: magic number, format, and the command that decompresses it
+  constexpr std::array<std::array<std::string_view, 3>, 4> k_unsupported{
+      {{"\xFD\x37zXZ*", "xz", "xzcat"},
+       {"\x28\xB5\x2F\xFD*", "zstd", "zstdcat"},
+       {"BZh?1AY*", "bzip2", "bzcat"},
+       {"PK\x03\x04*", "zip", "unzip -p"}}};
+  const std::string start = *std::exchange(m_file_start, std::nullopt);
+  for (const auto& [magic, format, command] : k_unsupported) {
+    if (matches_pattern(magic, start.substr(0, magic.size()))) {
+      return fail("it is packed with {format}; use `{command} FILE | gpuready explain`", format, command);
+    }
+  }
+  if (start.starts_with("\x1F\x8B")) {
+    m_gzip.reset(new z_stream{}, [](z_stream* stream) {
+      inflateEnd(stream);
+      delete stream;
+    });
+    inflateInit2(m_gzip.get(), MAX_WBITS + 16);
+    m_decompressed.resize(256U << 10);
+  }
+  decompress(start);
+  return {};
+}
+
+// zlib's gzread needs a file descriptor, and `run` has only pieces of output in memory.
+void LogDecoder::decompress(std::string_view bytes) {
+  if (!m_gzip) {
+    convert(bytes);
     return;
   }
-  z_stream& stream = m_inflater->stream;
-  std::string& output = m_inflater->output;
-  stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-  stream.avail_in = bytes.size();
-  for (bool full = false; !m_damaged && (stream.avail_in > 0 || full);) {
-    stream.next_out = reinterpret_cast<Bytef*>(output.data());
-    stream.avail_out = output.size();
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    convert({output.data(), output.size() - stream.avail_out}, false);
-    m_damaged = status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR;
-    m_inflater->between_members = status == Z_STREAM_END;
-    full = stream.avail_out == 0 && status != Z_STREAM_END;
+  m_gzip->next_in = reinterpret_cast<const Bytef*>(bytes.data());
+  m_gzip->avail_in = bytes.size();
+  // inflate() gives Z_BUF_ERROR when it needs more input, and Z_DATA_ERROR for everything after corrupt data.
+  for (int status = Z_OK; status == Z_OK || status == Z_STREAM_END;) {
+    m_gzip->next_out = reinterpret_cast<Bytef*>(m_decompressed.data());
+    m_gzip->avail_out = m_decompressed.size();
+    status = inflate(m_gzip.get(), Z_NO_FLUSH);
+    convert({m_decompressed.data(), m_decompressed.size() - m_gzip->avail_out});
+    if (status != Z_BUF_ERROR) {
+      m_gzip_complete = status == Z_STREAM_END;
+    }
     if (status == Z_STREAM_END) {
-      inflateReset(&stream);
+      inflateReset(m_gzip.get());  // Another gzip member may follow.
     }
   }
 }
 
-void LogDecoder::convert(std::string_view bytes, bool last) {
+// A folder may hold logs of several programs, so a byte-order mark overrides the encoding that the user
+// named.
+void LogDecoder::detect_encoding() {
+  std::string start = *std::exchange(m_text_start, std::nullopt);
+  if (start.starts_with(k_utf8_mark)) {
+    start.erase(0, k_utf8_mark.size());
+    m_converter.reset();
+  } else if (const std::string encoding = marked_encoding(start); !encoding.empty()) {
+    TextConverter::open(encoding).map([&](const TextConverter& converter) { m_converter = converter; });
+  }
+  convert(start);
+}
+
+void LogDecoder::convert(std::string_view bytes) {
   constexpr std::size_t k_longest_mark = 4;
-  std::string head;
-  if (m_text_head) {
-    if (m_text_head->append(bytes).size() < k_longest_mark && !last) {
-      return;
-    }
-    head = *std::exchange(m_text_head, std::nullopt);
-    bytes = head;
-    // A folder may hold logs of several programs, so the mark comes before the encoding that was named.
-    if (bytes.starts_with(k_utf8_mark)) {
-      bytes.remove_prefix(k_utf8_mark.size());
-      m_converter.reset();
-    } else if (const std::string encoding = marked_encoding(bytes); !encoding.empty()) {
-      TextConverter::open(encoding).map([&](const TextConverter& converter) { m_converter = converter; });
-    }
-  }
-  if (m_converter) {
-    strip(m_converter->convert(bytes));
-  } else {
-    strip(bytes);
+  if (!m_text_start) {
+    strip_escapes(m_converter ? std::string_view(m_converter->convert(bytes)) : bytes);
+  } else if (m_text_start->append(bytes).size() >= k_longest_mark) {
+    detect_encoding();
   }
 }
 
-// One step through an escape sequence. None goes past the end of its line.
-bool LogDecoder::swallows(char c) {
+// Returns whether `c` belongs to an escape sequence. A line break always ends a sequence, and is kept.
+bool LogDecoder::consume_escape_byte(char c) {
   const Escape state = std::exchange(m_escape, Escape::none);
   if (c == '\x1B') {
-    m_escape = Escape::begun;
+    m_escape = Escape::after_esc;
   } else if (c == '\n' || c == '\r') {
     return false;
-  } else if (state == Escape::begun) {
-    m_escape = c == '['              ? Escape::parameters
-               : c == ']'            ? Escape::title
-               : c >= ' ' && c < '0' ? state
-                                     : m_escape;
-  } else if (state == Escape::parameters ? c >= ' ' && c < '@' : state == Escape::title && c != '\a') {
+  } else if (state == Escape::after_esc && (c == '[' || c == ']')) {
+    m_escape = c == '[' ? Escape::control_sequence : Escape::window_title;
+  } else if ((state == Escape::after_esc && c >= ' ' && c < '0') ||
+             (state == Escape::control_sequence && c >= ' ' && c < '@') ||
+             (state == Escape::window_title && c != '\a')) {
     m_escape = state;
   }
   return c == '\x1B' || state != Escape::none;
 }
 
-void LogDecoder::strip(std::string_view text) {
+void LogDecoder::strip_escapes(std::string_view text) {
   std::size_t next_escape = text.find('\x1B');
   const bool has_nul = text.find('\0') != std::string_view::npos;
   if (m_escape == Escape::none && next_escape == std::string_view::npos && !has_nul) {
@@ -149,7 +143,8 @@ void LogDecoder::strip(std::string_view text) {
   }
   m_stripped.clear();
   for (std::size_t at = 0; at < text.size();) {
-    while (at < text.size() && (m_escape != Escape::none || text[at] == '\x1B') && swallows(text[at])) {
+    while (at < text.size() && (m_escape != Escape::none || text[at] == '\x1B') &&
+           consume_escape_byte(text[at])) {
       ++at;
     }
     next_escape = std::min(text.find('\x1B', at), text.size());

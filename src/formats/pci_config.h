@@ -11,7 +11,7 @@ namespace gpuready::formats {
 // kernel gives only the first 64 to a reader without CAP_SYS_ADMIN.
 std::optional<int> read_acs_control(std::string_view config);
 
-// The names, as lspci has them, of the set bits that send peer traffic to the root complex.
+// The set bits that redirect peer-to-peer traffic to the root complex, named as lspci names them.
 Strings acs_redirect_bits(int control);
 
 }  // namespace gpuready::formats

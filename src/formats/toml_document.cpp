@@ -1,9 +1,13 @@
+// toml++ can print a document, but loses its comments and layout, which belong to the user. So TomlEditor
+// uses toml++ only to find where each value is in the text, and replaces those bytes. It parses again for
+// each edit.
 #include "formats/toml_document.h"
 
 #include "formats/json.h"
 #include "formats/toml_library.h"
 #include "formats/toml_limits.h"
 #include "util/ranges.h"
+#include "util/unicode.h"
 
 namespace gpuready::formats {
 namespace {
@@ -11,7 +15,7 @@ namespace {
 Json toml_to_json(const toml::node& node) {
   if (const toml::table* table = node.as_table()) {
     Json::object_t members;
-    // Growing would copy every member, since their keys are const.
+    // Reallocation would copy every member, because the keys are const.
     members.reserve(table->size());
     for (const auto& [key, value] : *table) {
       members.emplace_back(key.str(), toml_to_json(value));
@@ -25,17 +29,17 @@ Json toml_to_json(const toml::node& node) {
     }
     return list;
   }
-  const auto moment = node.value<toml::date_time>();
-  if (const auto date = moment ? moment->date : node.value<toml::date>()) {
+  const auto date_time = node.value<toml::date_time>();
+  if (const auto date = date_time ? date_time->date : node.value<toml::date>()) {
     return fmt::format("{:04}-{:02}-{:02}", date->year, date->month, date->day);
   }
-  return node.is_boolean()          ? Json(node.value_or(false))
-         : node.is_integer()        ? Json(node.value_or(std::int64_t{0}))
-         : node.is_floating_point() ? Json(node.value_or(0.0))
-                                    : Json(node.value_or(std::string()));
+  if (node.is_number()) {
+    return node.is_integer() ? Json(node.value_or(std::int64_t{0})) : Json(node.value_or(0.0));
+  }
+  return node.is_boolean() ? Json(node.value_or(false)) : Json(node.value_or(std::string()));
 }
 
-// A parsed document that knows where its values stand in the text.
+// A parsed document, with the byte offsets of its values.
 class TomlLayout {
 public:
   explicit TomlLayout(std::string text)
@@ -126,15 +130,15 @@ private:
   std::vector<std::size_t> m_line_starts{0};
 };
 
-Strings table_of(const Strings& path) {
+Strings parent_path(const Strings& path) {
   return {path.begin(), path.end() - 1};
 }
 
-std::string dotted(const Strings& path) {
+std::string dotted_key(const Strings& path) {
   return join(mapped(path, toml_key), ".");
 }
 
-// A section goes with the empty line before it.
+// The start of a section, including an empty line before its header.
 std::size_t section_start(const TomlLayout& layout, const toml::node& table) {
   const std::size_t start = layout.line_start(layout.begin(table));
   const std::size_t previous = start == 0 ? 0 : layout.line_start(start - 1);
@@ -149,14 +153,14 @@ Result<Json> parse_toml(std::string_view text) {
   }
   const toml::parse_result parsed = toml::parse(text);
   if (!parsed) {
-    return fail("line {} is not valid TOML: {}", parsed.error().source().begin.line,
+    return fail("line {line} is not valid TOML: {reason}", parsed.error().source().begin.line,
                 parsed.error().description());
   }
   return toml_to_json(parsed.table());
 }
 
 std::string toml_string(std::string_view text) {
-  // JSON lets DEL stand, and TOML does not.
+  // A JSON string is a TOML string, except that TOML requires DEL to be escaped.
   return replace_all(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace), "\x7F", "\\u007f");
 }
 
@@ -168,8 +172,10 @@ std::string toml_key(std::string_view key) {
 
 TomlEditor::TomlEditor(std::string text)
     : m_text(std::move(text)), m_newline(contains(m_text, "\r\n") ? "\r\n" : "\n") {
-  m_byte_order_mark = m_text.substr(0, m_text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-  m_text.erase(0, m_byte_order_mark.size());
+  if (m_text.starts_with(k_utf8_mark)) {
+    m_byte_order_mark = k_utf8_mark;
+    m_text.erase(0, k_utf8_mark.size());
+  }
 }
 
 void TomlEditor::replace(std::size_t begin, std::size_t end, std::string_view with) {
@@ -177,11 +183,8 @@ void TomlEditor::replace(std::size_t begin, std::size_t end, std::string_view wi
 }
 
 void TomlEditor::append_section(const std::string& section) {
-  replace(m_text.size(), m_text.size(),
-          (m_text.empty()           ? ""
-           : m_text.ends_with('\n') ? "\n"
-                                    : "\n\n") +
-              section + "\n");
+  const std::string separator = m_text.ends_with('\n') ? "\n" : "\n\n";
+  replace(m_text.size(), m_text.size(), (m_text.empty() ? "" : separator) + section + "\n");
 }
 
 bool TomlEditor::is_section(const Strings& path) const {
@@ -198,20 +201,20 @@ bool TomlEditor::is_inline_array(const Strings& path) const {
 
 void TomlEditor::set(const Strings& path, const std::string& value) {
   const TomlLayout layout(m_text);
-  const Strings table = table_of(path);
-  const toml::node* owner = layout.find(table);
+  const Strings table = parent_path(path);
+  const toml::node* parent = layout.find(table);
   const toml::node* old = layout.find(path);
   const std::string assignment = fmt::format("{} = {}", toml_key(path.back()), value);
   if (old != nullptr) {
     replace(layout.begin(*old), layout.end(*old), value);
-  } else if (owner != nullptr && owner->is_table() && owner->as_table()->is_inline()) {
-    const std::size_t at = layout.begin(*owner) + 1;
-    replace(at, at, " " + assignment + (owner->as_table()->empty() ? " " : ","));
+  } else if (parent != nullptr && parent->is_table() && parent->as_table()->is_inline()) {
+    const std::size_t at = layout.begin(*parent) + 1;
+    replace(at, at, " " + assignment + (parent->as_table()->empty() ? " " : ","));
   } else if (layout.has_header(table)) {
-    const std::size_t at = layout.last_assignment_end(*owner->as_table());
+    const std::size_t at = layout.last_assignment_end(*parent->as_table());
     replace(at, at, "\n" + assignment);
   } else {
-    append_section(fmt::format("[{}]\n{}", dotted(table), assignment));
+    append_section(fmt::format("[{}]\n{}", dotted_key(table), assignment));
   }
 }
 
@@ -224,11 +227,11 @@ void TomlEditor::remove(const Strings& path) {
   if (old == nullptr || TomlLayout::is_section(*old)) {
     return;
   }
-  if (!layout.is_in_inline_table(table_of(path))) {
+  if (!layout.is_in_inline_table(parent_path(path))) {
     replace(layout.line_start(layout.begin(*old)), layout.next_line(layout.end(*old)), "");
     return;
   }
-  // Back over the key, to the comma or brace before it. One comma goes with the entry.
+  // Remove the key, the value and one of the commas beside them.
   const std::size_t before = m_text.find_last_of(",{", layout.begin(*old));
   const std::size_t after = m_text.find_first_of(",}", layout.end(*old));
   if (m_text[before] == ',') {
@@ -263,9 +266,12 @@ void TomlEditor::append_to_array(const Strings& path, const Strings& values) {
 
 void TomlEditor::change_elements(const Strings& path,
                                  const std::map<std::size_t, std::optional<std::string>>& changes) {
-  const TomlLayout layout(changes.empty() ? "" : m_text);
+  if (changes.empty()) {
+    return;
+  }
+  const TomlLayout layout(m_text);
   const toml::array* array = layout.array(path);
-  // From the last to the first, so that the positions of the others hold.
+  // Edit from the end, so that the earlier offsets stay valid.
   for (auto change = changes.rbegin(); array != nullptr && change != changes.rend(); ++change) {
     const toml::node* old = array->get(change->first);
     if (old == nullptr) {
@@ -295,7 +301,7 @@ void TomlEditor::change_elements(const Strings& path,
 }
 
 void TomlEditor::append_table(const Strings& path, const Strings& assignments) {
-  append_section(fmt::format("[[{}]]\n{}", dotted(path), join(assignments, "\n")));
+  append_section(fmt::format("[[{}]]\n{}", dotted_key(path), join(assignments, "\n")));
 }
 
 }  // namespace gpuready::formats

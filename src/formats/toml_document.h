@@ -30,7 +30,7 @@ public:
   bool is_inline_array(const Strings& path) const;
 
   void set(const Strings& path, const std::string& value);
-  // Of a section, this removes only the header.
+  // For a section, this removes only the header.
   void remove(const Strings& path);
   // Replaces the elements at these positions, or removes those that have no value.
   void change_elements(const Strings& path, const std::map<std::size_t, std::optional<std::string>>& changes);
@@ -38,7 +38,7 @@ public:
   // Adds a [[path]] section.
   void append_table(const Strings& path, const Strings& assignments);
 
-  // It need not be valid: some layouts cannot take some edits.
+  // May be invalid TOML, because some layouts do not allow some edits. The caller must parse it to check.
   std::string text() const { return m_byte_order_mark + m_text; }
 
 private:

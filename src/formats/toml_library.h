@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-// Version 3.3 asserts things that a typing mistake such as "[]" makes false, before it reports the mistake.
+// Version 3.3 fails an assertion on some invalid input, such as "[]", before it reports the syntax error.
 #if __has_include(<toml++/impl/preprocessor.hpp>)
 #include <toml++/impl/preprocessor.hpp>
 #else
@@ -17,7 +17,8 @@
 #undef TOML_ASSERT_ASSUME
 #define TOML_ASSERT_ASSUME(condition) static_assert(true)
 
-// Its test for white space takes accented letters and kana to be impossible, where the answer is no.
+// Its white-space test reaches TOML_UNREACHABLE for accented letters and kana. The right answer there is
+// false.
 #pragma push_macro("TOML_UNREACHABLE")
 #undef TOML_UNREACHABLE
 #define TOML_UNREACHABLE return false

@@ -10,7 +10,7 @@ namespace {
 // Each bracket, and each part of a dotted key, is a level of recursion.
 constexpr int k_deepest_toml = 32;
 constexpr int k_most_toml_values = 2'000'000;
-// toml++ searches a list of the tables that it has seen.
+// toml++ searches its tables linearly, so time is quadratic in their number.
 constexpr int k_most_toml_tables = 50'000;
 
 // The position of the last character of the string that starts at `at`.
@@ -47,19 +47,27 @@ Result<void> check_toml_limits(std::string_view text) {
       ++key_parts;
     } else if (c == '=' || c == ',' || c == '\n' || c == '[' || c == '{' || c == ']' || c == '}') {
       const bool ends_header = c == ']' && !in_value;
-      tables += (c == '=' || ends_header ? key_parts - 1 : 0) + (ends_header && brackets == 1 ? 1 : 0);
-      values += c == '=' || c == ',' || c == '[' || c == '{' ? 1 : 0;
-      brackets += c == '[' || c == '{' ? 1 : (c == ']' || c == '}') && brackets > 0 ? -1 : 0;
+      const bool opens = c == '[' || c == '{';
+      if (c == '=' || ends_header) {
+        tables += key_parts - 1;  // Each dot of a key implies a table.
+      }
+      tables += ends_header && brackets == 1 ? 1 : 0;
+      values += c == '=' || c == ',' || opens ? 1 : 0;
+      if (opens) {
+        ++brackets;
+      } else if ((c == ']' || c == '}') && brackets > 0) {
+        --brackets;
+      }
       in_value = c == '=' || (in_value && (c != '\n' || brackets > 0));
       key_parts = 1;
     }
     if (std::max(brackets, key_parts) > k_deepest_toml) {
-      return fail("line {} is nested more than {} levels deep",
+      return fail("line {line} is nested more than {limit} levels deep",
                   1 + std::count(text.begin(), text.begin() + at, '\n'), k_deepest_toml);
     }
     if (values > k_most_toml_values || tables > k_most_toml_tables) {
-      return tables > k_most_toml_tables ? fail("it has more than {} tables", k_most_toml_tables)
-                                         : fail("it has more than {} values", k_most_toml_values);
+      return tables > k_most_toml_tables ? fail("it has more than {limit} tables", k_most_toml_tables)
+                                         : fail("it has more than {limit} values", k_most_toml_values);
     }
   }
   return {};

@@ -11,29 +11,23 @@ namespace {
 // Deeper tables, such as one package's entry in [tool.uv.sources], are written inline.
 constexpr std::size_t k_deepest_section = 3;
 
-bool holds_nothing(const Json& json) {
+bool is_empty_value(const Json& json) {
   return json.is_null() || (json.is_array() && json.empty()) ||
-         (json.is_object() && all(json, holds_nothing));
+         (json.is_object() && all(json, is_empty_value));
 }
 
-const Json& member_or_null(const Json& table, const std::string& key) {
-  static const Json none;
-  const auto found = table.find(key);
-  return found == table.end() ? none : *found;
-}
-
-// A long list of short codes is written with many to a line, and is rewritten as a whole.
-bool is_packed(const Json& array) {
+// A list of 8-digit checksums is written with several on a line, and is always rewritten as a whole.
+bool is_checksum_list(const Json& array) {
   return !array.empty() && all(array, [](const Json& element) {
     const std::string text = element.is_string() ? element.get<std::string>() : "";
     return text.size() == 8 && parse_integer(text, 16);
   });
 }
 
-std::string array_toml(const Json& array) {
+std::string format_array(const Json& array) {
   constexpr std::size_t k_width = 100;
   const Strings elements = mapped(array, inline_toml);
-  if (is_packed(array) && elements.size() > 5) {
+  if (is_checksum_list(array) && elements.size() > 5) {
     Strings rows{""};
     for (const std::string& element : elements) {
       if (rows.back().size() + element.size() > k_width) {
@@ -47,7 +41,7 @@ std::string array_toml(const Json& array) {
   return one_line.size() <= k_width - 30 ? one_line : "[\n    " + join(elements, ",\n    ") + ",\n]";
 }
 
-Strings assignments_of(const Json& table) {
+Strings format_assignments(const Json& table) {
   Strings assignments;
   for (const auto& item : table.items()) {
     if (!item.value().is_null()) {
@@ -62,26 +56,27 @@ void append_elements(TomlEditor& editor, const Strings& path, const Json& elemen
     editor.append_to_array(path, mapped(elements, inline_toml));
   } else if (path.size() == k_deepest_section && all(elements, [](const Json& e) { return e.is_object(); })) {
     for (const Json& element : elements) {
-      editor.append_table(path, assignments_of(element));
+      editor.append_table(path, format_assignments(element));
     }
   } else {
-    editor.set(path, array_toml(elements));
+    editor.set(path, format_array(elements));
   }
 }
 
-// The old elements that start `wanted` stay where they are, and the rest of it is appended.
+// Keeps the old elements that are a prefix of `wanted`, replaces or removes the others, and appends the rest.
 void update_array(TomlEditor& editor, const Strings& path, const Json& old, const Json& wanted) {
   const Strings before = mapped(old, canonical_text);
   const Strings after = mapped(wanted, canonical_text);
-  const std::set<std::string> was(before.begin(), before.end());
-  const std::set<std::string> stays(after.begin(), after.end());
+  const std::set<std::string> old_set(before.begin(), before.end());
+  const std::set<std::string> wanted_set(after.begin(), after.end());
   std::map<std::size_t, std::optional<std::string>> changes;
   std::size_t next = 0;
   for (std::size_t i = 0; i < before.size(); ++i) {
     const bool has_next = next < after.size();
     if (has_next && before[i] == after[next]) {
       ++next;
-    } else if (has_next && old[i].is_string() && !stays.contains(before[i]) && !was.contains(after[next])) {
+    } else if (has_next && old[i].is_string() && !wanted_set.contains(before[i]) &&
+               !old_set.contains(after[next])) {
       changes[i] = inline_toml(wanted[next++]);
     } else {
       changes[i] = std::nullopt;
@@ -122,7 +117,7 @@ void update_value(TomlEditor& editor, const Strings& path, const Json& old, cons
   if (canonical_text(old) == canonical_text(wanted)) {
     return;
   }
-  if (holds_nothing(wanted) && !(wanted.is_array() && editor.is_inline_array(path))) {
+  if (is_empty_value(wanted) && !(wanted.is_array() && editor.is_inline_array(path))) {
     if (old.is_object() && editor.is_section(path)) {
       update_table(editor, path, old, Json());
     } else if (old.is_array() && editor.is_section(path)) {
@@ -132,10 +127,10 @@ void update_value(TomlEditor& editor, const Strings& path, const Json& old, cons
   } else if (wanted.is_object() && (old.is_object() ? editor.is_section(path)
                                                     : old.is_null() && path.size() <= k_deepest_section)) {
     update_table(editor, path, old, wanted);
-  } else if (wanted.is_array() && (old.is_null() || (old.is_array() && !is_packed(wanted)))) {
+  } else if (wanted.is_array() && (old.is_null() || (old.is_array() && !is_checksum_list(wanted)))) {
     update_array(editor, path, old, wanted);
   } else {
-    editor.set(path, wanted.is_array() ? array_toml(wanted) : inline_toml(wanted));
+    editor.set(path, wanted.is_array() ? format_array(wanted) : inline_toml(wanted));
   }
 }
 
@@ -146,14 +141,14 @@ std::string inline_toml(const Json& json) {
     return "[" + join(mapped(json, inline_toml), ", ") + "]";
   }
   if (json.is_object()) {
-    const Strings assignments = assignments_of(json);
+    const Strings assignments = format_assignments(json);
     return assignments.empty() ? "{}" : "{ " + join(assignments, ", ") + " }";
   }
   return json.is_string() ? toml_string(json.get<std::string>()) : json.dump();
 }
 
 std::string canonical_text(const Json& json) {
-  if (holds_nothing(json)) {
+  if (is_empty_value(json)) {
     return "";
   }
   if (json.is_array()) {
@@ -164,7 +159,7 @@ std::string canonical_text(const Json& json) {
   }
   Strings members;
   for (const auto& item : json.items()) {
-    if (!holds_nothing(item.value())) {
+    if (!is_empty_value(item.value())) {
       members.push_back(toml_string(item.key()) + "=" + canonical_text(item.value()));
     }
   }
@@ -201,31 +196,6 @@ void merge_values(Json& into, const Json& more) {
   } else if (!more.is_null()) {
     into = more;
   }
-}
-
-const Json& value_in(const Json& json, const std::string& pointer) {
-  const Json* value = &json;
-  for (const std::string_view key : split(pointer, '/')) {
-    if (!key.empty()) {
-      value = &member_or_null(*value, std::string(key));
-    }
-  }
-  return *value;
-}
-
-std::string text_in(const Json& json, const std::string& pointer) {
-  const Json& value = value_in(json, pointer);
-  return value.is_string() ? value.get<std::string>() : "";
-}
-
-Strings texts_in(const Json& json, const std::string& pointer) {
-  Strings texts;
-  for (const Json& element : value_in(json, pointer)) {
-    if (element.is_string()) {
-      texts.push_back(element.get<std::string>());
-    }
-  }
-  return texts;
 }
 
 }  // namespace gpuready::formats

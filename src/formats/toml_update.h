@@ -1,29 +1,22 @@
 #pragma once
 
-#include "formats/json.h"
+#include "formats/json_values.h"
 
-// TOML documents as values, and the way back to their text.
+// To change a TOML file, parse it, change the JSON value, and give that to update_toml().
 namespace gpuready::formats {
 
 // A value as TOML on one line. Null members are left out.
 std::string inline_toml(const Json& json);
 
-// The text with the fewest edits that make it hold `wanted`. Comments, order and line endings stay. Null
-// members and empty tables and arrays count as absent. Fails if the layout does not allow the edits.
+// Edits `text` as little as possible so that it parses to `wanted`. Comments, order and line endings are
+// kept. Null members and empty tables and arrays count as absent. Fails if the layout does not allow the
+// edits.
 Result<std::string> update_toml(const std::string& text, const Json& wanted);
 
 // A text that is the same for equal values, whatever the order of their keys.
 std::string canonical_text(const Json& json);
 
-// Adds `more` to `into`: tables member by member, arrays by their missing elements, other values in place of
-// the old ones.
+// Merges tables member by member, adds the missing elements to arrays, and replaces other values.
 void merge_values(Json& into, const Json& more);
-
-// The value at a JSON pointer such as "/tool/uv", or null.
-const Json& value_in(const Json& json, const std::string& pointer);
-// Empty unless that value is a string.
-std::string text_in(const Json& json, const std::string& pointer);
-// The strings among that value's elements. A single string counts as a list of one.
-Strings texts_in(const Json& json, const std::string& pointer);
 
 }  // namespace gpuready::formats

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t k_largest_yaml = 1U << 20;
 constexpr int k_deepest_yaml = 32;
-// Aliases can multiply a small file, and a mapping's keys are searched one by one.
+// Aliases can expand a small file exponentially, and the keys of a mapping are searched linearly.
 constexpr std::size_t k_most_yaml_values = 30'000;
 
 class YamlReader {
@@ -27,15 +27,15 @@ public:
 
   Result<Json> read_document() {
     do {
-      if (const auto moved = advance(); !moved) {
-        return fail(moved.error());
+      if (const auto advanced = advance(); !advanced) {
+        return fail(advanced.error());
       }
     } while (m_event.type == YAML_STREAM_START_EVENT || m_event.type == YAML_DOCUMENT_START_EVENT);
     return m_event.type == YAML_STREAM_END_EVENT ? Json() : read_value(0);
   }
 
 private:
-  struct Anchored {
+  struct AnchoredValue {
     Json value;
     std::size_t size = 0;
   };
@@ -47,7 +47,7 @@ private:
   Result<void> advance() {
     yaml_event_delete(&m_event);
     if (yaml_parser_parse(&m_parser, &m_event) == 0) {
-      return fail("line {} is not valid YAML: {}", m_parser.problem_mark.line + 1,
+      return fail("line {line} is not valid YAML: {reason}", m_parser.problem_mark.line + 1,
                   m_parser.problem == nullptr ? "" : m_parser.problem);
     }
     return {};
@@ -58,8 +58,8 @@ private:
     Json collection = is_mapping ? Json::object() : Json::array();
     std::optional<std::string> key;
     for (;;) {
-      if (const auto moved = advance(); !moved) {
-        return fail(moved.error());
+      if (const auto advanced = advance(); !advanced) {
+        return fail(advanced.error());
       }
       if (m_event.type == YAML_MAPPING_END_EVENT || m_event.type == YAML_SEQUENCE_END_EVENT) {
         return collection;
@@ -85,11 +85,11 @@ private:
     // The anchor is the first member of every kind of event that has one.
     const std::string anchor = text_of(m_event.data.alias.anchor);
     if (is_alias && !m_anchors.contains(anchor)) {
-      return fail("line {} is not valid YAML: there is no anchor {}", line, anchor);
+      return fail("line {line} is not valid YAML: there is no anchor {name}", line, anchor);
     }
     m_values += is_alias ? m_anchors.at(anchor).size : 1;
     if (depth > k_deepest_yaml || m_values > k_most_yaml_values) {
-      return fail("line {}: it has more than {} levels or {} values", line, k_deepest_yaml,
+      return fail("line {line}: it has more than {levels} levels or {values} values", line, k_deepest_yaml,
                   k_most_yaml_values);
     }
     if (is_alias) {
@@ -105,7 +105,7 @@ private:
 
   yaml_parser_t m_parser{};
   yaml_event_t m_event{};
-  std::map<std::string, Anchored> m_anchors;
+  std::map<std::string, AnchoredValue> m_anchors;
   std::size_t m_values = 0;
 };
 
@@ -113,7 +113,7 @@ private:
 
 Result<Json> parse_yaml(std::string_view text) {
   if (text.size() > k_largest_yaml) {
-    return fail("it is larger than 1 MiB");
+    return fail("it is larger than {size}", format_bytes(k_largest_yaml));
   }
   return YamlReader(text).read_document();
 }

@@ -1,17 +1,16 @@
-#include "probe/environment_cache.h"
-
 #include <unistd.h>
 
 #include "formats/json.h"
 #include "os/file_writing.h"
 #include "os/host.h"
 #include "os/observations.h"
+#include "probe/environment_probes.h"
 #include "util/paths.h"
 
 namespace gpuready::probe {
 namespace {
 
-// Entries share this many files, which bounds the cache's size without any cleaning.
+// Each key maps to one of this many files, so the cache never needs cleaning.
 constexpr std::size_t k_slots = 32;
 
 // An entry is the key's hash, the hash of the rest, the result on one line, and the observations.
@@ -26,7 +25,7 @@ std::optional<snapshot::Environment> read_entry(std::string_view entry, std::siz
   return environment ? std::optional(std::move(*environment)) : std::nullopt;
 }
 
-std::optional<std::string> exact_json(const snapshot::Environment& environment) {
+std::optional<std::string> lossless_json(const snapshot::Environment& environment) {
   try {
     return formats::encode(environment).dump();
   } catch (const formats::Json::type_error&) {
@@ -40,15 +39,15 @@ snapshot::Environment cached_environment(const std::string& key,
                                          const std::function<snapshot::Environment()>& probe) {
   const std::size_t hash = std::hash<std::string>()(fmt::format("{} {} {}", key, os::own_path(), getuid()));
   const std::string path = fmt::format("{}/environments/{}", os::cache_folder(), hash % k_slots);
-  if (auto kept = read_entry(os::read_bytes(path).value_or(""), hash)) {
-    return std::move(*kept);
+  if (auto cached = read_entry(os::read_bytes(path).value_or(""), hash)) {
+    return std::move(*cached);
   }
   std::optional<os::Observations> observations(std::in_place);
-  os::exists(os::own_path());  // Another build of this program may find other things.
+  os::exists(os::own_path());  // A dependency on this program, since another build may give another result.
   snapshot::Environment environment = probe();
   const auto observed = observations->serialize();
   observations.reset();
-  if (const auto result = observed ? exact_json(environment) : std::nullopt) {
+  if (const auto result = observed ? lossless_json(environment) : std::nullopt) {
     const std::string body = *result + "\n" + *observed;
     std::ignore = os::make_folders(parent_of(path)).and_then([&] {
       return os::write_file(path,

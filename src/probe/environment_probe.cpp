@@ -1,12 +1,8 @@
-#include "probe/environment_probe.h"
-
 #include "formats/packaging/requirement.h"
 #include "formats/python/imports.h"
-#include "probe/calls/call_scan.h"
-#include "probe/loader/library_trials.h"
+#include "probe/environment_probes.h"
 #include "probe/loader/torch_startup.h"
 #include "probe/python/import_graph.h"
-#include "probe/python/numpy_builds.h"
 #include "probe/python/package_origins.h"
 #include "util/parallel.h"
 #include "util/ranges.h"
@@ -18,19 +14,21 @@ void find_missing_imports(snapshot::Environment& environment, const SiteContents
   const formats::MarkerValues markers =
       formats::marker_values(environment.python.version, environment.python.platform);
   for (snapshot::Package& package : environment.packages) {
-    std::optional<ImportReach> reach;
+    std::optional<ImportTrace> trace;
     for (const std::string& line : package.requirements) {
-      const auto requirement =
-          contains(line, "extra ==") ? fail("not always required") : formats::Requirement::parse(line);
+      if (contains(line, "extra ==")) {
+        continue;  // Most lines are for extras, and parsing them takes time.
+      }
+      const auto requirement = formats::Requirement::parse(line);
       if (!requirement || formats::evaluate_marker(requirement->marker, markers) != true ||
           environment.package(requirement->name) != nullptr) {
         continue;
       }
-      if (!reach) {
-        reach = trace_imports(site, package.modules, {});
+      if (!trace) {
+        trace = trace_imports(site, package.modules, {});
       }
       const std::string module = replace_all(requirement->name, "-", "_");
-      if (reach->required.contains(module) && !site.module_folders.contains(module) &&
+      if (trace->required.contains(module) && !site.module_folders.contains(module) &&
           !site.module_files.contains(module)) {
         package.missing_imports.push_back(requirement->name);
       }
@@ -42,13 +40,12 @@ void find_missing_imports(snapshot::Environment& environment, const SiteContents
 void read_build_tags(snapshot::Environment& environment, const SiteContents& site,
                      const catalog::Catalog& catalog) {
   for (snapshot::Package& package : environment.packages) {
-    if (const auto path = catalog.about(package.name).needs_torch_cuda_major
-                              ? site.source_of(package.name + ".version")
-                              : std::nullopt) {
+    const bool needs_tag = catalog.about(package.name).needs_torch_cuda_major;
+    if (const auto path = needs_tag ? site.source_of(package.name + ".version") : std::nullopt) {
       const std::string text = os::read_text(*path).value_or("");
-      package.build_tag =
-          split_once(formats::assigned_string(formats::PythonSource(text), "__version__").value_or(""), "+")
-              .second;
+      const std::string version =
+          formats::assigned_string(formats::PythonSource(text), "__version__").value_or("");
+      package.build_tag = split_once(version, "+").second;
     }
   }
 }
@@ -70,11 +67,13 @@ snapshot::Environment probe_environment(snapshot::Python python, const Strings& 
   find_missing_imports(environment, site);
   read_build_tags(environment, site, catalog);
   read_indexes(environment);
-  // These fill different members, and each has stretches that only one thread can do.
+  // The two parts fill different members. Each has serial phases, so running them together keeps the cores
+  // busy.
   const bool has_torch = environment.torch.has_value();
   parallel_for(2, [&](std::size_t part) {
     if (part == 0) {
-      try_libraries(environment, site, LibrarySearch(files, environment.python.platform), catalog.libraries);
+      simulate_loading(environment, site, LibrarySearch(files, environment.python.platform),
+                       catalog.libraries);
       return;
     }
     environment.numpy1_modules = find_numpy1_modules(environment, site, catalog.libraries);

@@ -24,7 +24,7 @@ Result<std::string> run_in_image(const std::string& image, const Strings& argume
   }
   for (const std::string& path : mounts) {
     if (path.find_first_of(":,") != std::string::npos) {
-      return fail("{} cannot be mounted, because its name has a colon or a comma", path);
+      return fail("{path} cannot be mounted, because its name has a colon or a comma", path);
     }
     append(command.words, {"--bind", fmt::format("{0}:{0}:ro", path)});
   }
@@ -42,17 +42,21 @@ Result<std::string> run_in_image(const std::string& image, const Strings& argume
       completion = second;
     }
   }
-  return completion.and_then([&](const os::Completion& done) -> Result<std::string> {
-    if (done.succeeded()) {
-      return done.output;
-    }
-    const std::string errors = without_escapes(done.errors);
-    const auto said = lines(trim(errors));
-    return fail("the check could not run inside it: {}",
-                done.timed_out ? "it took too long"
-                : said.empty() ? fmt::format("{} ended with status {}", *program, done.status)
-                               : std::string(said.back()));
-  });
+  if (!completion) {
+    return fail(completion.error());
+  }
+  if (completion->succeeded()) {
+    return completion->output;
+  }
+  if (completion->timed_out) {
+    return fail("the check could not run inside it: it took too long");
+  }
+  const std::string errors = without_escapes(completion->errors);
+  if (trim(errors).empty()) {
+    return fail("the check could not run inside it: {program} ended with status {status}", *program,
+                completion->status);
+  }
+  return fail("the check could not run inside it: {reason}", lines(trim(errors)).back());
 }
 
 }  // namespace gpuready::probe

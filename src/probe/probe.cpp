@@ -2,8 +2,7 @@
 
 #include "catalog/redactor.h"
 #include "formats/packaging/uv_overrides.h"
-#include "probe/environment_cache.h"
-#include "probe/environment_probe.h"
+#include "probe/environment_probes.h"
 #include "probe/inspected_files.h"
 #include "probe/machine/nvml_probe.h"
 #include "probe/machine/probes.h"
@@ -19,10 +18,11 @@ Result<void> find_environment(snapshot::Snapshot& snapshot, const ProbeRequest& 
   const auto python = requested_python(request);
   if (!python) {
     snapshot.no_environment = python.error().message;
-    return request.python ? fail("--python {}", *snapshot.no_environment) : Result<void>();
+    return request.python ? fail("--python {reason}", *snapshot.no_environment) : Result<void>();
   }
   const auto probe = [&] { return probe_environment(*python, request.projects, request.files, catalog); };
-  // The interpreter is described afresh each time, so all that the description holds belongs in the key.
+  // The interpreter was described before the cache started to record reads, so its description is part of the
+  // key.
   const std::string key =
       join({python->interpreter, python->prefix, python->base_prefix, python->version, python->platform,
             std::string(name_of(python->kind)), python->problem.value_or(""), join(python->search_path, ":"),
@@ -34,28 +34,25 @@ Result<void> find_environment(snapshot::Snapshot& snapshot, const ProbeRequest& 
 }
 
 // uv takes its settings from the nearest pyproject.toml, also for `uv pip install`.
-std::optional<std::string> nearby_torch_exclusion(const ProbeRequest& request) {
+std::optional<std::string> find_nearest_torch_exclusion(const ProbeRequest& request) {
   Strings folders = request.projects;
   folders.push_back(os::absolute_path("."));
-  for (std::string folder : folders) {
-    while (folder != "/" && !os::exists(join_path(folder, "pyproject.toml"))) {
-      folder = parent_of(folder);
-    }
-    const std::string path = join_path(folder, "pyproject.toml");
+  for (const std::string& folder : folders) {
+    const std::string path = find_upwards(folder, "pyproject.toml");
     if (const auto entry =
             formats::find_torch_exclusion(os::read_text(path).value_or(""), os::host_platform())) {
-      return fmt::format("in {}, {}", path, *entry);
+      return tr("in {path}: {setting}", path, *entry);
     }
   }
   return std::nullopt;
 }
 
-// To load a library is to run its code. conda's CUDA packages have a stub of this one.
-bool driver_library_is_inspected(const ProbeRequest& request) {
+// Loading NVML from the inspected environment would run its code. conda's CUDA packages install a stub of it.
+bool is_nvml_in_environment(const ProbeRequest& request) {
   for (const std::string& folder : os::path_variable("LD_LIBRARY_PATH")) {
     if (const std::string library = join_path(folder, "libnvidia-ml.so.1"); os::exists(library)) {
       const auto python = requested_python(request);
-      return python && InspectedFiles(&*python, {}).contain_target_of(library);
+      return python && InspectedFiles(&*python, {}).contains_target(library);
     }
   }
   return false;
@@ -64,14 +61,16 @@ bool driver_library_is_inspected(const ProbeRequest& request) {
 }  // namespace
 
 Result<snapshot::Python> requested_python(const ProbeRequest& request) {
-  const auto& own = request.project_environment;
-  if (!request.python && own && !os::exists(*own)) {
+  std::optional<std::string> path = request.python ? request.python : request.project_environment;
+  if (!path) {
+    path = default_python();
+  } else if (!request.python && !os::exists(*path)) {
     return fail(
-        "the project's environment {} does not exist; `gpuready setup --dir {}` makes it, and --python "
+        "the project's environment {path} does not exist; `gpuready setup --dir {folder}` makes it, and "
+        "--python "
         "names another",
-        *own, shell_quote(parent_of(*own)));
+        *path, shell_quote(parent_of(*path)));
   }
-  const auto path = request.python ? request.python : own ? own : default_python();
   if (!path) {
     return fail("no environment is active and there is no python3 on PATH");
   }
@@ -82,7 +81,7 @@ Result<snapshot::Python> requested_python(const ProbeRequest& request) {
 Result<void> add_environment(snapshot::Snapshot& snapshot, const ProbeRequest& request,
                              const catalog::Catalog& catalog) {
   return find_environment(snapshot, request, catalog).map([&] {
-    snapshot.torch_exclusion = nearby_torch_exclusion(request);
+    snapshot.torch_exclusion = find_nearest_torch_exclusion(request);
     snapshot.machine.toolchain = probe_toolchain(
         request.files, snapshot.environment ? &snapshot.environment->python : nullptr, request.projects);
   });
@@ -90,7 +89,7 @@ Result<void> add_environment(snapshot::Snapshot& snapshot, const ProbeRequest& r
 
 Result<snapshot::Snapshot> take_snapshot(const ProbeRequest& request, const catalog::Catalog& catalog) {
   std::optional<NvmlProbe> nvml;
-  if (request.asks_driver && !driver_library_is_inspected(request)) {
+  if (request.asks_driver && !is_nvml_in_environment(request)) {
     nvml.emplace(request.driver_deadline);
   }
   const os::MachineFiles& files = request.files;

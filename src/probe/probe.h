@@ -15,7 +15,7 @@ struct ProbeRequest {
 
   Extent extent = Extent::machine_and_environment;
   std::optional<std::string> python;
-  // It stands in for `python`, and may be absent or broken.
+  // Used if `python` is not given. It may be absent or broken.
   std::optional<std::string> project_environment;
   // The user's own files and folders of Python source.
   Strings projects;
@@ -26,10 +26,10 @@ struct ProbeRequest {
   os::Seconds driver_deadline{30};
 };
 
-// The Python that the request is about.
+// `python`, else `project_environment`, else default_python().
 Result<snapshot::Python> requested_python(const ProbeRequest& request);
 
-// Fails only when the Python that was named is none.
+// Fails only if `request.python` is not a Python.
 Result<snapshot::Snapshot> take_snapshot(const ProbeRequest& request, const catalog::Catalog& catalog);
 // The part of take_snapshot that looks at the Python environment.
 Result<void> add_environment(snapshot::Snapshot& snapshot, const ProbeRequest& request,

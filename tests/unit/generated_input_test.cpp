@@ -40,7 +40,13 @@ std::string answer_to(std::string_view kind, std::string_view left, std::string_
   if (kind == "order") {
     const auto a = formats::Version::parse(left);
     const auto b = formats::Version::parse(right);
-    return !a || !b ? "invalid" : *a < *b ? "<" : *a == *b ? "==" : ">";
+    if (!a || !b) {
+      return "invalid";
+    }
+    if (*a == *b) {
+      return "==";
+    }
+    return *a < *b ? "<" : ">";
   }
   if (kind == "requirement") {
     const auto requirement = formats::Requirement::parse(left);

@@ -10,7 +10,9 @@ Strings required_imports(std::string_view text) {
   Strings names;
   for (std::size_t i = 0; i < unconditional.size(); ++i) {
     for (const formats::PythonImport& import : formats::parse_import(source.statements()[i], "pkg.sub")) {
-      append(names, unconditional[i] ? Strings{import.module + ":" + import.member} : Strings());
+      if (unconditional[i]) {
+        names.push_back(import.module + ":" + import.member);
+      }
     }
   }
   return names;

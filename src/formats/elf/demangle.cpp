@@ -9,9 +9,10 @@
 namespace gpuready::formats {
 namespace {
 
-// S_, S0_, T_ and so on repeat an earlier part, which may itself hold repeats, so 300 characters can spell a
-// terabyte. A part is no longer than all that stands before its first repeat, which bounds the whole.
-bool may_expand_hugely(std::string_view symbol) {
+// A substitution (S_, S0_, T_...) repeats an earlier part of the name, which may contain substitutions too.
+// So 300 characters can expand to a terabyte. This computes an upper bound: a part is no longer than the
+// expansion of everything before its first use.
+bool may_expand_too_much(std::string_view symbol) {
   constexpr std::size_t k_longest_expansion = 4U << 20;
   std::map<std::string_view, std::size_t> parts;
   std::size_t length = 0;
@@ -29,7 +30,7 @@ bool may_expand_hugely(std::string_view symbol) {
 }  // namespace
 
 std::string demangle(const std::string& symbol) {
-  if (!symbol.starts_with("_Z") || may_expand_hugely(symbol)) {
+  if (!symbol.starts_with("_Z") || may_expand_too_much(symbol)) {
     return symbol;
   }
   const std::unique_ptr<char, void (*)(void*)> name(

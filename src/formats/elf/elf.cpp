@@ -1,3 +1,6 @@
+// A CUDA library can have a gigabyte, and may be truncated or corrupt. So only its headers and dynamic tables
+// are read, every size in them is checked against the file, and every loop has a limit. Tables are found
+// through segments, as the loader finds them, because the section table is optional.
 #include "formats/elf/elf.h"
 
 #include <elf.h>
@@ -13,18 +16,20 @@ namespace {
 
 // The largest real table seen, libtorch_cpu's strings, has 6 MiB.
 constexpr std::uint64_t k_largest_table = 256U << 20;
-// Every look-up walks a chain, which linkers keep to a few symbols.
+// A symbol lookup walks one chain. Linkers keep chains to a few symbols.
 constexpr std::uint64_t k_longest_hash_chain = 10'000;
 constexpr std::size_t k_most_dynamic_entries = 10'000;
 
-tl::unexpected<ElfProblem> damaged(std::string reason) {
-  return tl::unexpected(ElfProblem{ElfProblem::Kind::damaged, std::move(reason)});
+using ElfErrorKind = ElfError::Kind;
+
+tl::unexpected<ElfError> elf_error(std::string reason, ElfErrorKind kind = ElfErrorKind::damaged) {
+  return tl::unexpected(ElfError{kind, std::move(reason)});
 }
 
-// The file as the loader would map it.
-class Image {
+// Reads the file by virtual address, which is how the dynamic section refers to tables.
+class MappedImage {
 public:
-  Image(const ByteSource& file, std::vector<Elf64_Phdr> segments)
+  MappedImage(const ByteSource& file, std::vector<Elf64_Phdr> segments)
       : m_file(file), m_segments(std::move(segments)) {}
 
   // From `address` to the end of its segment.
@@ -40,11 +45,11 @@ public:
 
   std::optional<std::string> read(std::uint64_t address, std::uint64_t length) const {
     const FileRange range = range_from(address);
-    m_met_huge_table |= length > k_largest_table && length <= range.size;
+    m_refused_large_table |= length > k_largest_table && length <= range.size;
     return length <= std::min(range.size, k_largest_table) ? m_file.read(range.offset, length) : std::nullopt;
   }
 
-  bool met_huge_table() const { return m_met_huge_table; }
+  bool refused_large_table() const { return m_refused_large_table; }
 
   // For tables whose size is not recorded.
   std::string read_up_to(std::uint64_t address, std::uint64_t length) const {
@@ -54,13 +59,14 @@ public:
 private:
   const ByteSource& m_file;
   std::vector<Elf64_Phdr> m_segments;
-  mutable bool m_met_huge_table = false;
+  mutable bool m_refused_large_table = false;
 };
 
 using DynamicTags = std::map<std::int64_t, std::uint64_t>;
 
 // Reads the GNU hash table and returns the number of symbols, which is where its last chain ends.
-std::optional<std::uint64_t> read_gnu_hash(const Image& image, std::uint64_t address, std::string& table) {
+std::optional<std::uint64_t> read_gnu_hash(const MappedImage& image, std::uint64_t address,
+                                           std::string& table) {
   const std::string header = image.read_up_to(address, 16);
   const std::uint64_t bucket_count = value_at<std::uint32_t>(header, 0);
   const std::uint64_t first_hashed = value_at<std::uint32_t>(header, 4);
@@ -97,8 +103,8 @@ std::optional<std::uint64_t> read_gnu_hash(const Image& image, std::uint64_t add
   return std::nullopt;
 }
 
-std::optional<ElfSymbols::Tables> read_symbol_tables(const Image& image, DynamicTags& tags,
-                                                     std::uint64_t fewest_symbols) {
+std::optional<ElfSymbols::Tables> read_symbol_tables(const MappedImage& image, DynamicTags& tags,
+                                                     std::uint64_t min_symbols) {
   ElfSymbols::Tables tables;
   std::optional<std::uint64_t> count = 0;
   if (tags.contains(DT_GNU_HASH)) {
@@ -106,7 +112,7 @@ std::optional<ElfSymbols::Tables> read_symbol_tables(const Image& image, Dynamic
   } else if (tags.contains(DT_HASH)) {
     count = value_at<std::uint32_t>(image.read_up_to(tags[DT_HASH], 8), 4);
   }
-  const std::uint64_t symbol_count = std::max(count.value_or(0), fewest_symbols);
+  const std::uint64_t symbol_count = std::max(count.value_or(0), min_symbols);
   auto symbols = image.read(tags[DT_SYMTAB], symbol_count * sizeof(Elf64_Sym));
   auto strings = image.read(tags[DT_STRTAB], tags[DT_STRSZ]);
   if (!count || !symbols || !strings || strings->empty()) {
@@ -126,8 +132,8 @@ std::optional<ElfSymbols::Tables> read_symbol_tables(const Image& image, Dynamic
   return tables;
 }
 
-tl::expected<ElfObject, ElfProblem> parse_dynamic(const ByteSource& file, const Image& image,
-                                                  std::string_view dynamic, ElfObject object) {
+tl::expected<ElfObject, ElfError> parse_dynamic(const ByteSource& file, const MappedImage& image,
+                                                std::string_view dynamic, ElfObject object) {
   DynamicTags tags;
   std::vector<std::uint64_t> needed;
   for (std::size_t at = 0; value_at<Elf64_Dyn>(dynamic, at).d_tag != DT_NULL; at += sizeof(Elf64_Dyn)) {
@@ -137,7 +143,7 @@ tl::expected<ElfObject, ElfProblem> parse_dynamic(const ByteSource& file, const 
       needed.push_back(entry.d_un.d_val);
     }
     if (needed.size() + tags.size() > k_most_dynamic_entries) {
-      return damaged(fmt::format("its dynamic section has more than {} entries", k_most_dynamic_entries));
+      return elf_error(tr("its dynamic section has more than {limit} entries", k_most_dynamic_entries));
     }
   }
   for (const auto& [table, size] : {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
@@ -151,10 +157,11 @@ tl::expected<ElfObject, ElfProblem> parse_dynamic(const ByteSource& file, const 
     const auto used = relocated_symbols(file, object);
     tables = read_symbol_tables(image, tags, used.empty() ? 0 : std::uint64_t{*used.rbegin()} + 1);
   }
+  if (!tables && image.refused_large_table()) {
+    return elf_error(tr("one of its symbol tables is larger than {size}", format_bytes(k_largest_table)));
+  }
   if (!tables) {
-    return damaged(image.met_huge_table() ? fmt::format("one of its symbol tables is larger than {}",
-                                                        format_bytes(k_largest_table))
-                                          : "its symbol tables are corrupt");
+    return elf_error(tr("its symbol tables are corrupt"));
   }
   StringTable strings(tables->strings);
   const auto text = [&](std::int64_t tag) -> std::optional<std::string> {
@@ -163,7 +170,7 @@ tl::expected<ElfObject, ElfProblem> parse_dynamic(const ByteSource& file, const 
   for (const std::uint64_t offset : needed) {
     object.needed.emplace_back(strings.at(offset));
     if (object.needed.back().empty()) {
-      return damaged("its list of needed libraries is corrupt");
+      return elf_error(tr("its list of needed libraries is corrupt"));
     }
   }
   object.soname = text(DT_SONAME).value_or("");
@@ -172,31 +179,31 @@ tl::expected<ElfObject, ElfProblem> parse_dynamic(const ByteSource& file, const 
   object.skips_default_folders = (tags[DT_FLAGS_1] & DF_1_NODEFLIB) != 0;
   object.symbols = ElfSymbols(std::move(*tables));
   if (!object.symbols.has_all_names()) {
-    return damaged("its symbol tables are corrupt");
+    return elf_error(tr("its symbol tables are corrupt"));
   }
   return object;
 }
 
 }  // namespace
 
-tl::expected<ElfObject, ElfProblem> parse_elf(const ByteSource& file) {
+tl::expected<ElfObject, ElfError> parse_elf(const ByteSource& file) {
   const std::string start =
       file.read(0, std::min<std::uint64_t>(file.size(), sizeof(Elf64_Ehdr))).value_or("");
   if (!start.starts_with(ELFMAG)) {
-    return tl::unexpected(ElfProblem{ElfProblem::Kind::not_elf,
-                                     file.size() == 0 ? "the file is empty" : "it has no ELF header"});
+    return elf_error(file.size() == 0 ? tr("the file is empty") : tr("it has no ELF header"),
+                     ElfErrorKind::not_elf);
   }
   if (start.size() < sizeof(Elf64_Ehdr)) {
-    return damaged(fmt::format("it is cut off after {} bytes", file.size()));
+    return elf_error(tr("it is cut off after {size} bytes", file.size()));
   }
   const auto header = value_at<Elf64_Ehdr>(start, 0);
   if (header.e_ident[EI_CLASS] != ELFCLASS64 ||
       (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64)) {
-    return tl::unexpected(ElfProblem{ElfProblem::Kind::foreign, "it is built for another kind of processor"});
+    return elf_error(tr("it is built for another kind of processor"), ElfErrorKind::foreign);
   }
   const auto table = file.read(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
   if (!table) {
-    return damaged(fmt::format("it is cut off after {} bytes", file.size()));
+    return elf_error(tr("it is cut off after {size} bytes", file.size()));
   }
   std::vector<Elf64_Phdr> segments;
   std::optional<Elf64_Phdr> dynamic;
@@ -206,18 +213,18 @@ tl::expected<ElfObject, ElfProblem> parse_elf(const ByteSource& file) {
       dynamic = segment;
     } else if (segment.p_type == PT_LOAD && segment.p_filesz > 0) {
       if (!file.holds(segment.p_offset, segment.p_filesz)) {
-        return damaged(fmt::format("it is cut off: it has {} bytes and should have at least {}", file.size(),
-                                   std::max(header.e_shoff, segment.p_offset + segment.p_filesz)));
+        return elf_error(tr("it is cut off: it has {size} bytes and should have at least {expected}",
+                            file.size(), std::max(header.e_shoff, segment.p_offset + segment.p_filesz)));
       }
       segments.push_back(segment);
     }
   }
   if (!dynamic) {
-    return tl::unexpected(ElfProblem{ElfProblem::Kind::not_elf, "it is not a shared library"});
+    return elf_error(tr("it is not a shared library"), ElfErrorKind::not_elf);
   }
-  const Image image(file, std::move(segments));
+  const MappedImage image(file, std::move(segments));
   ElfObject object{.platform = header.e_machine == EM_X86_64 ? "x86_64" : "aarch64"};
-  object.tail_missing = !file.holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+  object.section_table_missing = !file.holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   return parse_dynamic(file, image, image.read_up_to(dynamic->p_vaddr, dynamic->p_filesz), std::move(object));
 }
 

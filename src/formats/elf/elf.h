@@ -19,8 +19,8 @@ struct FileRange {
   std::uint64_t size = 0;
 };
 
-struct ElfProblem {
-  enum class Kind { not_elf, foreign, damaged };
+struct ElfError {
+  enum class Kind { not_elf, foreign, damaged };  // `foreign` is for another processor
   Kind kind;
   std::string reason;
 };
@@ -35,16 +35,15 @@ struct ElfObject {
   bool skips_default_folders = false;
   ElfSymbols symbols;
   std::vector<FileRange> relocations;
-  // The loader never reads the section table at the file's end, so such a file still loads.
-  bool tail_missing = false;
+  // The file is truncated after its segments. It still loads, because the loader ignores the section table.
+  bool section_table_missing = false;
 };
 
-// Reads the headers and the dynamic tables. Like the loader, it goes by segments and not by sections.
-tl::expected<ElfObject, ElfProblem> parse_elf(const ByteSource& file);
+tl::expected<ElfObject, ElfError> parse_elf(const ByteSource& file);
 
 std::optional<FileRange> find_elf_section(const ByteSource& file, std::string_view name);
 
-// The symbols that relocations refer to. The loader looks up no others, even if they are undefined.
+// The indexes of the symbols that relocations use. The loader resolves only these.
 std::set<std::uint32_t> relocated_symbols(const ByteSource& file, const ElfObject& object);
 
 // The C++ name of a symbol; other symbols stay as they are.

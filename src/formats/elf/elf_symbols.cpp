@@ -32,8 +32,8 @@ SymbolReference::SymbolReference(std::string_view symbol_name)
 ElfSymbols::ElfSymbols(Tables tables) : m_tables(std::make_shared<const Tables>(std::move(tables))) {
   StringTable strings(m_tables->strings);
   read_versions(strings);
-  std::unordered_map<std::uint16_t, const VersionNeed*> needs;
-  for (const VersionNeed& need : m_version_needs) {
+  std::unordered_map<std::uint16_t, const NeededVersion*> needs;
+  for (const NeededVersion& need : m_needed_versions) {
     needs.emplace(need.index, &need);
   }
   const std::size_t count = m_tables->symbols.size() / sizeof(Elf64_Sym);
@@ -59,11 +59,11 @@ void ElfSymbols::read_versions(StringTable& strings) {
   for (std::uint64_t at = 0; at < needs.size();) {
     const auto file = value_at<Elf64_Verneed>(needs, at);
     // The count bounds the work that a corrupt table can cause.
-    for (std::uint64_t entry = at + file.vn_aux; entry < needs.size() && m_version_needs.size() < 4096;) {
+    for (std::uint64_t entry = at + file.vn_aux; entry < needs.size() && m_needed_versions.size() < 4096;) {
       const auto version = value_at<Elf64_Vernaux>(needs, entry);
-      m_version_needs.push_back({strings.at(file.vn_file), strings.at(version.vna_name),
-                                 static_cast<std::uint16_t>(version.vna_other & k_version_index),
-                                 (version.vna_flags & VER_FLG_WEAK) != 0});
+      m_needed_versions.push_back({strings.at(file.vn_file), strings.at(version.vna_name),
+                                   static_cast<std::uint16_t>(version.vna_other & k_version_index),
+                                   (version.vna_flags & VER_FLG_WEAK) != 0});
       entry += version.vna_next == 0 ? needs.size() : version.vna_next;
     }
     at += file.vn_next == 0 ? needs.size() : file.vn_next;
@@ -102,6 +102,7 @@ bool ElfSymbols::defines(const SymbolReference& reference) const {
     const auto [begin, end] = m_by_name.equal_range(reference.name);
     return std::any_of(begin, end, [&](const auto& entry) { return entry_matches(entry.second, reference); });
   }
+  // The table is a header, a Bloom filter, the buckets and the chains. The lowest bit ends a chain.
   const auto bucket_count = value_at<std::uint32_t>(table, 0);
   const auto first_hashed = value_at<std::uint32_t>(table, 4);
   const auto filter_words = value_at<std::uint32_t>(table, 8);

@@ -21,7 +21,7 @@ struct SymbolReference {
   std::uint32_t index = 0;
 };
 
-struct VersionNeed {
+struct NeededVersion {
   std::string_view file;
   std::string_view version;
   std::uint16_t index = 0;
@@ -45,7 +45,7 @@ public:
 
   // The undefined symbols that must be found; weak ones are left out.
   const std::vector<SymbolReference>& imports() const { return m_imports; }
-  const std::vector<VersionNeed>& version_needs() const { return m_version_needs; }
+  const std::vector<NeededVersion>& needed_versions() const { return m_needed_versions; }
 
   bool defines(const SymbolReference& reference) const;
   // A library with no versions at all satisfies every need, as it does for the loader.
@@ -53,7 +53,7 @@ public:
   std::vector<std::string_view> defined_versions() const;
   std::vector<std::string_view> exported_names() const;
 
-  // False if the names overlap as no linker's do, so that some were left unread.
+  // False if the string table reached its read limit, which only a corrupt file does.
   bool has_all_names() const { return m_has_all_names; }
 
 private:
@@ -62,9 +62,9 @@ private:
 
   std::shared_ptr<const Tables> m_tables;
   std::vector<SymbolReference> m_imports;
-  std::vector<VersionNeed> m_version_needs;
+  std::vector<NeededVersion> m_needed_versions;
   std::unordered_map<std::uint16_t, std::string_view> m_defined_versions;
-  // Only for old objects, which have no GNU hash table.
+  // Filled only for old objects, which have no GNU hash table.
   std::unordered_multimap<std::string_view, std::uint32_t> m_by_name;
   bool m_has_all_names = true;
 };

@@ -1,4 +1,5 @@
-// NVIDIA does not document this layout; docs/check.md lists the fields that are used.
+// A .nv_fatbin section is a series of containers, one for each CUDA source file. A container has one entry
+// for each build. NVIDIA does not document the layout; docs/check.md lists the fields that are read here.
 #include "formats/elf/fatbin.h"
 
 #include <algorithm>
@@ -35,14 +36,19 @@ Result<std::vector<GpuCode>> parse_entries(const ByteSource& file, FileRange con
     const std::uint64_t header = value_at<std::uint32_t>(entry, 4);
     const auto payload = value_at<std::uint64_t>(entry, 8);
     if (header < k_entry_header || header > container.size - at || payload > container.size - at - header) {
-      return fail("a fatbin entry at byte {} is corrupt", container.offset + at);
+      return fail("a fatbin entry at byte {offset} is corrupt", container.offset + at);
     }
-    const bool alone = header + payload == container.size;
+    const bool is_only_entry = header + payload == container.size;
     if (kind == k_ptx_entry ||
-        (kind == k_sass_entry && !(alone && is_empty_cubin(file, {container.offset + header, payload})))) {
+        (kind == k_sass_entry &&
+         !(is_only_entry && is_empty_cubin(file, {container.offset + header, payload})))) {
       const auto flags = value_at<std::uint64_t>(entry, 0x28);
       GpuCode code{.arch = value_at<std::uint16_t>(entry, 0x1C)};
-      code.suffix = (flags & k_arch_specific) != 0 ? "a" : (flags & k_family_specific) != 0 ? "f" : "";
+      if ((flags & k_arch_specific) != 0) {
+        code.suffix = "a";
+      } else if ((flags & k_family_specific) != 0) {
+        code.suffix = "f";
+      }
       if (kind == k_ptx_entry) {
         code.ptx_version =
             fmt::format("{}.{}", value_at<std::uint16_t>(entry, 0x1A), value_at<std::uint16_t>(entry, 0x18));
@@ -50,7 +56,8 @@ Result<std::vector<GpuCode>> parse_entries(const ByteSource& file, FileRange con
       add_once(builds, std::move(code));
     }
     if (builds.size() > k_most_builds) {
-      return fail("the fatbin at byte {} has more than {} different builds", container.offset, k_most_builds);
+      return fail("the fatbin at byte {offset} has more than {limit} different builds", container.offset,
+                  k_most_builds);
     }
     at += header + payload;
   }
@@ -78,8 +85,8 @@ Result<std::vector<KernelGroup>> parse_fatbins(const ByteSource& file, FileRange
       at += 8;
       padding += 8;
       if (padding > k_longest_padding) {
-        return fail("its GPU code has more than {} of zeros at byte {}", format_bytes(k_longest_padding),
-                    section.offset + at - padding);
+        return fail("its GPU code has more than {size} of zeros at byte {offset}",
+                    format_bytes(k_longest_padding), section.offset + at - padding);
       }
       continue;
     }
@@ -88,7 +95,7 @@ Result<std::vector<KernelGroup>> parse_fatbins(const ByteSource& file, FileRange
     const auto size = value_at<std::uint64_t>(header.value_or(""), 8);
     if (!header || value_at<std::uint32_t>(*header, 0) != k_container_magic ||
         start < at + k_container_header || start > section.size || size > section.size - start) {
-      return fail("the fatbin at byte {} has an unknown layout", section.offset + at);
+      return fail("the fatbin at byte {offset} has an unknown layout", section.offset + at);
     }
     auto builds = parse_entries(file, {section.offset + start, size});
     if (!builds) {
@@ -100,7 +107,7 @@ Result<std::vector<KernelGroup>> parse_fatbins(const ByteSource& file, FileRange
       groups.push_back({std::move(*builds), 1});
     }
     if (groups.size() > k_most_kernel_groups) {
-      return fail("its GPU code has more than {} different sets of builds", k_most_kernel_groups);
+      return fail("its GPU code has more than {limit} different sets of builds", k_most_kernel_groups);
     }
     at = (start + size + 7) / 8 * 8;
   }

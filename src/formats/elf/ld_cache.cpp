@@ -20,9 +20,9 @@ std::unordered_map<std::string, std::string> parse_ld_cache(std::string_view byt
   const std::uint64_t end = 48 + 24 * std::uint64_t{value_at<std::uint32_t>(bytes, 20)};
   StringTable strings(bytes);
   for (std::uint64_t at = 48; at < end && at + 24 <= bytes.size(); at += 24) {
-    // Builds tuned for a processor level export the same symbols as the plain one.
-    const bool tuned = value_at<std::uint64_t>(bytes, at + 16) != 0;
-    if (value_at<std::uint32_t>(bytes, at) == wanted_flags && !tuned) {
+    // Skip glibc-hwcaps variants, which export the same symbols as the plain library.
+    const bool is_variant = value_at<std::uint64_t>(bytes, at + 16) != 0;
+    if (value_at<std::uint32_t>(bytes, at) == wanted_flags && !is_variant) {
       const std::string_view name = strings.at(value_at<std::uint32_t>(bytes, at + 4));
       const std::string_view path = strings.at(value_at<std::uint32_t>(bytes, at + 8));
       if (!name.empty() && !path.empty()) {

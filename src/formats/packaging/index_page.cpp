@@ -1,7 +1,8 @@
 #include "formats/packaging/index_page.h"
 
-#include "formats/toml_update.h"
+#include "formats/json_values.h"
 #include "util/paths.h"
+#include "util/substrings.h"
 
 namespace gpuready::formats {
 namespace {
@@ -18,7 +19,7 @@ std::string absolute_url(std::string_view link, std::string_view page_url) {
   return fmt::format("{}://{}{}", scheme, host, normal_path(join_path(fmt::format("/{}", path), link)));
 }
 
-IndexLink link_to(std::string_view link, std::string_view page_url) {
+IndexLink parse_link(std::string_view link, std::string_view page_url) {
   const auto [url, fragment] = split_once(link, "#");
   return {std::string(file_name(split_once(url, "?").first)), absolute_url(url, page_url),
           std::string(split_once(fragment, "sha256=").second)};
@@ -30,7 +31,7 @@ std::vector<IndexLink> links_in_json(const Json& page, std::string_view page_url
     const Json& yanked = value_in(file, "/yanked");
     if (const std::string url = text_in(file, "/url");
         !url.empty() && (yanked.is_null() || yanked == false)) {
-      links.push_back(link_to(url, page_url));
+      links.push_back(parse_link(url, page_url));
       if (const std::string sha256 = text_in(file, "/hashes/sha256"); !sha256.empty()) {
         links.back().sha256 = sha256;
       }
@@ -45,8 +46,8 @@ std::vector<IndexLink> links_in_html(std::string_view html, std::string_view pag
     const std::string_view anchor = split_once(split_once(html, "<a ").first, "</a").first;
     const std::string_view quoted = split_once(anchor, "href=").second;
     if (!quoted.empty() && !contains(anchor, "data-yanked")) {
-      links.push_back(link_to(
-          replace_all(split_once(quoted.substr(1), quoted.substr(0, 1)).first, "&amp;", "&"), page_url));
+      const std::string_view quote = quoted.substr(0, 1);
+      links.push_back(parse_link(replace_all(text_between(quoted, quote, quote), "&amp;", "&"), page_url));
     }
   }
   return links;

@@ -3,45 +3,55 @@
 namespace gpuready::formats {
 namespace {
 
-// Each is compared with the installed packages.
+// The limits bound time and memory: each requirement is compared with the installed packages, and a section's
+// name is copied into each line under it.
 constexpr std::size_t k_most_declared_requirements = 20'000;
-// A section's name is copied to each line under it.
 constexpr std::size_t k_longest_section_name = 1000;
 constexpr std::size_t k_largest_settings_file = 1U << 20;
+
+// Where the value of a header goes. Null for a header that is not used.
+std::string* header_destination(PackageMetadata& metadata, std::string_view header) {
+  if (header == "name" || header == "version") {
+    return header == "name" ? &metadata.name : &metadata.version;
+  }
+  for (const auto& [name, list] :
+       {std::pair("requires-dist", &metadata.requirements), std::pair("provides-extra", &metadata.extras),
+        std::pair("classifier", &metadata.classifiers)}) {
+    if (header == name) {
+      return &list->emplace_back();
+    }
+  }
+  return header == "requires-python" ? &metadata.requires_python : nullptr;
+}
 
 }  // namespace
 
 Result<PackageMetadata> parse_package_metadata(std::string_view text) {
   PackageMetadata metadata;
-  std::string* open_field = nullptr;
+  std::string* current_field = nullptr;
   for (const std::string_view line : lines(text.substr(0, text.find("\n\n")))) {
     if (line.empty()) {
       break;
     }
     if (is_space(line.front())) {
-      if (open_field != nullptr) {
-        open_field->append(line);
+      if (current_field != nullptr) {
+        current_field->append(line);
       }
       continue;
     }
     const auto [key, value] = split_once(line, ":");
-    const std::string field = lower(key);
-    open_field = field == "name"              ? &metadata.name
-                 : field == "version"         ? &metadata.version
-                 : field == "requires-python" ? &metadata.requires_python
-                 : field == "requires-dist"   ? &metadata.requirements.emplace_back()
-                 : field == "provides-extra"  ? &metadata.extras.emplace_back()
-                 : field == "classifier"      ? &metadata.classifiers.emplace_back()
-                                              : nullptr;
-    if (open_field != nullptr) {
-      *open_field = trim(value);
+    current_field = header_destination(metadata, lower(key));
+    if (current_field != nullptr) {
+      *current_field = trim(value);
     }
     if (metadata.requirements.size() > k_most_declared_requirements) {
-      return fail("it has more than {} requirements", k_most_declared_requirements);
+      return fail("it has more than {limit} requirements", k_most_declared_requirements);
     }
   }
   if (metadata.name.empty() || metadata.version.empty()) {
-    return fail("it has no {} line", metadata.name.empty() ? "Name" : "Version");
+    // untranslated: the names of headers
+    const std::string_view header = metadata.name.empty() ? "Name" : "Version";
+    return fail("it has no {header} line", header);
   }
   return metadata;
 }
@@ -53,7 +63,7 @@ Result<Strings> parse_egg_requirements(std::string_view text) {
     line = trim(line);
     if (line.starts_with('[') && line.ends_with(']')) {
       if (line.size() > k_longest_section_name) {
-        return fail("it has a section name of more than {} characters", k_longest_section_name);
+        return fail("it has a section name of more than {limit} characters", k_longest_section_name);
       }
       const auto [extra, marker] = split_once(line.substr(1, line.size() - 2), ":");
       conditions.clear();
@@ -64,11 +74,12 @@ Result<Strings> parse_egg_requirements(std::string_view text) {
         conditions.push_back(fmt::format("({})", marker));
       }
     } else if (!line.empty() && !line.starts_with('#')) {
+      // untranslated: PEP 508
       requirements.push_back(std::string(line) +
                              (conditions.empty() ? "" : " ; " + join(conditions, " and ")));
     }
     if (requirements.size() > k_most_declared_requirements) {
-      return fail("it has more than {} requirements", k_most_declared_requirements);
+      return fail("it has more than {limit} requirements", k_most_declared_requirements);
     }
   }
   return requirements;
@@ -86,7 +97,7 @@ RecordedFile parse_record_line(std::string_view line) {
 std::map<std::string, std::string> parse_settings(std::string_view text, std::string_view line_separator) {
   std::map<std::string, std::string> settings;
   std::string section;
-  std::string* open_value = nullptr;
+  std::string* current_value = nullptr;
   for (const std::string_view raw : lines(text.size() > k_largest_settings_file ? "" : text)) {
     const std::string_view line = trim(raw);
     const std::size_t separator = line.find_first_of("=:");
@@ -95,12 +106,12 @@ std::map<std::string, std::string> parse_settings(std::string_view text, std::st
     }
     if (line.starts_with('[')) {
       section = lower(split_once(line.substr(1, k_longest_section_name), "]").first) + ".";
-      open_value = nullptr;
-    } else if (is_space(raw.front()) && open_value != nullptr && !contains(line, " = ")) {
-      open_value->append(open_value->empty() ? "" : line_separator).append(line);
+      current_value = nullptr;
+    } else if (is_space(raw.front()) && current_value != nullptr && !contains(line, " = ")) {
+      current_value->append(current_value->empty() ? "" : line_separator).append(line);
     } else if (separator != std::string_view::npos) {
-      open_value = &settings[section + lower(trim(line.substr(0, separator)))];
-      *open_value = trim(line.substr(separator + 1));
+      current_value = &settings[section + lower(trim(line.substr(0, separator)))];
+      *current_value = trim(line.substr(separator + 1));
     }
   }
   return settings;

@@ -35,8 +35,7 @@ struct RecordedFile {
 RecordedFile parse_record_line(std::string_view line);
 
 // An INI file such as pyvenv.cfg or pip.conf. Keys are lower-case, and prefixed "section." inside a section.
-// `line_separator` joins the lines of a value that has several. A file over 1 MiB is no such thing, and gives
-// nothing.
+// `line_separator` joins the lines of a multi-line value. The result is empty for a file over 1 MiB.
 std::map<std::string, std::string> parse_settings(std::string_view text,
                                                   std::string_view line_separator = " ");
 

@@ -1,6 +1,7 @@
 #include "formats/packaging/requirement.h"
 
 #include "util/ranges.h"
+#include "util/substrings.h"
 
 namespace gpuready::formats {
 namespace {
@@ -16,7 +17,8 @@ std::string_view take_name(std::string_view& text) {
   return name;
 }
 
-// Evaluates in three-valued logic: an unknown variable matters only where it decides the result.
+// A recursive-descent evaluator of PEP 508 markers. It uses three-valued logic, so an unknown variable makes
+// the result unknown only if the result depends on it.
 class MarkerEvaluator {
 public:
   using Truth = std::optional<bool>;
@@ -24,17 +26,18 @@ public:
   MarkerEvaluator(std::string_view text, const MarkerValues& values) : m_rest(trim(text)), m_values(values) {}
 
   Truth evaluate() {
-    const Truth truth = alternatives(0);
+    const Truth truth = or_expression(0);
     return m_malformed || !m_rest.empty() ? std::nullopt : truth;
   }
 
 private:
   bool take(std::string_view token) {
-    const bool found = m_rest.starts_with(token);
-    m_rest = found ? trim(m_rest.substr(token.size())) : m_rest;
+    const bool found = consume_prefix(m_rest, token);
+    m_rest = trim(m_rest);
     return found;
   }
 
+  // `deciding` is the value that settles the operator: true for `or`, and false for `and`.
   static Truth combine(Truth a, Truth b, bool deciding) {
     if (a == deciding || b == deciding) {
       return deciding;
@@ -42,15 +45,15 @@ private:
     return a && b ? Truth(!deciding) : std::nullopt;
   }
 
-  Truth alternatives(int depth) {
-    Truth truth = conjunction(depth);
+  Truth or_expression(int depth) {
+    Truth truth = and_expression(depth);
     while (take("or")) {
-      truth = combine(truth, conjunction(depth), true);
+      truth = combine(truth, and_expression(depth), true);
     }
     return truth;
   }
 
-  Truth conjunction(int depth) {
+  Truth and_expression(int depth) {
     Truth truth = term(depth);
     while (take("and")) {
       truth = combine(truth, term(depth), false);
@@ -60,25 +63,26 @@ private:
 
   Truth term(int depth) {
     if (depth < 64 && take("(")) {
-      const Truth truth = alternatives(depth + 1);
+      const Truth truth = or_expression(depth + 1);
       m_malformed |= !take(")");
       return truth;
     }
-    bool names_extra = m_rest.starts_with("extra");
+    bool compares_extra = m_rest.starts_with("extra");
     const auto left = operand();
     const std::string_view comparison = take_comparison();
-    names_extra |= m_rest.starts_with("extra");
+    compares_extra |= m_rest.starts_with("extra");
     const auto right = operand();
     if (!left || !right) {
       return std::nullopt;
     }
-    return names_extra ? compare(normalize_name(*left), comparison, normalize_name(*right))
-                       : compare(*left, comparison, *right);
+    return compares_extra ? compare(normalize_name(*left), comparison, normalize_name(*right))
+                          : compare(*left, comparison, *right);
   }
 
   std::string_view take_comparison() {
     if (take("not")) {
       m_malformed |= !take("in");
+      // untranslated: an operator
       return "not in";
     }
     for (const std::string_view comparison : {"===", "==", "~=", "!=", "<=", ">=", "<", ">", "in"}) {
@@ -130,12 +134,12 @@ Result<Requirement> Requirement::parse(std::string_view text) {
   Requirement requirement{.text = std::string(rest)};
   const std::string_view name = take_name(rest);
   if (name.empty() || !is_alphanumeric(name.front()) || !is_alphanumeric(name.back())) {
-    return fail("'{}' does not start with a package name", text);
+    return fail("'{requirement}' does not start with a package name", text);
   }
   requirement.name = normalize_name(name);
   if (rest.starts_with('[')) {
     if (!contains(rest, "]")) {
-      return fail("'{}' lacks a closing ]", text);
+      return fail("'{requirement}' lacks a closing ]", text);
     }
     const auto [extras, after] = split_once(rest.substr(1), "]");
     for (const std::string_view extra : split(extras, ',')) {
@@ -145,8 +149,8 @@ Result<Requirement> Requirement::parse(std::string_view text) {
     }
     rest = trim(after);
   }
-  if (rest.starts_with('@')) {
-    rest = trim(rest.substr(1));
+  if (consume_prefix(rest, "@")) {
+    rest = trim(rest);
     const std::size_t end = std::min(rest.find(" ;"), rest.find("; "));
     requirement.url = trim(rest.substr(0, end));
     requirement.marker = end == std::string_view::npos ? "" : trim(rest.substr(end + 2));
@@ -162,7 +166,8 @@ Result<Requirement> Requirement::parse(std::string_view text) {
     if (const auto specifier = Specifier::parse(part)) {
       requirement.specifiers.push_back(*specifier);
     } else if (!trim(part).empty()) {
-      return fail("in '{}', '{}' is not a version condition such as ==2.7.1 or >=2.6", text, trim(part));
+      return fail("in '{requirement}', '{condition}' is not a version condition such as ==2.7.1 or >=2.6",
+                  text, trim(part));
     }
   }
   return requirement;
@@ -191,6 +196,7 @@ std::string normalize_name(std::string_view name) {
 }
 
 MarkerValues marker_values(std::string_view python_version, std::string_view platform) {
+  // untranslated: values that PEP 508 defines
   return {{"python_version", major_minor(python_version)},
           {"python_full_version", std::string(python_version)},
           {"implementation_version", std::string(python_version)},

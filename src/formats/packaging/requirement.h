@@ -34,10 +34,10 @@ using MarkerValues = std::map<std::string, std::string, std::less<>>;
 
 // The marker variables of CPython on Linux.
 MarkerValues marker_values(std::string_view python_version, std::string_view platform);
-// Those that are the same whatever the Python.
+// The marker variables that do not depend on the Python version.
 MarkerValues platform_markers(std::string_view platform);
 
-// Nothing when the marker is malformed or depends on a variable that is not given. An empty marker holds.
+// Nothing if the marker is malformed or depends on a variable that is not given. An empty marker is true.
 std::optional<bool> evaluate_marker(std::string_view marker, const MarkerValues& values);
 
 }  // namespace gpuready::formats

@@ -8,8 +8,8 @@ namespace gpuready::formats {
 namespace {
 
 // A # starts a comment only at the start or after white space, since URLs have fragments.
-std::string_view before_word_starting(std::string_view line, std::string_view mark) {
-  for (std::size_t at = line.find(mark); at != std::string_view::npos; at = line.find(mark, at + 1)) {
+std::string_view without_comment(std::string_view line) {
+  for (std::size_t at = line.find('#'); at != std::string_view::npos; at = line.find('#', at + 1)) {
     if (at == 0 || is_space(line[at - 1])) {
       return trim(line.substr(0, at));
     }
@@ -23,7 +23,7 @@ struct KnownPipOption {
   bool takes_value = false;
 };
 
-// All that pip takes in a file, and two that people write there although it does not.
+// Every option that pip accepts in a file. It rejects the last two, but people write them there.
 constexpr std::array<KnownPipOption, 21> k_pip_options{{{"requirement", 'r', true},
                                                         {"constraint", 'c', true},
                                                         {"editable", 'e', true},
@@ -51,7 +51,9 @@ std::size_t next_option(std::string_view text, std::size_t from) {
   char quote = 0;
   for (std::size_t at = from; at + 1 < text.size(); ++at) {
     if (quote != 0) {
-      quote = text[at] == quote ? '\0' : quote;
+      if (text[at] == quote) {
+        quote = 0;
+      }
     } else if (text[at] == '"' || text[at] == '\'') {
       quote = text[at];
     } else if (text[at] == '-' && (at == 0 || is_space(text[at - 1])) && !is_space(text[at + 1])) {
@@ -61,8 +63,8 @@ std::size_t next_option(std::string_view text, std::size_t from) {
   return text.size();
 }
 
-// pip also takes any start of a long name that only one option has.
-const KnownPipOption* pip_option_named(std::string_view name) {
+// pip also accepts an unambiguous prefix of a long option.
+const KnownPipOption* find_long_option(std::string_view name) {
   const auto has_prefix = [&](const KnownPipOption& known) { return known.name.starts_with(name); };
   if (std::count_if(k_pip_options.begin(), k_pip_options.end(), has_prefix) == 1) {
     return first(k_pip_options, has_prefix);
@@ -73,22 +75,24 @@ const KnownPipOption* pip_option_named(std::string_view name) {
 Result<PipOption> parse_pip_option(std::string_view text) {
   const bool is_long = text.starts_with("--");
   const std::string_view written = text.substr(0, is_long ? text.find_first_of("= \t") : 2);
+  const auto has_letter = [&](const KnownPipOption& known) {
+    return known.letter != 0 && known.letter == text[1];
+  };
   const KnownPipOption* known =
-      is_long ? pip_option_named(written.substr(2)) : first(k_pip_options, [&](const KnownPipOption& o) {
-        return o.letter != 0 && o.letter == text[1];
-      });
+      is_long ? find_long_option(written.substr(2)) : first(k_pip_options, has_letter);
   if (known == nullptr) {
-    return fail("{} is not an option of requirement files", written);
+    return fail("{option} is not an option of requirement files", written);
   }
   const std::string_view rest = trim(text.substr(written.size()));
   const std::string_view value = unquote(trim(rest.substr(rest.starts_with('=') ? 1 : 0)));
   if (value.empty() == known->takes_value) {
-    return fail("'{}' {}", written, known->takes_value ? "needs a value" : "takes no value");
+    return known->takes_value ? fail("'{option}' needs a value", written)
+                              : fail("'{option}' takes no value", written);
   }
   return PipOption{std::string(known->name), std::string(value)};
 }
 
-Result<RequirementsLine> split_pip_line(std::string_view text) {
+Result<RequirementsLine> parse_pip_line(std::string_view text) {
   std::size_t at = next_option(text, 0);
   RequirementsLine line{std::string(trim(text.substr(0, at)))};
   while (at < text.size()) {
@@ -113,11 +117,14 @@ Result<std::vector<RequirementsLine>> parse_requirements_file(std::string_view t
   // Text pasted from a web page or typed with an input method has these spaces.
   const std::string plain = replace_all(replace_all(text, "\u00a0", " "), "\u3000", " ") + "\n\n";
   for (const std::string_view physical : lines(plain)) {
-    start = logical.empty() ? number + 1 : start;
     ++number;
-    const std::string_view line = before_word_starting(physical, "#");
-    logical += line.ends_with('\\') ? std::string(line.substr(0, line.size() - 1)) + " " : std::string(line);
+    if (logical.empty()) {
+      start = number;
+    }
+    const std::string_view line = without_comment(physical);
+    logical += line;
     if (line.ends_with('\\')) {
+      logical.back() = ' ';
       continue;
     }
     if (trim(logical).empty()) {
@@ -125,11 +132,11 @@ Result<std::vector<RequirementsLine>> parse_requirements_file(std::string_view t
       continue;
     }
     if (found.size() == k_most_requirement_lines) {
-      return fail("it has more than {} requirements and options", k_most_requirement_lines);
+      return fail("it has more than {limit} requirements and options", k_most_requirement_lines);
     }
-    auto parsed = split_pip_line(trim(logical));
+    auto parsed = parse_pip_line(trim(logical));
     if (!parsed) {
-      return fail("line {}: {}", start, parsed.error().message);
+      return fail("line {line}: {reason}", start, parsed.error().message);
     }
     parsed->number = start;
     found.push_back(std::move(*parsed));

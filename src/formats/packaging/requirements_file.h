@@ -20,7 +20,7 @@ struct RequirementsLine {
   int number = 0;
 };
 
-// In one file, and in all that are read together.
+// The limit for one file, and also for all files that are read together.
 constexpr std::size_t k_most_requirement_lines = 10'000;
 
 // An error names the line.

@@ -1,18 +1,24 @@
 #include "formats/packaging/url_login.h"
 
-#include "formats/packaging/wheel_name.h"
 #include "util/message.h"
 #include "util/ranges.h"
+#include "util/substrings.h"
 
 namespace gpuready::formats {
-namespace {
 
-std::string_view authority_of(std::string_view url) {
-  const std::string_view location = split_once(url, "://").second;
-  return location.substr(0, location.find('/'));
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool is_escape = text[at] == '%' && at + 2 < text.size() && text[at + 1] != '-';
+    if (const auto code = is_escape ? parse_integer(text.substr(at + 1, 2), 16) : std::nullopt) {
+      decoded += static_cast<char>(*code);
+      at += 2;
+    } else {
+      decoded += text[at];
+    }
+  }
+  return decoded;
 }
-
-}  // namespace
 
 std::string percent_encoded(std::string_view text) {
   std::string encoded;
@@ -24,7 +30,7 @@ std::string percent_encoded(std::string_view text) {
 
 std::string take_login(const std::string& url, std::vector<Login>& logins) {
   const auto [scheme, location] = split_once(url, "://");
-  const std::size_t at = authority_of(url).rfind('@');
+  const std::size_t at = text_between(url, "://", "/").rfind('@');
   if (at == std::string_view::npos || !matches_any({"http*", "git+http*"}, lower(scheme))) {
     return url;
   }
@@ -42,7 +48,7 @@ std::string with_login(std::string_view url, const Login& login) {
 
 std::string origin_of(std::string_view url) {
   const std::string_view scheme = split_once(url, "://").first;
-  const std::string_view authority = authority_of(url);
+  const std::string_view authority = text_between(url, "://", "/");
   return lower(fmt::format("{}://{}", scheme.substr(scheme.rfind('+') + 1),
                            authority.substr(authority.rfind('@') + 1)));
 }

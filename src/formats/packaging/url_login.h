@@ -5,22 +5,23 @@
 
 namespace gpuready::formats {
 
-// A user and password, and the URL that they were written in, without them.
+// Credentials that were written in a URL. `url` is that URL without them.
 struct Login {
   std::string url;
   std::string user;
   std::string password;
 };
 
-// Moves the user and password of an HTTP URL, or of a git URL over HTTP, into `logins`. Other URLs stay as
-// they are: the user in ssh://git@host is no secret.
+// For an HTTP or git+HTTP URL, adds its credentials to `logins` and returns the URL without them. Other URLs
+// are returned unchanged: the user in ssh://git@host is not a secret.
 std::string take_login(const std::string& url, std::vector<Login>& logins);
 
-// The reverse, for a URL that has none.
+// `url` must have no credentials yet.
 std::string with_login(std::string_view url, const Login& login);
 
 // Every byte but letters and digits becomes %XX.
 std::string percent_encoded(std::string_view text);
+std::string percent_decoded(std::string_view text);
 
 // "https://host:8080" for any URL on that server.
 std::string origin_of(std::string_view url);

@@ -1,6 +1,6 @@
 #include "formats/packaging/uv_overrides.h"
 
-#include "formats/json.h"
+#include "formats/json_values.h"
 #include "formats/packaging/requirement.h"
 #include "formats/toml_document.h"
 #include "util/ranges.h"
@@ -10,11 +10,9 @@ namespace gpuready::formats {
 std::optional<std::string> find_torch_exclusion(std::string_view pyproject, std::string_view platform) {
   const Json project = parse_toml(pyproject).value_or(Json::object());
   for (const std::string key : {"exclude-dependencies", "override-dependencies"}) {
-    const Json::json_pointer path("/tool/uv/" + key);
     std::vector<Requirement> entries;
-    for (const Json& entry : project.contains(path) ? project.at(path) : Json()) {
-      if (const auto requirement = Requirement::parse(entry.is_string() ? entry.get<std::string>() : "");
-          requirement && requirement->name == "torch") {
+    for (const std::string& entry : texts_in(project, "/tool/uv/" + key)) {
+      if (const auto requirement = Requirement::parse(entry); requirement && requirement->name == "torch") {
         entries.push_back(*requirement);
       }
     }
@@ -22,7 +20,7 @@ std::optional<std::string> find_torch_exclusion(std::string_view pyproject, std:
       return evaluate_marker(entry.marker, platform_markers(platform)) == false;
     };
     if (!entries.empty() && (key.starts_with("exclude") || all(entries, never_applies))) {
-      return fmt::format("{} has \"{}\"", key, entries.front().text);
+      return tr(R"({setting} has "{requirement}")", key, entries.front().text);
     }
   }
   return std::nullopt;

@@ -7,68 +7,59 @@
 
 #include "util/message.h"
 #include "util/ranges.h"
-#include "util/text.h"
+#include "util/substrings.h"
 
 namespace gpuready::formats {
 namespace {
 
-class VersionReader {
-public:
-  explicit VersionReader(std::string_view text) : m_rest(text) {}
-
-  std::string_view rest() const { return m_rest; }
-
-  bool take(std::string_view prefix) {
-    const bool found = m_rest.starts_with(prefix);
-    m_rest.remove_prefix(found ? prefix.size() : 0);
-    return found;
+// The number after `prefix`. Consumes nothing unless both are there.
+std::optional<std::int64_t> consume_number(std::string_view& text, std::string_view prefix = "") {
+  const std::string_view digits = text.starts_with(prefix) ? leading_digits(text.substr(prefix.size())) : "";
+  const auto number = parse_integer(digits);
+  if (number) {
+    text.remove_prefix(prefix.size() + digits.size());
   }
+  return number;
+}
 
-  // A number after `prefix`. Takes nothing unless both are there.
-  std::optional<std::int64_t> number(std::string_view prefix = "") {
-    if (!m_rest.starts_with(prefix)) {
-      return std::nullopt;
-    }
-    const std::size_t end = std::min(m_rest.find_first_not_of("0123456789", prefix.size()), m_rest.size());
-    const auto value = parse_integer(m_rest.substr(prefix.size(), end - prefix.size()));
-    m_rest.remove_prefix(value ? end : 0);
-    return value;
+std::string_view without_separator(std::string_view text) {
+  return text.substr(text.starts_with('.') || text.starts_with('-') || text.starts_with('_') ? 1 : 0);
+}
+
+// The number of a suffix such as ".post1", "-rc.2" or "dev".
+std::optional<std::int64_t> consume_suffix(std::string_view& text,
+                                           std::initializer_list<std::string_view> labels) {
+  std::string_view rest = without_separator(text);
+  if (!any(labels, [&](std::string_view label) { return consume_prefix(rest, label); })) {
+    return std::nullopt;
   }
+  text = without_separator(rest);
+  return consume_number(text).value_or(0);
+}
 
-  // The number of a part such as ".post1", "-rc.2" or "dev".
-  std::optional<std::int64_t> labelled(std::initializer_list<std::string_view> labels) {
-    VersionReader ahead = *this;
-    ahead.skip_separator();
-    if (!any(labels, [&](std::string_view label) { return ahead.take(label); })) {
-      return std::nullopt;
-    }
-    ahead.skip_separator();
-    *this = ahead;
-    return number().value_or(0);
-  }
-
-private:
-  void skip_separator() { std::ignore = take(".") || take("-") || take("_"); }
-
-  std::string_view m_rest;
-};
-
-// Numbers sort above words. They are compared as text, since a commit's hash may be all digits.
+// The sort key of a local version. Numbers sort after words. They are compared by length and then as text,
+// because a commit hash of digits alone would overflow an integer.
 auto local_key(const std::string& local) {
   std::vector<std::tuple<bool, std::size_t, std::string_view>> key;
-  for (std::string_view part : local.empty() ? std::vector<std::string_view>() : split(local, '.')) {
-    const bool is_number = all(part, is_digit);
-    part.remove_prefix(is_number ? std::min(part.find_first_not_of('0'), part.size()) : 0);
-    key.emplace_back(is_number, is_number ? part.size() : 0, part);
+  if (local.empty()) {
+    return key;
+  }
+  for (const std::string_view part : split(local, '.')) {
+    if (all(part, is_digit)) {
+      const std::string_view digits = part.substr(std::min(part.find_first_not_of('0'), part.size()));
+      key.emplace_back(true, digits.size(), digits);
+    } else {
+      key.emplace_back(false, 0, part);
+    }
   }
   return key;
 }
 
+// The sort key within one release: 1.0.dev1 < 1.0a1 < 1.0 < 1.0.post1.
 auto stage_key(const Version& version) {
   constexpr std::int64_t k_last = std::numeric_limits<std::int64_t>::max();
-  const int stage = version.pre ? version.pre->first : version.dev && !version.post ? -1 : 3;
-  return std::array<std::int64_t, 4>{stage, version.pre ? version.pre->second : 0, version.post.value_or(-1),
-                                     version.dev.value_or(k_last)};
+  const auto [stage, number] = version.pre.value_or(std::pair(version.dev && !version.post ? -1 : 3, 0));
+  return std::array<std::int64_t, 4>{stage, number, version.post.value_or(-1), version.dev.value_or(k_last)};
 }
 
 bool starts_with_release(const Version& version, const Version& prefix, std::size_t parts) {
@@ -92,45 +83,39 @@ std::string_view without_wildcard(std::string_view text) {
 
 std::optional<Version> Version::parse(std::string_view text) {
   const std::string lowered = lower(trim(text));
-  VersionReader reader(lowered);
-  reader.take("v");
+  std::string_view rest = lowered;
+  consume_prefix(rest, "v");
   Version version;
-  auto number = reader.number();
-  if (number && reader.take("!")) {
+  auto number = consume_number(rest);
+  if (number && consume_prefix(rest, "!")) {
     version.epoch = *number;
-    number = reader.number();
+    number = consume_number(rest);
   }
-  for (; number; number = reader.number(".")) {
+  for (; number; number = consume_number(rest, ".")) {
     version.release.push_back(*number);
   }
-  if (reader.rest().empty() && !version.release.empty()) {
+  if (rest.empty() && !version.release.empty()) {
     return version;
   }
-  if (const auto alpha = reader.labelled({"alpha", "a"})) {
+  if (const auto alpha = consume_suffix(rest, {"alpha", "a"})) {
     version.pre = {0, *alpha};
-  } else if (const auto beta = reader.labelled({"beta", "b"})) {
+  } else if (const auto beta = consume_suffix(rest, {"beta", "b"})) {
     version.pre = {1, *beta};
-  } else if (const auto candidate = reader.labelled({"preview", "pre", "rc", "c"})) {
+  } else if (const auto candidate = consume_suffix(rest, {"preview", "pre", "rc", "c"})) {
     version.pre = {2, *candidate};
   }
-  version.post = reader.number("-");
+  version.post = consume_number(rest, "-");
   if (!version.post) {
-    version.post = reader.labelled({"post", "rev", "r"});
+    version.post = consume_suffix(rest, {"post", "rev", "r"});
   }
-  version.dev = reader.labelled({"dev"});
-  bool valid = reader.rest().empty();
-  if (reader.take("+")) {
-    version.local = replace_all(replace_all(reader.rest(), "-", "."), "_", ".");
+  version.dev = consume_suffix(rest, {"dev"});
+  bool valid = rest.empty();
+  if (consume_prefix(rest, "+")) {
+    version.local = replace_all(replace_all(rest, "-", "."), "_", ".");
     valid = all(split(version.local, '.'),
                 [](std::string_view part) { return !part.empty() && all(part, is_alphanumeric); });
   }
   return valid && !version.release.empty() ? std::optional(version) : std::nullopt;
-}
-
-Version Version::without_local() const {
-  Version copy = *this;
-  copy.local.clear();
-  return copy;
 }
 
 std::strong_ordering Version::operator<=>(const Version& other) const {
@@ -166,23 +151,24 @@ bool Specifier::accepts(std::string_view candidate) const {
   }
   const Version plain = full->without_local();
   if (comparison == "==" || comparison == "!=") {
+    const Version& compared = bound->local.empty() ? plain : *full;
     const bool equal = version.ends_with(".*") ? starts_with_release(plain, *bound, bound->release.size())
-                                               : (bound->local.empty() ? plain : *full) == *bound;
+                                               : compared == *bound;
     return equal == (comparison == "==");
   }
   if (comparison == "~=") {
     return plain >= *bound && starts_with_release(plain, *bound, bound->release.size() - 1);
   }
   if (comparison == "<") {
-    const bool previews_bound = !bound->pre && !bound->dev && (plain.pre || plain.dev) &&
-                                same_release(plain, *bound) &&
-                                (!bound->post || (!plain.pre && plain.post == bound->post));
-    return plain < *bound && !previews_bound;
+    const bool is_prerelease_of_bound = !bound->pre && !bound->dev && (plain.pre || plain.dev) &&
+                                        same_release(plain, *bound) &&
+                                        (!bound->post || (!plain.pre && plain.post == bound->post));
+    return plain < *bound && !is_prerelease_of_bound;
   }
   if (comparison == ">") {
-    const bool follows_bound =
+    const bool is_postrelease_of_bound =
         !bound->post && !bound->dev && plain.post && plain.pre == bound->pre && same_release(plain, *bound);
-    return plain > *bound && !follows_bound;
+    return plain > *bound && !is_postrelease_of_bound;
   }
   return comparison == "<=" ? plain <= *bound : plain >= *bound;
 }

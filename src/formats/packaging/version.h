@@ -22,7 +22,7 @@ struct Version {
   std::string local;
 
   std::int64_t part(std::size_t index) const { return index < release.size() ? release[index] : 0; }
-  Version without_local() const;
+  Version without_local() const { return {epoch, release, pre, post, dev}; }
   std::strong_ordering operator<=>(const Version& other) const;
   bool operator==(const Version& other) const { return std::is_eq(*this <=> other); }
 };

@@ -8,7 +8,7 @@ namespace gpuready::formats {
 namespace {
 
 // Splits at commas and spaces, and keeps each operator with its version.
-Strings range_parts(std::string_view range) {
+Strings split_range(std::string_view range) {
   Strings parts;
   const std::string spaced = replace_all(range, ",", " ");
   bool awaits_version = false;
@@ -34,13 +34,14 @@ std::string next_version(const Version& version, std::size_t index) {
 Strings from_poetry_part(const std::string& part) {
   const bool is_caret = part.starts_with('^');
   const bool is_tilde = part.starts_with('~') && !part.starts_with("~=");
-  const auto version = Version::parse(replace_all(part.substr(1), ".*", ""));
+  const std::string lowest = replace_all(part.substr(1), ".*", "");
+  const auto version = Version::parse(lowest);
   if ((is_caret || is_tilde) && version) {
     std::size_t fixed = std::min<std::size_t>(is_tilde ? 1 : 0, version->release.size() - 1);
     while (is_caret && version->part(fixed) == 0 && fixed + 1 < version->release.size()) {
       ++fixed;
     }
-    return {">=" + replace_all(part.substr(1), ".*", ""), "<" + next_version(*version, fixed)};
+    return {">=" + lowest, "<" + next_version(*version, fixed)};
   }
   if (part == "*") {
     return {};
@@ -66,43 +67,43 @@ Strings from_conda_part(const std::string& part) {
 }
 
 // PEP 440 has no "or", so alternatives become one range with the lowest and the highest of their bounds.
-Strings spanning(const std::vector<Strings>& alternatives) {
+Strings enclosing_range(const std::vector<Strings>& alternatives) {
   std::optional<Specifier> lowest;
   std::optional<Specifier> highest;
-  bool has_floor = true;
-  bool has_ceiling = true;
+  bool has_lower_bound = true;
+  bool has_upper_bound = true;
   for (const Strings& alternative : alternatives) {
-    std::optional<Specifier> floor;
-    std::optional<Specifier> ceiling;
+    std::optional<Specifier> lower_bound;
+    std::optional<Specifier> upper_bound;
     for (const std::string& text : alternative) {
       const Specifier bound = Specifier::parse(text).value_or(Specifier());
       const std::string version = replace_all(bound.version, ".*", "");
       const auto parsed = Version::parse(version);
       if (bound.comparison == "==" && parsed) {
-        floor = {">=", version};
-        ceiling = version == bound.version
-                      ? Specifier{"<=", version}
-                      : Specifier{"<", next_version(*parsed, parsed->release.size() - 1)};
+        lower_bound = {">=", version};
+        upper_bound = version == bound.version
+                          ? Specifier{"<=", version}
+                          : Specifier{"<", next_version(*parsed, parsed->release.size() - 1)};
       } else if (bound.comparison.starts_with('>')) {
-        floor = bound;
+        lower_bound = bound;
       } else if (bound.comparison.starts_with('<')) {
-        ceiling = bound;
+        upper_bound = bound;
       }
     }
-    has_floor &= floor.has_value();
-    has_ceiling &= ceiling.has_value();
-    if (floor && (!lowest || is_older(floor->version, lowest->version))) {
-      lowest = floor;
+    has_lower_bound &= lower_bound.has_value();
+    has_upper_bound &= upper_bound.has_value();
+    if (lower_bound && (!lowest || is_older(lower_bound->version, lowest->version))) {
+      lowest = lower_bound;
     }
-    if (ceiling && (!highest || is_older(highest->version, ceiling->version))) {
-      highest = ceiling;
+    if (upper_bound && (!highest || is_older(highest->version, upper_bound->version))) {
+      highest = upper_bound;
     }
   }
   Strings bounds;
-  if (has_floor) {
+  if (has_lower_bound) {
     bounds.push_back(lowest->comparison + lowest->version);
   }
-  if (has_ceiling) {
+  if (has_upper_bound) {
     bounds.push_back(highest->comparison + highest->version);
   }
   return bounds;
@@ -113,14 +114,14 @@ Result<std::string> convert_range(std::string_view range, Strings (*convert_part
   const std::string single_bars = replace_all(range, "||", "|");
   for (const std::string_view alternative : split(single_bars, '|')) {
     Strings& specifiers = alternatives.emplace_back();
-    for (const std::string& part : range_parts(alternative)) {
+    for (const std::string& part : split_range(alternative)) {
       append(specifiers, convert_part(part));
     }
     if (!all(specifiers, [](const std::string& text) { return Specifier::parse(text).has_value(); })) {
-      return fail("'{}' is not a range of versions", range);
+      return fail("'{range}' is not a range of versions", range);
     }
   }
-  return join(alternatives.size() == 1 ? alternatives.front() : spanning(alternatives), ",");
+  return join(alternatives.size() == 1 ? alternatives.front() : enclosing_range(alternatives), ",");
 }
 
 }  // namespace

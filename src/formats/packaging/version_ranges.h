@@ -4,7 +4,8 @@
 
 #include "util/result.h"
 
-// Other tools' ways of writing a range of versions, as PEP 440 specifiers. "Any version" is the empty text.
+// Converts the version ranges of Poetry and conda to PEP 440 specifiers. "Any version" becomes an empty
+// string.
 namespace gpuready::formats {
 
 // "^1.2", "~2.7.0", "1.*", ">=1 <2", "1.2.3". Alternatives become the one range that spans them.

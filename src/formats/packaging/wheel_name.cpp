@@ -3,13 +3,13 @@
 #include "formats/packaging/requirement.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/substrings.h"
 
 namespace gpuready::formats {
 namespace {
 
 std::string dotted_number_after(std::string_view text, std::string_view label) {
-  std::string_view number = split_once(text, label).second;
-  number = number.substr(0, number.find_first_not_of("0123456789."));
+  const std::string_view number = leading_digits_and_dots(split_once(text, label).second);
   const std::size_t start = number.find_first_not_of('.');
   return start == std::string_view::npos
              ? ""
@@ -17,17 +17,6 @@ std::string dotted_number_after(std::string_view text, std::string_view label) {
 }
 
 }  // namespace
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const bool escapes = text[at] == '%' && at + 2 < text.size() && text[at + 1] != '-';
-    const auto code = escapes ? parse_integer(text.substr(at + 1, 2), 16) : std::nullopt;
-    decoded += code ? static_cast<char>(*code) : text[at];
-    at += code ? 2 : 0;
-  }
-  return decoded;
-}
 
 std::optional<WheelName> WheelName::parse(std::string_view file) {
   const std::string text = percent_decoded(file_name(file.substr(0, file.find_first_of("#?"))));
@@ -51,7 +40,7 @@ std::optional<WheelName> WheelName::parse(std::string_view file) {
     wheel.torch = wheel.torch.substr(0, 1) + "." +
                   wheel.torch.substr(1, std::max<std::size_t>(wheel.torch.size(), 3) - 2);
   }
-  wheel.torch = wheel.torch.empty() ? "" : major_minor(wheel.torch);
+  wheel.torch = major_minor(wheel.torch);
   if (contains(local, "cxx11abi")) {
     wheel.cxx11_abi = contains(split_once(local, "cxx11abi").second, "true");
   }
@@ -70,7 +59,7 @@ bool WheelName::runs_on_python(std::string_view series) const {
 
 bool WheelName::runs_on_platform(std::string_view platform, std::string_view glibc) const {
   return any(split(platform_tag, '.'), [&](std::string_view tag) {
-    const std::string_view needed = split_once(split_once(tag, "manylinux_2_").second, "_").first;
+    const std::string_view needed = text_between(tag, "manylinux_2_", "_");
     return tag == "any" || ((tag.starts_with("linux_") || tag.starts_with("manylinux")) &&
                             tag.ends_with(platform) && !is_older(glibc, fmt::format("2.{}", needed)));
   });

@@ -3,12 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "util/text.h"
+#include "formats/packaging/url_login.h"
 
 namespace gpuready::formats {
 
-// What a wheel's file name tells. Builders of torch extensions put CUDA, torch and its C++ ABI in the local
-// version, each in their own spelling: +cu12torch2.8cxx11abiTRUE, +cu.12.8.torch.2.11, +cu128torch2.9.
+// The parts of a wheel's file name. Builders of torch extensions put the versions of CUDA and torch and the
+// C++ ABI in the local version, in several styles: +cu12torch2.8cxx11abiTRUE, +cu.12.8.torch.2.11,
+// +cu128torch2.9.
 struct WheelName {
   // Takes a URL too.
   static std::optional<WheelName> parse(std::string_view file);
@@ -25,7 +26,5 @@ struct WheelName {
   bool runs_on_python(std::string_view series) const;
   bool runs_on_platform(std::string_view platform, std::string_view glibc) const;
 };
-
-std::string percent_decoded(std::string_view text);
 
 }  // namespace gpuready::formats

@@ -3,14 +3,6 @@
 namespace gpuready::formats {
 namespace {
 
-int nesting_change(const PythonToken& token) {
-  if (token.kind != PythonToken::Kind::symbol) {
-    return 0;
-  }
-  const char c = token.text.front();
-  return c == '(' || c == '[' || c == '{' ? 1 : c == ')' || c == ']' || c == '}' ? -1 : 0;
-}
-
 // The dotted name that ends before the parenthesis at `open`. Empty for f().g(), "x".join() and the like.
 PythonTokens callee_before(PythonTokens tokens, std::size_t open) {
   std::size_t begin = open;
@@ -32,14 +24,6 @@ struct OpenBracket {
 
 }  // namespace
 
-std::string PythonCall::tail() const {
-  std::string text;
-  for (const PythonToken& token : callee.subspan(1)) {
-    text += token.text;
-  }
-  return text;
-}
-
 std::vector<PythonCall> find_keyword_calls(const PythonSource& source) {
   std::vector<PythonCall> calls;
   std::vector<OpenBracket> open;
@@ -49,7 +33,7 @@ std::vector<PythonCall> find_keyword_calls(const PythonSource& source) {
     open.clear();
     keywords.clear();
     for (std::size_t i = 0; i < tokens.size(); ++i) {
-      const int change = nesting_change(tokens[i]);
+      const int change = tokens[i].depth_change();
       if (change > 0) {
         open.push_back({i, keywords.size()});
       } else if (open.empty()) {
@@ -57,16 +41,13 @@ std::vector<PythonCall> find_keyword_calls(const PythonSource& source) {
       } else if (change < 0) {
         const OpenBracket bracket = open.back();
         open.pop_back();
-        const PythonTokens callee = keywords.size() > bracket.first_keyword
-                                        ? callee_before(tokens, bracket.position)
-                                        : PythonTokens();
-        if (!callee.empty()) {
-          calls.push_back(
-              {callee,
-               {keywords.begin() + static_cast<std::ptrdiff_t>(bracket.first_keyword), keywords.end()},
-               index});
+        if (keywords.size() > bracket.first_keyword) {
+          if (const PythonTokens callee = callee_before(tokens, bracket.position); !callee.empty()) {
+            const auto call_keywords = std::span(keywords).subspan(bracket.first_keyword);
+            calls.push_back({callee, {call_keywords.begin(), call_keywords.end()}, index});
+          }
+          keywords.resize(bracket.first_keyword);
         }
-        keywords.resize(bracket.first_keyword);
       } else if (tokens[i].is("lambda") || tokens[i].is(":")) {
         open.back().in_lambda_parameters = tokens[i].is("lambda");
       } else if (tokens[i].is("=") && tokens[i - 1].is_name() && !open.back().in_lambda_parameters) {
@@ -85,7 +66,7 @@ PythonParameters parse_parameters(const PythonStatement& header) {
   for (std::size_t i = 1; i < tokens.size() && !(in_list && depth == 0); ++i) {
     in_list |= depth == 0 && tokens[i].is("(");
     const bool starts_parameter = in_list && depth == 1 && (tokens[i - 1].is("(") || tokens[i - 1].is(","));
-    depth += nesting_change(tokens[i]);
+    depth += tokens[i].depth_change();
     if (!starts_parameter) {
       continue;
     }
@@ -112,12 +93,14 @@ std::vector<std::string_view> assigned_names(const PythonStatement& statement) {
   std::size_t targets_end = 0;
   int depth = 0;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
-    depth += nesting_change(tokens[i]);
+    depth += tokens[i].depth_change();
     if (depth == 0 && i == 1 && tokens[i].is(":") && tokens.size() > 2) {
       targets_end = i;
       break;
     }
-    targets_end = depth == 0 && tokens[i].is("=") ? i : targets_end;
+    if (depth == 0 && tokens[i].is("=")) {
+      targets_end = i;
+    }
   }
   std::vector<std::string_view> names;
   bool in_list = false;
@@ -135,20 +118,6 @@ std::vector<std::string_view> assigned_names(const PythonStatement& statement) {
     }
   }
   return names;
-}
-
-std::string leading_dotted_name(PythonTokens tokens, std::size_t* length) {
-  std::string name;
-  std::size_t taken = 0;
-  for (std::size_t i = 0; i < tokens.size() && tokens[i].is_name() && (i == 0 || tokens[i - 1].is("."));
-       i += 2) {
-    name.append(i == 0 ? "" : ".").append(tokens[i].text);
-    taken = i + 1;
-  }
-  if (length != nullptr) {
-    *length = taken;
-  }
-  return name;
 }
 
 }  // namespace gpuready::formats

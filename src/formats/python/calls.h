@@ -16,7 +16,7 @@ struct PythonCall {
 
   std::string_view head() const { return callee.front().text; }
   // ".send" for dist.send.
-  std::string tail() const;
+  std::string tail() const { return join_tokens(callee.subspan(1)); }
 };
 
 std::vector<PythonCall> find_keyword_calls(const PythonSource& source);
@@ -32,9 +32,7 @@ PythonParameters parse_parameters(const PythonStatement& header);
 
 // The name that a def or class statement defines; empty for other statements.
 std::string_view defined_name(const PythonStatement& statement);
-// The names that a statement binds by =, for, as, := or lambda. It errs on the side of more.
+// The names that a statement binds with =, for, as, := or lambda. It may include a few that are not bound.
 std::vector<std::string_view> assigned_names(const PythonStatement& statement);
-// "a.b.c" if the tokens start with such a name; `length` receives how many tokens it took.
-std::string leading_dotted_name(PythonTokens tokens, std::size_t* length = nullptr);
 
 }  // namespace gpuready::formats

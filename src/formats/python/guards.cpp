@@ -6,7 +6,7 @@
 namespace gpuready::formats {
 namespace {
 
-bool mentions(PythonTokens tokens, std::initializer_list<std::string_view> words) {
+bool has_name(PythonTokens tokens, std::initializer_list<std::string_view> words) {
   return any(tokens, [&](const PythonToken& token) { return token.is_name() && has(words, token.text); });
 }
 
@@ -51,13 +51,13 @@ PythonGuards::PythonGuards(const PythonSource& source, const PythonCall& call, c
   } while (collect_flags() && ++round < k_most_rounds);
 }
 
-bool PythonGuards::is_test(PythonTokens tokens) const {
+bool PythonGuards::is_version_test(PythonTokens tokens) const {
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     const PythonToken& token = tokens[i];
     const bool is_keyword_argument = i > 0 && i + 1 < tokens.size() && tokens[i + 1].is("=") &&
                                      (tokens[i - 1].is(",") || tokens[i - 1].is("("));
-    if (token.is_string() ? token.text == m_keyword
-                          : token.is_name() && m_flags.contains(token.text) && !is_keyword_argument) {
+    const bool is_variable = token.is_name() && !is_keyword_argument;
+    if ((token.is_string() && token.text == m_keyword) || (is_variable && m_flags.contains(token.text))) {
       return true;
     }
     // hasattr(torch, ...) tests a feature; hasattr(self, ...) does not.
@@ -65,7 +65,7 @@ bool PythonGuards::is_test(PythonTokens tokens) const {
         m_imported.contains(tokens[i + 2].text)) {
       return true;
     }
-    const std::string name = token.is_name() && !is_keyword_argument ? lower(token.text) : "";
+    const std::string name = is_variable ? lower(token.text) : "";
     // A variable named exactly like the keyword is just its value.
     if (matches_any(m_words, name) ||
         (m_keyword.size() > 4 && name != m_keyword && contains(name, m_keyword))) {
@@ -76,8 +76,8 @@ bool PythonGuards::is_test(PythonTokens tokens) const {
 }
 
 // `a if test else b`, and `test and a`.
-bool PythonGuards::tests_inline(PythonTokens tokens) const {
-  return mentions(tokens, {"if", "and", "or"}) && is_test(tokens);
+bool PythonGuards::has_inline_test(PythonTokens tokens) const {
+  return has_name(tokens, {"if", "and", "or"}) && is_version_test(tokens);
 }
 
 bool PythonGuards::opens_guarded_block(std::size_t index) const {
@@ -88,47 +88,45 @@ bool PythonGuards::opens_guarded_block(std::size_t index) const {
     return next < statements.size() && statements[next].starts_with("except");
   }
   if (header.starts_with("with")) {
-    return mentions(header.tokens, {"suppress", "raises", "assertRaises", "assertRaisesRegex"});
+    return has_name(header.tokens, {"suppress", "raises", "assertRaises", "assertRaisesRegex"});
   }
   if (!defined_name(header).empty()) {
     for (; index > 0 && statements[index - 1].starts_with("@"); --index) {
-      if (is_test(statements[index - 1].tokens)) {
+      if (is_version_test(statements[index - 1].tokens)) {
         return true;
       }
     }
-    return is_test(header.tokens.subspan(1, 1));
+    return is_version_test(header.tokens.subspan(1, 1));
   }
-  return header.starts_with("except") || (!header.starts_with("for") && is_test(header.tokens));
+  return header.starts_with("except") || (!header.starts_with("for") && is_version_test(header.tokens));
 }
 
 void PythonGuards::mark_guarded() {
   const auto& statements = m_source.statements();
   m_guarded.assign(statements.size(), false);
   const auto guard = [&](std::size_t begin, std::size_t end) {
-    std::fill(m_guarded.begin() + static_cast<std::ptrdiff_t>(begin),
-              m_guarded.begin() + static_cast<std::ptrdiff_t>(end), true);
+    std::fill_n(m_guarded.begin() + static_cast<std::ptrdiff_t>(begin), end - begin, true);
   };
   for (std::size_t index = 0; index < statements.size(); ++index) {
     const PythonStatement& statement = statements[index];
-    const bool asserts = statement.starts_with("assert") && is_test(statement.tokens);
+    const bool asserts = statement.starts_with("assert") && is_version_test(statement.tokens);
     if (m_guarded[index] || !(asserts || (statement.tokens.back().is(":") && opens_guarded_block(index)))) {
       continue;
     }
     std::size_t end = m_source.block_end(index);
     while (end < statements.size() && statements[end].depth == statement.depth &&
-           mentions(statements[end].tokens.first(1), {"elif", "else", "except"})) {
+           has_name(statements[end].tokens.first(1), {"elif", "else", "except"})) {
       end = m_source.block_end(end);
     }
     guard(index + 1, end);
     // After `if test: return`, the rest of the block is the other branch.
-    const bool leaves =
+    const bool exits_block =
         defined_name(statement).empty() &&
-        std::any_of(statements.begin() + static_cast<std::ptrdiff_t>(index),
-                    statements.begin() + static_cast<std::ptrdiff_t>(end), [&](const PythonStatement& inner) {
-                      return inner.depth == statement.depth + 1 &&
-                             mentions(inner.tokens.first(1), {"return", "raise", "continue", "break"});
-                    });
-    if (asserts || (leaves && (!statement.starts_with("try") || statement.depth > 0))) {
+        any(std::span(statements).subspan(index, end - index), [&](const PythonStatement& inner) {
+          return inner.depth == statement.depth + 1 &&
+                 has_name(inner.tokens.first(1), {"return", "raise", "continue", "break"});
+        });
+    if (asserts || (exits_block && (!statement.starts_with("try") || statement.depth > 0))) {
       const auto parent = m_source.parent(index);
       guard(end, parent ? m_source.block_end(*parent) : statements.size());
     }
@@ -140,19 +138,18 @@ bool PythonGuards::collect_flags() {
   for (std::size_t index = 0; index < m_source.statements().size(); ++index) {
     const PythonStatement& statement = m_source.statements()[index];
     const PythonTokens tokens = statement.tokens;
-    std::size_t length = 0;
-    leading_dotted_name(tokens, &length);
+    const std::size_t length = leading_dotted_name(tokens).size();
     const bool assigns = length > 0 && length + 1 < tokens.size() &&
                          (tokens[length].is("=") || tokens[length].is(":")) && !tokens.back().is(":");
-    // Another function's local variable is not the one of the same name that the call sees.
+    // A local variable of another function is not visible at the call.
     const auto functions =
         assigns && length == 1 ? enclosing_functions(m_source, index) : std::vector<std::size_t>();
     const bool visible = functions.empty() || has(m_functions, functions.front());
-    if (assigns && visible &&
-        (is_test(tokens.subspan(length)) ||
-         (m_guarded[index] && mentions(tokens.last(1), {"True", "False"})))) {
+    const bool is_boolean =
+        tokens.back().is_name() && (tokens.back().text == "True" || tokens.back().text == "False");
+    if (assigns && visible && (is_version_test(tokens.subspan(length)) || (m_guarded[index] && is_boolean))) {
       m_flags.emplace(tokens[length - 1].text);
-    } else if (statement.starts_with("return") && is_test(tokens)) {
+    } else if (statement.starts_with("return") && is_version_test(tokens)) {
       if (const auto owners = enclosing_functions(m_source, index); !owners.empty()) {
         m_flags.emplace(defined_name(m_source.statements()[owners.front()]));
       }
@@ -161,21 +158,22 @@ bool PythonGuards::collect_flags() {
   return m_flags.size() > known;
 }
 
-// The callee was imported behind a version test, or its class states the torch that it needs.
-bool PythonGuards::is_tested_elsewhere() const {
+// Whether the callee is imported after a version test, or the enclosing class declares a minimum torch
+// version.
+bool PythonGuards::is_guarded_indirectly() const {
   const auto& statements = m_source.statements();
   const auto owner = m_functions.empty() ? std::nullopt : m_source.parent(m_functions.back());
   for (std::size_t index = 0; index < statements.size(); ++index) {
     const PythonStatement& statement = statements[index];
     const bool imports_callee = statement.starts_with("from") &&
-                                mentions(statement.tokens, {m_call.head()}) && m_call.callee.size() == 1;
+                                has_name(statement.tokens, {m_call.head()}) && m_call.callee.size() == 1;
     const bool names_torch = any(statement.tokens, [](const PythonToken& token) {
       return token.is_string() && token.text.starts_with("torch");
     });
-    const bool states_version = names_torch && is_test(statement.tokens.first(1));
+    const bool states_version = names_torch && is_version_test(statement.tokens.first(1));
     const auto parent = imports_callee || states_version ? m_source.parent(index) : std::nullopt;
     if (parent &&
-        (imports_callee ? statements[*parent].starts_with("if") && is_test(statements[*parent].tokens)
+        (imports_callee ? statements[*parent].starts_with("if") && is_version_test(statements[*parent].tokens)
                         : parent == owner)) {
       return true;
     }
@@ -185,16 +183,16 @@ bool PythonGuards::is_tested_elsewhere() const {
 
 bool PythonGuards::protect_the_call() const {
   const auto& statements = m_source.statements();
-  if (m_guarded[m_call.statement] || is_tested_elsewhere() ||
-      tests_inline(statements[m_call.statement].tokens)) {
+  if (m_guarded[m_call.statement] || is_guarded_indirectly() ||
+      has_inline_test(statements[m_call.statement].tokens)) {
     return true;
   }
-  // A function is protected when this file uses it, and only under guards.
+  // The call is also guarded if this file uses the enclosing function, and every use is guarded.
   return any(m_functions, [&](std::size_t function) {
     bool used = false;
     for (std::size_t index = 0; index < statements.size(); ++index) {
-      if (index != function && mentions(statements[index].tokens, {defined_name(statements[function])})) {
-        if (!m_guarded[index] && !tests_inline(statements[index].tokens)) {
+      if (index != function && has_name(statements[index].tokens, {defined_name(statements[function])})) {
+        if (!m_guarded[index] && !has_inline_test(statements[index].tokens)) {
           return false;
         }
         used = true;

@@ -8,21 +8,23 @@
 
 namespace gpuready::formats {
 
-// Finds the code that runs only after a test of versions or features, or whose failure is caught.
+// Packages often support several versions of torch, so a call that the installed torch rejects may never run.
+// This decides whether a call is guarded: it runs only after a version or feature test, or its exception is
+// caught. When in doubt it answers yes, since a wrong no becomes a false error.
 class PythonGuards {
 public:
-  // A condition is such a test if a name in it matches one of `words` (in lower case), or contains the
-  // keyword in question, is an imported constant, or was computed from such names.
+  // A condition is a version test if it has a name that matches one of `words` (in lower case), contains
+  // `keyword`, or is a flag. A flag is an imported constant, or a name whose value comes from a version test.
   PythonGuards(const PythonSource& source, const PythonCall& call, const Strings& words,
                std::string_view keyword);
 
   bool protect_the_call() const;
 
 private:
-  bool is_test(PythonTokens tokens) const;
-  bool tests_inline(PythonTokens tokens) const;
+  bool is_version_test(PythonTokens tokens) const;
+  bool has_inline_test(PythonTokens tokens) const;
   bool opens_guarded_block(std::size_t index) const;
-  bool is_tested_elsewhere() const;
+  bool is_guarded_indirectly() const;
   void mark_guarded();
   bool collect_flags();
 
@@ -30,10 +32,10 @@ private:
   const PythonCall& m_call;
   const Strings& m_words;
   std::string_view m_keyword;
-  std::vector<std::size_t> m_functions;
+  std::vector<std::size_t> m_functions;  // those around the call
   std::set<std::string, std::less<>> m_imported;
   std::set<std::string, std::less<>> m_flags;
-  std::vector<bool> m_guarded;
+  std::vector<bool> m_guarded;  // for each statement
 };
 
 // The def statements around statement `index`, innermost first.

@@ -1,6 +1,6 @@
 #include "formats/python/imports.h"
 
-#include <algorithm>
+#include "util/text.h"
 
 namespace gpuready::formats {
 namespace {
@@ -10,22 +10,20 @@ public:
   explicit ImportReader(PythonTokens tokens) : m_rest(tokens) {}
 
   bool take(std::string_view word) {
-    const bool found = !m_rest.empty() && m_rest.front().is(word);
-    m_rest = m_rest.subspan(found ? 1 : 0);
-    return found;
+    if (m_rest.empty() || !m_rest.front().is(word)) {
+      return false;
+    }
+    m_rest = m_rest.subspan(1);
+    return true;
   }
 
   std::string dotted_name() {
-    std::string name;
-    while (!m_rest.empty() && m_rest.front().is_name() && !m_rest.front().is("import")) {
-      name += m_rest.front().text;
-      m_rest = m_rest.subspan(1);
-      if (!take(".")) {
-        break;
-      }
-      name += '.';
+    const PythonTokens name = leading_dotted_name(m_rest);
+    if (name.empty() || name.front().is("import")) {
+      return "";
     }
-    return name;
+    m_rest = m_rest.subspan(name.size());
+    return join_tokens(name);
   }
 
   std::string module_name(std::string_view package) {
@@ -33,18 +31,16 @@ public:
       return dotted_name();
     }
     while (take(".")) {
-      const std::size_t dot = package.rfind('.');
-      package = package.substr(0, dot == std::string_view::npos ? 0 : dot);
+      package = parent_module(package);
     }
-    const std::string name = dotted_name();
-    return std::string(package) + (name.empty() || package.empty() ? "" : ".") + name;
+    return join_dotted(package, dotted_name());
   }
 
 private:
   PythonTokens m_rest;
 };
 
-// Whether every `except` of the `try` at `index` raises again, so that a failure inside is not survived.
+// Whether every `except` of the `try` at `index` ends with `raise`, so that no failure is swallowed.
 bool handlers_raise(const PythonSource& source, std::size_t index) {
   const auto& statements = source.statements();
   const int depth = statements[index].depth;
@@ -63,20 +59,30 @@ bool handlers_raise(const PythonSource& source, std::size_t index) {
 }  // namespace
 
 std::string PythonImport::bound_name() const {
-  return !alias.empty() ? alias : !member.empty() ? member : module.substr(0, module.find('.'));
+  if (!alias.empty()) {
+    return alias;
+  }
+  return member.empty() ? std::string(top_module(module)) : member;
 }
 
 std::string PythonImport::target() const {
-  if (member.empty()) {
-    return alias.empty() ? bound_name() : module;
-  }
-  return module.empty() ? member : module + "." + member;
+  return member.empty() && alias.empty() ? bound_name() : join_dotted(module, member);
+}
+
+std::string_view top_module(std::string_view module) {
+  return module.substr(0, module.find('.'));
+}
+
+std::string_view parent_module(std::string_view module) {
+  return contains(module, ".") ? module.substr(0, module.rfind('.')) : "";
+}
+
+std::string join_dotted(std::string_view head, std::string_view tail) {
+  return std::string(head).append(head.empty() || tail.empty() ? "" : ".").append(tail);
 }
 
 std::string package_of(std::string_view module, std::string_view path) {
-  const std::size_t dot = module.rfind('.');
-  return std::string(
-      path.ends_with("/__init__.py") ? module : module.substr(0, dot == std::string_view::npos ? 0 : dot));
+  return std::string(path.ends_with("/__init__.py") ? module : parent_module(module));
 }
 
 std::vector<PythonImport> parse_import(const PythonStatement& statement, std::string_view package) {
@@ -84,7 +90,7 @@ std::vector<PythonImport> parse_import(const PythonStatement& statement, std::st
   const bool from = reader.take("from");
   const std::string module = from ? reader.module_name(package) : "";
   std::vector<PythonImport> imports;
-  // The module's name is copied for each member.
+  // This limit bounds memory, because the module's name is copied for each member.
   constexpr std::size_t k_longest_module_name = 255;
   if (!reader.take("import") || module.size() > k_longest_module_name) {
     return imports;

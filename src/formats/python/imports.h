@@ -19,7 +19,12 @@ struct PythonImport {
   std::string target() const;
 };
 
-// Where the relative imports of a module in this file start.
+// For the module a.b.c these give "a", and "a.b". A top-level module has an empty parent.
+std::string_view top_module(std::string_view module);
+std::string_view parent_module(std::string_view module);
+// Either part may be empty.
+std::string join_dotted(std::string_view head, std::string_view tail);
+// The package from which the relative imports of `module`, in the file `path`, start.
 std::string package_of(std::string_view module, std::string_view path);
 
 // Empty unless the statement is an import. `package` is where relative imports start.

@@ -9,7 +9,7 @@ namespace {
 Strings decorators_of(const PythonSource& source, std::size_t index) {
   Strings decorators;
   for (; index > 0 && source.statements()[index - 1].starts_with("@"); --index) {
-    decorators.push_back(leading_dotted_name(source.statements()[index - 1].tokens.subspan(1)));
+    decorators.push_back(join_tokens(leading_dotted_name(source.statements()[index - 1].tokens.subspan(1))));
   }
   return decorators;
 }
@@ -19,13 +19,12 @@ Binding read_class(const PythonSource& source, std::size_t index) {
   Binding binding{.kind = Binding::Kind::class_type, .decorators = decorators_of(source, index)};
   const PythonTokens header = statements[index].tokens;
   for (std::size_t i = 2; i + 1 < header.size(); ++i) {
-    // A metaclass decides what calling the class means.
+    // A keyword such as metaclass= can change the constructor's signature.
     if (header[i].is("=")) {
       return {};
     }
-    if (header[i].is("(") || header[i].is(",")) {
-      append(binding.bases,
-             header[i + 1].is_name() ? Strings{leading_dotted_name(header.subspan(i + 1))} : Strings());
+    if ((header[i].is("(") || header[i].is(",")) && header[i + 1].is_name()) {
+      binding.bases.push_back(join_tokens(leading_dotted_name(header.subspan(i + 1))));
     }
   }
   for (std::size_t i = index + 1, end = source.block_end(index); i < end;
@@ -66,16 +65,13 @@ bool add_imports(const PythonStatement& statement, std::string_view package, Pyt
 
 void add_assignment(const PythonStatement& statement, PythonScope& scope) {
   const PythonTokens tokens = statement.tokens;
-  if (tokens.size() > 2 && tokens[0].is_name() && tokens[1].is("=")) {
-    std::size_t length = 0;
-    const std::string value = leading_dotted_name(tokens.subspan(2), &length);
-    // `x = None` after a failed import gives nothing that could be called.
-    if (length + 2 == tokens.size()) {
-      if (value != "None") {
-        scope.names.emplace(tokens[0].text, Binding{Binding::Kind::alias, value});
-      }
-      return;
+  if (tokens.size() > 2 && tokens[0].is_name() && tokens[1].is("=") &&
+      leading_dotted_name(tokens.subspan(2)).size() + 2 == tokens.size()) {
+    // `x = None` after a failed import binds nothing that could be called.
+    if (const std::string value = join_tokens(tokens.subspan(2)); value != "None") {
+      scope.names.emplace(tokens[0].text, Binding{Binding::Kind::alias, value});
     }
+    return;
   }
   for (const std::string_view name : assigned_names(statement)) {
     scope.names.emplace(name, Binding());
@@ -88,8 +84,10 @@ PythonScope read_scope(const PythonSource& source, std::optional<std::size_t> fu
                        std::string_view package, ScopeDetail detail) {
   const auto& statements = source.statements();
   PythonScope scope;
-  for (const std::string& name : function ? parse_parameters(statements[*function]).names : Strings()) {
-    scope.names.emplace(name, Binding());
+  if (function) {
+    for (const std::string& name : parse_parameters(statements[*function]).names) {
+      scope.names.emplace(name, Binding());
+    }
   }
   const std::size_t end = function ? source.block_end(*function) : statements.size();
   for (std::size_t index = function ? *function + 1 : 0; index < end;) {

@@ -1,3 +1,6 @@
+// `check` reads thousands of Python files and may not run Python. It needs only imports, definitions and
+// calls, so this is a lexer and not a parser: it finds tokens, statements and the nesting of blocks, in one
+// pass.
 #include "formats/python/tokens.h"
 
 #include <algorithm>
@@ -26,13 +29,13 @@ constexpr CharacterSet characters_where(Predicate predicate) {
 }
 
 constexpr CharacterSet k_word_characters =
-    characters_where([](char c, bool wide) { return wide || c == '_' || is_alphanumeric(c); });
+    characters_where([](char c, bool non_ascii) { return non_ascii || c == '_' || is_alphanumeric(c); });
 constexpr CharacterSet k_number_characters =
-    characters_where([](char c, bool /*wide*/) { return c == '.' || c == '_' || is_alphanumeric(c); });
-constexpr CharacterSet k_blank = characters_where([](char c, bool /*wide*/) { return c == ' '; });
+    characters_where([](char c, bool /*non_ascii*/) { return c == '.' || c == '_' || is_alphanumeric(c); });
+constexpr CharacterSet k_blank = characters_where([](char c, bool /*non_ascii*/) { return c == ' '; });
 constexpr CharacterSet k_comment_text =
-    characters_where([](char c, bool /*wide*/) { return c != '\n' && c != '\r'; });
-constexpr CharacterSet k_string_text = characters_where([](char c, bool /*wide*/) {
+    characters_where([](char c, bool /*non_ascii*/) { return c != '\n' && c != '\r'; });
+constexpr CharacterSet k_string_text = characters_where([](char c, bool /*non_ascii*/) {
   return c != '\n' && c != '\r' && c != '"' && c != '\'' && c != '\\' && c != '{';
 });
 
@@ -87,7 +90,7 @@ private:
     return m_at + ahead < m_text.size() ? m_text[m_at + ahead] : '\0';
   }
 
-  // Most of the time goes here, so the position is kept in a register.
+  // This is the hottest loop. Local copies of the members let the compiler keep them in registers.
   void skip(const CharacterSet& set) {
     const std::string_view text = m_text;
     std::size_t at = m_at;
@@ -105,12 +108,12 @@ private:
   }
 
   bool skip_line_break() {
-    const std::size_t length = peek() == '\r' && peek(1) == '\n'  ? 2
-                               : peek() == '\r' || peek() == '\n' ? 1
-                                                                  : 0;
-    m_at += length;
-    m_line += length > 0 ? 1 : 0;
-    return length > 0;
+    if (peek() != '\r' && peek() != '\n') {
+      return false;
+    }
+    m_at += peek() == '\r' && peek(1) == '\n' ? 2 : 1;
+    ++m_line;
+    return true;
   }
 
   void start_line() {
@@ -151,7 +154,9 @@ private:
                                                                        : StringKind::formatted);
       return;
     }
-    m_open_lambdas += m_brackets == 0 && word == "lambda" ? 1 : 0;
+    if (m_brackets == 0 && word == "lambda") {
+      ++m_open_lambdas;
+    }
     add_token(word, m_line, number ? PythonToken::Kind::number : PythonToken::Kind::name);
   }
 
@@ -178,7 +183,9 @@ private:
         skip_line_break();
       } else if (c == '\\') {
         ++m_at;
-        m_at += skip_line_break() || peek() == '{' ? 0 : 1;
+        if (!skip_line_break() && peek() != '{') {
+          ++m_at;
+        }
       } else if (c == '{' && kind == StringKind::formatted && nesting < 32) {
         skip_replacement_field(nesting);
       } else {
@@ -201,14 +208,10 @@ private:
       if (c == '"' || c == '\'') {
         skip_string(m_text[m_at - 1] == 'f' ? StringKind::formatted : StringKind::plain, nesting + 1);
       } else if (!skip_line_break()) {
-        open += bracket_change(c);
+        open += bracket_depth_change(c);
         ++m_at;
       }
     }
-  }
-
-  static int bracket_change(char c) {
-    return c == '(' || c == '[' || c == '{' ? 1 : c == ')' || c == ']' || c == '}' ? -1 : 0;
   }
 
   bool in_block_header() const {
@@ -220,17 +223,19 @@ private:
   }
 
   void read_symbol(char c) {
-    const int change = bracket_change(c);
+    const int change = bracket_depth_change(c);
     m_brackets = std::max(0, m_brackets + change);
     std::size_t length = 1;
     if (change == 0 && c != ',' && c != '.' && c != ';') {
-      length +=
-          (c == '-' && peek(1) == '>') || (peek(1) == c && c != ':' && contains("*/<>", {&c, 1})) ? 1 : 0;
+      const bool is_pair = (c == '-' && peek(1) == '>') || (peek(1) == c && contains("*/<>", {&c, 1}));
+      length = is_pair ? 2 : 1;
       length += peek(length) == '=' ? 1 : 0;
     }
     const bool top_level_colon = c == ':' && length == 1 && m_brackets == 0;
     const bool opens_block = top_level_colon && m_open_lambdas == 0 && in_block_header();
-    m_open_lambdas -= top_level_colon && m_open_lambdas > 0 ? 1 : 0;
+    if (top_level_colon && m_open_lambdas > 0) {
+      --m_open_lambdas;
+    }
     if (c != ';') {
       add_token(m_text.substr(m_at, length), m_line, PythonToken::Kind::symbol);
     }
@@ -255,18 +260,35 @@ private:
 
 }  // namespace
 
+PythonTokens leading_dotted_name(PythonTokens tokens) {
+  std::size_t length = 0;
+  for (std::size_t i = 0; i < tokens.size() && tokens[i].is_name() && (i == 0 || tokens[i - 1].is("."));
+       i += 2) {
+    length = i + 1;
+  }
+  return tokens.first(length);
+}
+
+std::string join_tokens(PythonTokens tokens) {
+  std::string text;
+  for (const PythonToken& token : tokens) {
+    text += token.text;
+  }
+  return text;
+}
+
 PythonSource::PythonSource(std::string_view text) {
   if (text.size() > k_largest_python_source) {
-    m_problem = fmt::format("it is larger than {}", format_bytes(k_largest_python_source));
+    m_problem = tr("it is larger than {size}", format_bytes(k_largest_python_source));
     return;
   }
   m_tokens.reserve(text.size() / 5);
   const std::vector<StatementBounds> found = PythonLexer(text, m_tokens).run();
   if (m_tokens.size() > k_most_python_tokens) {
-    m_problem = fmt::format("it has more than {} words and symbols", k_most_python_tokens);
+    m_problem = tr("it has more than {limit} words and symbols", k_most_python_tokens);
   } else if (any(found,
                  [](const StatementBounds& bounds) { return bounds.depth > k_deepest_python_block; })) {
-    m_problem = fmt::format("it is nested more than {} blocks deep", k_deepest_python_block);
+    m_problem = tr("it is nested more than {limit} blocks deep", k_deepest_python_block);
   }
   if (m_problem) {
     m_tokens.clear();

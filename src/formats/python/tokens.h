@@ -8,10 +8,16 @@
 
 namespace gpuready::formats {
 
+// 1 for an opening bracket, -1 for a closing one, and otherwise 0.
+constexpr int bracket_depth_change(char c) {
+  return static_cast<int>(c == '(' || c == '[' || c == '{') -
+         static_cast<int>(c == ')' || c == ']' || c == '}');
+}
+
 struct PythonToken {
   enum class Kind { name, number, string, symbol };
 
-  std::string_view text;  // for a string, what stands between its quotes, escapes untouched
+  std::string_view text;  // for a string, the raw text between its quotes
   int line = 0;
   Kind kind = Kind::symbol;
 
@@ -19,9 +25,14 @@ struct PythonToken {
   bool is(std::string_view word) const { return kind != Kind::string && text == word; }
   bool is_name() const { return kind == Kind::name; }
   bool is_string() const { return kind == Kind::string; }
+  int depth_change() const { return kind == Kind::symbol ? bracket_depth_change(text.front()) : 0; }
 };
 
 using PythonTokens = std::span<const PythonToken>;
+
+// The tokens of the name, such as a.b.c, with which `tokens` start. Empty if they do not start with a name.
+PythonTokens leading_dotted_name(PythonTokens tokens);
+std::string join_tokens(PythonTokens tokens);
 
 // A simple statement, or the header of a compound one up to and including its colon.
 struct PythonStatement {
@@ -33,13 +44,12 @@ struct PythonStatement {
   bool starts_with(std::string_view word) const { return tokens.front().is(word); }
 };
 
-// Python source as statements, without comments. It refers to the text, which must outlive it. Any text is
-// accepted: what is not Python gives statements that match nothing, and what is beyond the limits gives none.
+// Python source split into statements, without comments. The text must outlive it. Invalid Python is
+// accepted, and gives statements that no pattern matches. Text over the limits gives no statements.
 class PythonSource {
 public:
   explicit PythonSource(std::string_view text);
   PythonSource(const PythonSource&) = delete;
-  PythonSource& operator=(const PythonSource&) = delete;
 
   PythonTokens tokens() const { return m_tokens; }
   const std::vector<PythonStatement>& statements() const { return m_statements; }
@@ -47,7 +57,7 @@ public:
   std::size_t block_end(std::size_t index) const { return m_statements[index].block_end; }
   // The statement that opens the block around statement `index`.
   std::optional<std::size_t> parent(std::size_t index) const;
-  // The limit that the text went beyond.
+  // Says which limit the text exceeds.
   const std::optional<std::string>& problem() const { return m_problem; }
 
 private:

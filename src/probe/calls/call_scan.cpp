@@ -1,7 +1,7 @@
-// Two passes. The first reads every file and lists its keyword calls by imported name, ignoring scopes. The
-// few that torch would refuse are then read again, with scopes and guards, which cost too much to do for all.
-#include "probe/calls/call_scan.h"
-
+// Finds calls that pass torch a keyword which the installed version does not accept. There are thousands of
+// files, and resolving a name exactly is slow, so there are two passes. The first lists every file's keyword
+// calls by imported name, and ignores scopes. The second reads only the files with a rejected keyword again,
+// and takes scopes and guards into account.
 #include <map>
 #include <set>
 
@@ -10,6 +10,7 @@
 #include "formats/python/imports.h"
 #include "os/files.h"
 #include "probe/calls/name_resolver.h"
+#include "probe/environment_probes.h"
 #include "util/parallel.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -17,13 +18,13 @@
 namespace gpuready::probe {
 namespace {
 
-constexpr std::size_t k_most_in_a_file = 50;
-// Each of these costs a pass over the whole file.
+constexpr std::size_t k_most_reports_in_a_file = 50;
+// Checking whether a call is guarded takes a pass over the whole file.
 constexpr std::size_t k_most_examined_in_a_file = 500;
 constexpr std::size_t k_most_meanings_of_a_name = 1000;
 constexpr std::size_t k_longest_followed_name = 1000;
 
-// Keywords by the absolute name of what is called.
+// The keywords that are passed to each function, by its absolute name.
 using KeywordUses = std::map<std::string, Strings>;
 
 struct ScannedFile {
@@ -32,6 +33,10 @@ struct ScannedFile {
   KeywordUses uses;
   std::optional<std::string> problem;
 };
+
+std::string module_name(const std::string& parent, std::string_view file_stem) {
+  return file_stem == "__init__" ? parent : formats::join_dotted(parent, file_stem);
+}
 
 bool depends_on_torch(const snapshot::Package& package) {
   return package.name != "torch" && any(package.requirements, [](const std::string& line) {
@@ -44,11 +49,14 @@ std::vector<SiteFile> package_files(const snapshot::Environment& environment, co
                                     const catalog::PythonApiKnowledge& knowledge) {
   std::map<std::string, std::string, std::less<>> owners;
   for (const snapshot::Package& package : environment.packages) {
-    for (const std::string& module : depends_on_torch(package) ? package.modules : Strings()) {
-      owners.emplace(module, package.name);
+    if (depends_on_torch(package)) {
+      for (const std::string& module : package.modules) {
+        owners.emplace(module, package.name);
+      }
     }
   }
   owners.erase("torch");
+  const auto is_excluded = [&](std::string_view name) { return matches_any(knowledge.unscanned, name); };
   std::vector<SiteFile> files;
   for (const auto& [module, path] : site.module_files) {
     if (owners.contains(module)) {
@@ -56,16 +64,12 @@ std::vector<SiteFile> package_files(const snapshot::Environment& environment, co
     }
   }
   for (const auto& [module, folder] : site.source_folders) {
-    const auto owner = owners.find(split_once(module, ".").first);
-    if (owner == owners.end() || any(split(module, '.'), [&](std::string_view part) {
-          return matches_any(knowledge.unscanned, part);
-        })) {
+    const auto owner = owners.find(formats::top_module(module));
+    if (owner == owners.end() || any(split(module, '.'), is_excluded)) {
       continue;
     }
-    for (const std::string& name :
-         filtered(folder.names, [&](const std::string& n) { return !matches_any(knowledge.unscanned, n); })) {
-      files.push_back({fmt::format("{}/{}.py", folder.path, name),
-                       name == "__init__" ? module : fmt::format("{}.{}", module, name), owner->second});
+    for (const std::string& name : filtered(folder.names, std::not_fn(is_excluded))) {
+      files.push_back({fmt::format("{}/{}.py", folder.path, name), module_name(module, name), owner->second});
     }
   }
   return files;
@@ -78,15 +82,13 @@ void add_project_files(const std::string& folder, const std::string& module,
     environment.unread_sources.push_back({folder, entries.error().message});
     return;
   }
-  if (any(*entries, [](const os::FolderEntry& entry) {
-        return entry.name == "pyvenv.cfg" || entry.name == "conda-meta";
-      })) {
+  if (any(*entries,
+          [](const os::FolderEntry& e) { return e.name == "pyvenv.cfg" || e.name == "conda-meta"; })) {
     return;
   }
   for (const os::FolderEntry& entry : *entries) {
     const std::string_view stem = split_once(entry.name, ".").first;
-    const std::string name =
-        stem == "__init__" ? module : fmt::format("{}{}{}", module, module.empty() ? "" : ".", stem);
+    const std::string name = module_name(module, stem);
     if (!entry.is_folder && entry.name.ends_with(".py")) {
       files.push_back({join_path(folder, entry.name), name});
     } else if (entry.is_folder && !entry.is_link && !stem.empty() &&
@@ -96,7 +98,7 @@ void add_project_files(const std::string& folder, const std::string& module,
   }
 }
 
-// What each name may stand for, wherever in the file it is imported or aliased.
+// The absolute names that each name may refer to, from imports and aliases in any scope of the file.
 std::multimap<std::string, std::string, std::less<>> imported_names(const formats::PythonSource& source,
                                                                     std::string_view package) {
   std::multimap<std::string, std::string, std::less<>> names;
@@ -115,19 +117,17 @@ std::multimap<std::string, std::string, std::less<>> imported_names(const format
         add(import.bound_name(), import.member == "*" ? import.module : import.target());
       }
     } else if (tokens.size() > 2 && tokens[1].is("=") && tokens.back().is_name() && tokens.size() < 16) {
-      std::size_t length = 0;
       const auto head = names.find(tokens[2].text);
-      const std::string value =
-          head == names.end() ? "" : formats::leading_dotted_name(tokens.subspan(2), &length);
-      if (length + 2 == tokens.size()) {
-        add(tokens[0].text, head->second + value.substr(tokens[2].text.size()));
+      if (head != names.end() &&
+          formats::leading_dotted_name(tokens.subspan(2)).size() + 2 == tokens.size()) {
+        add(tokens[0].text, head->second + formats::join_tokens(tokens.subspan(3)));
       }
     }
   }
   return names;
 }
 
-void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& tops) {
+void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& top_modules) {
   const auto text = os::read_text(scanned.file.path);
   if (!text) {
     scanned.problem = text.error().message;
@@ -138,19 +138,20 @@ void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& 
   const std::string package = formats::package_of(scanned.file.module, scanned.file.path);
   const auto names = imported_names(source, package);
   for (const formats::PythonCall& call : formats::find_keyword_calls(source)) {
-    const bool starred = !names.contains(call.head());
-    const auto [begin, end] = names.equal_range(starred ? "*" : call.head());
+    const bool from_star = !names.contains(call.head());
+    const auto [begin, end] = names.equal_range(from_star ? "*" : call.head());
     for (auto name = begin; name != end; ++name) {
-      if (tops.contains(split_once(name->second, ".").first)) {
+      if (top_modules.contains(formats::top_module(name->second))) {
         Strings& keywords =
-            scanned.uses[name->second + (starred ? fmt::format(".{}", call.head()) : "") + call.tail()];
-        std::for_each(call.keywords.begin(), call.keywords.end(),
-                      [&](std::string_view keyword) { add_once(keywords, keyword); });
+            scanned.uses[formats::join_dotted(name->second, from_star ? call.head() : "") + call.tail()];
+        for (const std::string_view keyword : call.keywords) {
+          add_once(keywords, keyword);
+        }
       }
     }
   }
   scanned.exports = formats::read_scope(source, std::nullopt, package, formats::ScopeDetail::names_only);
-  // A name that this file only defines or computes leads nowhere, and nor does asking about it.
+  // Only an imported name can lead to torch, so the others are dropped to save memory.
   std::erase_if(scanned.exports.names, [&](const auto& bound) {
     return !names.contains(bound.first) && scanned.exports.star_imports.empty();
   });
@@ -165,20 +166,19 @@ public:
         m_text(os::read_text(file.path).value_or("")),
         m_source(m_text) {}
 
-  std::vector<snapshot::SuspectCall> run(const Strings& doubtful_keywords,
-                                         std::optional<std::string>& problem) {
+  std::vector<snapshot::SuspectCall> run(const Strings& candidates, std::optional<std::string>& problem) {
     std::vector<snapshot::SuspectCall> suspects;
     std::size_t examined = 0;
     for (const formats::PythonCall& call : formats::find_keyword_calls(m_source)) {
       for (const std::string_view keyword : call.keywords) {
-        const auto signature = has(doubtful_keywords, keyword) ? signature_for(call) : std::nullopt;
-        if (!signature || has(signature->keywords, keyword) || suspects.size() == k_most_in_a_file) {
+        const auto signature = has(candidates, keyword) ? signature_for(call) : std::nullopt;
+        if (!signature || has(signature->keywords, keyword) || suspects.size() == k_most_reports_in_a_file) {
           continue;
         }
         if (++examined > k_most_examined_in_a_file) {
           problem =
-              fmt::format("it passes keywords that torch lacks more than {} times; the rest were not judged",
-                          k_most_examined_in_a_file);
+              tr("it passes keywords that torch lacks more than {limit} times; the rest were not judged",
+                 k_most_examined_in_a_file);
           return suspects;
         }
         if (!is_patched(call) &&
@@ -201,48 +201,54 @@ private:
     return m_scopes[function];
   }
 
-  // The one absolute name that `name` can mean at a statement, or nothing.
-  std::optional<std::string> meaning_of(const std::string& name, std::size_t statement, int depth = 0) {
-    const std::string head(split_once(name, ".").first);
+  // The absolute name that `name` refers to at a statement. Nothing if it is unknown or ambiguous.
+  std::optional<std::string> resolve(const std::string& name, std::size_t statement, int depth = 0) {
+    const std::string head(formats::top_module(name));
     const auto functions = formats::enclosing_functions(m_source, statement);
     const auto* function =
         first(functions, [&](std::size_t index) { return scope(index).names.contains(head); });
-    const formats::PythonScope& home = scope(function != nullptr ? std::optional(*function) : std::nullopt);
+    const formats::PythonScope& defining_scope =
+        scope(function != nullptr ? std::optional(*function) : std::nullopt);
     Strings meanings;
-    const auto [begin, end] = home.names.equal_range(head);
+    const auto [begin, end] = defining_scope.names.equal_range(head);
     for (auto bound = begin; bound != end; ++bound) {
       if (++m_bindings_followed > k_most_meanings_of_a_name) {
         return std::nullopt;
       }
       const std::string target = bound->second.target + name.substr(head.size());
-      const bool followed = bound->second.kind == formats::Binding::Kind::alias && depth < 4;
-      add_once(meanings, bound->second.kind == formats::Binding::Kind::imported ? target
-                         : followed ? meaning_of(target, statement, depth + 1).value_or("")
-                                    : "");
+      std::string meaning;
+      if (bound->second.kind == formats::Binding::Kind::imported) {
+        meaning = target;
+      } else if (bound->second.kind == formats::Binding::Kind::alias && depth < 4) {
+        meaning = resolve(target, statement, depth + 1).value_or("");
+      }
+      add_once(meanings, meaning);
     }
-    if (meanings.empty() && home.star_imports.size() == 1) {
-      meanings.push_back(home.star_imports.front() + "." + name);
+    if (meanings.empty() && defining_scope.star_imports.size() == 1) {
+      meanings.push_back(defining_scope.star_imports.front() + "." + name);
     }
     return meanings.size() == 1 && !meanings.front().empty() ? std::optional(meanings.front()) : std::nullopt;
   }
 
   std::optional<TorchSignature> signature_for(const formats::PythonCall& call) {
     m_bindings_followed = 0;
-    const auto name = meaning_of(std::string(call.head()) + call.tail(), call.statement);
+    const auto name = resolve(formats::join_tokens(call.callee), call.statement);
     return name ? m_resolver.signature_of(*name) : std::nullopt;
   }
 
   // Whether the file replaces the function, as in `torch.load = patched`.
   bool is_patched(const formats::PythonCall& call) const {
-    const std::string suffix = fmt::format(".{}", call.callee.back().text);
+    const std::string_view function = call.callee.back().text;
+    const auto is_its_name = [&](const formats::PythonToken& t) {
+      return t.is_string() && t.text == function;
+    };
     return any(m_source.statements(), [&](const formats::PythonStatement& statement) {
-      std::size_t length = 0;
-      const bool names_it = formats::leading_dotted_name(statement.tokens, &length).ends_with(suffix);
-      return (names_it && length < statement.tokens.size() && statement.tokens[length].is("=") &&
-              !statement.starts_with("self")) ||
-             (statement.starts_with("setattr") && any(statement.tokens, [&](const formats::PythonToken& t) {
-                return t.is_string() && t.text == call.callee.back().text;
-              }));
+      const formats::PythonTokens tokens = statement.tokens;
+      const std::size_t length = formats::leading_dotted_name(tokens).size();
+      const bool assigns =
+          length > 1 && length < tokens.size() && tokens[length - 1].is(function) && tokens[length].is("=");
+      return (assigns && !statement.starts_with("self")) ||
+             (statement.starts_with("setattr") && any(tokens, is_its_name));
     });
   }
 
@@ -256,17 +262,17 @@ private:
 };
 
 // For each called name, those of its keywords that torch does not take.
-KeywordUses refused_keywords(const std::vector<ScannedFile>& files, NameResolver& resolver) {
-  KeywordUses refused;
+KeywordUses find_rejected_keywords(const std::vector<ScannedFile>& files, NameResolver& resolver) {
+  KeywordUses rejected_by_name;
   for (const ScannedFile& scanned : files) {
     for (const auto& [name, keywords] : scanned.uses) {
-      Strings& known = refused[name];
-      std::for_each(keywords.begin(), keywords.end(),
-                    [&](const std::string& keyword) { add_once(known, keyword); });
+      for (const std::string& keyword : keywords) {
+        add_once(rejected_by_name[name], keyword);
+      }
     }
   }
   std::vector<KeywordUses::value_type*> entries;
-  for (auto& entry : refused) {
+  for (auto& entry : rejected_by_name) {
     entries.push_back(&entry);
   }
   parallel_for(entries.size(), [&](std::size_t i) {
@@ -275,7 +281,7 @@ KeywordUses refused_keywords(const std::vector<ScannedFile>& files, NameResolver
       return !signature || has(signature->keywords, keyword);
     });
   });
-  return refused;
+  return rejected_by_name;
 }
 
 }  // namespace
@@ -288,41 +294,41 @@ void scan_torch_calls(snapshot::Environment& environment, const SiteContents& si
       add_project_files(project, os::exists(project + "/__init__.py") ? std::string(file_name(project)) : "",
                         environment, sources);
     } else if (contains(file_name(project), ".") && !project.ends_with(".py")) {
-      environment.unread_sources.push_back({project, "only .py files are read"});
+      environment.unread_sources.push_back({project, tr("only .py files are read")});
     } else {
       sources.push_back({project, "__main__"});
     }
   }
   append(sources, package_files(environment, site, knowledge));
-  std::set<std::string, std::less<>> tops{"torch"};
+  std::set<std::string, std::less<>> top_modules{"torch"};
   std::set<std::string_view> paths;
   std::vector<ScannedFile> files;
   for (const SiteFile& file : sources) {
     if (paths.insert(file.path).second) {
-      tops.emplace(split_once(file.module, ".").first);
+      top_modules.emplace(formats::top_module(file.module));
       files.push_back({file});
     }
   }
-  parallel_for(files.size(), [&](std::size_t i) { first_pass(files[i], tops); });
+  parallel_for(files.size(), [&](std::size_t i) { first_pass(files[i], top_modules); });
 
   NameResolver resolver(site, knowledge);
   for (ScannedFile& scanned : files) {
-    if (!scanned.problem && split_once(scanned.file.module, ".").first != "torch") {
+    if (!scanned.problem && formats::top_module(scanned.file.module) != "torch") {
       resolver.add_module(scanned.file.module, std::move(scanned.exports));
     }
   }
-  const KeywordUses refused = refused_keywords(files, resolver);
+  const KeywordUses rejected_by_name = find_rejected_keywords(files, resolver);
   std::vector<std::vector<snapshot::SuspectCall>> suspects(files.size());
   parallel_for(files.size(), [&](std::size_t i) {
-    Strings doubtful;
+    Strings candidates;
     for (const auto& [name, keywords] : files[i].uses) {
-      append(doubtful, filtered(keywords, [&, &called = name](const std::string& keyword) {
-               return has(refused.at(called), keyword);
-             }));
+      const Strings& rejected = rejected_by_name.at(name);
+      append(candidates,
+             filtered(keywords, [&](const std::string& keyword) { return has(rejected, keyword); }));
     }
-    suspects[i] = doubtful.empty()
-                      ? std::vector<snapshot::SuspectCall>()
-                      : SecondPass(files[i].file, resolver, knowledge).run(doubtful, files[i].problem);
+    if (!candidates.empty()) {
+      suspects[i] = SecondPass(files[i].file, resolver, knowledge).run(candidates, files[i].problem);
+    }
   });
   for (std::size_t i = 0; i < files.size(); ++i) {
     append(environment.suspect_calls, std::move(suspects[i]));

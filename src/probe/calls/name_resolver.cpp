@@ -5,18 +5,11 @@
 #include "util/ranges.h"
 
 namespace gpuready::probe {
-namespace {
-
-std::string dotted(std::string_view head, std::string_view rest) {
-  return std::string(head).append(rest.empty() ? "" : ".").append(rest);
-}
-
-}  // namespace
 
 struct NameResolver::Search {
   TorchSignature signature;
-  // The questions being answered, which an import cycle would ask again.
-  Strings open;
+  // The lookups in progress, to detect import cycles.
+  Strings in_progress;
   int steps = 0;
 };
 
@@ -28,7 +21,7 @@ void NameResolver::add_module(const std::string& name, formats::PythonScope scop
 }
 
 const NameResolver::Module& NameResolver::module(const std::string& name) {
-  if (split_once(name, ".").first != "torch") {
+  if (formats::top_module(name) != "torch") {
     const auto added = m_other_modules.find(name);
     return added == m_other_modules.end() ? m_no_module : added->second;
   }
@@ -36,110 +29,110 @@ const NameResolver::Module& NameResolver::module(const std::string& name) {
   Module& entry = m_torch_modules[name];
   lock.unlock();
   std::call_once(entry.read, [&] {
-    // A stub stands for functions that are compiled; only some stubs are exact enough to rely on.
+    // Compiled functions are described only by .pyi stubs, and only some stubs are accurate.
     const std::string stub = fmt::format("{}{}.pyi", m_site.module_folders.at("torch").front(),
                                          replace_all(name.substr(5), ".", "/"));
     entry.is_stub = has(m_knowledge.exact_stubs, name) && os::exists(stub);
     entry.file = entry.is_stub ? stub : m_site.source_of(name).value_or("");
     entry.exists = !entry.file.empty();
-    const std::string text = entry.exists ? os::read_text(entry.file).value_or("") : "";
-    entry.scope =
-        formats::read_scope(formats::PythonSource(text), std::nullopt, formats::package_of(name, entry.file),
-                            formats::ScopeDetail::with_signatures);
+    const auto read_scope = [&](const std::string& path) {
+      const std::string text = path.empty() ? "" : os::read_text(path).value_or("");
+      return formats::read_scope(formats::PythonSource(text), std::nullopt, formats::package_of(name, path),
+                                 formats::ScopeDetail::with_signatures);
+    };
+    entry.scope = read_scope(entry.file);
     if (const auto source = entry.is_stub ? m_site.source_of(name) : std::nullopt) {
-      const std::string code = os::read_text(*source).value_or("");
-      formats::PythonScope written =
-          formats::read_scope(formats::PythonSource(code), std::nullopt, formats::package_of(name, *source),
-                              formats::ScopeDetail::with_signatures);
-      // What is written in Python is exact, and adds to what the stub allows.
-      std::erase_if(written.names,
+      formats::PythonScope python_scope = read_scope(*source);
+      // A function that is defined in Python accepts its own keywords as well as the stub's.
+      std::erase_if(python_scope.names,
                     [](const auto& bound) { return bound.second.kind != formats::Binding::Kind::function; });
-      entry.scope.names.merge(written.names);
+      entry.scope.names.merge(python_scope.names);
     }
   });
   return entry;
 }
 
-NameResolver::Found NameResolver::absolute(std::string_view dotted_name, Search& search) {
+NameResolver::Lookup NameResolver::resolve_absolute(std::string_view dotted_name, Search& search) {
   const auto [top, attributes] = split_once(dotted_name, ".");
-  return in_module(std::string(top), attributes, search);
+  return resolve_in_module(std::string(top), attributes, search);
 }
 
-NameResolver::Found NameResolver::through(const std::string& name, const formats::Binding& binding,
-                                          std::string_view attributes, Search& search) {
+NameResolver::Lookup NameResolver::resolve_binding(const std::string& name, const formats::Binding& binding,
+                                                   std::string_view attributes, Search& search) {
   if (binding.kind == formats::Binding::Kind::imported) {
-    return absolute(dotted(binding.target, attributes), search);
+    return resolve_absolute(formats::join_dotted(binding.target, attributes), search);
   }
+  const auto resolve_local = [&](std::string_view local_name) {
+    return resolve_in_module(name, local_name, search) == Lookup::known ? Lookup::known : Lookup::ambiguous;
+  };
   if (binding.kind == formats::Binding::Kind::alias) {
-    return in_module(name, dotted(binding.target, attributes), search) == Found::known ? Found::known
-                                                                                       : Found::unsure;
+    return resolve_local(formats::join_dotted(binding.target, attributes));
   }
   const bool transparent = all(binding.decorators, [&](const std::string& decorator) {
     return has(m_knowledge.transparent_decorators, decorator.substr(decorator.rfind('.') + 1));
   });
   if (binding.kind == formats::Binding::Kind::unknown || !attributes.empty() || !transparent) {
-    return Found::unsure;
+    return Lookup::ambiguous;
   }
   if (!binding.parameters) {
-    return binding.bases.size() == 1 && in_module(name, binding.bases.front(), search) == Found::known
-               ? Found::known
-               : Found::unsure;
+    return binding.bases.size() == 1 ? resolve_local(binding.bases.front()) : Lookup::ambiguous;
   }
-  const Module& home = module(name);
+  const Module& defining = module(name);
   if (search.signature.file.empty()) {
-    search.signature.file = home.file;
+    search.signature.file = defining.file;
   }
   append(search.signature.keywords, binding.parameters->keywords);
-  append(search.signature.keywords, home.is_stub ? m_knowledge.keywords_missing_from_stubs : Strings());
-  return binding.parameters->takes_any_keyword ? Found::unsure : Found::known;
+  if (defining.is_stub) {
+    append(search.signature.keywords, m_knowledge.keywords_missing_from_stubs);
+  }
+  return binding.parameters->takes_any_keyword ? Lookup::ambiguous : Lookup::known;
 }
 
-NameResolver::Found NameResolver::in_module(const std::string& name, std::string_view attributes,
-                                            Search& search) {
+NameResolver::Lookup NameResolver::resolve_in_module(const std::string& name, std::string_view attributes,
+                                                     Search& search) {
   constexpr int k_most_steps = 2000;
   constexpr std::size_t k_most_star_imports = 8;
-  if (attributes.empty() || ++search.steps > k_most_steps || search.open.size() > 64) {
-    return Found::unsure;
+  if (attributes.empty() || ++search.steps > k_most_steps || search.in_progress.size() > 64) {
+    return Lookup::ambiguous;
   }
-  const std::string question = fmt::format("{} {}", name, attributes);
-  if (has(search.open, question)) {
-    return Found::nothing;
+  const std::string query = fmt::format("{} {}", name, attributes);
+  if (has(search.in_progress, query)) {
+    return Lookup::not_found;
   }
-  search.open.push_back(question);
+  search.in_progress.push_back(query);
   const auto [attribute, rest] = split_once(attributes, ".");
-  const Module& home = module(name);
-  Found found = Found::nothing;
-  const auto [begin, end] = home.scope.names.equal_range(attribute);
+  const Module& defining = module(name);
+  const std::string submodule = formats::join_dotted(name, attribute);
+  Lookup found = Lookup::not_found;
+  const auto [begin, end] = defining.scope.names.equal_range(attribute);
   for (auto bound = begin; bound != end; ++bound) {
-    const Found outcome = through(name, bound->second, rest, search);
-    // An import that leads nowhere comes from compiled code, unless it is the package's own `from . import
-    // x`.
-    const bool lost =
-        outcome == Found::nothing && bound->second.target != dotted(name, attribute) && rest.empty();
-    found = std::max(found, lost ? Found::unsure : outcome);
+    const Lookup outcome = resolve_binding(name, bound->second, rest, search);
+    // An import that is not found comes from compiled code, unless it is `from . import submodule`.
+    const bool is_compiled =
+        outcome == Lookup::not_found && bound->second.target != submodule && rest.empty();
+    found = std::max(found, is_compiled ? Lookup::ambiguous : outcome);
   }
-  const std::string submodule = dotted(name, attribute);
-  // transformers gathers hundreds of its own modules this way, and none of them is a way into torch.
-  const bool gathers =
-      home.scope.star_imports.size() > k_most_star_imports && split_once(name, ".").first != "torch";
-  if (begin == end && !gathers && (rest.empty() || !module(submodule).exists)) {
-    for (const std::string& source : home.scope.star_imports) {
-      found = std::max(found, in_module(source, attributes, search));
+  // transformers star-imports hundreds of its own modules, and none of them leads to torch.
+  const bool is_aggregator =
+      defining.scope.star_imports.size() > k_most_star_imports && formats::top_module(name) != "torch";
+  if (begin == end && !is_aggregator && (rest.empty() || !module(submodule).exists)) {
+    for (const std::string& source : defining.scope.star_imports) {
+      found = std::max(found, resolve_in_module(source, attributes, search));
     }
   }
-  if (found != Found::known && !rest.empty() && std::none_of(begin, end, [](const auto& bound) {
+  if (found != Lookup::known && !rest.empty() && std::none_of(begin, end, [](const auto& bound) {
         return bound.second.kind != formats::Binding::Kind::imported;
       })) {
-    found = in_module(submodule, rest, search);
+    found = resolve_in_module(submodule, rest, search);
   }
-  search.open.pop_back();
+  search.in_progress.pop_back();
   return found;
 }
 
 std::optional<TorchSignature> NameResolver::signature_of(const std::string& dotted_name) {
   Search search{{dotted_name}};
-  return absolute(dotted_name, search) == Found::known ? std::optional(std::move(search.signature))
-                                                       : std::nullopt;
+  return resolve_absolute(dotted_name, search) == Lookup::known ? std::optional(std::move(search.signature))
+                                                                : std::nullopt;
 }
 
 }  // namespace gpuready::probe

@@ -19,17 +19,17 @@ struct TorchSignature {
   Strings keywords;
 };
 
-// Follows dotted names through imports, aliases and base classes to a definition in torch's source. It may
-// be used from several threads.
+// Finds a function's definition in torch's source by following its name through imports, aliases and base
+// classes. Thread-safe once all modules have been added.
 class NameResolver {
 public:
   NameResolver(const SiteContents& site, const catalog::PythonApiKnowledge& knowledge)
       : m_site(site), m_knowledge(knowledge) {}
 
-  // Lets names be followed through a module outside torch. All are added before the first question.
+  // Adds a module outside torch that may re-export torch's names. Call it before signature_of().
   void add_module(const std::string& name, formats::PythonScope scope);
 
-  // Nothing unless every way of reading the name ends in a torch function whose keywords are all known.
+  // Nothing unless every binding of the name leads to a torch function whose keywords are all known.
   std::optional<TorchSignature> signature_of(const std::string& dotted_name);
 
 private:
@@ -41,13 +41,14 @@ private:
     bool is_stub = false;
   };
   struct Search;
-  enum class Found { nothing, known, unsure };
+  // When a name has several bindings, the greatest of their results counts.
+  enum class Lookup { not_found, known, ambiguous };
 
   const Module& module(const std::string& name);
-  Found in_module(const std::string& name, std::string_view attributes, Search& search);
-  Found through(const std::string& name, const formats::Binding& binding, std::string_view attributes,
-                Search& search);
-  Found absolute(std::string_view dotted_name, Search& search);
+  Lookup resolve_in_module(const std::string& name, std::string_view attributes, Search& search);
+  Lookup resolve_binding(const std::string& name, const formats::Binding& binding,
+                         std::string_view attributes, Search& search);
+  Lookup resolve_absolute(std::string_view dotted_name, Search& search);
 
   const SiteContents& m_site;
   const catalog::PythonApiKnowledge& m_knowledge;

@@ -7,7 +7,7 @@ LibraryPointer read_library(const os::OpenFile& file) {
   file.expect_scattered_reads();
   auto elf = formats::parse_elf(file);
   if (file.read_problem()) {
-    elf = tl::unexpected(formats::ElfProblem{formats::ElfProblem::Kind::damaged, *file.read_problem()});
+    elf = tl::unexpected(formats::ElfError{formats::ElfError::Kind::damaged, *file.read_problem()});
   }
   return std::make_shared<const Library>(Library{file.identity(), file.size(), std::move(elf)});
 }
@@ -32,7 +32,7 @@ LibraryPointer LibraryCache::find(const std::string& path) {
   return m_by_path.emplace(path, library).first->second;
 }
 
-LibraryPointer LibraryCache::read_once(const os::OpenFile& file) {
+LibraryPointer LibraryCache::read_uncached(const os::OpenFile& file) {
   std::unique_lock lock(m_mutex);
   const auto known = m_by_identity.find(file.identity());
   Slot* slot = known == m_by_identity.end() ? nullptr : &known->second;

@@ -14,18 +14,18 @@ namespace gpuready::probe {
 struct Library {
   os::FileIdentity identity;
   std::uint64_t size = 0;
-  tl::expected<formats::ElfObject, formats::ElfProblem> elf;
+  tl::expected<formats::ElfObject, formats::ElfError> elf;
 };
 
 using LibraryPointer = std::shared_ptr<const Library>;
 
-// Reads each library's tables once. It may be used from several threads.
+// Parses each library once, whatever path it is reached by. Thread-safe.
 class LibraryCache {
 public:
   // Null when there is no readable file.
   LibraryPointer find(const std::string& path);
-  // The same, but without keeping what it reads: most extension modules are wanted only once.
-  LibraryPointer read_once(const os::OpenFile& file);
+  // Uses the cache but does not add to it, because most extension modules are needed only once.
+  LibraryPointer read_uncached(const os::OpenFile& file);
 
 private:
   struct Slot {

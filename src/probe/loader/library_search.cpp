@@ -8,7 +8,12 @@ namespace gpuready::probe {
 
 LibrarySearch::LibrarySearch(const os::MachineFiles& files, std::string platform)
     : m_files(files), m_platform(std::move(platform)) {
-  // The environment is not moved by --root, so a path that is not under the root may be one of its own.
+  m_lib_folder = "lib/" + m_platform + "-linux-gnu";
+  if (!os::is_folder("/usr/" + m_lib_folder)) {
+    m_lib_folder = "lib64";
+  }
+  // --root does not apply to the Python environment, so a path that is absent under the root is used as it
+  // is.
   const auto located = [&](std::string_view path) {
     return files.has(path) ? files.locate(path) : std::string(path);
   };
@@ -23,9 +28,9 @@ LibrarySearch::LibrarySearch(const os::MachineFiles& files, std::string platform
   for (auto& entry : m_cache) {
     entry.second = files.locate(entry.second);
   }
-  const std::string triplet = m_platform + "-linux-gnu";
-  const Strings defaults = os::is_folder("/usr/lib/" + triplet) || os::is_folder("/lib/" + triplet)
-                               ? Strings{"/lib/" + triplet, "/usr/lib/" + triplet, "/lib", "/usr/lib"}
+  const std::string multiarch = "lib/" + m_platform + "-linux-gnu";
+  const Strings defaults = os::is_folder("/usr/" + multiarch) || os::is_folder("/" + multiarch)
+                               ? Strings{"/" + multiarch, "/usr/" + multiarch, "/lib", "/usr/lib"}
                                : Strings{"/lib64", "/usr/lib64"};
   m_default_folders = mapped(defaults, [&](const std::string& folder) { return files.locate(folder); });
   for (const std::string& folder : defaults) {
@@ -33,18 +38,17 @@ LibrarySearch::LibrarySearch(const os::MachineFiles& files, std::string platform
   }
 }
 
-Strings LibrarySearch::expand(std::string_view folders, const Mapped* owner) const {
+Strings LibrarySearch::expand(std::string_view folders, const LoadedObject* owner) const {
   Strings expanded;
-  for (const std::string_view folder :
-       folders.empty() ? std::vector<std::string_view>() : split(folders, ':')) {
+  if (folders.empty()) {
+    return expanded;
+  }
+  for (const std::string_view folder : split(folders, ':')) {
     std::string path(folder.empty() ? "." : folder);
     if (contains(path, "$")) {
       const std::string origin = owner != nullptr ? parent_of(owner->path) : ".";
-      const std::string library = os::is_folder("/usr/lib/" + m_platform + "-linux-gnu")
-                                      ? "lib/" + m_platform + "-linux-gnu"
-                                      : "lib64";
       for (const auto& [token, value] :
-           {std::pair("PLATFORM", m_platform), std::pair("LIB", library), std::pair("ORIGIN", origin)}) {
+           {std::pair("PLATFORM", m_platform), std::pair("LIB", m_lib_folder), std::pair("ORIGIN", origin)}) {
         path = replace_all(replace_all(path, fmt::format("${{{}}}", token), value), fmt::format("${}", token),
                            value);
       }
@@ -54,23 +58,24 @@ Strings LibrarySearch::expand(std::string_view folders, const Mapped* owner) con
   return expanded;
 }
 
-std::vector<SearchPlace> LibrarySearch::places(const std::string& name, const Mapped* requester,
-                                               const Mapped* program) const {
+std::vector<Candidate> LibrarySearch::candidates(const std::string& name, const LoadedObject* requester,
+                                                 const LoadedObject* program) const {
   if (contains(name, "/")) {
     return {{contains(name, "$") ? expand(name, requester).front() : name, snapshot::SearchStep::path}};
   }
-  std::vector<SearchPlace> result;
+  std::vector<Candidate> result;
   const auto add = [&](const Strings& folders, snapshot::SearchStep step) {
     for (const std::string& folder : folders) {
       result.push_back({join_path(folder, name), step});
     }
   };
-  const auto add_rpath = [&](const Mapped* object) {
+  const auto add_rpath = [&](const LoadedObject* object) {
     add(expand(object->elf().rpath.value_or(""), object), snapshot::SearchStep::rpath);
   };
   const bool has_runpath = requester != nullptr && requester->elf().runpath;
   if (!has_runpath) {
-    for (const Mapped* object = requester; object != nullptr && object != program; object = object->loader) {
+    for (const LoadedObject* object = requester; object != nullptr && object != program;
+         object = object->loader) {
       add_rpath(object);
     }
     if (program != nullptr) {
@@ -86,8 +91,10 @@ std::vector<SearchPlace> LibrarySearch::places(const std::string& name, const Ma
   if (cached != m_cache.end() && !(skips_defaults && has(m_default_folders, parent_of(cached->second)))) {
     result.push_back({cached->second, snapshot::SearchStep::cache});
   }
-  add(skips_defaults ? Strings() : m_default_folders, snapshot::SearchStep::default_folder);
-  // The loader need not search for itself, and Arm's is in /lib even where the libraries are in /lib64.
+  if (!skips_defaults) {
+    add(m_default_folders, snapshot::SearchStep::default_folder);
+  }
+  // The real loader is already loaded. On Arm its file is in /lib, even where the libraries are in /lib64.
   if (name == "ld-linux-aarch64.so.1") {
     add({m_files.locate("/lib")}, snapshot::SearchStep::default_folder);
   }
@@ -95,8 +102,8 @@ std::vector<SearchPlace> LibrarySearch::places(const std::string& name, const Ma
 }
 
 std::optional<std::string> LibrarySearch::locate_on_machine(const std::string& name) const {
-  for (const SearchPlace& place : places(name, nullptr, nullptr)) {
-    const std::string path = m_files.unrooted(place.path);
+  for (const Candidate& candidate : candidates(name, nullptr, nullptr)) {
+    const std::string path = m_files.unrooted(candidate.path);
     if (os::file_size(m_files.locate(m_files.resolve(path)))) {
       return path;
     }

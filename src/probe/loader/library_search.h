@@ -12,20 +12,20 @@
 namespace gpuready::probe {
 
 // A library in the simulated process.
-struct Mapped {
+struct LoadedObject {
   LibraryPointer library;
-  std::string path;  // as the loader spelled it, since $ORIGIN is taken from that
+  std::string path;  // not normalised, because $ORIGIN is derived from it
   snapshot::SearchStep found_by = snapshot::SearchStep::path;
-  const Mapped* loader = nullptr;
-  // What RUNPATH would have found, had LD_LIBRARY_PATH not come first.
-  std::string displaced;
-  std::vector<const Mapped*> needed;
-  Strings unmet;  // the needed names that gave no usable library
+  const LoadedObject* loader = nullptr;
+  // The different file that RUNPATH would have found, if LD_LIBRARY_PATH had not come first.
+  std::string shadowed;
+  std::vector<const LoadedObject*> needed;
+  Strings missing;  // the DT_NEEDED names for which no usable library was found
 
   const formats::ElfObject& elf() const { return *library->elf; }
 };
 
-struct SearchPlace {
+struct Candidate {
   std::string path;
   snapshot::SearchStep step;
 };
@@ -36,19 +36,20 @@ class LibrarySearch {
 public:
   LibrarySearch(const os::MachineFiles& files, std::string platform);
 
-  // The paths that the loader would try, in order. Either object may be null.
-  std::vector<SearchPlace> places(const std::string& name, const Mapped* requester,
-                                  const Mapped* program) const;
-  // The first of them that is among the machine's files, for a program with no paths of its own.
+  // The paths that the loader would try, in order. `requester` and `program` may be null.
+  std::vector<Candidate> candidates(const std::string& name, const LoadedObject* requester,
+                                    const LoadedObject* program) const;
+  // The first candidate that exists on the machine, for a program without RPATH or RUNPATH.
   std::optional<std::string> locate_on_machine(const std::string& name) const;
   const Strings& preloads() const { return m_preloads; }
   const std::string& platform() const { return m_platform; }
 
 private:
-  Strings expand(std::string_view folders, const Mapped* owner) const;
+  Strings expand(std::string_view folders, const LoadedObject* owner) const;
 
   os::MachineFiles m_files;
   std::string m_platform;
+  std::string m_lib_folder;  // the value of $LIB
   Strings m_library_path;
   Strings m_preloads;
   std::unordered_map<std::string, std::string> m_cache;

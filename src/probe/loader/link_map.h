@@ -1,7 +1,8 @@
 #pragma once
 
-// What dlopen(RTLD_NOW) would do, worked out from the files' tables. Running the real loader would run the
-// libraries' constructors, which takes seconds and executes code from the inspected environment.
+// Simulates dlopen(RTLD_NOW) from the files' ELF tables. The real loader would run the libraries'
+// constructors, which takes seconds and executes code from the inspected environment.
+// tests/cli/test_loader.py compares the two.
 
 #include <deque>
 #include <string>
@@ -19,51 +20,60 @@ struct LoaderContext {
   const catalog::LibraryKnowledge& knowledge;
 };
 
-enum class Scope { local, global };
+enum class SymbolScope { local, global };
 
-struct Opened {
-  const Mapped* object = nullptr;      // null if the file itself is unusable
-  std::vector<const Mapped*> closure;  // the object and all that it needs, breadth first
-  std::vector<const Mapped*> added;    // those that were not loaded before
+// As opposed to a fault of a whole library, which is missing or unusable.
+inline bool is_symbol_fault(const snapshot::LoadFault& fault) {
+  return fault.kind == snapshot::FaultKind::missing_version ||
+         fault.kind == snapshot::FaultKind::undefined_symbol;
+}
+
+struct LoadResult {
+  const LoadedObject* object = nullptr;      // null if the file itself is unusable
+  std::vector<const LoadedObject*> closure;  // the object and all that it needs, breadth first
+  std::vector<const LoadedObject*> added;    // those that were not loaded before
   std::vector<snapshot::LoadFault> faults;
   // One of torch's libraries is unusable, so torch's symbols could not be looked up.
-  bool unjudged = false;
+  bool symbols_unchecked = false;
 };
 
+// The libraries that are loaded in one simulated process.
 class LinkMap {
 public:
   explicit LinkMap(const LoaderContext& context) : m_context(context) {}
   LinkMap(LinkMap&&) = default;
 
-  // A map in which to try more without changing this one, which must outlive it and stay as it is.
+  // A child map, for loading more without changing this one. This map must outlive it and must not change.
   LinkMap branch() const;
 
-  // Loads the interpreter, after LD_PRELOAD. Without one, Python's symbols are taken as present.
-  Opened start_program(const std::string& path);
-  // Unlike the real loader it goes on after a fault and keeps what it loaded, so that each is told once.
-  Opened open(const std::string& name, Scope scope, const Mapped* caller = nullptr);
-  Opened open_file(const std::string& path, const LibraryPointer& library);
+  // Loads the interpreter and LD_PRELOAD. If the interpreter is unusable, Python's symbols count as defined.
+  LoadResult start_program(const std::string& path);
+  // Unlike the real loader, this continues after a fault and keeps what it loaded, so each fault is reported
+  // once.
+  LoadResult open(const std::string& name, SymbolScope scope, const LoadedObject* caller = nullptr);
+  LoadResult open_file(const std::string& path, const LibraryPointer& library);
 
   // Everything loaded, in order.
-  std::vector<const Mapped*> objects() const;
-  const Mapped* named(const std::string& name) const;
-  const Mapped* provider_of(const std::string& symbol) const;
+  std::vector<const LoadedObject*> objects() const;
+  const LoadedObject* find_loaded(const std::string& name) const;
+  const LoadedObject* provider_of(const std::string& symbol) const;
 
 private:
-  const Mapped* same_file(const Library& library) const;
-  const Mapped* add(Mapped object, const std::string& name, Opened& opened);
-  const Mapped* find(const std::string& name, const Mapped* requester, Opened& opened);
-  void complete(Opened& opened, std::size_t first_new, Scope scope);
-  void bind(const Mapped& object, const std::vector<const Mapped*>& scope, const Strings& unmet,
-            Opened& opened) const;
-  bool is_excused(const formats::SymbolReference& symbol, const Strings& unmet, Opened& opened) const;
+  const LoadedObject* find_by_identity(const Library& library) const;
+  const LoadedObject* add(LoadedObject object, const std::string& name, LoadResult& result);
+  const LoadedObject* find(const std::string& name, const LoadedObject* requester, LoadResult& result);
+  void finish_loading(LoadResult& result, std::size_t first_new, SymbolScope scope);
+  void resolve_symbols(const LoadedObject& object, const std::vector<const LoadedObject*>& scope,
+                       const Strings& missing, LoadResult& result) const;
+  bool may_be_in_missing_library(const formats::SymbolReference& symbol, const Strings& missing,
+                                 LoadResult& result) const;
 
   const LoaderContext& m_context;
   const LinkMap* m_parent = nullptr;
-  const Mapped* m_program = nullptr;
-  std::deque<Mapped> m_objects;
-  std::unordered_map<std::string, const Mapped*> m_names;
-  std::vector<const Mapped*> m_global;
+  const LoadedObject* m_program = nullptr;
+  std::deque<LoadedObject> m_objects;
+  std::unordered_map<std::string, const LoadedObject*> m_names;
+  std::vector<const LoadedObject*> m_global;
 };
 
 }  // namespace gpuready::probe

@@ -5,7 +5,6 @@
 
 #include "formats/packaging/version.h"
 #include "formats/python/imports.h"
-#include "probe/loader/module_names.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -17,10 +16,11 @@ struct Preload {
   std::string pattern;
 };
 
+// What torch preloads after libtorch_global_deps.so has loaded, or has failed to load.
 struct PreloadRules {
   std::vector<Preload> after_success;
   std::vector<Preload> after_failure;
-  // The first list applies only if a loaded library's path contains this.
+  // `after_success` applies only if the path of a loaded library contains this.
   std::string condition;
   bool stops_when_one_is_absent = true;
 };
@@ -42,10 +42,10 @@ PreloadRules read_preload_rules(const std::string& folder) {
   const formats::PythonSource source(text);
   const formats::PythonTokens tokens = source.tokens();
   const auto position = [&](std::string_view word, std::size_t from) {
-    return static_cast<std::size_t>(std::find_if(tokens.begin() + static_cast<std::ptrdiff_t>(from),
-                                                 tokens.end(),
-                                                 [&](const formats::PythonToken& t) { return t.is(word); }) -
-                                    tokens.begin());
+    while (from < tokens.size() && !tokens[from].is(word)) {
+      ++from;
+    }
+    return from;
   };
   const std::size_t begin = position("_maps", 0);
   const std::size_t end = position("except", begin);
@@ -73,19 +73,19 @@ public:
     if (!os::exists(path)) {
       return;
     }
-    const bool loads = m_process.branch().open(path, Scope::global).faults.empty();
+    const bool loads = m_process.branch().open(path, SymbolScope::global).faults.empty();
     if (!loads) {
       preload(m_rules.after_failure);
     }
-    load(path, Scope::global);
-    if (loads && any(m_process.objects(), [&](const Mapped* object) {
+    load(path, SymbolScope::global);
+    if (loads && any(m_process.objects(), [&](const LoadedObject* object) {
           return contains(normal_path(object->path), m_rules.condition);
         })) {
       preload(m_rules.after_success);
     }
   }
 
-  void load(const std::string& name, Scope scope, const Mapped* caller = nullptr) {
+  void load(const std::string& name, SymbolScope scope, const LoadedObject* caller = nullptr) {
     for (snapshot::LoadFault& fault : m_process.open(name, scope, caller).faults) {
       if (!any(m_faults, [&](const snapshot::LoadFault& known) {
             return known.name == fault.name &&
@@ -116,16 +116,16 @@ private:
   void preload(const std::vector<Preload>& libraries) {
     for (const Preload& library : libraries) {
       const auto path = locate(library);
-      if (!path && !m_rules.stops_when_one_is_absent) {
-        continue;
-      }
-      const auto faults =
-          path ? m_process.branch().open(*path, Scope::local).faults : std::vector<snapshot::LoadFault>();
-      // torch survives a refusal here, but not the crash that a cut-off file causes.
-      if (!path || (!faults.empty() && faults.front().kind != snapshot::FaultKind::damaged)) {
+      if (path) {
+        // torch catches a load error here and stops preloading. A truncated file crashes it instead.
+        const auto faults = m_process.branch().open(*path, SymbolScope::local).faults;
+        if (!faults.empty() && faults.front().kind != snapshot::FaultKind::damaged) {
+          return;
+        }
+        load(*path, SymbolScope::local);
+      } else if (m_rules.stops_when_one_is_absent) {
         return;
       }
-      load(*path, Scope::local);
     }
   }
 
@@ -137,7 +137,7 @@ private:
 };
 
 std::optional<bool> uses_cxx11_abi(const LinkMap& process) {
-  const Mapped* c10 = process.named("libc10.so");
+  const LoadedObject* c10 = process.find_loaded("libc10.so");
   if (c10 == nullptr) {
     return std::nullopt;
   }
@@ -146,7 +146,11 @@ std::optional<bool> uses_cxx11_abi(const LinkMap& process) {
     return any(names,
                [&](std::string_view name) { return name.starts_with("_ZN3c10") && contains(name, part); });
   };
-  return mentions("cxx11") ? std::optional(true) : mentions("Ss") ? std::optional(false) : std::nullopt;
+  if (mentions("cxx11")) {
+    return true;
+  }
+  // untranslated: how the old ABI's std::string is mangled
+  return mentions("Ss") ? std::optional(false) : std::nullopt;
 }
 
 }  // namespace
@@ -171,7 +175,7 @@ std::optional<snapshot::Torch> describe_torch(const SiteContents& site) {
   torch.hip = formats::assigned_string(source, "hip");
   if (!any(source.statements(),
            [](const formats::PythonStatement& statement) { return statement.starts_with("cuda"); })) {
-    torch.problem = text ? "it does not say which CUDA torch was built for" : text.error().message;
+    torch.problem = text ? tr("it does not say which CUDA torch was built for") : text.error().message;
   }
   return torch;
 }
@@ -181,7 +185,7 @@ std::vector<snapshot::LoadFault> import_torch(snapshot::Torch& torch, const snap
                                               const catalog::LibraryKnowledge& knowledge, LinkMap& process) {
   TorchImport import(torch, python, process);
   import.load_global_dependencies();
-  const Scope scope = os::variable("TORCH_USE_RTLD_GLOBAL") ? Scope::global : Scope::local;
+  const SymbolScope scope = os::variable("TORCH_USE_RTLD_GLOBAL") ? SymbolScope::global : SymbolScope::local;
   const SiteFile* core = first(site.libraries, [&](const SiteFile& file) {
     return file.module == "torch._C" && !file.absent && is_for_python(file.path, python);
   });
@@ -189,22 +193,24 @@ std::vector<snapshot::LoadFault> import_torch(snapshot::Torch& torch, const snap
     import.load(core->path, scope);
   }
   std::vector<snapshot::LoadFault> faults = import.take_faults();
-  // When the chain from torch._C is broken, extensions can still be judged against the libraries themselves.
-  if (!faults.empty() || process.named("libc10.so") == nullptr) {
-    const Strings libraries = filtered(os::glob_paths(torch.folder + "/lib/*.so"),
-                                       [&](const std::string& path) { return knowledge.is_torch(path); });
-    for (const std::string& path : libraries) {
-      import.load(path, scope);
+  // If torch._C does not load, load torch's libraries directly, so that extensions can still be checked
+  // against them.
+  if (!faults.empty() || process.find_loaded("libc10.so") == nullptr) {
+    for (const std::string& path : os::glob_paths(torch.folder + "/lib/*.so")) {
+      if (knowledge.is_torch(path)) {
+        import.load(path, scope);
+      }
     }
-    std::vector<snapshot::LoadFault> more = import.take_faults();
-    append(faults, faults.empty() ? std::move(more) : std::vector<snapshot::LoadFault>());
+    if (auto more = import.take_faults(); faults.empty()) {
+      faults = std::move(more);
+    }
   }
-  for (const Mapped* object : process.objects()) {
+  for (const LoadedObject* object : process.objects()) {
     if (has(knowledge.opens_its_parts, catalog::library_stem(object->path))) {
       const std::string_view suffix = split_once(object->elf().soname, ".").second;
       for (const std::string& part : os::glob_paths(fmt::format(
                "{}/{}_*.{}", parent_of(object->path), catalog::library_stem(object->path), suffix))) {
-        import.load(std::string(file_name(part)), Scope::local, object);
+        import.load(std::string(file_name(part)), SymbolScope::local, object);
       }
     }
   }

@@ -11,7 +11,7 @@ namespace gpuready::probe {
 
 std::optional<snapshot::Torch> describe_torch(const SiteContents& site);
 
-// Loads into `process` what `import torch` loads, in the same order, and returns the faults on the way.
+// Loads into `process` what `import torch` loads, in the same order, and returns the faults.
 std::vector<snapshot::LoadFault> import_torch(snapshot::Torch& torch, const snapshot::Python& python,
                                               const SiteContents& site,
                                               const catalog::LibraryKnowledge& knowledge, LinkMap& process);

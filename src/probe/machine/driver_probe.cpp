@@ -1,5 +1,10 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
 #include "formats/packaging/version.h"
-#include "probe/machine/kernel_log.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -59,16 +64,40 @@ std::optional<bool> is_fabric_manager_running(const os::MachineFiles& files,
       })) {
     return true;
   }
-  const bool sees_the_host = !surroundings.container && files.has("/proc/1/comm");
-  return sees_the_host ? std::optional(false) : std::nullopt;
+  const bool sees_host_processes = !surroundings.container && files.has("/proc/1/comm");
+  return sees_host_processes ? std::optional(false) : std::nullopt;
 }
 
-// From B200 on, switches are no PCIe devices. The card that reaches them is marked in its product data, which
-// only root can read.
+// From B200 on, NVSwitches are not PCIe devices. The network card that manages them is marked in its vital
+// product data, which only root can read.
 bool has_switch_management_port(const os::MachineFiles& files) {
   return any(files.glob("/sys/class/infiniband/*/device/vpd"), [&](const std::string& path) {
     return contains(os::read_bytes(files.locate(path)).value_or(""), "SW_MNG");
   });
+}
+
+// The driver's records in /dev/kmsg, or in a copy of it under --root. Nothing if it cannot be read.
+std::optional<std::string> read_kernel_log(const std::string& path) {
+  if (os::file_size(path)) {
+    const auto copy = os::read_text(path);
+    return copy ? std::optional(*copy) : std::nullopt;
+  }
+  const os::Descriptor log(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  // Each read gives one record. The limit ends the loop even if the kernel logs faster than we read.
+  constexpr int k_most_records = 1'000'000;
+  std::string text;
+  std::array<char, 8192> record{};
+  for (int count = 0; count < k_most_records; ++count) {
+    const ssize_t length = read(log.number(), record.data(), record.size());
+    // EAGAIN is the end of the log. EPIPE only says that old records were overwritten.
+    if (length == 0 || (length < 0 && errno != EPIPE)) {
+      return length < 0 && errno == EAGAIN ? std::optional(text) : std::nullopt;
+    }
+    if (const std::string_view line(record.data(), std::max<ssize_t>(length, 0)); contains(line, "NVRM: ")) {
+      text += line;
+    }
+  }
+  return text;
 }
 
 // A record is "priority,number,microseconds,flags;NVRM: Xid (PCI:0000:9b:00): 119, ...".
@@ -85,8 +114,9 @@ std::vector<snapshot::XidEvent> find_xids(std::string_view log, std::optional<st
     auto* event = first(events, [&](const snapshot::XidEvent& known) {
       return known.code == *code && known.address == address;
     });
-    event =
-        event != nullptr ? event : &events.emplace_back(snapshot::XidEvent{static_cast<int>(*code), address});
+    if (event == nullptr) {
+      event = &events.emplace_back(snapshot::XidEvent{static_cast<int>(*code), address});
+    }
     const auto fields = split(split_once(line, ";").first, ',');
     const auto microseconds = fields.size() >= 3 ? parse_integer(fields[2]) : std::nullopt;
     event->seconds_ago = microseconds && uptime
@@ -119,7 +149,9 @@ snapshot::DriverFiles probe_driver_files(const os::MachineFiles& files, const sn
   Strings folders = machine.surroundings.container
                         ? knowledge.container.at(*machine.surroundings.container).driver_libraries
                         : Strings();
-  append(folders, machine.surroundings.wsl ? Strings{"/usr/lib/wsl/lib"} : Strings());
+  if (machine.surroundings.wsl) {
+    folders.emplace_back("/usr/lib/wsl/lib");
+  }
   driver.libcuda = find_driver_library(files, search, "libcuda.so.1", folders);
   driver.libnvml = find_driver_library(files, search, "libnvidia-ml.so.1", folders);
   driver.compatibility_packages =

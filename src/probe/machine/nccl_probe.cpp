@@ -1,26 +1,29 @@
+// Reads NCCL's settings exactly as NCCL does. Its parser is stricter than a shell, so a line in nccl.conf
+// that looks right may have no effect. Such lines are recorded with the reason.
 #include <set>
 
 #include "formats/elf/elf.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/substrings.h"
 #include "util/unicode.h"
 
 namespace gpuready::probe {
 namespace {
 
-// NCCL splits a line at its first = and tidies nothing, so much that a shell would take is lost.
+// NCCL splits a line at its first =, and does not trim the name.
 std::optional<std::string> why_ignored(std::string_view name, std::string_view line) {
   if (!contains(line, "=")) {
-    return "it has no =";
+    return tr("it has no =");
   }
   if (trim(name).starts_with("export ")) {
-    return "NCCL does not understand `export`";
+    return tr("NCCL does not understand `export`");
   }
-  if (name.starts_with("\xEF\xBB\xBF")) {
-    return "the file starts with a byte-order mark, which becomes part of the name";
+  if (name.starts_with(k_utf8_mark)) {
+    return tr("the file starts with a byte-order mark, which becomes part of the name");
   }
-  return name != trim(name) ? std::optional("the spaces become part of the name") : std::nullopt;
+  return name != trim(name) ? std::optional(tr("the spaces become part of the name")) : std::nullopt;
 }
 
 // The setting that a line is meant for; empty for a comment or any other line.
@@ -51,7 +54,7 @@ void read_conf_line(std::string_view line, const std::string& place,
   } else if (trim(earlier->second.value) != trim(value) &&
              split_once(earlier->second.file.value_or(""), ":").first == split_once(place, ":").first) {
     nccl.ignored_lines.push_back(
-        {place, name, "the first line for a name wins, and that is " + *earlier->second.file});
+        {place, name, tr("the first line for a name wins, and that is {place}", *earlier->second.file)});
   }
 }
 
@@ -65,7 +68,8 @@ void read_joined_lines(std::string_view line, const std::string& place,
   for (const std::string_view joined : split(rest, '\r')) {
     if (const std::string name = intended_name(joined); !name.empty()) {
       nccl.ignored_lines.push_back(
-          {place, name, "the line before it ends in a carriage return alone, so NCCL reads the two as one"});
+          {place, name,
+           tr("the line before it ends in a carriage return alone, so NCCL reads the two as one")});
     }
   }
 }
@@ -75,7 +79,7 @@ void read_conf_file(const os::MachineFiles& files, const std::string& path,
   const std::string bytes = os::read_bytes(files.locate(path)).value_or("");
   if (contains(bytes, std::string_view("\0", 1)) && !contains(bytes, "NCCL_")) {
     nccl.ignored_lines.push_back(
-        {path, "every setting", "the file is not plain text; UTF-16 is the usual reason"});
+        {path, tr("every setting"), tr("the file is not plain text; UTF-16 is the usual reason")});
     return;
   }
   int number = 0;
@@ -86,20 +90,23 @@ void read_conf_file(const os::MachineFiles& files, const std::string& path,
 }
 
 Strings plugin_names(const std::optional<std::string>& setting) {
-  Strings names = setting ? Strings() : Strings{"libnccl-net.so"};
-  for (const std::string_view name :
-       setting ? split(split_once(*setting, "\r").first, ',') : std::vector<std::string_view>()) {
-    if (lower(name) != "none") {
-      names.emplace_back(name);
-      append(names, contains(name, "/") || contains(name, ".so")
-                        ? Strings()
-                        : Strings{fmt::format("libnccl-net-{}.so", name)});
+  if (!setting) {
+    return {"libnccl-net.so"};
+  }
+  Strings names;
+  for (const std::string_view name : split(split_once(*setting, "\r").first, ',')) {
+    if (lower(name) == "none") {
+      continue;
+    }
+    names.emplace_back(name);
+    if (!contains(name, "/") && !contains(name, ".so")) {
+      names.push_back(fmt::format("libnccl-net-{}.so", name));
     }
   }
   return names;
 }
 
-// The environment's own, or what the loader takes in its place; else the system's.
+// A library that shadows the environment's NCCL, else the environment's NCCL, else the system's.
 std::optional<std::string> find_nccl_library(const os::MachineFiles& files,
                                              const snapshot::Snapshot& snapshot) {
   if (const auto& environment = snapshot.environment) {
@@ -125,7 +132,7 @@ std::optional<std::string> find_nccl_library(const os::MachineFiles& files,
   return path ? std::optional(files.locate(files.resolve(*path))) : std::nullopt;
 }
 
-// About a megabyte of a library of hundreds.
+// .rodata has about a megabyte, of the library's several hundred.
 std::string read_library_strings(const std::string& path) {
   constexpr std::uint64_t k_most_bytes = 16 << 20;
   const auto file = os::OpenFile::open(path);
@@ -142,15 +149,13 @@ void add_nccl_library(snapshot::Snapshot& snapshot, const os::MachineFiles& file
   std::set<std::string_view> names;
   nccl.version.reset();
   for (std::size_t at = strings.find("NCCL"); at != std::string::npos; at = strings.find("NCCL", at + 1)) {
-    constexpr std::string_view k_banner = "NCCL version ";
     std::string_view text = std::string_view(strings).substr(at, 100);
     text = text.substr(0, text.find('\0'));
     if (text.starts_with("NCCL_")) {
       names.insert(text);
-    } else if (text.starts_with(k_banner)) {
-      text.remove_prefix(k_banner.size());
-      text = text.substr(0, text.find_first_not_of("0123456789."));
-      nccl.version = text.empty() ? nccl.version : std::string(text);
+    } else if (const auto version = leading_digits_and_dots(split_once(text, "NCCL version ").second);
+               !version.empty()) {
+      nccl.version = version;
     }
   }
   for (auto& [name, setting] : nccl.settings) {
@@ -172,7 +177,9 @@ snapshot::NcclFacts probe_nccl(const os::MachineFiles& files, const LibrarySearc
 
   nccl.plugin_names = plugin_names(nccl.value("NCCL_NET_PLUGIN"));
   for (const std::string& name : nccl.plugin_names) {
-    nccl.plugin = nccl.plugin ? nccl.plugin : search.locate_on_machine(name);
+    if (!nccl.plugin) {
+      nccl.plugin = search.locate_on_machine(name);
+    }
   }
   for (const std::string& name : files.names("/sys/class/net")) {
     if (os::is_folder(files.locate("/sys/class/net/" + name))) {

@@ -12,8 +12,8 @@ std::string pci_address_text(const nvidia::nvml::PciInfo& pci) {
   return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
 }
 
-void ask_about_use(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
-  // The first version counts the driver's own reservation as used.
+void query_usage(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
+  // Version 1 of this call counts the driver's own reservation as used.
   if (const auto memory = library.read<nvidia::nvml::MemoryV2>(nvidia::nvml::k_memory_v2, device)) {
     gpu.memory_total = memory->total;
     gpu.memory_used = memory->used;
@@ -26,7 +26,7 @@ void ask_about_use(const nvidia::nvml::Library& library, nvidia::nvml::Device de
   const int status = library.call(nvidia::nvml::k_processes, device, &count, processes.data());
   processes.resize(status == nvidia::nvml::k_success ? std::min<std::size_t>(count, processes.size()) : 0);
   for (const nvidia::nvml::ProcessInfo& process : processes) {
-    // In a container NVML gives the host's ids, which may be other processes' here.
+    // In a container NVML gives the host's process ids, which may belong to unrelated processes here.
     const bool uses_gpu =
         contains(os::read_text(fmt::format("/proc/{}/maps", process.id)).value_or("libcuda"), "libcuda");
     gpu.processes.push_back(
@@ -36,9 +36,12 @@ void ask_about_use(const nvidia::nvml::Library& library, nvidia::nvml::Device de
                                                           : std::optional<std::int64_t>(process.memory)});
   }
   if (const auto mode = library.read<nvidia::nvml::Sharing>(nvidia::nvml::k_compute_mode, device)) {
-    gpu.compute_mode = *mode == nvidia::nvml::Sharing::shared       ? snapshot::ComputeMode::shared
-                       : *mode == nvidia::nvml::Sharing::prohibited ? snapshot::ComputeMode::prohibited
-                                                                    : snapshot::ComputeMode::exclusive;
+    gpu.compute_mode = snapshot::ComputeMode::exclusive;
+    if (*mode == nvidia::nvml::Sharing::shared) {
+      gpu.compute_mode = snapshot::ComputeMode::shared;
+    } else if (*mode == nvidia::nvml::Sharing::prohibited) {
+      gpu.compute_mode = snapshot::ComputeMode::prohibited;
+    }
   }
   unsigned mig = 0;
   if (library.read<unsigned>(nvidia::nvml::k_mig_mode, device, &mig) && mig == nvidia::nvml::k_mig_on) {
@@ -54,7 +57,7 @@ void ask_about_use(const nvidia::nvml::Library& library, nvidia::nvml::Device de
   }
 }
 
-void ask_about_health(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
+void query_health(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
   gpu.uncorrected_errors = library.read<unsigned long long>(nvidia::nvml::k_memory_errors, device,
                                                             nvidia::nvml::MemoryError::uncorrected,
                                                             nvidia::nvml::Since::driver_load);
@@ -71,8 +74,8 @@ void ask_about_health(const nvidia::nvml::Library& library, nvidia::nvml::Device
   gpu.link_width_limit = library.read<unsigned>(nvidia::nvml::k_top_link_width, device);
 }
 
-snapshot::NvlinkGroup ask_about_link_end(const nvidia::nvml::Library& library, nvidia::nvml::Device device,
-                                         unsigned link) {
+snapshot::NvlinkGroup query_link_end(const nvidia::nvml::Library& library, nvidia::nvml::Device device,
+                                     unsigned link) {
   const auto end = library.read<nvidia::nvml::LinkEnd>(nvidia::nvml::k_nvlink_end, device, link);
   if (end == nvidia::nvml::LinkEnd::nvswitch || end == nvidia::nvml::LinkEnd::cpu) {
     return {end == nvidia::nvml::LinkEnd::cpu ? snapshot::NvlinkEnd::cpu : snapshot::NvlinkEnd::nvswitch};
@@ -84,8 +87,7 @@ snapshot::NvlinkGroup ask_about_link_end(const nvidia::nvml::Library& library, n
               : snapshot::NvlinkGroup();
 }
 
-void ask_about_nvlinks(const nvidia::nvml::Library& library, nvidia::nvml::Device device,
-                       snapshot::Gpu& gpu) {
+void query_nvlinks(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
   // More than any GPU has. A card's links need not be numbered from 0 or without gaps.
   constexpr unsigned k_most_links = 64;
   for (unsigned link = 0; link < k_most_links; ++link) {
@@ -94,20 +96,24 @@ void ask_about_nvlinks(const nvidia::nvml::Library& library, nvidia::nvml::Devic
       continue;
     }
     if (*state != nvidia::nvml::Switch::off) {
-      // A GPU with one link to a switch has them all there, and each question takes time.
-      const bool switched = !gpu.nvlinks.empty() && gpu.nvlinks.front().end == snapshot::NvlinkEnd::nvswitch;
+      // If one link goes to a switch, they all do. Skipping the other queries saves time.
+      const bool uses_switch =
+          !gpu.nvlinks.empty() && gpu.nvlinks.front().end == snapshot::NvlinkEnd::nvswitch;
       const snapshot::NvlinkGroup found =
-          switched ? gpu.nvlinks.front() : ask_about_link_end(library, device, link);
+          uses_switch ? gpu.nvlinks.front() : query_link_end(library, device, link);
       snapshot::NvlinkGroup* group = first(gpu.nvlinks, [&](const snapshot::NvlinkGroup& known) {
         return known.end == found.end && known.address == found.address;
       });
-      ++(group != nullptr ? *group : gpu.nvlinks.emplace_back(found)).links;
+      if (group == nullptr) {
+        group = &gpu.nvlinks.emplace_back(found);
+      }
+      ++group->links;
     }
     gpu.nvlink = !gpu.nvlinks.empty();
   }
 }
 
-void ask_about_fabric(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
+void query_fabric(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
   const auto fabric = library.read<nvidia::nvml::FabricInfo>(nvidia::nvml::k_fabric, device);
   if (!fabric || fabric->state == nvidia::nvml::k_no_fabric) {
     return;
@@ -115,22 +121,22 @@ void ask_about_fabric(const nvidia::nvml::Library& library, nvidia::nvml::Device
   // The status means something only once registration has ended.
   if (fabric->state != nvidia::nvml::k_fabric_completed) {
     gpu.fabric_problem = fabric->state == nvidia::nvml::k_fabric_not_started
-                             ? "registration has not started"
-                             : "registration has not finished";
+                             ? tr("registration has not started")
+                             : tr("registration has not finished");
   } else if (fabric->status == nvidia::nvml::k_not_supported) {
     return;
   } else if (fabric->status != nvidia::nvml::k_success) {
-    gpu.fabric_problem = "registration failed: " + library.error_text(fabric->status);
+    gpu.fabric_problem = tr("registration failed: {reason}", library.error_text(fabric->status));
   }
   gpu.fabric_ready = !gpu.fabric_problem;
 }
 
-snapshot::Gpu ask_about_gpu(const nvidia::nvml::Library& library, unsigned index) {
+snapshot::Gpu query_gpu(const nvidia::nvml::Library& library, unsigned index) {
   snapshot::Gpu gpu{.index = static_cast<int>(index)};
   nvidia::nvml::Device device = nullptr;
   const int status = library.call(nvidia::nvml::k_device, index, &device);
   if (status != nvidia::nvml::k_success) {
-    gpu.name = fmt::format("GPU {}", index);
+    gpu.name = tr("GPU {index}", index);
     gpu.problem = library.error_text(status);
     return gpu;
   }
@@ -143,14 +149,14 @@ snapshot::Gpu ask_about_gpu(const nvidia::nvml::Library& library, unsigned index
   if (const auto minor = library.read<int>(nvidia::nvml::k_capability, device, &major)) {
     gpu.capability = major * 10 + *minor;
   }
-  ask_about_use(library, device, gpu);
-  ask_about_health(library, device, gpu);
-  ask_about_nvlinks(library, device, gpu);
-  ask_about_fabric(library, device, gpu);
+  query_usage(library, device, gpu);
+  query_health(library, device, gpu);
+  query_nvlinks(library, device, gpu);
+  query_fabric(library, device, gpu);
   return gpu;
 }
 
-snapshot::Nvml ask_nvml() {
+snapshot::Nvml query_nvml() {
   const auto library = nvidia::nvml::Library::open();
   if (!library) {
     return {.state = snapshot::NvmlState::absent};
@@ -169,7 +175,7 @@ snapshot::Nvml ask_nvml() {
     answer.cuda = fmt::format("{}.{}", *cuda / 1000, *cuda % 1000 / 10);
   }
   for (unsigned index = 0; index < count; ++index) {
-    answer.gpus.push_back(ask_about_gpu(*library, index));
+    answer.gpus.push_back(query_gpu(*library, index));
   }
   return answer;
 }
@@ -178,8 +184,8 @@ snapshot::Nvml ask_nvml() {
 
 NvmlProbe::NvmlProbe(os::Seconds deadline)
     : m_deadline(deadline),
-      m_child(os::Child::fork_for([] { return formats::json_text(formats::encode(ask_nvml())); }, deadline)) {
-}
+      m_child(
+          os::Child::fork_for([] { return formats::json_text(formats::encode(query_nvml())); }, deadline)) {}
 
 snapshot::Nvml NvmlProbe::finish() {
   if (!m_child) {
@@ -188,12 +194,12 @@ snapshot::Nvml NvmlProbe::finish() {
   const os::Completion completion = m_child->wait();
   if (completion.timed_out) {
     return {.state = snapshot::NvmlState::hung,
-            .error = fmt::format("NVML gave no answer in {:g} seconds", m_deadline.count())};
+            .error = tr("NVML gave no answer in {seconds:g} seconds", m_deadline.count())};
   }
   return formats::parse_json(completion.output)
       .and_then(formats::decode<snapshot::Nvml>)
       .value_or(snapshot::Nvml{.state = snapshot::NvmlState::hung,
-                               .error = fmt::format("NVML crashed (exit status {})", completion.status)});
+                               .error = tr("NVML crashed (exit status {status})", completion.status)});
 }
 
 }  // namespace gpuready::probe

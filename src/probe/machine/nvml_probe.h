@@ -7,8 +7,8 @@
 
 namespace gpuready::probe {
 
-// Asks NVML in a child process, since a sick GPU can hang or crash whoever calls the driver. Other work can
-// go on until finish(). It must be started before any thread.
+// Queries NVML in a child process, because a faulty GPU can hang or crash the caller of the driver. The
+// parent can do other work until finish(). It forks, so construct it before any thread is started.
 class NvmlProbe {
 public:
   explicit NvmlProbe(os::Seconds deadline);

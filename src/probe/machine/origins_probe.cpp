@@ -1,3 +1,6 @@
+// A fix for a wrong variable should name the line that sets it. The shell does not record that, so this
+// searches start-up files and loaded module files as text. The last line that could give the current value is
+// the origin.
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -28,18 +31,18 @@ public:
       : m_files(files), m_snapshot(snapshot) {}
 
   void read(const std::string& path, const std::optional<std::string>& module, int depth = 0) {
-    if (depth > 3 || has(m_read, path)) {
+    if (depth > 3 || has(m_visited, path)) {
       return;
     }
-    m_read.push_back(path);
+    m_visited.push_back(path);
     const std::string text = os::read_text(m_files.locate(path)).value_or("");
     int number = 0;
     for (const std::string_view raw : lines(text)) {
       const std::string_view line = trim(raw);
       ++number;
       if (!line.starts_with('#') && !line.starts_with("--")) {
-        note_settings(line, {fmt::format("{}:{}", path, number), module});
-        follow_sourced(line, module, depth);
+        record_origins(line, {fmt::format("{}:{}", path, number), module});
+        read_sourced_files(line, module, depth);
       }
     }
   }
@@ -47,16 +50,16 @@ public:
   std::map<std::string, snapshot::Origin> take() { return std::move(m_origins); }
 
 private:
-  // A literal value that is not the present one was overridden, or that line never ran.
-  static bool could_give(std::string_view line, const std::string& name, const std::string& value) {
+  // False if the line sets a different literal value: it was overridden, or never ran.
+  static bool could_set_value(std::string_view line, const std::string& name, const std::string& value) {
     const std::string_view assigned = trim(split_once(line, name).second);
     return contains(assigned, value) || assigned.find_first_of("$`[") != std::string_view::npos ||
            contains(line, "pathJoin") || name.ends_with("PATH");
   }
 
-  void note_settings(std::string_view line, const snapshot::Origin& origin) {
+  void record_origins(std::string_view line, const snapshot::Origin& origin) {
     for (const auto& [name, value] : m_snapshot.variables) {
-      if (!sets_variable(line, name) || !could_give(line, name, value)) {
+      if (!sets_variable(line, name) || !could_set_value(line, name, value)) {
         continue;
       }
       if (name != "PATH" && name != "LD_LIBRARY_PATH") {
@@ -74,7 +77,7 @@ private:
     }
   }
 
-  void follow_sourced(std::string_view line, const std::optional<std::string>& module, int depth) {
+  void read_sourced_files(std::string_view line, const std::optional<std::string>& module, int depth) {
     const auto parts = words(line);
     for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
       const std::string path =
@@ -87,7 +90,7 @@ private:
 
   const os::MachineFiles& m_files;
   const snapshot::Snapshot& m_snapshot;
-  Strings m_read;
+  Strings m_visited;
   std::map<std::string, snapshot::Origin> m_origins;
 };
 

@@ -8,14 +8,15 @@ namespace {
 
 std::optional<snapshot::PciRole> role_of(const os::MachineFiles& files, const std::string& folder,
                                          const std::string& rdma_name) {
-  const std::int64_t kind = files.number(folder + "/class", 16).value_or(0) >> 8;
-  if (kind == 0x0207 || !rdma_name.empty()) {
+  // PCI classes: 0x0207 is InfiniBand, 0x03xx a display controller, and 0x0680 a bridge such as NVSwitch.
+  const std::int64_t pci_class = files.number(folder + "/class", 16).value_or(0) >> 8;
+  if (pci_class == 0x0207 || !rdma_name.empty()) {
     return snapshot::PciRole::rdma;
   }
-  if ((kind >> 8 != 0x03 && kind != 0x0680) || files.number(folder + "/vendor", 16) != 0x10de) {
+  if ((pci_class >> 8 != 0x03 && pci_class != 0x0680) || files.number(folder + "/vendor", 16) != 0x10de) {
     return std::nullopt;
   }
-  return kind == 0x0680 ? snapshot::PciRole::nvswitch : snapshot::PciRole::gpu;
+  return pci_class == 0x0680 ? snapshot::PciRole::nvswitch : snapshot::PciRole::gpu;
 }
 
 std::optional<int> link_lanes(const os::MachineFiles& files, const std::string& path) {
@@ -44,25 +45,23 @@ snapshot::PciDevice describe_device(const os::MachineFiles& files, const std::st
   device.link_width = link_lanes(files, folder + "/current_link_width");
   device.link_generation_limit = generation_of_link(files, folder + "/max_link_speed");
   if (role == snapshot::PciRole::bridge) {
-    // Only of bridges, since an idle GPU slows its own link.
+    // Read only for bridges, because an idle GPU lowers the speed of its own link.
     device.link_generation = generation_of_link(files, folder + "/current_link_speed");
-    // All 4 KiB would be a thousand slow configuration cycles; the list nearly always ends early.
+    // Reading configuration space is slow, and the capability list nearly always ends in the first KiB.
     const auto config = os::OpenFile::open(files.locate(folder + "/config"));
     for (const std::size_t length : {1024, 4096}) {
-      device.acs_control = device.acs_control || !config
-                               ? device.acs_control
-                               : formats::read_acs_control(config->read_start(length).value_or(""));
+      if (config && !device.acs_control) {
+        device.acs_control = formats::read_acs_control(config->read_start(length).value_or(""));
+      }
     }
     return device;
   }
   device.driver = file_name(os::link_target(files.locate(folder + "/driver")).value_or(""));
   const auto group = os::link_target(files.locate(folder + "/iommu_group"));
   if (group || files.has(folder + "/iommu_group")) {
-    device.iommu =
-        files.text(folder + "/iommu_group/type")
-            .value_or(
-                files.text(fmt::format("/sys/kernel/iommu_groups/{}/type", file_name(group.value_or(""))))
-                    .value_or(""));
+    const std::string by_number =
+        fmt::format("/sys/kernel/iommu_groups/{}/type", file_name(group.value_or("")));
+    device.iommu = files.text(folder + "/iommu_group/type").value_or(files.text(by_number).value_or(""));
   }
   return device;
 }
@@ -74,9 +73,10 @@ std::vector<snapshot::PciDevice> probe_pci(const os::MachineFiles& files) {
   for (const std::string& name : files.names("/sys/class/infiniband")) {
     rdma_names.emplace(file_name(files.resolve("/sys/class/infiniband/" + name + "/device")), name);
   }
-  for (const std::string& path :
-       files.is_live() ? Strings() : files.glob("/sys/bus/pci/devices/*/infiniband/*")) {
-    rdma_names.emplace(file_name(parent_of(parent_of(path))), file_name(path));
+  if (!files.is_live()) {
+    for (const std::string& path : files.glob("/sys/bus/pci/devices/*/infiniband/*")) {
+      rdma_names.emplace(file_name(parent_of(parent_of(path))), file_name(path));
+    }
   }
   std::map<std::string, snapshot::PciDevice> devices;
   for (const std::string& address : files.names("/sys/bus/pci/devices")) {

@@ -7,7 +7,7 @@
 #include "probe/loader/library_search.h"
 #include "snapshot/snapshot.h"
 
-// Each reads one side of the machine, in a file of its own.
+// The probes of the machine. They read through MachineFiles, so --root applies to them.
 namespace gpuready::probe {
 
 std::vector<snapshot::PciDevice> probe_pci(const os::MachineFiles& files);
@@ -22,7 +22,8 @@ snapshot::NcclFacts probe_nccl(const os::MachineFiles& files, const LibrarySearc
 // `python` may be null. No program is run from it, from `projects`, or from under --root.
 snapshot::Toolchain probe_toolchain(const os::MachineFiles& files, const snapshot::Python* python,
                                     const Strings& projects = {});
-// Adds what the library that a job would load says of itself. The snapshot has its environment, if any.
+// Adds the version of the NCCL that a job would load, and which settings it knows. Call it after the
+// environment has been probed.
 void add_nccl_library(snapshot::Snapshot& snapshot, const os::MachineFiles& files);
 void add_python_headers(snapshot::Toolchain& toolchain, const os::MachineFiles& files,
                         const snapshot::Python& python);

@@ -2,6 +2,7 @@
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/substrings.h"
 
 namespace gpuready::probe {
 namespace {
@@ -69,7 +70,7 @@ std::optional<std::int64_t> shared_memory_size(const os::MachineFiles& files) {
                              files.text("/proc/self/mountinfo").value_or("");
   for (const std::string_view line : lines(mounts)) {
     const std::string_view option = split_once(line, "size=").second;
-    const std::size_t digits = std::min(option.find_first_not_of("0123456789"), option.size());
+    const std::size_t digits = leading_digits(option).size();
     const auto number = parse_integer(option.substr(0, std::min<std::size_t>(digits, 10)));
     if (contains(line, " /dev/shm ") && number) {
       const std::size_t unit = std::string_view("kmg").find(lower(option.substr(digits, 1)));
@@ -81,9 +82,8 @@ std::optional<std::int64_t> shared_memory_size(const os::MachineFiles& files) {
 }
 
 // The first word after `label` in a table such as /proc/meminfo.
-std::string entry_after(const std::optional<std::string>& table, std::string_view label) {
-  const auto parts =
-      words(split_once(split_once(table ? std::string_view(*table) : "", label).second, "\n").first);
+std::string word_after(const std::optional<std::string>& table, std::string_view label) {
+  const auto parts = words(text_between(table ? std::string_view(*table) : "", label, "\n"));
   return parts.empty() ? "" : std::string(parts.front());
 }
 
@@ -113,13 +113,15 @@ std::vector<snapshot::CacheDisk> cache_disks(const os::MachineFiles& files,
   std::vector<snapshot::CacheDisk> disks;
   for (const auto& [name, usual] : knowledge.caches) {
     std::string path = os::variable(name).value_or(usual.path);
-    path = path.starts_with("~/.cache/") ? os::user_folder("XDG_CACHE_HOME", ".cache") + path.substr(8)
-                                         : os::expand_home(path);
-    std::string present = os::absolute_path(path);
-    while (present != "/" && !files.has(present)) {
-      present = parent_of(present);
+    if (path.starts_with("~/.cache/")) {
+      path = os::user_folder("XDG_CACHE_HOME", ".cache") + path.substr(8);
     }
-    if (const auto space = os::disk_space(files.locate(present))) {
+    path = os::expand_home(path);
+    std::string existing = os::absolute_path(path);
+    while (existing != "/" && !files.has(existing)) {
+      existing = parent_of(existing);
+    }
+    if (const auto space = os::disk_space(files.locate(existing))) {
       disks.push_back({path, name, space->free});
     }
   }
@@ -143,10 +145,11 @@ snapshot::Surroundings probe_surroundings(const os::MachineFiles& files,
   find_scheduler(files, knowledge, surroundings);
   identify_hardware(files, knowledge, surroundings);
   surroundings.shared_memory = shared_memory_size(files);
-  const std::string locked = entry_after(files.text("/proc/self/limits"), "Max locked memory");
+  // untranslated: the kernel's label
+  const std::string locked = word_after(files.text("/proc/self/limits"), "Max locked memory");
   surroundings.locked_memory_limit = locked == "unlimited" ? -1 : parse_integer(locked);
   if (const auto kilobytes =
-          parse_integer(entry_after(files.text("/proc/meminfo"), "MemTotal:").substr(0, 15))) {
+          parse_integer(word_after(files.text("/proc/meminfo"), "MemTotal:").substr(0, 15))) {
     surroundings.memory = *kilobytes * 1024;
   }
   surroundings.memory_limit = cgroup_memory_limit(files);

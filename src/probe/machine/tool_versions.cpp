@@ -4,12 +4,13 @@
 #include "os/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/substrings.h"
 
 namespace gpuready::probe {
 namespace {
 
-// Of several, it is unknown which is in use.
-std::optional<std::string> sole_version(const Strings& candidates) {
+// Nothing if there are several versions, because then it is unknown which is in use.
+std::optional<std::string> unique_version(const Strings& candidates) {
   Strings versions;
   for (const std::string& version : candidates) {
     if (formats::Version::parse(version)) {
@@ -32,7 +33,7 @@ std::optional<std::string> conda_version(const std::string& prefix, const String
       }
     }
     if (!versions.empty()) {
-      return sole_version(versions);
+      return unique_version(versions);
     }
   }
   return std::nullopt;
@@ -41,18 +42,20 @@ std::optional<std::string> conda_version(const std::string& prefix, const String
 // NVIDIA's wheels put nvcc in site-packages/nvidia/cu13 or site-packages/nvidia/cuda_nvcc.
 std::optional<std::string> nvcc_wheel_version(const std::string& home) {
   Strings versions;
+  if (file_name(parent_of(home)) != "nvidia") {
+    return std::nullopt;
+  }
   const bool is_old_layout = file_name(home) == "cuda_nvcc";
-  for (const std::string& name :
-       file_name(parent_of(home)) == "nvidia" ? os::names_in(parent_of(parent_of(home))) : Strings()) {
+  for (const std::string& name : os::names_in(parent_of(parent_of(home)))) {
     if (matches_pattern(is_old_layout ? "nvidia_cuda_nvcc_cu*.dist-info" : "nvidia_cuda_nvcc-*.dist-info",
                         name)) {
-      versions.emplace_back(split_once(split_once(name, "-").second, ".dist-info").first);
+      versions.emplace_back(text_between(name, "-", ".dist-info"));
     }
   }
-  return sole_version(versions);
+  return unique_version(versions);
 }
 
-std::string toolkit_file(const std::string& home, const std::string& name) {
+std::string read_toolkit_file(const std::string& home, const std::string& name) {
   for (const std::string& folder : {home, home + "/targets/x86_64-linux", home + "/targets/sbsa-linux"}) {
     if (const auto file = os::OpenFile::open(join_path(folder, name))) {
       return file->read_start(65536).value_or("");
@@ -68,34 +71,36 @@ std::optional<std::string> compiler_version_in_files(const std::string& program,
   const std::string prefix = parent_of(parent_of(program));
   const bool is_gcc = family == snapshot::CompilerFamily::gcc;
   const bool is_clang = family == snapshot::CompilerFamily::clang;
-  auto recorded = conda_version(prefix, is_gcc     ? Strings{"gcc_impl_linux-*", "gxx_impl_linux-*",
-                                                         "gcc_linux-*", "gxx_linux-*", "gcc", "gxx"}
-                                        : is_clang ? Strings{"clang", "clangxx", "clang-*"}
-                                                   : Strings());
+  std::optional<std::string> recorded;
+  if (is_gcc) {
+    recorded = conda_version(
+        prefix, {"gcc_impl_linux-*", "gxx_impl_linux-*", "gcc_linux-*", "gxx_linux-*", "gcc", "gxx"});
+  } else if (is_clang) {
+    recorded = conda_version(prefix, {"clang", "clangxx", "clang-*"});
+  }
   const std::string_view name = file_name(program);
-  auto in_name = sole_version({std::string(name.substr(name.rfind('-') + 1))});
+  auto in_name = unique_version({std::string(name.substr(name.rfind('-') + 1))});
   if (recorded && (!in_name || formats::major_of(*in_name) == formats::major_of(*recorded))) {
     return recorded;
   }
   if (in_name || (!is_gcc && !is_clang)) {
     return in_name;
   }
-  // Both keep their own headers in a folder that is named for the version.
+  // gcc and clang keep their own headers in a folder that is named for the version.
   const Strings headers =
       os::glob_paths(prefix + (is_gcc ? "/lib*/gcc/*/*/include" : "/lib*/clang/*/include"));
-  return sole_version(
+  return unique_version(
       mapped(headers, [](const std::string& path) { return std::string(file_name(parent_of(path))); }));
 }
 
 std::optional<std::string> toolkit_version_in_files(const std::string& home) {
-  const std::string listed = toolkit_file(home, "version.json");
+  const std::string listed = read_toolkit_file(home, "version.json");
   const auto header = number_in_toolkit(home, "include/cuda.h", "#define CUDA_VERSION");
   // cuda.h comes last: conda and pip install it with the runtime, which may be another version than nvcc.
   for (const auto& version :
        {conda_version(home, {"cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-nvcc", "cudatoolkit-dev"}),
         nvcc_wheel_version(home),
-        sole_version({std::string(
-            split_once(split_once(split_once(listed, "\"version\"").second, "\"").second, "\"").first)}),
+        unique_version({std::string(text_between(split_once(listed, "\"version\"").second, "\"", "\""))}),
         header ? std::optional(fmt::format("{}.{}", *header / 1000, *header % 1000 / 10)) : std::nullopt}) {
     if (version) {
       return formats::major_minor(*version);
@@ -106,10 +111,9 @@ std::optional<std::string> toolkit_version_in_files(const std::string& home) {
 
 std::optional<int> number_in_toolkit(const std::string& home, const std::string& header,
                                      std::string_view label) {
-  const std::string text = toolkit_file(home, header);
+  const std::string text = read_toolkit_file(home, header);
   const std::string_view rest = trim(split_once(text, label).second);
-  const auto number =
-      parse_integer(rest.substr(0, std::min<std::size_t>(8, rest.find_first_not_of("0123456789"))));
+  const auto number = parse_integer(leading_digits(rest).substr(0, 8));
   return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 

@@ -5,8 +5,8 @@
 
 #include "snapshot/host_facts.h"
 
-// The versions of compilers that may not be run, from the files that are installed with them. Paths are as
-// this process sees them.
+// Reads the version of a compiler that may not be run from the files installed with it. The paths already
+// include any --root.
 namespace gpuready::probe {
 
 // `program` has its links resolved.

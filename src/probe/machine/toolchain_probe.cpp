@@ -1,3 +1,5 @@
+// Finds the compilers and the CUDA toolkit that torch and Triton would use for a build. A program outside the
+// inspected files is run with --version. For any other, the version comes from the files installed with it.
 #include "formats/packaging/version.h"
 #include "os/process.h"
 #include "probe/inspected_files.h"
@@ -5,9 +7,16 @@
 #include "probe/machine/tool_versions.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/substrings.h"
 
 namespace gpuready::probe {
 namespace {
+
+struct FamilyPatterns {
+  snapshot::CompilerFamily family;
+  Strings names;
+  Strings banners;
+};
 
 class ToolFinder {
 public:
@@ -17,19 +26,19 @@ public:
   snapshot::Compiler compiler(const std::string& command) {
     // "ccache g++" and "g++ -m64" both name g++.
     const auto parts = words(command);
-    const auto* program = first(parts, [](std::string_view word) { return !is_launcher(word); });
+    const auto* program = first(parts, [](std::string_view word) { return !is_compiler_wrapper(word); });
     const std::string name(program != nullptr ? *program : command);
     snapshot::Compiler found{name, find_program(name)};
-    const std::string program_path = found.path ? behind_launcher(*found.path) : "";
+    const std::string program_path = found.path ? resolve_wrapper(*found.path) : "";
     const std::string real = found.path ? real_file(program_path) : name;
-    found.family = family_named(file_name(name));
     found.family =
-        found.family == snapshot::CompilerFamily::unknown ? family_named(file_name(real)) : found.family;
+        detect_family(file_name(real), &FamilyPatterns::names).value_or(snapshot::CompilerFamily::unknown);
+    found.family = detect_family(file_name(name), &FamilyPatterns::names).value_or(found.family);
     const std::string banner = found.path && found.family != snapshot::CompilerFamily::nvhpc
                                    ? version_banner(program_path, name)
                                    : "";
-    found.family = family_in_banner(banner).value_or(found.family);
-    found.version = version_in(split_once(trim(banner), "\n").first);
+    found.family = detect_family(banner, &FamilyPatterns::banners).value_or(found.family);
+    found.version = version_from_banner(split_once(trim(banner), "\n").first);
     if (found.path && !found.version) {
       found.version = compiler_version_in_files(real, found.family);
     }
@@ -47,7 +56,7 @@ public:
       return describe_toolkit(parent_of(parent_of(*nvcc)), "PATH");
     }
     return m_files.has("/usr/local/cuda")
-               ? std::optional(describe_toolkit("/usr/local/cuda", "its usual place"))
+               ? std::optional(describe_toolkit("/usr/local/cuda", tr("its usual place")))
                : std::nullopt;
   }
 
@@ -55,7 +64,7 @@ public:
     const std::string nvcc = home + "/bin/nvcc";
     snapshot::Toolkit found{home, found_by, os::exists(real_file(nvcc))};
     const std::string banner = found.has_nvcc ? version_banner(nvcc, found_by == "PATH" ? "nvcc" : nvcc) : "";
-    const std::string_view release = split_once(split_once(banner, "release ").second, ",").first;
+    const std::string_view release = text_between(banner, "release ", ",");
     // An nvcc that is a link has its files beside its target.
     for (const std::string& folder : {parent_of(parent_of(real_file(nvcc))), locate(home)}) {
       if (!found.version) {
@@ -73,64 +82,59 @@ public:
 
   // The environment's own programs come first on PATH once it is activated.
   std::optional<std::string> find_program(const std::string& name) const {
-    const std::string own = is_isolated() && (name.starts_with('/') || !contains(name, "/"))
+    const std::string own = has_environment() && (name.starts_with('/') || !contains(name, "/"))
                                 ? join_path(parent_of(m_python->interpreter), name)
                                 : "";
     return locate(own) == own && os::is_executable(own) ? own : m_files.find_program(name);
   }
 
 private:
-  bool is_isolated() const { return m_python != nullptr && m_python->kind != snapshot::PythonKind::system; }
+  bool has_environment() const {
+    return m_python != nullptr && m_python->kind != snapshot::PythonKind::system;
+  }
 
-  static bool is_launcher(std::string_view path) {
+  static bool is_compiler_wrapper(std::string_view path) {
     return file_name(path).ends_with("cache") || file_name(path) == "distcc";
   }
 
   // ccache, when it is called through a link named gcc, runs the next gcc on PATH.
-  std::string behind_launcher(const std::string& path) const {
-    for (const std::string& folder : is_launcher(real_file(path)) ? os::path_variable("PATH") : Strings()) {
+  std::string resolve_wrapper(const std::string& path) const {
+    if (!is_compiler_wrapper(real_file(path))) {
+      return path;
+    }
+    for (const std::string& folder : os::path_variable("PATH")) {
       const auto next = m_files.find_program(join_path(folder, file_name(path)));
-      if (next && !is_launcher(real_file(*next))) {
+      if (next && !is_compiler_wrapper(real_file(*next))) {
         return *next;
       }
     }
     return path;
   }
 
-  static snapshot::CompilerFamily family_named(std::string_view name) {
-    if (matches_any({"nvc++*", "nvc", "pgc++*", "pgcc*"}, name)) {
-      return snapshot::CompilerFamily::nvhpc;
-    }
-    if (matches_any({"icpc*", "icc*", "icpx*", "icx*"}, name)) {
-      return snapshot::CompilerFamily::intel;
-    }
-    return contains(name, "clang") ? snapshot::CompilerFamily::clang
-           : matches_any({"*g++*", "*gcc*", "*-gnu-c++", "*-gnu-cc"}, name)
-               ? snapshot::CompilerFamily::gcc
-               : snapshot::CompilerFamily::unknown;
-  }
-
-  static std::optional<snapshot::CompilerFamily> family_in_banner(std::string_view banner) {
-    for (const auto& [mark, family] : {std::pair("NVIDIA Compilers", snapshot::CompilerFamily::nvhpc),
-                                       std::pair("nvc++", snapshot::CompilerFamily::nvhpc),
-                                       std::pair("Intel", snapshot::CompilerFamily::intel),
-                                       std::pair("clang", snapshot::CompilerFamily::clang),
-                                       std::pair("Free Software Foundation", snapshot::CompilerFamily::gcc),
-                                       std::pair("GCC", snapshot::CompilerFamily::gcc)}) {
-      if (contains(banner, mark)) {
-        return family;
-      }
-    }
-    return std::nullopt;
+  // `text` is a program's name or the output of --version.
+  static std::optional<snapshot::CompilerFamily> detect_family(std::string_view text,
+                                                               Strings FamilyPatterns::*kind) {
+    // untranslated: the compilers' own output
+    static const std::vector<FamilyPatterns> families{
+        {snapshot::CompilerFamily::nvhpc,
+         {"nvc++*", "nvc", "pgc++*", "pgcc*"},
+         {"*NVIDIA Compilers*", "*nvc++*"}},
+        {snapshot::CompilerFamily::intel, {"icpc*", "icc*", "icpx*", "icx*"}, {"*Intel*"}},
+        {snapshot::CompilerFamily::clang, {"*clang*"}, {"*clang*"}},
+        {snapshot::CompilerFamily::gcc,
+         {"*g++*", "*gcc*", "*-gnu-c++", "*-gnu-cc"},
+         {"*Free Software Foundation*", "*GCC*"}}};
+    const auto* found =
+        first(families, [&](const FamilyPatterns& each) { return matches_any(each.*kind, text); });
+    return found != nullptr ? std::optional(found->family) : std::nullopt;
   }
 
   // gcc puts its version after a note in brackets, and clang before one.
-  static std::optional<std::string> version_in(std::string_view line) {
-    for (const std::string_view word :
-         words(contains(line, " version ") ? split_once(line, " version ").second
-               : contains(line, ") ")      ? split_once(line, ") ").second
-                                           : line)) {
-      const std::string_view number = word.substr(0, word.find_first_not_of("0123456789."));
+  static std::optional<std::string> version_from_banner(std::string_view line) {
+    const std::string_view after_word = split_once(line, " version ").second;
+    const std::string_view after_note = contains(line, ") ") ? split_once(line, ") ").second : line;
+    for (const std::string_view word : words(after_word.empty() ? after_note : after_word)) {
+      const std::string_view number = leading_digits_and_dots(word);
       if (contains(number, ".") && formats::Version::parse(number)) {
         return std::string(number);
       }
@@ -138,10 +142,11 @@ private:
     return std::nullopt;
   }
 
-  // Empty for a program that may not be run. `name` is what it was asked for by.
+  // The output of --version, or empty if the program may not be run. `name` is the command that led to
+  // `path`.
   std::string version_banner(const std::string& path, const std::string& name) {
     const auto [entry, added] = m_banners.try_emplace(path);
-    if (!added || !m_files.is_live() || is_in_relative_folder(path, name) || m_inspected.are_used_by(path)) {
+    if (!added || !m_files.is_live() || is_in_relative_folder(path, name) || m_inspected.is_used_by(path)) {
       return entry->second;
     }
     if (m_variables.empty()) {
@@ -155,7 +160,8 @@ private:
     return entry->second;
   }
 
-  // Whether only an entry of PATH such as "." leads to it. The current folder may be anybody's.
+  // Whether the program was found only through a relative entry of PATH, such as ".". The current folder
+  // may be another user's.
   static bool is_in_relative_folder(const std::string& path, const std::string& name) {
     return !contains(name, "/") && !any(os::path_variable("PATH"), [&](const std::string& folder) {
       return folder.starts_with('/') && os::identity_of(folder) == os::identity_of(parent_of(path));
@@ -168,7 +174,7 @@ private:
   }
 
   std::string locate(const std::string& path) const {
-    return is_isolated() && (path == m_python->prefix || is_under(path, m_python->prefix))
+    return has_environment() && (path == m_python->prefix || is_under(path, m_python->prefix))
                ? path
                : m_files.locate(path);
   }
@@ -190,13 +196,17 @@ std::vector<snapshot::BuildLock> find_build_locks(const os::MachineFiles& files,
       os::glob_paths(files.locate(chosen ? *chosen + "/*/lock"
                                          : fmt::format("{}/torch_extensions/py{}_*/*/lock",
                                                        os::user_folder("XDG_CACHE_HOME", ".cache"), series)));
-  for (const std::string& folder : python != nullptr ? python->search_path : Strings()) {
-    append(paths, os::glob_paths(folder + "/megatron/fused_kernels/build/lock"));
+  if (python != nullptr) {
+    for (const std::string& folder : python->search_path) {
+      append(paths, os::glob_paths(folder + "/megatron/fused_kernels/build/lock"));
+    }
   }
-  const Strings open_files =
-      paths.empty() ? Strings() : mapped(files.glob("/proc/*/fd/*"), [&](const std::string& link) {
-        return os::link_target(files.locate(link)).value_or("");
-      });
+  if (paths.empty()) {
+    return {};
+  }
+  const Strings open_files = mapped(files.glob("/proc/*/fd/*"), [&](const std::string& link) {
+    return os::link_target(files.locate(link)).value_or("");
+  });
   return mapped(paths, [&](const std::string& path) {
     return snapshot::BuildLock{files.unrooted(path), os::seconds_since_change(path).value_or(0),
                                has(open_files, os::real_path(path).value_or(path))};
@@ -210,17 +220,17 @@ snapshot::Compiler probe_compiler(const os::MachineFiles& files, const std::stri
 }
 
 snapshot::Toolkit probe_toolkit(const os::MachineFiles& files, const std::string& home) {
-  return ToolFinder(files, nullptr).describe_toolkit(home, "the plan");
+  return ToolFinder(files, nullptr).describe_toolkit(home, tr("the plan"));
 }
 
 void add_python_headers(snapshot::Toolchain& toolchain, const os::MachineFiles& files,
                         const snapshot::Python& python) {
   toolchain.python_series = formats::major_minor(python.version);
   const std::string header = fmt::format("python{}*/Python.h", formats::major_minor(python.version));
-  toolchain.python_headers = any(Strings{python.base_prefix, python.prefix},
-                                 [&](const std::string& prefix) {
-                                   return !os::glob_paths(prefix + "/include/" + header).empty();
-                                 }) ||
+  const auto has_header = [&](const std::string& prefix) {
+    return !os::glob_paths(prefix + "/include/" + header).empty();
+  };
+  toolchain.python_headers = has_header(python.base_prefix) || has_header(python.prefix) ||
                              any(os::path_variable("CPATH"),
                                  [&](const std::string& folder) { return files.has(folder + "/Python.h"); });
 }

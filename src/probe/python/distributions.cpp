@@ -11,7 +11,7 @@
 namespace gpuready::probe {
 namespace {
 
-// The description after the headers is often a whole README.
+// Avoids reading the description after the headers, which is often a whole README.
 Result<std::string> read_headers(const std::string& path) {
   auto start =
       os::OpenFile::open(path).and_then([](const os::OpenFile& file) { return file.read_start(8192); });
@@ -71,7 +71,7 @@ std::map<std::string, std::string> finder_mapping(const std::string& path) {
 }  // namespace
 
 bool is_metadata_folder(std::string_view name) {
-  // pip leaves names that start with ~ behind when it is interrupted, and ignores them.
+  // An interrupted pip leaves folders whose names start with ~, and pip ignores them.
   return (name.ends_with(".dist-info") || name.ends_with(".egg-info")) && !name.starts_with('~');
 }
 
@@ -88,7 +88,7 @@ Distribution read_distribution(const std::string& metadata_folder) {
       {formats::normalize_name(name), std::string(split_once(rest, "-").first), parent_of(metadata_folder)},
       metadata_folder};
   snapshot::Package& package = distribution.package;
-  const auto beside = [&](std::string_view file) {
+  const auto read_file = [&](std::string_view file) {
     return os::read_text(join_path(metadata_folder, file)).value_or("");
   };
 
@@ -102,20 +102,21 @@ Distribution read_distribution(const std::string& metadata_folder) {
     package.marked_private =
         any(metadata->classifiers, [](const std::string& line) { return line.starts_with("Private ::"); });
     const auto requirements = egg && metadata->requirements.empty()
-                                  ? formats::parse_egg_requirements(beside("requires.txt"))
+                                  ? formats::parse_egg_requirements(read_file("requires.txt"))
                                   : metadata->requirements;
     package.requirements = mapped(requirements.value_or(Strings()), without_credentials);
     if (!requirements) {
-      distribution.problem = "requires.txt cannot be used: " + requirements.error().message;
+      distribution.problem =
+          tr("{file} cannot be used: {reason}", "requires.txt", requirements.error().message);
     }
   } else {
-    distribution.problem = fmt::format("{} cannot be used: {}", file_name(path), metadata.error().message);
+    distribution.problem = tr("{file} cannot be used: {reason}", file_name(path), metadata.error().message);
   }
-  package.installer = trim(beside("INSTALLER"));
+  package.installer = trim(read_file("INSTALLER"));
   read_origin(package, metadata_folder);
   read_record(distribution);
   if (package.modules.empty()) {
-    const std::string listed = beside("top_level.txt");
+    const std::string listed = read_file("top_level.txt");
     for (const std::string_view module : words(listed)) {
       add_module(package, module);
     }

@@ -25,18 +25,18 @@ void add_with_parents(Strings& modules, const std::string& module) {
   modules.push_back(module);
 }
 
-void collect_mentions(const formats::PythonSource& source, const WatchedWords& watched, ModuleScan& scan) {
+void collect_mentions(const formats::PythonSource& source, const SearchTerms& terms, ModuleScan& scan) {
   for (const formats::PythonToken& token : source.tokens()) {
-    if (token.is_name() && has(watched.names, token.text)) {
+    if (token.is_name() && has(terms.names, token.text)) {
       add_once(scan.mentioned, token.text);
     } else if (token.is_string() && token.text.size() < 120 &&
-               has(watched.library_stems, catalog::library_stem(token.text))) {
+               has(terms.library_stems, catalog::library_stem(token.text))) {
       add_once(scan.mentioned, catalog::library_stem(token.text));
     }
   }
 }
 
-ModuleScan scan_module(const SiteContents& site, const std::string& module, const WatchedWords& watched) {
+ModuleScan scan_module(const SiteContents& site, const std::string& module, const SearchTerms& terms) {
   ModuleScan scan;
   const auto path = site.source_of(module);
   const std::string text = path ? os::read_text(*path).value_or("") : "";
@@ -50,8 +50,7 @@ ModuleScan scan_module(const SiteContents& site, const std::string& module, cons
       function_end = source.block_end(i);
     }
     for (const formats::PythonImport& import : formats::parse_import(statement, package)) {
-      const std::string name =
-          import.member.empty() || import.member == "*" ? import.module : import.module + "." + import.member;
+      const std::string name = formats::join_dotted(import.module, import.member == "*" ? "" : import.member);
       add_with_parents(scan.imported, name);
       if (i >= function_end) {
         add_with_parents(scan.module_level, name);
@@ -61,45 +60,45 @@ ModuleScan scan_module(const SiteContents& site, const std::string& module, cons
       }
     }
   }
-  collect_mentions(source, watched, scan);
+  collect_mentions(source, terms, scan);
   return scan;
 }
 
 }  // namespace
 
-ImportReach trace_imports(const SiteContents& site, const Strings& entries, const WatchedWords& watched) {
-  const Strings tops =
-      mapped(entries, [](const std::string& entry) { return std::string(split_once(entry, ".").first); });
-  ImportReach reach;
+ImportTrace trace_imports(const SiteContents& site, const Strings& entries, const SearchTerms& terms) {
+  const Strings top_modules =
+      mapped(entries, [](const std::string& entry) { return std::string(formats::top_module(entry)); });
+  ImportTrace trace;
   std::map<std::string, Strings> required_by;
-  ImportReach::Names seen(entries.begin(), entries.end());
-  for (Strings wave = entries; !wave.empty();) {
-    std::vector<ModuleScan> scans(wave.size());
-    parallel_for(wave.size(), [&](std::size_t i) { scans[i] = scan_module(site, wave[i], watched); });
+  ImportTrace::Names seen(entries.begin(), entries.end());
+  for (Strings level = entries; !level.empty();) {
+    std::vector<ModuleScan> scans(level.size());
+    parallel_for(level.size(), [&](std::size_t i) { scans[i] = scan_module(site, level[i], terms); });
     Strings next;
-    for (std::size_t i = 0; i < wave.size(); ++i) {
-      reach.imported.insert(scans[i].imported.begin(), scans[i].imported.end());
-      reach.mentioned.insert(scans[i].mentioned.begin(), scans[i].mentioned.end());
-      required_by[wave[i]] = std::move(scans[i].required);
+    for (std::size_t i = 0; i < level.size(); ++i) {
+      trace.imported.insert(scans[i].imported.begin(), scans[i].imported.end());
+      trace.mentioned.insert(scans[i].mentioned.begin(), scans[i].mentioned.end());
+      required_by[level[i]] = std::move(scans[i].required);
       for (const std::string& module : scans[i].module_level) {
-        if (has(tops, split_once(module, ".").first) && seen.insert(module).second &&
+        if (has(top_modules, formats::top_module(module)) && seen.insert(module).second &&
             site.source_of(module)) {
           next.push_back(module);
         }
       }
     }
-    wave = std::move(next);
+    level = std::move(next);
   }
   for (Strings pending = entries; !pending.empty();) {
     const std::string module = std::move(pending.back());
     pending.pop_back();
     for (const std::string& needed : required_by[module]) {
-      if (reach.required.insert(needed).second) {
+      if (trace.required.insert(needed).second) {
         pending.push_back(needed);
       }
     }
   }
-  return reach;
+  return trace;
 }
 
 }  // namespace gpuready::probe

@@ -7,24 +7,24 @@
 
 namespace gpuready::probe {
 
-// What importing a package does, as far as its source shows.
-struct ImportReach {
+// What importing a package does, as far as reading its source can show.
+struct ImportTrace {
   using Names = std::set<std::string, std::less<>>;
 
-  // Modules whose failure to load fails the import.
+  // Modules that are imported unconditionally, so that the package fails if they do.
   Names required;
   // Modules that any import statement in the reached files names, also in functions and try blocks.
   Names imported;
-  // The watched words that the reached files hold.
+  // The search terms that occur in the reached files.
   Names mentioned;
 };
 
-struct WatchedWords {
+struct SearchTerms {
   Strings names;
   Strings library_stems;  // looked for in strings
 };
 
 // Follows module-level imports from `entries`, staying inside their top-level packages.
-ImportReach trace_imports(const SiteContents& site, const Strings& entries, const WatchedWords& watched);
+ImportTrace trace_imports(const SiteContents& site, const Strings& entries, const SearchTerms& watched);
 
 }  // namespace gpuready::probe

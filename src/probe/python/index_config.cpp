@@ -1,8 +1,8 @@
 #include "probe/python/index_config.h"
 
+#include "formats/json_values.h"
 #include "formats/packaging/package_metadata.h"
 #include "formats/toml_document.h"
-#include "formats/toml_update.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "util/ranges.h"
@@ -11,14 +11,17 @@ namespace gpuready::probe {
 
 PipSettings::PipSettings(const std::optional<std::string>& prefix) {
   const auto named = os::variable("PIP_CONFIG_FILE");
-  // In pip's order of precedence, the strongest first.
+  if (named == "/dev/null") {
+    return;
+  }
+  // Highest priority first.
   const Strings paths{named.value_or(""),
                       prefix ? *prefix + "/pip.conf" : "",
                       os::user_folder("XDG_CONFIG_HOME", ".config") + "/pip/pip.conf",
                       os::home_folder() + "/.pip/pip.conf",
                       "/etc/pip.conf",
                       "/etc/xdg/pip/pip.conf"};
-  for (const std::string& path : named == "/dev/null" ? Strings() : paths) {
+  for (const std::string& path : paths) {
     for (const auto& [key, value] : formats::parse_settings(os::read_text(path).value_or(""))) {
       m_values.emplace(replace_all(key, "_", "-"), value);
     }
@@ -52,30 +55,37 @@ bool is_set_for_uv(const std::string& name) {
   return has(Strings{"1", "true", "t", "yes", "y", "on"}, lower(os::variable(name).value_or("")));
 }
 
+formats::Json read_toml_or_empty(const std::string& path) {
+  return os::read_text(path).and_then(formats::parse_toml).value_or(formats::Json::object());
+}
+
 std::vector<formats::Json> uv_settings(const std::optional<std::string>& folder) {
+  if (const auto named = os::variable("UV_CONFIG_FILE")) {
+    return std::vector(1, read_toml_or_empty(*named));
+  }
+  if (is_set_for_uv("UV_NO_CONFIG")) {
+    return {};
+  }
   Strings paths = folder ? Strings{*folder + "/uv.toml"} : Strings();
   paths.push_back(os::user_folder("XDG_CONFIG_HOME", ".config") + "/uv/uv.toml");
   Strings system =
       os::variable("XDG_CONFIG_DIRS") ? os::path_variable("XDG_CONFIG_DIRS") : Strings{"/etc/xdg"};
   system.emplace_back("/etc");
-  if (const auto* place =
+  if (const auto* found =
           first(system, [](const std::string& each) { return os::exists(each + "/uv/uv.toml"); })) {
-    paths.push_back(*place + "/uv/uv.toml");
+    paths.push_back(*found + "/uv/uv.toml");
   }
-  const auto named = os::variable("UV_CONFIG_FILE");
-  return mapped(
-      named                           ? Strings{*named}
-      : is_set_for_uv("UV_NO_CONFIG") ? Strings()
-                                      : paths,
-      [](const std::string& path) {
-        return formats::parse_toml(os::read_text(path).value_or("")).value_or(formats::Json::object());
-      });
+  return mapped(paths, read_toml_or_empty);
+}
+
+std::string_view without_index_name(std::string_view index) {
+  return contains(split_once(index, "://").first, "=") ? split_once(index, "=").second : index;
 }
 
 std::optional<std::string> default_index_in_variables() {
   for (const std::string name : {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}) {
     if (const auto url = os::variable(name)) {
-      return contains(split_once(*url, "://").first, "=") ? std::string(split_once(*url, "=").second) : *url;
+      return std::string(without_index_name(*url));
     }
   }
   return std::nullopt;

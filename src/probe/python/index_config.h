@@ -23,11 +23,16 @@ private:
   std::map<std::string, std::string> m_values;
 };
 
-// In capitals, with _ for all but letters and digits.
+// The name as part of a variable's name: in capitals, with _ for everything but letters and digits.
 std::string variable_spelling(std::string name);
 
+formats::Json read_toml_or_empty(const std::string& path);
+// The URL in uv's NAME=URL, or in --index-url=URL.
+std::string_view without_index_name(std::string_view index);
+
+// Whether the variable has a value that uv takes as true.
 bool is_set_for_uv(const std::string& name);
-// The uv.toml files that uv reads, in `folder` if one is given, the strongest first.
+// The uv.toml files that uv reads, highest priority first. `folder` is the project's.
 std::vector<formats::Json> uv_settings(const std::optional<std::string>& folder);
 std::optional<std::string> default_index_in_variables();
 std::optional<std::string> default_index_in_files(const std::vector<formats::Json>& files);

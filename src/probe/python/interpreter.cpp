@@ -1,6 +1,10 @@
+// Starting an interpreter would run the environment's .pth files and sitecustomize. So its version and
+// sys.path are worked out from pyvenv.cfg and the layout of folders, by the rules of CPython's site module. A
+// "series" is a version such as 3.12, with a "t" for a free-threaded build.
 #include "probe/python/interpreter.h"
 
-#include "formats/elf/elf.h"
+#include <elf.h>
+
 #include "formats/packaging/package_metadata.h"
 #include "formats/packaging/version.h"
 #include "os/files.h"
@@ -8,6 +12,7 @@
 #include "os/ownership.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/substrings.h"
 
 namespace gpuready::probe {
 namespace {
@@ -26,23 +31,20 @@ std::string pyenv_root() {
 
 Strings selected_pyenv_versions(const std::string& root) {
   Strings versions = os::path_variable("PYENV_VERSION");
-  std::string folder = os::absolute_path(".");
-  while (folder != "/" && !os::exists(join_path(folder, ".python-version"))) {
-    folder = parent_of(folder);
-  }
-  for (const std::string& file : {join_path(folder, ".python-version"), join_path(root, "version")}) {
+  for (const std::string& file :
+       {find_upwards(os::absolute_path("."), ".python-version"), join_path(root, "version")}) {
     if (versions.empty()) {
       const std::string text = os::read_text(file).value_or("");
       versions = mapped(words(text), [](std::string_view word) { return std::string(word); });
     }
   }
-  // A .python-version above may be anybody's, so it only chooses among pyenv's own folders.
+  // A .python-version in a parent folder may be another user's, so it may not name a path outside pyenv.
   std::erase_if(versions, [](const std::string& name) { return contains(name, "/") || name == ".."; });
   return versions;
 }
 
 // pyenv's shims are scripts, so the interpreter behind one is found by pyenv's own rule.
-std::optional<std::string> behind_shim(const std::string& path) {
+std::optional<std::string> resolve_pyenv_shim(const std::string& path) {
   const std::string root = parent_of(parent_of(path));
   if (file_name(parent_of(path)) != "shims" || !os::is_folder(join_path(root, "versions"))) {
     return path;
@@ -66,8 +68,8 @@ std::optional<std::string> behind_shim(const std::string& path) {
   return std::nullopt;
 }
 
-Result<std::string> interpreter_at(const std::string& given) {
-  // A broken link is described later, with where it leads.
+Result<std::string> find_interpreter(const std::string& given) {
+  // A broken link is not an error here: describe_python() reports its target.
   if (const auto usable = os::require_readable(given);
       !usable && !os::is_absent(given) && !os::link_target(given) && !os::file_size(given)) {
     return fail(usable.error());
@@ -90,21 +92,21 @@ Result<std::string> interpreter_at(const std::string& given) {
   const auto path =
       os::exists(given) || os::link_target(given) ? os::absolute_path(given) : os::find_program(given);
   if (!path) {
-    const bool is_version =
-        given.starts_with("3.") && all(given, [](char c) { return is_digit(c) || c == '.'; });
-    return fail("there is no such file{}",
-                is_version
-                    ? fmt::format("; name an environment's folder, or a program such as python{}", given)
-                    : "");
+    if (given.starts_with("3.") && leading_digits_and_dots(given) == given) {
+      return fail("there is no such file; name an environment's folder, or a program such as python{version}",
+                  given);
+    }
+    return fail("there is no such file");
   }
-  const auto real = behind_shim(*path);
+  const auto real = resolve_pyenv_shim(*path);
   if (!real) {
-    return fail("pyenv has no version of {} selected", file_name(*path));
+    return fail("pyenv has no version of {program} selected", file_name(*path));
   }
   return *real;
 }
 
-std::string series_under(const std::string& prefix, std::string_view landmark) {
+// The newest series that has the file or folder `landmark` in its library under `prefix`.
+std::string newest_series(const std::string& prefix, std::string_view landmark) {
   std::string newest;
   for (const std::string& path : os::glob_paths(fmt::format("{}/lib*/python3.*", prefix))) {
     const std::string series = series_in_name(file_name(path));
@@ -119,8 +121,7 @@ std::string series_under(const std::string& prefix, std::string_view landmark) {
 std::string full_version(const std::string& prefix, const std::string& series) {
   const std::string header =
       os::read_text(fmt::format("{}/include/python{}/patchlevel.h", prefix, series)).value_or("");
-  const std::string_view version =
-      split_once(split_once(split_once(header, "#define PY_VERSION ").second, "\"").second, "\"").first;
+  const std::string_view version = text_between(split_once(header, "#define PY_VERSION ").second, "\"", "\"");
   return formats::Version::parse(version) ? std::string(version) : replace_all(series, "t", "");
 }
 
@@ -168,22 +169,23 @@ void set_search_path(snapshot::Python& python, const Strings& site) {
 void describe_venv(snapshot::Python& python, const std::string& real) {
   auto settings = formats::parse_settings(os::read_text(join_path(python.prefix, "pyvenv.cfg")).value_or(""));
   python.kind = settings.contains("uv") ? snapshot::PythonKind::uv : snapshot::PythonKind::venv;
-  const auto parts =
-      split(settings.contains("version") ? settings["version"] : settings["version_info"], '.');
-  python.version = parts.size() < 2 ? ""
-                                    : fmt::format("{}.{}", parts[0], parts[1]) +
-                                          (parts.size() > 2 ? fmt::format(".{}", parts[2]) : "");
+  // virtualenv writes version_info = 3.12.1.final.0.
+  auto parts = split(settings.contains("version") ? settings["version"] : settings["version_info"], '.');
+  if (parts.size() >= 2) {
+    parts.resize(std::min<std::size_t>(parts.size(), 3));
+    python.version = join({parts.begin(), parts.end()}, ".");
+  }
   const std::string real_series = series_in_name(file_name(real));
   std::string series = formats::major_minor(python.version);
   if (!os::is_folder(fmt::format("{}/lib/python{}", python.prefix, series)) || series.empty()) {
-    series = series_under(python.prefix, "site-packages");
+    series = newest_series(python.prefix, "site-packages");
   }
   if (!python.version.starts_with(replace_all(series, "t", ""))) {
     python.version = replace_all(series, "t", "");
   }
   if (!real_series.empty() && !series.empty() && real_series != series && real_series + "t" != series) {
     python.problem =
-        fmt::format("the environment was made for Python {}, but its interpreter is now {}", series, real);
+        tr("the environment was made for Python {version}, but its interpreter is now {path}", series, real);
   }
   Strings site = site_folders(python.prefix, series);
   if (const auto home = os::real_path(settings["home"])) {
@@ -200,8 +202,9 @@ Result<void> describe_installation(snapshot::Python& python, const std::string& 
   python.prefix = parent_of(parent_of(real));
   std::string series = series_in_name(file_name(real));
   for (const std::string_view landmark : {"os.py", "site-packages"}) {
-    series = series.empty() && file_name(real).starts_with("python") ? series_under(python.prefix, landmark)
-                                                                     : series;
+    if (series.empty() && file_name(real).starts_with("python")) {
+      series = newest_series(python.prefix, landmark);
+    }
   }
   if (series.empty() || file_name(real).starts_with("python2") ||
       os::glob_paths(fmt::format("{}/lib*/python{}", python.prefix, series)).empty()) {
@@ -216,23 +219,30 @@ Result<void> describe_installation(snapshot::Python& python, const std::string& 
   return {};
 }
 
-std::string dangling_reason(std::string path) {
+std::string describe_broken_link(std::string path) {
   const std::string start = path;
   for (int hops = 0; hops < 40 && os::link_target(path); ++hops) {
     path = normal_path(join_path(parent_of(path), *os::link_target(path)));
   }
   if (os::link_target(path)) {
-    return fmt::format("{} is a loop of links", start);
+    return tr("{path} is a loop of links", start);
   }
-  return path == start ? fmt::format("{} does not exist", start)
-                       : fmt::format("{} links to {}, which does not exist", start, path);
+  return path == start ? tr("{path} does not exist", start)
+                       : tr("{path} links to {target}, which does not exist", start, path);
 }
 
 }  // namespace
 
+std::string find_upwards(std::string folder, std::string_view name) {
+  while (folder != "/" && !os::exists(join_path(folder, name))) {
+    folder = parent_of(folder);
+  }
+  return join_path(folder, name);
+}
+
 std::optional<std::string> active_environment() {
   for (const std::string name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (auto active = os::variable(name); active && interpreter_at(*active)) {
+    if (auto active = os::variable(name); active && find_interpreter(*active)) {
       return active;
     }
   }
@@ -247,7 +257,7 @@ std::optional<std::string> default_python() {
 }
 
 Result<snapshot::Python> describe_python(const std::string& path) {
-  const auto interpreter = interpreter_at(path);
+  const auto interpreter = find_interpreter(path);
   if (!interpreter) {
     return fail(interpreter.error());
   }
@@ -257,27 +267,29 @@ Result<snapshot::Python> describe_python(const std::string& path) {
   const auto real = os::real_path(python.interpreter);
   python.base_prefix = parent_of(parent_of(real.value_or(python.interpreter)));
   if (!real) {
-    python.problem = dangling_reason(python.interpreter);
+    python.problem = describe_broken_link(python.interpreter);
   } else if (const auto file = os::OpenFile::open(*real)) {
     const auto machine = value_at<std::uint16_t>(file->read(0, 20).value_or(""), 18);
-    python.platform = machine == 62 ? "x86_64" : machine == 183 ? "aarch64" : python.platform;
+    if (machine == EM_X86_64 || machine == EM_AARCH64) {
+      python.platform = machine == EM_X86_64 ? "x86_64" : "aarch64";
+    }
   }
   if (os::exists(join_path(python.prefix, "pyvenv.cfg"))) {
     describe_venv(python, real.value_or(""));
     if (python.search_path.empty() && !python.problem) {
-      python.problem = fmt::format("{} has no lib/python3.*/site-packages folder", python.prefix);
+      python.problem = tr("{path} has no lib/python3.*/site-packages folder", python.prefix);
     }
   } else if (const auto described = describe_installation(python, real.value_or(python.interpreter));
              !described) {
-    return fail("{}", python.problem.value_or(described.error().message));
+    return fail(Error{python.problem.value_or(described.error().message)});
   }
   if (const auto home = os::variable("PYTHONHOME");
       home && !python.problem &&
       os::glob_paths(fmt::format("{}/lib*/python{}*/os.py", split_once(*home, ":").first,
                                  formats::major_minor(python.version)))
           .empty()) {
-    python.problem = fmt::format("PYTHONHOME={} does not hold the library of Python {}; unset it", *home,
-                                 formats::major_minor(python.version));
+    python.problem = tr("PYTHONHOME={path} does not hold the library of Python {version}; unset it", *home,
+                        formats::major_minor(python.version));
   }
   return python;
 }
@@ -296,10 +308,11 @@ std::vector<snapshot::Python> installed_pythons() {
   append(candidates, os::glob_paths(pyenv_root() + "/versions/3.*/bin/python3"));
   std::vector<snapshot::Python> pythons;
   for (const std::string& candidate : candidates) {
-    const bool named_so = file_name(candidate) == "python3" || !series_in_name(file_name(candidate)).empty();
-    // Going by the real file passes over virtual environments, which may be deleted.
-    const auto real = named_so && os::is_executable(candidate)
-                          ? os::real_path(behind_shim(candidate).value_or(""))
+    const bool has_python_name =
+        file_name(candidate) == "python3" || !series_in_name(file_name(candidate)).empty();
+    // Resolving links skips virtual environments, which the user may delete later.
+    const auto real = has_python_name && os::is_executable(candidate)
+                          ? os::real_path(resolve_pyenv_shim(candidate).value_or(""))
                           : std::nullopt;
     if (real && !real->ends_with('t') &&
         !any(pythons, [&](const snapshot::Python& known) { return known.interpreter == *real; })) {

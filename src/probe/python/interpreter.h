@@ -10,13 +10,16 @@
 // Finds Pythons and their package folders from files alone: no interpreter is started.
 namespace gpuready::probe {
 
+// The nearest file called `name` in the absolute `folder` or above it. If there is none, the path is "/name".
+std::string find_upwards(std::string folder, std::string_view name);
+
 // What VIRTUAL_ENV or CONDA_PREFIX names.
 std::optional<std::string> active_environment();
 // The active environment, else ./.venv unless it is another user's, else python3 on PATH.
 std::optional<std::string> default_python();
 
-// `path` is an interpreter, its folder, or a name on PATH. A broken environment is described, with its
-// problem; the error is for a path that is no Python at all.
+// `path` is an interpreter, an environment's folder, or a name on PATH. A broken environment is returned with
+// its `problem` set. Fails only if `path` is not a Python at all.
 Result<snapshot::Python> describe_python(const std::string& path);
 
 // The working interpreters on PATH, in its order, and then those that uv and pyenv keep.

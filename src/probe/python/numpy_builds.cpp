@@ -1,15 +1,13 @@
-// NumPy's headers compile the name of its core module into every extension that uses them, and NumPy 2
-// renamed that module. The name is in .rodata, the one section that is read for its content, so only a few
-// small modules of each package are tried.
-#include "probe/python/numpy_builds.h"
-
+// NumPy's headers put the name of its core module into every extension, and NumPy 2 renamed that module. So
+// the name in .rodata shows which NumPy an extension was built for. Reading whole sections is slow, so only
+// the smallest modules of each package are tried.
 #include <map>
 
 #include "formats/elf/elf.h"
 #include "formats/packaging/version.h"
 #include "os/files.h"
+#include "probe/environment_probes.h"
 #include "probe/loader/library_use.h"
-#include "probe/loader/module_names.h"
 #include "util/parallel.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -19,17 +17,17 @@ namespace {
 
 constexpr std::uint64_t k_bytes_for_each_package = 3U << 20;
 
-std::optional<std::string> numpy1_module(std::vector<const SiteFile*> modules) {
+std::optional<std::string> find_numpy1_module(std::vector<const SiteFile*> modules) {
   std::stable_sort(modules.begin(), modules.end(),
                    [](const SiteFile* a, const SiteFile* b) { return a->recorded_size < b->recorded_size; });
-  std::uint64_t allowance = k_bytes_for_each_package;
+  std::uint64_t bytes_left = k_bytes_for_each_package;
   for (const SiteFile* module : modules) {
     const auto file = os::OpenFile::open(module->path);
     const auto section = file ? formats::find_elf_section(*file, ".rodata") : std::nullopt;
-    if (!section || section->size > allowance) {
+    if (!section || section->size > bytes_left) {
       continue;
     }
-    allowance -= section->size;
+    bytes_left -= section->size;
     file->expect_scattered_reads();
     const std::string constants = file->read(section->offset, section->size).value_or("");
     if (contains(constants, "numpy._core")) {
@@ -48,6 +46,9 @@ std::vector<snapshot::PathProblem> find_numpy1_modules(const snapshot::Environme
                                                        const SiteContents& site,
                                                        const catalog::LibraryKnowledge& knowledge) {
   const snapshot::Package* numpy = environment.package("numpy");
+  if (numpy == nullptr || formats::major_of(numpy->version) < 2) {
+    return {};
+  }
   std::map<std::string, std::vector<const SiteFile*>> modules;
   for (const SiteFile& file : site.libraries) {
     // pyarrow keeps its calls into NumPy in libarrow_python.
@@ -59,8 +60,7 @@ std::vector<snapshot::PathProblem> find_numpy1_modules(const snapshot::Environme
     }
   }
   std::vector<snapshot::PathProblem> found;
-  for (const auto& [name, files] :
-       numpy != nullptr && formats::major_of(numpy->version) >= 2 ? modules : decltype(modules)()) {
+  for (const auto& [name, files] : modules) {
     const snapshot::Package* package = environment.package(name);
     if (name != "numpy" && (package == nullptr || package->requirements.empty() ||
                             any(package->requirements,
@@ -69,7 +69,7 @@ std::vector<snapshot::PathProblem> find_numpy1_modules(const snapshot::Environme
     }
   }
   parallel_for(found.size(), [&](std::size_t i) {
-    found[i].path = numpy1_module(modules.at(found[i].package)).value_or("");
+    found[i].path = find_numpy1_module(modules.at(found[i].package)).value_or("");
   });
   std::erase_if(found, [](const snapshot::PathProblem& module) { return module.path.empty(); });
   return found;

@@ -1,9 +1,7 @@
 #include "probe/python/package_origins.h"
 
+#include "formats/json_values.h"
 #include "formats/packaging/url_login.h"
-#include "formats/packaging/wheel_name.h"
-#include "formats/toml_document.h"
-#include "formats/toml_update.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "probe/python/index_config.h"
@@ -13,7 +11,8 @@
 namespace gpuready::probe {
 namespace {
 
-// The argument for pip that a direct_url.json (PEP 610) stands for; empty if there is none to give.
+// The argument with which pip would install what a direct_url.json (PEP 610) describes. Empty if there is
+// none.
 std::string direct_location(const formats::Json& record) {
   const std::string url = formats::text_in(record, "/url");
   const std::string subdirectory = formats::text_in(record, "/subdirectory");
@@ -34,9 +33,7 @@ std::string direct_location(const formats::Json& record) {
 
 void add_index_urls(Strings& urls, std::string_view text) {
   for (const std::string_view word : words(text)) {
-    // uv also takes NAME=URL, and a requirements file --index-url=URL.
-    const bool is_named = contains(split_once(word, "://").first, "=");
-    add_once(urls, without_credentials(is_named ? split_once(word, "=").second : word));
+    add_once(urls, without_credentials(without_index_name(word)));
   }
 }
 
@@ -49,7 +46,7 @@ void add_uv_index_urls(Strings& urls, const formats::Json& table) {
   }
 }
 
-snapshot::ConfiguredIndexes pip_indexes_for(const snapshot::Python& python) {
+snapshot::ConfiguredIndexes read_pip_indexes(const snapshot::Python& python) {
   const PipSettings pip(python.prefix);
   snapshot::ConfiguredIndexes indexes;
   if (const auto url = pip.get("index-url")) {
@@ -60,7 +57,7 @@ snapshot::ConfiguredIndexes pip_indexes_for(const snapshot::Python& python) {
   return indexes;
 }
 
-snapshot::ConfiguredIndexes uv_indexes_here() {
+snapshot::ConfiguredIndexes read_uv_indexes() {
   const std::vector<formats::Json> files = uv_settings(std::nullopt);
   snapshot::ConfiguredIndexes indexes;
   const auto in_variables = default_index_in_variables();
@@ -77,15 +74,10 @@ snapshot::ConfiguredIndexes uv_indexes_here() {
 }
 
 Strings project_index_urls(const std::string& folder) {
-  const auto toml = [&](std::string_view name) {
-    return os::read_text(join_path(folder, name))
-        .and_then(formats::parse_toml)
-        .value_or(formats::Json::object());
-  };
   Strings urls;
-  const formats::Json pyproject = toml("pyproject.toml");
+  const formats::Json pyproject = read_toml_or_empty(join_path(folder, "pyproject.toml"));
   add_uv_index_urls(urls, formats::value_in(pyproject, "/tool/uv"));
-  add_uv_index_urls(urls, toml("uv.toml"));
+  add_uv_index_urls(urls, read_toml_or_empty(join_path(folder, "uv.toml")));
   for (const std::string table : {"/tool/poetry/source", "/tool/pdm/source"}) {
     for (const formats::Json& source : formats::value_in(pyproject, table)) {
       add_index_urls(urls, formats::text_in(source, "/url"));
@@ -103,7 +95,8 @@ Strings project_index_urls(const std::string& folder) {
   return urls;
 }
 
-// uv writes these three lines for each package. Parsing all of a lock would take longer than the whole check.
+// Searches for the three lines that uv writes for each package. Parsing a whole lock would take longer than
+// the rest of `check`.
 void read_locked_indexes(snapshot::Environment& environment, const std::string& lock) {
   for (snapshot::Package& package : environment.packages) {
     const std::string entry = fmt::format("\nname = \"{}\"\nversion = \"{}\"\nsource = {{ registry = \"",
@@ -138,8 +131,8 @@ void read_origin(snapshot::Package& package, const std::string& metadata_folder)
 
 void read_indexes(snapshot::Environment& environment) {
   const std::string project = parent_of(environment.python.prefix);
-  environment.pip_indexes = pip_indexes_for(environment.python);
-  environment.uv_indexes = uv_indexes_here();
+  environment.pip_indexes = read_pip_indexes(environment.python);
+  environment.uv_indexes = read_uv_indexes();
   environment.project_indexes = project_index_urls(project);
   for (const std::string_view name : {"uv.lock", ".gpuready/uv.lock"}) {
     read_locked_indexes(environment,

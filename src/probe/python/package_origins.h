@@ -2,7 +2,8 @@
 
 #include "snapshot/environment_facts.h"
 
-// Where packages came from, as far as anything records it. Installers do so only for folders and URLs.
+// Finds where packages were installed from. Installers record that only for folders and URLs, and not for
+// indexes.
 namespace gpuready::probe {
 
 // From the files in the package's .dist-info or .egg-info.

@@ -10,12 +10,13 @@
 
 namespace gpuready::probe {
 
+// A library or source file in the environment.
 struct SiteFile {
   std::string path;
   std::string module;  // dotted, as Python would import it
   std::string package;
   std::optional<std::int64_t> recorded_size;
-  bool absent = false;  // its package lists it, but it is gone
+  bool absent = false;  // listed in RECORD, but deleted
 };
 
 struct SourceFolder {
@@ -40,6 +41,11 @@ struct SiteContents {
   // The .py file of a dotted module name.
   std::optional<std::string> source_of(std::string_view module) const;
 };
+
+// Whether Python could import a file of this name: x.so, x.abi3.so or x.cpython-*.so, but not x.mpich.so.
+bool has_module_name(std::string_view path);
+// False if the file's name is tagged for another version of Python.
+bool is_for_python(std::string_view path, const snapshot::Python& python);
 
 // Also adds to the search path what .pth files and editable installs put there.
 SiteContents read_site(snapshot::Python& python, const catalog::LibraryKnowledge& knowledge);

@@ -28,12 +28,12 @@ void leave_tool_environment() {
   if (!is_own_tool_environment(parent_of(own_folder))) {
     return;
   }
-  Strings left{own_folder};
-  // `uv run` lays one more over the user's own environment and this one.
+  Strings removed{own_folder};
+  // `uv run` activates an overlay environment, which extends the user's own.
   if (const auto active = os::variable("VIRTUAL_ENV")) {
     auto settings = formats::parse_settings(os::read_text(join_path(*active, "pyvenv.cfg")).value_or(""));
     if (const std::string base = settings["extends-environment"]; !base.empty()) {
-      left.push_back(os::real_path(join_path(*active, "bin")).value_or(""));
+      removed.push_back(os::real_path(join_path(*active, "bin")).value_or(""));
       const bool is_venv = os::exists(join_path(base, "pyvenv.cfg"));
       os::change_variables({{"VIRTUAL_ENV", is_venv ? std::optional(base) : std::nullopt}});
     }
@@ -41,7 +41,7 @@ void leave_tool_environment() {
   const std::string path = os::variable("PATH").value_or("");
   Strings kept;
   for (const std::string_view folder : split(path, ':')) {
-    if (const auto real = os::real_path(std::string(folder)); !real || !has(left, *real)) {
+    if (const auto real = os::real_path(std::string(folder)); !real || !has(removed, *real)) {
       kept.emplace_back(folder);
     }
   }
