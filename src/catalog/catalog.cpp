@@ -16,7 +16,8 @@ Result<formats::Json> parse_data_file(const DataFile& file) {
     return fail(header.error());
   }
   if (header->schema > k_data_schema) {
-    return fail("its schema is {}, and this gpuready reads up to {}", header->schema, k_data_schema);
+    return fail("its schema is {schema}, and this gpuready reads up to {newest}", header->schema,
+                k_data_schema);
   }
   return json;
 }
@@ -31,7 +32,7 @@ Result<void> read_data_files(const std::vector<DataFile>& files, const Strings& 
       continue;
     }
     if (const auto done = parse_data_file(file).and_then(read); !done) {
-      return fail("{}: {}", file.name, done.error().message);
+      return fail("{file}: {reason}", file.name, done.error().message);
     }
   }
   return {};
@@ -72,6 +73,7 @@ PackageKnowledge Catalog::about(const std::string& package_name) const {
 const std::string& Catalog::text_of(std::string_view name) const {
   const DataFile* file = first(files, [&](const DataFile& known) { return known.name == name; });
   if (file == nullptr) {
+    // untranslated: a programming error
     throw std::out_of_range(fmt::format("data/{} is not built in", name));
   }
   return file->text;
@@ -82,7 +84,7 @@ void Catalog::explain(report::Report& report) const {
     const Cause& known = cause.at(finding.id);
     finding.explanation = known.explanation;
     for (report::Fix& fix : known.fixes_for(finding.values, finding.remedies)) {
-      // A fix that was tried stands first, and is not offered twice.
+      // The finding's own fixes, which a test has verified, come first and are not repeated.
       if (!any(finding.fix, [&](const report::Fix& own) {
             return fix.command ? own.command == fix.command : own.text == fix.text;
           })) {

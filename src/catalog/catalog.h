@@ -16,10 +16,10 @@
 
 namespace gpuready::catalog {
 
-// Everything in data/.
+// The data that every command needs: the top level of data/, and data/causes/.
 struct Catalog {
-  // A later file adds to the tables of earlier ones and replaces their values.
-  // Subfolders other than causes/ are left for the commands that need them: see catalog/topics.h.
+  // A later file adds to the tables of earlier ones and replaces their values. Other subfolders are parsed by
+  // the commands that need them, with read_topic().
   static Result<Catalog> load(std::vector<DataFile> files);
 
   std::vector<DataFile> files;

@@ -1,3 +1,5 @@
+// Turns a cause's fix templates into the fixes for one finding. The values are untrusted, so a fix is left
+// out if one of them is missing or unsafe in its position.
 #include "catalog/causes.h"
 
 #include "report/command_template.h"
@@ -9,10 +11,10 @@ namespace gpuready::catalog {
 namespace {
 
 std::string origin_advice(const report::PackageOrigin& package) {
-  const std::string advice = "Get it from the same place: on PyPI, that name may be another package.";
-  return package.place.empty()
-             ? fmt::format("gpuready cannot tell where {} came from. {}", package.name, advice)
-             : fmt::format("{} came from {}. {}", package.name, package.place, advice);
+  return join_sentences({package.place.empty()
+                             ? tr("gpuready cannot tell where {package} came from.", package.name)
+                             : tr("{package} came from {origin}.", package.name, package.place),
+                         tr("Get it from the same place: on PyPI, that name may be another package.")});
 }
 
 class FixFiller {
@@ -31,7 +33,7 @@ public:
 
   std::optional<report::Fix> fill(const FixTemplate& option) {
     const auto text = fill_sentence(option.text, m_values);
-    if (!text || (option.when && !knows(*option.when)) || (option.unless && knows(*option.unless))) {
+    if (!text || (option.when && !has_key(*option.when)) || (option.unless && has_key(*option.unless))) {
       return std::nullopt;
     }
     if (!option.action && !option.command) {
@@ -39,10 +41,13 @@ public:
     }
     m_without_origin.reset();
     const auto command = option.action ? action_command(option) : template_command(*option.command);
-    if (command && m_without_origin) {
-      return report::Fix{fmt::format("{} {}", *text, origin_advice(*m_without_origin))};
+    if (!command) {
+      return std::nullopt;
     }
-    return command ? std::optional(report::Fix{*text, command}) : std::nullopt;
+    if (m_without_origin) {
+      return report::Fix{join_sentences({*text, origin_advice(*m_without_origin)})};
+    }
+    return report::Fix{*text, command};
   }
 
 private:
@@ -50,12 +55,13 @@ private:
     return first(m_remedies, [&](const report::Remedy& remedy) { return name_of(remedy.action) == name; });
   }
 
-  bool knows(const report::FixKey& key) const {
+  bool has_key(const report::FixKey& key) const {
     return m_values.contains(key) || remedy_named(key.text()) != nullptr;
   }
 
-  // If the origin is lacking, the text is empty, and the fix is offered without a command.
-  std::optional<std::string> text_of(const report::Remedy& remedy) {
+  // If the package's origin is unknown, this sets m_without_origin, and fill() offers advice without a
+  // command.
+  std::optional<std::string> command_for(const report::Remedy& remedy) {
     if (remedy.lacks_origin()) {
       m_without_origin = remedy.package;
       return "";
@@ -64,11 +70,11 @@ private:
   }
 
   std::optional<std::string> action_command(const FixTemplate& option) {
-    const report::Remedy* prepared = remedy_named(name_of(*option.action));
-    if (prepared == nullptr && report::needs_preparing(*option.action)) {
+    const report::Remedy* supplied = remedy_named(name_of(*option.action));
+    if (supplied == nullptr && report::needs_installer(*option.action)) {
       return std::nullopt;
     }
-    report::Remedy remedy = prepared != nullptr ? *prepared : report::Remedy{*option.action};
+    report::Remedy remedy = supplied != nullptr ? *supplied : report::Remedy{*option.action};
     for (const std::string& pattern : option.with) {
       // A placeholder that stands alone gives an argument for each of its words.
       const auto* list =
@@ -79,17 +85,17 @@ private:
       }
       append(remedy.arguments, list != nullptr ? list->second : Strings{*filled});
     }
-    return text_of(remedy);
+    return command_for(remedy);
   }
 
   std::optional<std::string> template_command(const std::string& pattern) {
     return fill_placeholders(pattern, [&](const std::string& name, std::string_view before) {
       if (const report::Remedy* remedy = remedy_named(name)) {
-        return text_of(*remedy);
+        return command_for(*remedy);
       }
       const auto value = m_values.find(report::FixKey::from_text(name));
       return value == m_values.end() ? std::nullopt
-                                     : report::template_arguments(value->second, pattern, before);
+                                     : report::quote_for_template(value->second, pattern, before);
     });
   }
 
@@ -111,7 +117,7 @@ std::optional<std::string> fill_sentence(std::string_view sentence, const report
           return join(value->second, " ");
         }
         const std::size_t start = before.rfind('`') + 1;
-        return report::template_arguments(value->second, split_once(sentence.substr(start), "`").first,
+        return report::quote_for_template(value->second, split_once(sentence.substr(start), "`").first,
                                           before.substr(start));
       });
 }
@@ -129,18 +135,18 @@ std::vector<report::Fix> Cause::fixes_for(const report::FixValues& values,
 }
 
 std::vector<report::Fix> Cause::general_fixes() const {
-  const auto labelled = [](const std::string& pattern) {
+  const auto with_labels = [](const std::string& pattern) {
     return *fill_placeholders(pattern, [](const std::string& name, std::string_view /*before*/) {
       return std::optional(fmt::format("<{}>", name));
     });
   };
   return mapped(fix, [&](const FixTemplate& option) {
     if (option.action) {
-      return report::Fix{labelled(option.text),
-                         report::example_text(*option.action, mapped(option.with, labelled))};
+      return report::Fix{with_labels(option.text),
+                         report::example_text(*option.action, mapped(option.with, with_labels))};
     }
-    return report::Fix{labelled(option.text),
-                       option.command ? std::optional(labelled(*option.command)) : std::nullopt};
+    return report::Fix{with_labels(option.text),
+                       option.command ? std::optional(with_labels(*option.command)) : std::nullopt};
   });
 }
 

@@ -26,7 +26,7 @@ struct Cause {
   std::string title;
   std::string explanation;
   std::vector<FixTemplate> fix;
-  // A value of another kind than is given here counts as missing.
+  // A value that is not of the kind given here counts as missing.
   std::map<report::FixKey, report::ArgumentKind> kinds;
   GPUREADY_FIELDS(title, explanation, fix, kinds)
 
@@ -36,7 +36,8 @@ struct Cause {
   std::vector<report::Fix> general_fixes() const;
 };
 
-// Nothing if a value is missing. What stands between backticks may be pasted, and is filled as a command is.
+// Nothing if a value is missing. Text between backticks may be pasted, so its values are quoted as in a
+// command.
 std::optional<std::string> fill_sentence(std::string_view sentence, const report::FixValues& values);
 
 }  // namespace gpuready::catalog

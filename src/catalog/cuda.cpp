@@ -1,12 +1,13 @@
 #include "catalog/cuda.h"
 
 #include "formats/packaging/version.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::catalog {
 namespace {
 
-std::string letters_and_digits(std::string_view name) {
+std::string normalize_gpu_name(std::string_view name) {
   std::string text = lower(name);
   std::erase_if(text, [](char c) { return !is_alphanumeric(c); });
   for (const std::string_view brand : {"nvidia", "geforce", "tesla"}) {
@@ -15,8 +16,8 @@ std::string letters_and_digits(std::string_view name) {
   return text;
 }
 
-// Whether the rest of a name only tells variants apart, as "sxm480gb" does.
-bool only_qualifies(std::string_view rest, const Strings& qualifiers) {
+// Whether the rest of a GPU's name only describes a variant, as "sxm480gb" does.
+bool is_variant_suffix(std::string_view rest, const Strings& qualifiers) {
   while (!rest.empty()) {
     const auto* word =
         first(qualifiers, [&](const std::string& q) { return !q.empty() && rest.starts_with(q); });
@@ -35,20 +36,20 @@ bool ends_at_boundary(std::string_view name, std::string_view key, std::string_v
     return true;
   }
   for (std::size_t at = 0; at < name.size(); ++at) {
-    if (!is_alphanumeric(name[at]) && letters_and_digits(name.substr(0, at)) == key) {
+    if (!is_alphanumeric(name[at]) && normalize_gpu_name(name.substr(0, at)) == key) {
       return true;
     }
   }
   return false;
 }
 
-std::optional<int> spelled_capability(std::string_view name) {
+std::optional<int> parse_capability(std::string_view name) {
   const std::string text = lower(trim(name));
   const bool dotted = text.size() >= 3 && text[text.size() - 2] == '.';
   if (!dotted && !text.starts_with("sm")) {
     return std::nullopt;
   }
-  const auto number = parse_integer(replace_all(letters_and_digits(text), "sm", ""));
+  const auto number = parse_integer(replace_all(normalize_gpu_name(text), "sm", ""));
   return number && *number >= 30 && *number < 1000 ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
@@ -71,8 +72,8 @@ std::optional<bool> CudaKnowledge::driver_runs(std::string_view driver, std::str
 
 std::optional<std::string> CudaKnowledge::cuda_of_driver(std::string_view driver) const {
   std::optional<std::string> newest;
-  for (const auto& [version, facts] : release) {
-    if (formats::major_of(facts.ships_with_driver) <= formats::major_of(driver) &&
+  for (const auto& [version, details] : release) {
+    if (formats::major_of(details.ships_with_driver) <= formats::major_of(driver) &&
         (!newest || formats::is_older(*newest, version))) {
       newest = version;
     }
@@ -82,10 +83,10 @@ std::optional<std::string> CudaKnowledge::cuda_of_driver(std::string_view driver
 
 std::optional<std::string> CudaKnowledge::driver_for_ptx(std::string_view ptx) const {
   std::optional<int> oldest;
-  for (const auto& [version, facts] : release) {
-    if (!facts.ptx.empty() && !formats::is_older(facts.ptx, ptx) &&
-        (!oldest || formats::major_of(facts.ships_with_driver) < *oldest)) {
-      oldest = formats::major_of(facts.ships_with_driver);
+  for (const auto& [version, details] : release) {
+    if (!details.ptx.empty() && !formats::is_older(details.ptx, ptx) &&
+        (!oldest || formats::major_of(details.ships_with_driver) < *oldest)) {
+      oldest = formats::major_of(details.ships_with_driver);
     }
   }
   return oldest ? std::optional(std::to_string(*oldest)) : std::nullopt;
@@ -94,8 +95,8 @@ std::optional<std::string> CudaKnowledge::driver_for_ptx(std::string_view ptx) c
 std::optional<std::string> CudaKnowledge::nearest_release_for(int capability,
                                                               std::string_view version) const {
   std::optional<std::string> nearest;
-  for (const auto& [candidate, facts] : release) {
-    if (has(facts.targets, capability) &&
+  for (const auto& [candidate, details] : release) {
+    if (has(details.targets, capability) &&
         (!nearest || formats::is_older(candidate, *nearest) == formats::is_older(version, candidate))) {
       nearest = candidate;
     }
@@ -122,21 +123,22 @@ bool CudaKnowledge::runs_on(const formats::GpuCode& code, int capability, std::s
 
 std::optional<GpuModel> match_gpu_name(const std::map<std::string, GpuModel>& models,
                                        const Strings& qualifiers, std::string_view name) {
-  if (const auto capability = spelled_capability(name)) {
+  if (const auto capability = parse_capability(name)) {
+    // untranslated: a model's name, which the JSON report has
     return GpuModel{.name = fmt::format("sm_{} GPU", *capability), .capability = *capability};
   }
-  const std::string wanted = letters_and_digits(name);
+  const std::string wanted = normalize_gpu_name(name);
   std::optional<GpuModel> best;
   std::size_t best_length = 0;
   for (const auto& [title, model] : models) {
-    Strings keys = mapped(model.aliases, letters_and_digits);
-    keys.push_back(letters_and_digits(title));
+    Strings keys = mapped(model.aliases, normalize_gpu_name);
+    keys.push_back(normalize_gpu_name(title));
     if (title.starts_with("RTX ")) {
       keys.push_back(keys.back().substr(3));
     }
     for (const std::string& key : keys) {
       const std::string_view rest = std::string_view(wanted).substr(std::min(key.size(), wanted.size()));
-      if (key.size() > best_length && wanted.starts_with(key) && only_qualifies(rest, qualifiers) &&
+      if (key.size() > best_length && wanted.starts_with(key) && is_variant_suffix(rest, qualifiers) &&
           ends_at_boundary(name, key, rest)) {
         best = model;
         best_length = key.size();

@@ -44,7 +44,7 @@ struct CudaKnowledge {
 
   // By minor-version compatibility, only the major version counts.
   std::optional<std::string> oldest_driver_for(std::string_view cuda) const;
-  // Nothing for a CUDA major version that the data does not know.
+  // Nothing if the data does not have that major version of CUDA.
   std::optional<bool> driver_runs(std::string_view driver, std::string_view cuda) const;
   // The newest CUDA release that this driver supports in full.
   std::optional<std::string> cuda_of_driver(std::string_view driver) const;

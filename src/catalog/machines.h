@@ -58,6 +58,7 @@ struct SurroundingsKnowledge {
   GPUREADY_FIELDS(container, scheduler, cloud, hypervisors, recorded_variables, secret_words, secret_values,
                   startup_files, least, caches, driver_install, compiler_install, python_headers_install)
 
+  // Whether a snapshot may include this environment variable.
   bool records(std::string_view variable) const;
 };
 

@@ -6,14 +6,15 @@
 namespace gpuready::catalog {
 namespace {
 
-// Not as a part of a longer name, such as NCCL_NET or --nproc-per-node.
+// Whether `text` has the word or its plural, other than inside a longer name such as NCCL_NET.
 bool uses_word(std::string_view text, std::string_view word) {
-  const auto joins = [&](std::size_t at) {
+  const auto is_name_character = [&](std::size_t at) {
     return at < text.size() && (is_alphanumeric(text[at]) || text[at] == '_' || text[at] == '-');
   };
   for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
     const std::size_t end = at + word.size();
-    if ((at == 0 || !joins(at - 1)) && !joins(text.substr(end).starts_with('s') ? end + 1 : end)) {
+    if ((at == 0 || !is_name_character(at - 1)) &&
+        !is_name_character(text.substr(end).starts_with('s') ? end + 1 : end)) {
       return true;
     }
   }
@@ -38,7 +39,7 @@ std::vector<report::Fix> ManualKnowledge::sample_fixes(const Cause& cause) const
     return text;
   };
   return mapped(cause.general_fixes(), [&](const report::Fix& fix) {
-    // A command whose very program is unknown tells nothing.
+    // Leave out a command whose program is itself a placeholder.
     const std::string command = filled(fix.command.value_or("<"));
     return report::Fix{filled(fix.text), command.starts_with('<') ? std::nullopt : std::optional(command)};
   });

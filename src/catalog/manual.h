@@ -4,7 +4,7 @@
 
 namespace gpuready::catalog {
 
-// data/manual/: what gpuready says about itself and its words.
+// data/manual/: the glossary, and the examples for --help and `causes`.
 struct ManualKnowledge {
   static Result<ManualKnowledge> load(const Catalog& catalog);
 
@@ -15,7 +15,7 @@ struct ManualKnowledge {
   std::map<std::string, std::string> instead;
   GPUREADY_FIELDS(word, sample, examples, instead)
 
-  // The glossary's words that stand in `text`, in alphabetical order.
+  // The glossary's words that occur in `text`, in alphabetical order.
   Strings words_in(std::string_view text) const;
   Strings all_words() const;
   // A cause's general fixes, with samples for their placeholders.

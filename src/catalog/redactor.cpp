@@ -9,11 +9,11 @@
 namespace gpuready::catalog {
 namespace {
 
-// Anything shorter would be found inside harmless text.
+// A shorter secret would also match inside harmless text.
 constexpr std::size_t k_shortest_known_secret = 6;
 constexpr std::size_t k_most_known_secrets = 200;
 
-// A block of lines is one text, because a private key spans several.
+// The lines of a drawing are visited as one text, because a private key spans several lines.
 void for_each_text(report::Report& report, const std::function<void(std::string&)>& visit) {
   const auto visit_block = [&](Strings& block) {
     std::string text = join(block, "\n");
@@ -61,7 +61,7 @@ Redactor::Redactor(const Catalog& catalog, const std::map<std::string, std::stri
 }
 
 void Redactor::remember(std::string_view secret) {
-  // An ordinary word would be found in harmless text, as with PASSWORD=nvidia or "password: required".
+  // Skip an ordinary word, as in PASSWORD=nvidia or "password: required". It would also match harmless text.
   constexpr std::size_t k_longest_ordinary_word = 10;
   const bool is_word = !secret.empty() && secret.size() <= k_longest_ordinary_word &&
                        all(secret, is_letter) && lower(secret.substr(1)) == secret.substr(1);
@@ -95,13 +95,13 @@ std::string Redactor::text(std::string_view original) const {
 }
 
 report::Report Redactor::report(report::Report original) const {
-  Redactor informed = *this;
+  Redactor extended = *this;
   for_each_text(original, [&](const std::string& part) {
     for (const std::string_view secret : find_secrets(m_catalog, part, SecretSearch::thorough)) {
-      informed.remember(secret);
+      extended.remember(secret);
     }
   });
-  for_each_text(original, [&](std::string& part) { part = informed.text(part); });
+  for_each_text(original, [&](std::string& part) { part = extended.text(part); });
   return original;
 }
 

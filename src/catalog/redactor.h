@@ -8,14 +8,14 @@
 
 namespace gpuready::catalog {
 
-// Takes passwords, keys and tokens out of what is meant for sharing.
+// Removes passwords, keys and tokens from output that is meant for sharing.
 class Redactor {
 public:
-  // The values of the secret ones among `variables` are withheld wherever they stand.
+  // The values of secret variables among `variables` are removed wherever they occur.
   Redactor(const Catalog& catalog, const std::map<std::string, std::string>& variables);
 
   std::string text(std::string_view original) const;
-  // A secret that one part of the report gives away is also withheld from the others.
+  // A secret that is recognised in one part of the report is also removed from the others.
   report::Report report(report::Report original) const;
 
 private:

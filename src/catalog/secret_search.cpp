@@ -29,15 +29,12 @@ std::size_t longest_alphanumeric_run(std::string_view text) {
   return longest;
 }
 
-bool looks_generated(std::string_view word) {
+bool looks_random(std::string_view word) {
   constexpr std::size_t k_shortest_run = 12;  // as in a UUID
   return word.size() >= k_shortest_key && longest_alphanumeric_run(word) >= k_shortest_run &&
          std::count_if(word.begin(), word.end(), is_digit) >= 2 && any(word, is_letter) &&
-         all(word,
-             [](char c) {
-               return is_alphanumeric(c) || contains("+/=_-", {&c, 1});
-             }) &&
-         word.front() != '/';
+         word.front() != '/' &&
+         all(word, [](char c) { return is_alphanumeric(c) || contains("+/=_-", std::string_view(&c, 1)); });
 }
 
 // Unlike hf_hub_download or hf_Qwen-7B-Instruct, a token has few separators among its characters.
@@ -50,8 +47,8 @@ bool is_token_tail(std::string_view tail) {
           separators * k_characters_per_separator <= tail.size());
 }
 
-// As in hf_BertForMaskedLM. Half of a generated text's letters are capitals.
-bool reads_as_words(std::string_view text) {
+// True for CamelCase, as in hf_BertForMaskedLM. In a random token, half of the letters are capitals.
+bool is_camel_case(std::string_view text) {
   const auto count = [&](char from, char to) {
     return std::count_if(text.begin(), text.end(), [&](char c) { return c >= from && c <= to; });
   };
@@ -59,26 +56,26 @@ bool reads_as_words(std::string_view text) {
          4 * count('a', 'z') >= 3 * (count('a', 'z') + count('A', 'Z') + count('0', '9'));
 }
 
-// Whether it stands for a secret that is kept elsewhere, or for none.
-bool is_harmless_value(const SecretKnowledge& known, std::string_view value) {
+// True for a placeholder, or for a reference to a secret that is stored elsewhere.
+bool is_harmless_value(const SecretKnowledge& patterns, std::string_view value) {
   const bool is_variable = value.starts_with('$') && all(value.substr(1), [](char c) {
                              return (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_';
                            });
   // A key in base64 may start with a slash too.
   const bool is_path = value.starts_with('/') && (contains(value, ".") || lower(value) == value);
   return !any(value, is_alphanumeric) || is_variable || is_path ||
-         matches_any(known.harmless_values, lower(value));
+         matches_any(patterns.harmless_values, lower(value));
 }
 
-bool has_name(const Strings& patterns, std::string_view name) {
+bool matches_name(const Strings& patterns, std::string_view name) {
   std::string bare = lower(name);
   std::erase_if(bare, [](char c) { return !is_alphanumeric(c); });
   return matches_any(patterns, name) || matches_any(patterns, bare);
 }
 
-bool may_name_secret(const SecretKnowledge& known, std::string_view name) {
-  return (has_name(known.names, name) || has_name(known.weak_names, name)) &&
-         !has_name(known.harmless_names, name);
+bool may_name_secret(const SecretKnowledge& patterns, std::string_view name) {
+  return (matches_name(patterns.names, name) || matches_name(patterns.weak_names, name)) &&
+         !matches_name(patterns.harmless_names, name);
 }
 
 // The value at the start of `text`, without its quotes.
@@ -122,17 +119,17 @@ std::optional<std::string_view> after_separator(std::string_view name, std::stri
   return rest;
 }
 
-void find_named_values(const SecretKnowledge& known, std::string_view line, SecretParts& found) {
+void find_named_values(const SecretKnowledge& patterns, std::string_view line, SecretParts& found) {
   for (std::size_t at = 0; at < line.size(); ++at) {
     const std::string_view name = leading_run(line.substr(at), is_key_character);
     const char before = at > 0 ? line[at - 1] : ' ';
     at += name.size();
     const auto rest = name.empty() || before == '/' ? std::nullopt : after_separator(name, line.substr(at));
-    if (!rest || !may_name_secret(known, name)) {
+    if (!rest || !may_name_secret(patterns, name)) {
       continue;
     }
     const std::string_view value = leading_value(*rest);
-    if (is_named_secret(known, name, value)) {
+    if (is_named_secret(patterns, name, value)) {
       found.push_back(value);
       // In '--password=two words', the quotes are around the name too.
       if (contains("'\"", {&before, 1}) && line[at] == '=' && value.data() == rest->data()) {
@@ -158,9 +155,9 @@ void find_logins(std::string_view line, SecretParts& found) {
   }
 }
 
-void find_prefixed_tokens(const SecretKnowledge& known, std::string_view line, SecretSearch search,
+void find_prefixed_tokens(const SecretKnowledge& patterns, std::string_view line, SecretSearch search,
                           SecretParts& found) {
-  for (const std::string& prefix : known.prefixes) {
+  for (const std::string& prefix : patterns.prefixes) {
     for (std::size_t at = line.find(prefix); at != std::string_view::npos; at = line.find(prefix, at)) {
       const std::string_view before = line.substr(0, at);
       const bool follows_escape =
@@ -172,7 +169,7 @@ void find_prefixed_tokens(const SecretKnowledge& known, std::string_view line, S
       const std::string_view tail = leading_run(line.substr(at + prefix.size()), is_key_character);
       const std::string_view token = line.substr(at, prefix.size() + tail.find_last_not_of('.') + 1);
       const bool may_be_name = search == SecretSearch::certain || before.ends_with('/');
-      if (is_token_tail(tail) && !(may_be_name && reads_as_words(tail))) {
+      if (is_token_tail(tail) && !(may_be_name && is_camel_case(tail))) {
         found.push_back(token);
       }
       at += prefix.size() + tail.size();
@@ -180,13 +177,13 @@ void find_prefixed_tokens(const SecretKnowledge& known, std::string_view line, S
   }
 }
 
-// Secrets that only the words before them give away, as in `curl -u USER:PASSWORD` or "the key is KEY".
+// Finds secrets by the words before them, as in `curl -u USER:PASSWORD` or "the key is KEY".
 void find_by_context(const Catalog& catalog, std::string_view line, SecretSearch search, SecretParts& found) {
-  constexpr int k_reach_of_hint = 4;
-  const SecretKnowledge& known = catalog.secrets;
+  constexpr int k_words_after_hint = 4;
+  const SecretKnowledge& patterns = catalog.secrets;
   std::set<std::string_view> flags;
   bool follows_flag = false;
-  int since_hint = k_reach_of_hint;
+  int since_hint = k_words_after_hint;
   for (const std::string_view word : words(line)) {
     const std::string lowered = lower(word);
     const std::string_view rest = line.substr(static_cast<std::size_t>(word.data() - line.data()));
@@ -196,13 +193,13 @@ void find_by_context(const Catalog& catalog, std::string_view line, SecretSearch
     }
     if (follows_flag && !word.starts_with('-')) {
       follows_flag = false;
-      if (const std::string_view value = leading_value(rest); !is_harmless_value(known, value)) {
+      if (const std::string_view value = leading_value(rest); !is_harmless_value(patterns, value)) {
         found.push_back(value);
       }
     }
     if (const auto program =
-            known.program_flags.find(std::string(file_name(word.substr(word.find_first_of("'\"`") + 1))));
-        program != known.program_flags.end()) {
+            patterns.program_flags.find(std::string(file_name(word.substr(word.find_first_of("'\"`") + 1))));
+        program != patterns.program_flags.end()) {
       flags.insert(program->second.begin(), program->second.end());
     }
     follows_flag = follows_flag || flags.contains(word);
@@ -211,17 +208,17 @@ void find_by_context(const Catalog& catalog, std::string_view line, SecretSearch
         return !contains("'\"`:,;()[]{}=.", {&c, 1});
       });
       part.remove_prefix(std::min(part.size(), piece.size() + 1));
-      if (since_hint < k_reach_of_hint && looks_generated(piece)) {
+      if (since_hint < k_words_after_hint && looks_random(piece)) {
         found.push_back(piece);
-      } else if (search == SecretSearch::thorough && matches_any(known.hint_words, lower(piece))) {
+      } else if (search == SecretSearch::thorough && matches_any(patterns.hint_words, lower(piece))) {
         since_hint = -1;
       }
     }
-    since_hint = std::min(since_hint + 1, k_reach_of_hint);
+    since_hint = std::min(since_hint + 1, k_words_after_hint);
   }
 }
 
-// The text may be cut off at either end of a key.
+// The BEGIN or END line of a key may be missing, if the text is cut off.
 void find_private_keys(std::string_view text, SecretParts& found) {
   constexpr std::string_view k_mark = "PRIVATE KEY-----";
   std::size_t start = 0;
@@ -241,15 +238,15 @@ void find_private_keys(std::string_view text, SecretParts& found) {
 
 }  // namespace
 
-bool is_named_secret(const SecretKnowledge& known, std::string_view name, std::string_view value) {
+bool is_named_secret(const SecretKnowledge& patterns, std::string_view name, std::string_view value) {
   constexpr std::size_t k_shortest_weak_secret = 6;
   constexpr std::size_t k_longest_word = 10;
   // A traceback shows source lines such as token=token.
-  if (!may_name_secret(known, name) || value == name || is_harmless_value(known, value)) {
+  if (!may_name_secret(patterns, name) || value == name || is_harmless_value(patterns, value)) {
     return false;
   }
   const bool is_short = value.size() < k_shortest_weak_secret;
-  if (has_name(known.names, name)) {
+  if (matches_name(patterns.names, name)) {
     return !(is_short && all(value, is_digit) && lower(name).ends_with("token"));
   }
   const bool is_word = value.size() <= k_longest_word && lower(value) == value && !any(value, is_digit);

@@ -10,7 +10,7 @@
 
 namespace gpuready::catalog {
 
-// Withholding a harmless value costs little. Refusing a job for one costs much.
+// Redaction uses `thorough`, because a false positive costs little. Refusing a job uses `certain`.
 enum class SecretSearch { thorough, certain };
 
 // Views into the text that was searched. They may overlap.
@@ -18,7 +18,7 @@ using SecretParts = std::vector<std::string_view>;
 
 SecretParts find_secrets(const Catalog& catalog, std::string_view text, SecretSearch search);
 
-// For the name of a variable, a flag or a key.
+// Whether `value` is a secret, given that it belongs to the variable, flag or key `name`.
 bool is_named_secret(const SecretKnowledge& known, std::string_view name, std::string_view value);
 
 }  // namespace gpuready::catalog

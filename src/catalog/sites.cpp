@@ -2,69 +2,72 @@
 
 #include "catalog/topics.h"
 #include "util/digits.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::catalog {
 namespace {
 
-std::string amount_text(double amount, bool shows_cents) {
+// "1,200.5" and "48", without trailing zeros.
+std::string format_amount(double amount) {
   std::string text = grouped_digits(amount, 2);
-  while (!shows_cents && contains(text, ".") && (text.back() == '0' || text.back() == '.')) {
+  while (contains(text, ".") && (text.back() == '0' || text.back() == '.')) {
     text.pop_back();
   }
   return text;
 }
 
-std::optional<std::string> resource_mistake(const Resource& resource) {
-  const auto within = [](std::optional<double> value, double least, double most) {
-    return !value || (*value >= least && *value <= most);
-  };
-  if (!within(resource.gpus, 0, 1024)) {
-    return "gpus should be from 0 to 1024";
-  }
-  if (resource.gpus > 0 && resource.gpu.empty()) {
-    return "gpu is missing, and should name the GPU, as in \"A100 80GB\"";
-  }
-  if (!within(resource.price, 0, 1e9) || !within(resource.spot_price, 0, 1e9)) {
-    return fmt::format("{} should be from 0 to 1e9", within(resource.price, 0, 1e9) ? "spot_price" : "price");
-  }
-  if (!within(resource.gpu_mib, 1024, 1e8) || !within(resource.cpus, 1, 1e5)) {
-    return within(resource.cpus, 1, 1e5) ? "gpu_mib should be from 1024 to 1e8"
-                                         : "cpus should be from 1 to 1e5";
-  }
-  if (any(resource.limits, [&](const QueueLimit& limit) {
-        return !within(limit.nodes, 1, 1e6) || !within(limit.hours, 0.01, 1e6);
-      })) {
-    return "limits should each have positive nodes and hours";
-  }
-  return within(resource.most_node_hours, 1, 1e12) ? std::nullopt
-                                                   : std::optional("most_node_hours should be at least 1");
+bool is_within(std::optional<double> value, double least, double most) {
+  return !value || (*value >= least && *value <= most);
 }
 
-std::optional<std::string> site_mistake(const Site& site, const Sites& sites) {
-  const bool sells =
-      any(site.resource, [](const auto& entry) { return entry.second.price || entry.second.spot_price; });
-  if (!site.scheduler.empty() && !sites.scheduler.contains(site.scheduler)) {
-    return fmt::format("scheduler should be one of {}",
-                       join(mapped(sites.scheduler, [](const auto& entry) { return entry.first; }), ", "));
-  }
-  if (sells && site.unit.empty() && site.currency.empty()) {
-    return "currency or unit is missing, and should say what the prices are in";
-  }
-  if (!site.unit.empty() && !site.currency.empty() && !(site.unit_price > 0 && site.unit_price < 1e9)) {
-    return "unit_price should say what one unit costs in the currency";
-  }
-  if (const auto* name = first(site.default_resources, [&](const std::string& each) {
-        return !site.resource.empty() && !site.resource.contains(each);
-      })) {
-    return fmt::format("default_resources names {}, which is no resource", *name);
-  }
-  for (const auto& [name, resource] : site.resource) {
-    if (const auto mistake = resource_mistake(resource)) {
-      return fmt::format("resource.{}.{}", name, *mistake);
+// `path` is the resource's TOML key.
+Result<void> validate_resource(const Resource& resource, const std::string& path) {
+  using Range = std::tuple<std::string_view, std::optional<double>, double, double>;
+  for (const auto& [key, value, least, most] :
+       {Range{"gpus", resource.gpus, 0, 1024}, Range{"price", resource.price, 0, 1e9},
+        Range{"spot_price", resource.spot_price, 0, 1e9}, Range{"cpus", resource.cpus, 1, 1e5},
+        Range{"gpu_mib", resource.gpu_mib, 1024, 1e8},
+        Range{"most_node_hours", resource.most_node_hours, 1, 1e12}}) {
+    if (!is_within(value, least, most)) {
+      return fail("{table}.{key} should be from {least} to {most}", path, key, least, most);
     }
   }
-  return std::nullopt;
+  if (resource.gpus > 0 && resource.gpu.empty()) {
+    return fail("{table}.gpu is missing, and should name the GPU, as in 'A100 80GB'", path);
+  }
+  if (any(resource.limits, [](const QueueLimit& limit) {
+        return !is_within(limit.nodes, 1, 1e6) || !is_within(limit.hours, 0.01, 1e6);
+      })) {
+    return fail("{table}.limits should each have positive nodes and hours", path);
+  }
+  return {};
+}
+
+Result<void> validate_site(const Site& site, const std::string& path, const Sites& sites) {
+  const bool has_prices =
+      any(site.resource, [](const auto& entry) { return entry.second.price || entry.second.spot_price; });
+  if (!site.scheduler.empty() && !sites.scheduler.contains(site.scheduler)) {
+    return fail("{table}.scheduler should be one of {names}", path,
+                join(mapped(sites.scheduler, [](const auto& entry) { return entry.first; }), ", "));
+  }
+  if (has_prices && site.unit.empty() && site.currency.empty()) {
+    return fail("{table}.currency or unit is missing, and should say what the prices are in", path);
+  }
+  if (!site.unit.empty() && !site.currency.empty() && !(site.unit_price > 0 && site.unit_price < 1e9)) {
+    return fail("{table}.unit_price should say what one unit costs in the currency", path);
+  }
+  for (const std::string& name : site.default_resources) {
+    if (!site.resource.empty() && !site.resource.contains(name)) {
+      return fail("{table}.default_resources names {name}, which is no resource", path, name);
+    }
+  }
+  for (const auto& [name, resource] : site.resource) {
+    if (auto valid = validate_resource(resource, fmt::format("{}.resource.{}", path, name)); !valid) {
+      return valid;
+    }
+  }
+  return {};
 }
 
 Result<void> add_sites(const formats::Json& json, Sites& sites, Strings& names) {
@@ -72,12 +75,13 @@ Result<void> add_sites(const formats::Json& json, Sites& sites, Strings& names) 
     return decoded;
   }
   for (const auto& entry : json.at("site").items()) {
-    const std::string path = "site." + entry.key();
     Site& site = sites.site.at(entry.key());
-    site.title = site.title.empty() ? entry.key() : site.title;
+    if (site.title.empty()) {
+      site.title = entry.key();
+    }
     names.push_back(entry.key());
-    if (const auto mistake = site_mistake(site, sites)) {
-      return fail("{}.{}", path, *mistake);
+    if (auto valid = validate_site(site, "site." + entry.key(), sites); !valid) {
+      return valid;
     }
   }
   return {};
@@ -96,7 +100,9 @@ std::optional<int> Resource::most_nodes() const {
 std::optional<double> Resource::most_hours(int nodes) const {
   std::optional<double> most;
   for (const QueueLimit& limit : limits) {
-    most = limit.nodes >= nodes ? std::max(most.value_or(0), limit.hours) : most;
+    if (limit.nodes >= nodes) {
+      most = std::max(most.value_or(0), limit.hours);
+    }
   }
   if (most_node_hours) {
     most = std::min(most.value_or(*most_node_hours), *most_node_hours / nodes);
@@ -105,18 +111,20 @@ std::optional<double> Resource::most_hours(int nodes) const {
 }
 
 std::string Cost::describe() const {
-  std::string cash = money ? fmt::format("{} {}", amount_text(*money, !units), currency) : "";
   if (!units) {
-    return cash;
+    return money ? fmt::format("{} {}", grouped_digits(*money, 2), currency) : "";
   }
-  const std::string amount = amount_text(*units, false);
-  const bool singular = amount == "1" && unit.ends_with('s');
-  return fmt::format("{} {}{}", amount, unit.substr(0, unit.size() - (singular ? 1 : 0)),
-                     money ? " (" + cash + ")" : "");
+  const std::string amount = format_amount(*units);
+  // The site's file gives its unit only in the plural.
+  const std::string name = amount == "1" && unit.ends_with('s') ? unit.substr(0, unit.size() - 1) : unit;
+  if (!money) {
+    return fmt::format("{} {}", amount, name);
+  }
+  return fmt::format("{} {} ({} {})", amount, name, format_amount(*money), currency);
 }
 
 std::string Cost::describe_date() const {
-  return priced.empty() || priced == "undated" ? "undated price" : "price of " + priced;
+  return priced.empty() || priced == "undated" ? tr("undated price") : tr("price of {date}", priced);
 }
 
 std::optional<Cost> Site::cost(const Resource& offered, Tariff tariff, double node_hours) const {
@@ -150,7 +158,7 @@ Result<Strings> Sites::add_file(const DataFile& file) {
   return read_data_files({file}, {}, [&](const formats::Json& json) { return add_sites(json, *this, names); })
       .and_then([&]() -> Result<Strings> {
         if (names.empty()) {
-          return fail("{}: it has no [site.NAME] table", file.name);
+          return fail("{file}: it has no [site.NAME] table", file.name);
         }
         return names;
       });

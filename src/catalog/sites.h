@@ -54,7 +54,7 @@ struct MachineSeries {
 
 enum class Tariff { regular, spot };
 
-// What some node-hours cost: in the site's own unit, in money, or in both.
+// The cost of a number of node-hours: in the site's own unit, in money, or in both.
 struct Cost {
   std::optional<double> units;
   std::string unit;
@@ -125,7 +125,7 @@ struct Sites {
   std::map<std::string, Scheduler> scheduler;
   GPUREADY_FIELDS(site, scheduler)
 
-  // Adds a user's file, and gives the names of the sites in it. An error names the file and the field.
+  // Adds a user's file, and returns the names of its sites. An error names the file and the key.
   Result<Strings> add_file(const DataFile& file);
 };
 

@@ -7,21 +7,25 @@
 namespace gpuready::catalog {
 namespace {
 
-Strings requirements_in(const StackKnowledge& knowledge) {
+Strings requirements_in(const StackKnowledge& data) {
   Strings texts;
-  for (const auto& [name, extension] : knowledge.extension) {
+  for (const auto& [name, extension] : data.extension) {
     append(texts, extension.depends);
     append(texts, extension.limits);
-    append(texts, extension.build ? extension.build->limits : Strings());
+    if (extension.build) {
+      append(texts, extension.build->limits);
+    }
     for (const ExtensionRelease& release : extension.releases) {
       append(texts, release.depends);
       append(texts, release.limits);
       append(texts, release.build_limits);
     }
   }
-  for (const auto& [name, rule] : knowledge.package_rule) {
+  for (const auto& [name, rule] : data.package_rule) {
     texts.push_back(rule.when);
-    append(texts, rule.prefers_python.empty() ? Strings() : Strings{rule.prefers_python});
+    if (!rule.prefers_python.empty()) {
+      texts.push_back(rule.prefers_python);
+    }
     for (const Strings& list : {rule.brings, rule.adds, rule.limits}) {
       append(texts, list);
     }
@@ -38,22 +42,24 @@ ExtensionRelease Extension::release(const std::string& version) const {
 }
 
 Result<StackKnowledge> StackKnowledge::load(const Catalog& catalog) {
-  return read_topic<StackKnowledge>(catalog, "stacks")
-      .and_then([](StackKnowledge knowledge) -> Result<StackKnowledge> {
-        for (const std::string& text : requirements_in(knowledge)) {
-          if (const auto requirement = formats::Requirement::parse(text); !requirement) {
-            return fail("in the data on extensions and rules, {}", requirement.error().message);
-          }
-        }
-        for (const auto& [name, by_source] : knowledge.wheels) {
-          for (const auto& entry : by_source) {
-            if (!knowledge.wheel_source.contains(entry.first)) {
-              return fail("the data has wheels of {} from {}, and no such wheel_source", name, entry.first);
-            }
-          }
-        }
-        return knowledge;
-      });
+  auto data = read_topic<StackKnowledge>(catalog, "stacks");
+  if (!data) {
+    return data;
+  }
+  for (const std::string& text : requirements_in(*data)) {
+    if (const auto requirement = formats::Requirement::parse(text); !requirement) {
+      return fail("in the data on extensions and rules: {reason}", requirement.error().message);
+    }
+  }
+  for (const auto& [name, by_source] : data->wheels) {
+    for (const auto& entry : by_source) {
+      if (!data->wheel_source.contains(entry.first)) {
+        return fail("the data has wheels of {package} from {source}, and no such wheel_source", name,
+                    entry.first);
+      }
+    }
+  }
+  return data;
 }
 
 bool DateKnowledge::comes_with_torch(const std::string& name) const {

@@ -13,7 +13,7 @@ namespace gpuready::catalog {
 struct WheelSource {
   int order = 0;
   std::string title;
-  std::string url;  // empty for the default index, which is uv's to ask
+  std::string url;  // empty for the default index, which uv queries
   std::string page;
   std::string file;
   std::map<std::string, std::string> repository;
@@ -85,7 +85,7 @@ struct Extension {
   GPUREADY_FIELDS(depends, extras, releases, limits, siblings, capabilities, instead, unlisted, build,
                   checkout)
 
-  // One with nothing but its version, when the data does not know it.
+  // For a version that the data does not have, only `version` is set.
   ExtensionRelease release(const std::string& version) const;
 };
 
@@ -133,7 +133,7 @@ struct CondaKnowledge {
 };
 
 struct StackKnowledge {
-  // Also confirms that every requirement and source that the data names is valid.
+  // Also validates every requirement and source that the data names.
   static Result<StackKnowledge> load(const Catalog& catalog);
 
   std::map<std::string, Extension> extension;

@@ -5,7 +5,7 @@
 #include "catalog/catalog.h"
 #include "formats/json.h"
 
-// Knowledge that only some commands need has a subfolder of data/, and costs the others no time.
+// Data that only some commands need has a subfolder of data/, so that the other commands do not parse it.
 namespace gpuready::catalog {
 
 constexpr int k_data_schema = 1;
@@ -20,12 +20,12 @@ struct DataHeader {
 Result<void> read_data_files(const std::vector<DataFile>& files, const Strings& folders,
                              const std::function<Result<void>(const formats::Json&)>& read);
 
-template <typename Knowledge>
-Result<Knowledge> read_topic(const Catalog& catalog, const std::string& folder) {
-  Knowledge knowledge;
+template <typename Data>
+Result<Data> read_topic(const Catalog& catalog, const std::string& folder) {
+  Data data;
   return read_data_files(catalog.files, {folder},
-                         [&](const formats::Json& json) { return formats::decode_into(json, knowledge); })
-      .map([&] { return std::move(knowledge); });
+                         [&](const formats::Json& json) { return formats::decode_into(json, data); })
+      .map([&] { return std::move(data); });
 }
 
 }  // namespace gpuready::catalog

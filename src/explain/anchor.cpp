@@ -17,7 +17,7 @@ bool is_in_prefix(std::string_view log, std::size_t position) {
   return position - begin < parse_prefix(log.substr(begin, line_end(log, position) - begin)).length;
 }
 
-// `word` is in lower case. A terminal may have broken it over two lines.
+// `word` is in lower case. Only letters are compared, because a terminal may have wrapped the word.
 bool starts_with_word(std::string_view text, std::string_view word) {
   std::size_t matched = 0;
   for (std::size_t at = 0; at < text.size() && matched < word.size(); ++at) {
@@ -28,7 +28,7 @@ bool starts_with_word(std::string_view text, std::string_view word) {
   return matched == word.size();
 }
 
-bool holds_word(std::string_view text, std::string_view word) {
+bool contains_word(std::string_view text, std::string_view word) {
   const auto first = static_cast<unsigned char>(word[0]);
   const auto second = static_cast<unsigned char>(word[1]);
   for (std::size_t at = 0; at + 1 < text.size(); at += sizeof(ByteVector)) {
@@ -46,7 +46,7 @@ bool holds_word(std::string_view text, std::string_view word) {
   return false;
 }
 
-std::string longest_other_word(const Pattern& pattern) {
+std::string second_keyword(const Pattern& pattern) {
   constexpr std::size_t k_shortest = 3;
   const std::string_view anchor = pattern.anchor();
   std::string longest;
@@ -61,7 +61,9 @@ std::string longest_other_word(const Pattern& pattern) {
       } else {
         word.clear();
       }
-      longest = word.size() > longest.size() && word.size() >= k_shortest ? word : longest;
+      if (word.size() > longest.size() && word.size() >= k_shortest) {
+        longest = word;
+      }
     }
   }
   return longest;
@@ -73,11 +75,11 @@ Anchor::Tail::Tail(std::string_view wanted) {
   for (std::size_t at = 0; at < std::min<std::size_t>(wanted.size(), 2); ++at) {
     const auto byte = static_cast<unsigned char>(is_digit(wanted[at]) ? '0' : folded(wanted[at]));
     m_bytes |= byte << (8 * at);
-    m_known |= 0xFF << (8 * at);
+    m_mask |= 0xFF << (8 * at);
   }
 }
 
-// Line breaks, runs of spaces and other scripts are left to agrees().
+// The tail stays unknown for line breaks, runs of spaces and non-ASCII text. matches_from() handles those.
 Anchor::Tail::Tail(std::string_view log, std::size_t position) {
   const std::string_view next = log.substr(position + 1, 2);
   const auto is_plain = [](char c) { return is_ascii(c) && c >= ' '; };
@@ -88,49 +90,52 @@ Anchor::Tail::Tail(std::string_view log, std::size_t position) {
 
 Anchor::Anchor(const Pattern& pattern)
     : m_text(pattern.anchor_in_context()),
-      m_minds_case(pattern.minds_case()),
+      m_case_sensitive(pattern.is_case_sensitive()),
       m_is_ascii(all(m_text, is_ascii)),
       m_may_be_wrapped(pattern.may_be_wrapped()) {
-  if (std::string word = longest_other_word(pattern); !word.empty()) {
-    m_companions.push_back(std::move(word));
+  if (std::string word = second_keyword(pattern); !word.empty()) {
+    m_second_keywords.push_back(std::move(word));
   }
   for (std::size_t at = 0; at < m_text.size(); ++at) {
-    m_last_seen = AnchorSearch::sees(m_text[at]) ? at : m_last_seen;
+    if (AnchorSearch::compares(m_text[at])) {
+      m_last_compared = at;
+    }
   }
 }
 
-bool Anchor::absorb(const Anchor& other) {
+bool Anchor::merge(const Anchor& other) {
   if (key() != other.key()) {
     return false;
   }
-  if (needs_company() && other.needs_company()) {
-    add_once(m_companions, other.m_companions.front());
+  if (!m_second_keywords.empty() && !other.m_second_keywords.empty()) {
+    add_once(m_second_keywords, other.m_second_keywords.front());
   } else {
-    m_companions.clear();
+    m_second_keywords.clear();
   }
   return true;
 }
 
 bool Anchor::may_end_at(std::string_view log, std::size_t position) const {
   if (m_is_ascii) {
-    return agrees(log, position, 1) && agrees(log, position, -1);
+    return matches_from(log, position, 1) && matches_from(log, position, -1);
   }
   const std::string_view last = log.substr(position - std::min<std::size_t>(position, 1), 2);
   return any(last, is_ascii) || contains(m_text, last);
 }
 
-bool Anchor::has_company(std::string_view log, std::size_t begin, std::size_t end) const {
+bool Anchor::has_second_keyword(std::string_view log, std::size_t begin, std::size_t end) const {
   constexpr std::size_t k_two_wrapped_lines = 400;
   const std::size_t reach = m_may_be_wrapped ? k_two_wrapped_lines : 0;
   const std::string_view around = log.substr(0, end + reach).substr(begin - std::min(begin, reach));
-  return !needs_company() ||
-         any(m_companions, [&](const std::string& word) { return holds_word(around, word); });
+  return m_second_keywords.empty() ||
+         any(m_second_keywords, [&](const std::string& word) { return contains_word(around, word); });
 }
 
-// An index that steps back from 0 wraps round, and so ends its loop.
-bool Anchor::agrees(std::string_view log, std::size_t position, int direction) const {
+// Compares the anchor with the log, forwards (1) or backwards (-1) from a hit. An unsigned index that steps
+// back from 0 wraps around, which ends its loop.
+bool Anchor::matches_from(std::string_view log, std::size_t position, int direction) const {
   std::size_t at = position + direction;
-  for (std::size_t index = m_last_seen + direction; index < m_text.size(); index += direction) {
+  for (std::size_t index = m_last_compared + direction; index < m_text.size(); index += direction) {
     const std::size_t before_spaces = at;
     while (at < log.size() && is_space(log[at]) && !is_line_break(log[at])) {
       at += direction;
@@ -143,13 +148,15 @@ bool Anchor::agrees(std::string_view log, std::size_t position, int direction) c
       return true;
     }
     const bool spaced = at != before_spaces;
-    const bool same = wanted == ' ' ? spaced
-                                    : !spaced && ((m_minds_case ? log[at] : folded(log[at])) == wanted ||
-                                                  (is_digit(wanted) && is_digit(log[at])));
+    const bool same_byte =
+        (m_case_sensitive ? log[at] : folded(log[at])) == wanted || (is_digit(wanted) && is_digit(log[at]));
+    const bool same = wanted == ' ' ? spaced : !spaced && same_byte;
     if (!same) {
       return m_may_be_wrapped && direction < 0 && is_in_prefix(log, at);
     }
-    at += wanted == ' ' ? 0 : direction;
+    if (wanted != ' ') {
+      at += direction;
+    }
   }
   return true;
 }

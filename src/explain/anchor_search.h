@@ -8,13 +8,13 @@
 
 namespace gpuready::explain {
 
-// Finds where any of thousands of phrases may end in a log, at one table look-up a byte (Aho-Corasick).
-// It sees little but letters, so spacing, case, quotation marks and line wraps cannot hide a phrase; what it
-// reports must still be matched in full.
+// Finds where any of thousands of phrases may end in a log, with one table lookup for each byte
+// (Aho-Corasick). It compares little but letters, so that spacing, case, quotation marks and line wraps
+// cannot hide a phrase. A hit is therefore only a candidate, and must still be matched in full.
 class AnchorSearch {
 public:
   struct Hit {
-    std::uint32_t position;  // of the phrase's last byte that the search sees
+    std::uint32_t position;  // of the phrase's last compared byte
     std::uint32_t state;
   };
   using Phrases = std::vector<std::pair<std::string, std::uint32_t>>;
@@ -23,11 +23,11 @@ public:
   // Each phrase comes with the id to report for it.
   explicit AnchorSearch(const Phrases& phrases);
 
-  // The hits come in order.
+  // Replaces `hits`, which are sorted by position.
   void search(std::string_view text, std::vector<Hit>& hits) const;
   std::span<const std::uint32_t> ids(std::uint32_t state) const { return m_ids[state]; }
 
-  static bool sees(char c);
+  static bool compares(char c);
 
 private:
   bool make_states(const Phrases& phrases, std::size_t longest);

@@ -1,17 +1,18 @@
+// Turns the ranked matches into findings: a subject, a summary, quoted lines and the values for the fixes.
 #include "explain/explain.h"
 
 #include "catalog/cause_ids.h"
-#include "explain/fix_values.h"
 #include "explain/root_cause.h"
 #include "explain/scanner.h"
+#include "explain/values_from_logs.h"
 #include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::explain {
 namespace {
 
-report::CauseId id_of(const Sighting& sighting) {
-  return sighting.cause.empty() ? cause::unknown_failure : sighting.cause;
+report::CauseId cause_of(const RuleMatch& match) {
+  return match.cause.empty() ? cause::unknown_failure : match.cause;
 }
 
 // "0-3, 7 and 9"
@@ -29,33 +30,38 @@ std::string number_ranges(const std::set<int>& numbers) {
 }
 
 // "rank 3 on node7"; empty if the logs do not say.
-std::string place_of(Sighting all, const LogEvidence& evidence) {
-  const auto add_hosts = [&](const std::set<int>& numbers, const std::map<int, std::string>& hosts) {
-    const bool known = !all.hosts.empty();
+std::string describe_processes(const RuleMatch& match, const LogEvidence& evidence) {
+  std::set<std::string> names = match.hosts;
+  const auto look_up_hosts = [&](const std::set<int>& numbers, const std::map<int, std::string>& host_of) {
+    if (!names.empty()) {
+      return;
+    }
     for (const int number : numbers) {
-      if (!known && hosts.contains(number)) {
-        all.hosts.insert(hosts.at(number));
+      if (host_of.contains(number)) {
+        names.insert(host_of.at(number));
       }
     }
   };
-  add_hosts(all.ranks, evidence.host_of_rank);
-  add_hosts(all.tasks, evidence.host_of_task);
-  const std::set<int>& numbers = all.ranks.empty() ? all.tasks : all.ranks;
-  const std::string_view noun = all.ranks.empty() ? "task" : "rank";
-  Strings parts;
-  if (!numbers.empty()) {
-    parts.push_back(numbers.size() == 1
-                        ? fmt::format("{} {}", noun, *numbers.begin())
-                        : fmt::format("{} ({})", counted(numbers.size(), noun), number_ranges(numbers)));
+  look_up_hosts(match.ranks, evidence.host_of_rank);
+  look_up_hosts(match.tasks, evidence.host_of_task);
+  std::string hosts = format_list({names.begin(), names.end()}, 4);
+  if (const std::size_t count = match.ranks.size(); count > 0) {
+    const std::string ranks = number_ranges(match.ranks);
+    return hosts.empty() ? tr_plural("rank {ranks}", "{count} ranks ({ranks})", count, ranks)
+                         : tr_plural("rank {ranks} on {hosts}", "{count} ranks ({ranks}) on {hosts}", count,
+                                     ranks, hosts);
   }
-  if (!all.hosts.empty()) {
-    parts.push_back(format_list({all.hosts.begin(), all.hosts.end()}, 4));
+  if (const std::size_t count = match.tasks.size(); count > 0) {
+    const std::string tasks = number_ranges(match.tasks);
+    return hosts.empty() ? tr_plural("task {tasks}", "{count} tasks ({tasks})", count, tasks)
+                         : tr_plural("task {tasks} on {hosts}", "{count} tasks ({tasks}) on {hosts}", count,
+                                     tasks, hosts);
   }
-  return join(parts, " on ");
+  return hosts;
 }
 
-// An error that names no rank, and was printed once, is that of the rank which the launcher saw fail first.
-Sighting with_rank(Sighting root, const LogEvidence& evidence) {
+// An error that names no rank and was printed once belongs to the rank that the launcher saw fail first.
+RuleMatch with_inferred_rank(RuleMatch root, const LogEvidence& evidence) {
   if (!root.ranks.empty() || !root.tasks.empty() || evidence.files.size() != 1) {
     return root;
   }
@@ -67,161 +73,195 @@ Sighting with_rank(Sighting root, const LogEvidence& evidence) {
   return root;
 }
 
-std::string quoted_line(const Sighting& sighting, const LogEvidence& evidence, std::size_t longest = 500) {
-  const std::string& file = evidence.files[sighting.file].name;
-  std::size_t length = std::min(longest, sighting.text.size());
-  while (length < sighting.text.size() && (sighting.text[length] & 0xC0) == 0x80) {
-    ++length;
+// A log line as evidence shows it.
+struct Quote {
+  std::string location;
+  std::string text;
+
+  bool operator==(const Quote&) const = default;
+  std::string format() const { return fmt::format("{}: {}", location, text); }
+};
+
+Quote quote(const RuleMatch& match, const LogEvidence& evidence, std::size_t longest) {
+  std::string text = match.text.substr(0, next_character_start(match.text, longest));
+  if (text.size() < match.text.size()) {
+    text += "...";
   }
-  return fmt::format("{}{}: {}{}{}", evidence.files.size() > 1 ? file + ":" : "line ", sighting.line,
-                     sighting.text.substr(0, length), length < sighting.text.size() ? "..." : "",
-                     sighting.count > 1 ? fmt::format(" ({} times)", sighting.count) : "");
+  if (match.count > 1) {
+    text = tr_plural("{line} ({count} time)", "{line} ({count} times)", match.count, text);
+  }
+  if (evidence.files.size() > 1) {
+    return {fmt::format("{}:{}", evidence.files[match.file].name, match.line), text};
+  }
+  return {tr("line {number}", match.line), text};
 }
 
 // The first of the rule's sentences for which the logs gave every value.
-std::string summary_of(const Sighting& sighting, const report::FixValues& values,
+std::string summary_of(const RuleMatch& match, const report::FixValues& values,
                        const catalog::Catalog& catalog) {
-  if (sighting.cause.empty() && sighting.says.empty()) {
-    return sighting.role >= Role::echo ? "The job failed for an unknown reason: the log shows only what "
-                                         "followed, not the error itself."
-                                       : "The reason is unknown to gpuready: this is the first real error, "
-                                         "and it matches no known fault "
-                                         "of the machine or the installation.";
+  if (match.cause.empty() && match.says.empty()) {
+    if (match.role >= Role::echo || match.is_process_exit) {
+      return tr(
+          "The job failed for an unknown reason: the log shows only what followed, not the error itself.");
+    }
+    return tr(
+        "The reason is unknown to gpuready: this is the first real error, and it matches no known fault "
+        "of the machine or the installation.");
   }
-  for (const std::string& sentence : sighting.says) {
+  for (const std::string& sentence : match.says) {
     if (auto filled = catalog::fill_sentence(sentence, values)) {
       return std::move(*filled);
     }
   }
-  return catalog.cause.at(id_of(sighting)).title + ".";
+  return tr("{title}.", catalog.cause.at(cause_of(match)).title);
 }
 
-report::Finding finding_for(const Sighting& sighting, report::Severity severity, const LogEvidence& evidence,
+// The package and the processes, as far as they are known, or else the log's name.
+std::string subject_of(const RuleMatch& match, const report::FixValues& values, const LogEvidence& evidence) {
+  const std::string processes = describe_processes(match, evidence);
+  Strings parts;
+  // A package that only other lines name may be unrelated, so the processes are preferred to it.
+  if (values.contains(fix::package) && (match.values.contains(fix::package.text()) || processes.empty())) {
+    parts.push_back(values.at(fix::package).front());
+  }
+  if (!processes.empty()) {
+    parts.push_back(processes);
+  }
+  return parts.empty() ? evidence.files[match.file].name : join(parts, ", ");
+}
+
+report::Finding finding_for(const RuleMatch& match, report::Severity severity, const LogEvidence& evidence,
                             const catalog::Catalog& catalog) {
   constexpr std::size_t k_most_lines = 3;
-  report::Finding finding{id_of(sighting), severity};
-  finding.values = values_from_logs(sighting, evidence, catalog);
-  finding.remedies = remedies_from_logs(sighting, finding.values, catalog);
-  finding.summary = summary_of(sighting, finding.values, catalog);
-  finding.evidence = {quoted_line(sighting, evidence)};
-  append(finding.evidence, sighting.details);
-  Sighting all = sighting;
-  std::vector<const Sighting*> quoted{&sighting};
-  for (const Sighting& other : evidence.sightings) {
-    const bool supports = has(sighting.rule->text.needs, other.rule->name);
-    if (!supports &&
-        (other.cause != sighting.cause || other.cause.empty() || other.sequel > sighting.sequel)) {
-      continue;
+  report::Finding finding{cause_of(match), severity};
+  finding.values = values_from_logs(match, evidence, catalog);
+  finding.remedies = remedies_from_logs(match, finding.values, catalog);
+  finding.summary = summary_of(match, finding.values, catalog);
+  if (!match.is_process_exit) {
+    finding.evidence.push_back(quote(match, evidence, 500).format());
+  }
+  append(finding.evidence, match.details);
+  RuleMatch merged = match;
+  MatchList quoted{&match};
+  for (const RuleMatch& other : evidence.sightings) {
+    if (!has(match.rule->spec.needs, other.rule->name)) {
+      if (other.cause != match.cause || other.cause.empty() || other.outcome > match.outcome) {
+        continue;
+      }
+      merged.merge(other);
     }
-    all.absorb(supports ? Sighting() : other);
-    const bool repeats = any(quoted, [&](const Sighting* shown) {
-      return shown->rule == other.rule || shown->shape == other.shape;
+    const bool repeats = any(quoted, [&](const RuleMatch* shown) {
+      return shown->rule == other.rule || shown->message_hash == other.message_hash;
     });
-    if (!repeats && quoted.size() < k_most_lines) {
+    if (!repeats && !other.is_process_exit && quoted.size() < k_most_lines) {
       quoted.push_back(&other);
-      finding.evidence.push_back(quoted_line(other, evidence, 240));
+      finding.evidence.push_back(quote(other, evidence, 240).format());
     }
   }
-  const std::string place = place_of(all, evidence);
-  const bool about_package = sighting.values.contains(fix::package.text()) ||
-                             (place.empty() && finding.values.contains(fix::package));
-  const std::string package =
-      about_package && finding.values.contains(fix::package) ? finding.values.at(fix::package).front() : "";
-  finding.subject = package.empty() ? place : place.empty() ? package : package + ", " + place;
-  finding.subject = finding.subject.empty() ? evidence.files[sighting.file].name : finding.subject;
+  finding.subject = subject_of(merged, finding.values, evidence);
   return finding;
 }
 
-void fold_followers(report::Finding& finding, const Sightings& followers, const LogEvidence& evidence) {
+// Quotes the first few follow-on errors, one for each rule, and counts the rest.
+void add_follow_on_errors(report::Finding& finding, const MatchList& follow_ons,
+                          const LogEvidence& evidence) {
   constexpr std::size_t k_most_shown = 3;
-  std::vector<const Rule*> shown;
+  std::vector<const Rule*> shown_rules;
+  std::vector<Quote> shown_lines;
   std::uint64_t more = 0;
-  for (const Sighting* follower : followers) {
-    const std::string line = quoted_line(*follower, evidence, 130);
-    if (has(finding.evidence, "Follows from it, " + line)) {
-      continue;  // Two rules know the same line.
+  for (const RuleMatch* follow_on : follow_ons) {
+    const Quote line = quote(*follow_on, evidence, 130);
+    // Two rules may match the same line.
+    if (follow_on->is_process_exit || has(shown_lines, line)) {
+      continue;
     }
-    if (shown.size() < k_most_shown && !has(shown, follower->rule)) {
-      shown.push_back(follower->rule);
-      finding.evidence.push_back("Follows from it, " + line);
+    if (shown_lines.size() < k_most_shown && !has(shown_rules, follow_on->rule)) {
+      shown_rules.push_back(follow_on->rule);
+      shown_lines.push_back(line);
+      finding.evidence.push_back(tr("Follows from it, {location}: {line}", line.location, line.text));
     } else {
-      more += follower->count;
+      more += follow_on->count;
     }
   }
   if (more > 0) {
-    finding.evidence.push_back(fmt::format("And {}", counted(more, "more follow-on error")));
+    finding.evidence.push_back(
+        tr_plural("And {count} more follow-on error", "And {count} more follow-on errors", more));
   }
 }
 
 }  // namespace
 
-std::vector<report::Finding> diagnose(const LogEvidence& evidence, const Rulebook& book, JobEnd end) {
-  const Story story = find_root_cause(evidence, end);
+std::vector<report::Finding> diagnose(const LogEvidence& evidence, const Rulebook& rule_set, JobEnd end) {
+  const Diagnosis diagnosis = find_root_cause(evidence, end);
   std::vector<report::Finding> findings;
-  if (story.root != nullptr && (story.root_was_fatal || !story.root->cause.empty())) {
-    const bool known = !story.root->cause.empty() && story.root->role != Role::vague;
+  if (diagnosis.root != nullptr && (diagnosis.root_was_fatal || !diagnosis.root->cause.empty())) {
+    const bool known = !diagnosis.root->cause.empty() && diagnosis.root->role != Role::vague;
     findings.push_back(
-        finding_for(with_rank(*story.root, evidence),
-                    known && story.root_was_fatal ? report::Severity::error : report::Severity::warning,
-                    evidence, *book.catalog));
-    fold_followers(findings.back(), story.followers, evidence);
+        finding_for(with_inferred_rank(*diagnosis.root, evidence),
+                    known && diagnosis.root_was_fatal ? report::Severity::error : report::Severity::warning,
+                    evidence, *rule_set.catalog));
+    add_follow_on_errors(findings.back(), diagnosis.follow_ons, evidence);
   }
-  for (const Sighting* other : story.others) {
-    const bool over = other->sequel == Sequel::succeeded;
-    findings.push_back(finding_for(*other, over ? report::Severity::note : report::Severity::warning,
-                                   evidence, *book.catalog));
-    findings.back().summary += other->sequel != Sequel::nothing ? " The job went on after this."
-                               : story.root != nullptr
-                                   ? " This is also in the log, but is not the first cause."
-                                   : "";
+  for (const RuleMatch* other : diagnosis.others) {
+    const auto severity =
+        other->outcome == Outcome::recovered ? report::Severity::note : report::Severity::warning;
+    std::string& summary =
+        findings.emplace_back(finding_for(*other, severity, evidence, *rule_set.catalog)).summary;
+    if (other->outcome != Outcome::stopped) {
+      summary = join_sentences({summary, tr("The job went on after this.")});
+    } else if (diagnosis.root != nullptr) {
+      summary = join_sentences({summary, tr("This is also in the log, but is not the first cause.")});
+    }
   }
   return findings;
 }
 
 Result<std::vector<report::Finding>> explain_log(std::string_view text, const catalog::Catalog& catalog,
                                                  JobEnd end) {
-  return Rulebook::load(catalog).and_then([&](const Rulebook& book) {
+  return Rulebook::load(catalog).and_then([&](const Rulebook& rule_set) {
     LogEvidence evidence;
-    LogScanner scanner(book, evidence, "the log");
+    LogScanner scanner(rule_set, evidence, tr("the log"));
     return scanner.feed(text).and_then([&] { return scanner.finish(); }).map([&] {
-      return diagnose(evidence, book, end);
+      return diagnose(evidence, rule_set, end);
     });
   });
 }
 
-void confirm_findings(report::Report& report, const report::Report& checked, const Rulebook& book) {
+void confirm_findings(report::Report& report, const report::Report& checked, const Rulebook& rule_set) {
   for (report::Finding& finding : report.findings) {
-    const auto related = book.knowledge.confirmed_by.find(finding.id);
-    if (related == book.knowledge.confirmed_by.end()) {
+    const auto related = rule_set.data.confirmed_by.find(finding.id);
+    if (related == rule_set.data.confirmed_by.end()) {
       if (finding.id != cause::unknown_failure) {
-        report.skip({finding.id}, "a look at this machine can neither confirm nor rule out this cause");
+        report.skip({finding.id}, tr("a look at this machine can neither confirm nor rule out this cause"));
       }
       continue;
     }
     std::vector<report::CauseId> ids = related->second;
     ids.insert(ids.begin(), finding.id);
     const auto is_related = [&](const auto& entry) { return has(ids, entry.id); };
-    const std::vector<report::Finding> seen = filtered(checked.findings, is_related);
-    const report::Finding* same = first(seen, [&](const report::Finding& other) {
+    const std::vector<report::Finding> detected = filtered(checked.findings, is_related);
+    const report::Finding* confirmation = first(detected, [&](const report::Finding& other) {
       return other.id == finding.id && other.values.contains(fix::package) &&
              finding.values.contains(fix::package) &&
              other.values.at(fix::package) == finding.values.at(fix::package);
     });
-    same = same != nullptr || seen.empty() ? same : &seen.front();
-    if (same != nullptr) {
-      finding.evidence.push_back(fmt::format("Confirmed on this machine: [{}] {}: {}", same->id.text(),
-                                             same->subject, same->summary));
-      append(finding.evidence, same->evidence);
-      if (same->id == finding.id) {
-        finding.values = same->values;
-        finding.remedies = same->remedies;
+    if (confirmation == nullptr && !detected.empty()) {
+      confirmation = &detected.front();
+    }
+    if (confirmation != nullptr) {
+      finding.evidence.push_back(tr("Confirmed on this machine: [{cause}] {subject}: {summary}",
+                                    confirmation->id.text(), confirmation->subject, confirmation->summary));
+      append(finding.evidence, confirmation->evidence);
+      if (confirmation->id == finding.id) {
+        finding.values = confirmation->values;
+        finding.remedies = confirmation->remedies;
       }
     } else if (const report::Skipped* skipped = first(checked.skipped, is_related)) {
       report.skip({finding.id}, skipped->reason);
     } else {
-      finding.evidence.emplace_back(
-          "Not seen on this machine now: it has been mended, or the job ran in another place or with other "
-          "settings");
+      finding.evidence.push_back(
+          tr("Not seen on this machine now: it has been mended, or the job ran in another place or with "
+             "other settings"));
     }
   }
 }

@@ -39,8 +39,10 @@ bool is_host_label(std::string_view word) {
          !any(k_programs, [&](std::string_view program) { return word.starts_with(program); });
 }
 
+// Each parse_ function reads one part of a prefix, and returns its length, or 0 if `rest` has no such part.
+
 // "[rank3]:", "[default1]:", "[1,0]<stderr>:", "[INFO]", "(Worker pid=7)".
-std::size_t take_bracketed(std::string_view rest, LinePrefix& prefix) {
+std::size_t parse_bracketed(std::string_view rest, LinePrefix& prefix) {
   const std::size_t close = rest.substr(0, 120).find(rest.front() == '[' ? ']' : ')');
   const std::string_view inside = rest.substr(1, close - 1);
   if (close == std::string_view::npos || (rest.front() == '(' && !contains(inside, "pid="))) {
@@ -61,7 +63,7 @@ std::size_t take_bracketed(std::string_view rest, LinePrefix& prefix) {
 }
 
 // "Aug 02 10:45:26 host unit[7]:"
-std::size_t take_syslog_header(std::string_view rest, LinePrefix& prefix) {
+std::size_t parse_syslog_header(std::string_view rest, LinePrefix& prefix) {
   const std::size_t time = rest.size() > 20 && rest[8] == ':' ? 6 : 7;
   if (rest.size() <= 20 || rest[3] != ' ' || rest[time + 2] != ':' || rest[time + 5] != ':' ||
       rest[time + 8] != ' ' || !is_letter(rest[0])) {
@@ -69,12 +71,15 @@ std::size_t take_syslog_header(std::string_view rest, LinePrefix& prefix) {
   }
   const auto [host, after] = split_once(rest.substr(time + 9), " ");
   const std::string_view unit = split_once(after, " ").first;
-  prefix.host = unit.ends_with(':') ? host : prefix.host;
-  return time + 9 + (unit.ends_with(':') ? host.size() + 1 + unit.size() : 0);
+  if (!unit.ends_with(':')) {
+    return time + 9;
+  }
+  prefix.host = host;
+  return time + 9 + host.size() + 1 + unit.size();
 }
 
-std::size_t take_word(std::string_view rest, LinePrefix& prefix) {
-  constexpr std::array<std::string_view, 13> k_marks{
+std::size_t parse_prefix_word(std::string_view rest, LinePrefix& prefix) {
+  constexpr std::array<std::string_view, 13> k_prefix_words{
       "E", "|", "│", "×", "╰─▶", "├─▶", "╰─>", "-", "INFO", "DEBUG", "WARNING", "kernel:", "ERROR"};
   const std::string_view word = rest.substr(0, rest.substr(0, 100).find(' '));
   // Docker Compose's "service  | ".
@@ -82,7 +87,7 @@ std::size_t take_word(std::string_view rest, LinePrefix& prefix) {
     return word.size();
   }
   if (word.size() > 99 || !any(word, [](char c) { return is_digit(c) || c == '-'; })) {
-    return has(k_marks, word) ? word.size() : 0;
+    return has(k_prefix_words, word) ? word.size() : 0;
   }
   const auto [head, tail] = split_once(word, ":");
   if (word.ends_with(':') && tail.empty() && all(head, is_digit)) {
@@ -98,13 +103,13 @@ std::size_t take_word(std::string_view rest, LinePrefix& prefix) {
   }
   const bool numbered =
       word.size() > 1 && contains("#IWEF", word.substr(0, 1)) && all(word.substr(1), is_digit);
-  const bool source_place = ((word.ends_with(']') || word.ends_with('}')) && leading_number(tail)) ||
-                            (word.ends_with("]:") && !word.starts_with("make"));
-  return is_time_stamp(word) || numbered || source_place || has(k_marks, word) ? word.size() : 0;
+  const bool source_location = ((word.ends_with(']') || word.ends_with('}')) && leading_number(tail)) ||
+                               (word.ends_with("]:") && !word.starts_with("make"));
+  return is_time_stamp(word) || numbered || source_location || has(k_prefix_words, word) ? word.size() : 0;
 }
 
-// A progress bar leaves its line open, so the next message follows on it.
-std::size_t take_progress_bar(std::string_view line) {
+// A progress bar does not end its line, so the next message is printed right after it.
+std::size_t parse_progress_bar(std::string_view line) {
   if (!contains(line, "]")) {
     return 0;
   }
@@ -116,7 +121,7 @@ std::size_t take_progress_bar(std::string_view line) {
                                                                                                   : 0;
 }
 
-std::string evened(std::string_view raw) {
+std::string normalize_line(std::string_view raw) {
   std::string text(raw.size(), ' ');
   char* const begin = text.data();
   char* end = begin;
@@ -130,21 +135,24 @@ std::string evened(std::string_view raw) {
       c = ' ';
       ++at;
     }
-    // Without a branch, which every word's end would mispredict.
+    // Collapses runs of spaces without a branch, which would be mispredicted at the end of every word.
     *end = c = c >= '\t' && c <= '\r' ? ' ' : c;
     const bool space = c == ' ';
     end += static_cast<int>(!space) | static_cast<int>(!after_space);
     after_space = space;
   }
   text.resize(end - begin);
-  text.resize(text.size() - (text.ends_with(" │") ? std::string_view(" │").size() : 0));
-  text.resize(text.size() - (text.ends_with(' ') ? 1 : 0));
+  for (const std::string_view suffix : {" │", " "}) {
+    if (text.ends_with(suffix)) {
+      text.resize(text.size() - suffix.size());
+    }
+  }
   return text;
 }
 
-// The rest of a sentence may look like a prefix, as a number does. Only as many words as the sentence's
-// first line had before it are dropped.
-std::string_view continuation(const LogLine& first_line, const LogLine& line) {
+// The text of `line`, which continues `first_line`. Its first words may look like a prefix, as a number does,
+// so no more words are dropped than the prefix of `first_line` has.
+std::string_view continuation_text(const LogLine& first_line, const LogLine& line) {
   const std::size_t quoted = std::min(line.text.find_first_not_of("> "), line.text.size());
   if (first_line.start <= quoted || first_line.rank != line.rank || line.start + 4 < first_line.start) {
     return std::string_view(line.text).substr(quoted);
@@ -170,7 +178,7 @@ bool fills_terminal(const LogLine& line) {
   return has(std::array<std::size_t, 4>{80, 100, 120, 132}, line.width);
 }
 
-// What stood between two lines, if a terminal broke them apart.
+// The separator that a terminal replaced with a line break.
 std::string_view gap_between(const LogLine& line, const LogLine& next) {
   return line.ends_with_space || next.starts_with_space ? " " : "";
 }
@@ -180,7 +188,7 @@ std::string_view gap_between(const LogLine& line, const LogLine& next) {
 LinePrefix parse_prefix(std::string_view line) {
   constexpr std::string_view k_docker_json = R"({"log":")";
   LinePrefix prefix{line.starts_with(k_docker_json) ? k_docker_json.size() : 0};
-  bool may_hold_bar = true;
+  bool may_have_bar = true;
   for (int parts = 0; parts < 16; ++parts) {
     prefix.length = std::min(line.find_first_not_of(" \t>", prefix.length), line.size());
     const std::string_view rest = line.substr(prefix.length);
@@ -189,15 +197,21 @@ LinePrefix parse_prefix(std::string_view line) {
     }
     const auto labels = [&] { return std::tuple(prefix.rank, prefix.task, prefix.host.data()); };
     const auto labels_before = labels();
-    std::size_t length = rest.front() == '[' || rest.front() == '(' ? take_bracketed(rest, prefix)
-                                                                    : take_syslog_header(rest, prefix);
-    length = length > 0 ? length : take_word(rest, prefix);
-    length = length == 0 && std::exchange(may_hold_bar, false) ? take_progress_bar(rest) : length;
+    std::size_t length = rest.front() == '[' || rest.front() == '(' ? parse_bracketed(rest, prefix)
+                                                                    : parse_syslog_header(rest, prefix);
+    if (length == 0) {
+      length = parse_prefix_word(rest, prefix);
+    }
+    if (length == 0 && std::exchange(may_have_bar, false)) {
+      length = parse_progress_bar(rest);
+    }
     if (length == 0) {
       break;
     }
     if (labels() != labels_before) {
-      prefix.label_begin = prefix.label_end == 0 ? prefix.length : prefix.label_begin;
+      if (prefix.label_end == 0) {
+        prefix.label_begin = prefix.length;
+      }
       prefix.label_end = prefix.length + length;
     }
     prefix.length += length;
@@ -206,7 +220,7 @@ LinePrefix parse_prefix(std::string_view line) {
 }
 
 LogLine::LogLine(std::string_view raw)
-    : MatchText(evened(raw)),
+    : MatchText(normalize_line(raw)),
       width(raw.size()),
       starts_with_space(raw.starts_with(' ')),
       ends_with_space(raw.ends_with(' ')) {
@@ -232,33 +246,36 @@ std::size_t line_end(std::string_view text, std::size_t position) {
   return position + rest.substr(0, rest.find('\r')).size();
 }
 
-const LogLine* Passage::at(int distance, Reach reach) const {
-  constexpr int k_most_passed_over = 60;
+const LogLine* LineContext::at(int distance, Reach reach) const {
+  constexpr int k_most_skipped = 60;
   const auto wanted = static_cast<std::size_t>(std::abs(distance));
   if (distance == 0 || wanted > static_cast<std::size_t>(reach)) {
     return distance == 0 ? &m_line : nullptr;
   }
-  std::deque<LogLine>& known = distance < 0 ? m_above : m_below;
-  for (int passed = 0; known.size() < wanted && (distance < 0 ? m_begin > 0 : m_end + 1 < m_text.size());) {
+  std::deque<LogLine>& parsed = distance < 0 ? m_above : m_below;
+  for (int skipped = 0; parsed.size() < wanted && (distance < 0 ? m_begin > 0 : m_end + 1 < m_text.size());) {
     const std::size_t begin = distance < 0 ? line_begin(m_text, m_begin - 1) : m_end + 1;
     const std::size_t end = distance < 0 ? m_begin - 1 : line_end(m_text, begin);
     const std::string_view raw = m_text.substr(begin, end - begin);
     const LinePrefix prefix = m_line.rank || m_line.task ? parse_prefix(raw) : LinePrefix();
     const auto differs = [](auto mine, auto other) { return mine && other && mine != other; };
-    const bool foreign = differs(m_line.rank, prefix.rank) || differs(m_line.task, prefix.task);
-    if (LogLine line = foreign ? LogLine() : LogLine(raw); !line.message().empty()) {
-      known.push_back(std::move(line));
+    const bool other_rank = differs(m_line.rank, prefix.rank) || differs(m_line.task, prefix.task);
+    if (LogLine line = other_rank ? LogLine() : LogLine(raw); !line.message().empty()) {
+      parsed.push_back(std::move(line));
     } else {
-      ++passed;
+      ++skipped;
     }
-    const bool given_up = passed > k_most_passed_over;
-    (distance < 0 ? m_begin : m_end) =
-        distance < 0 ? (given_up ? 0 : begin) : (given_up ? m_text.size() : end);
+    const bool give_up = skipped > k_most_skipped;
+    if (distance < 0) {
+      m_begin = give_up ? 0 : begin;
+    } else {
+      m_end = give_up ? m_text.size() : end;
+    }
   }
-  return known.size() < wanted ? nullptr : &known[wanted - 1];
+  return parsed.size() < wanted ? nullptr : &parsed[wanted - 1];
 }
 
-std::optional<Match> Passage::find_near(const Patterns& patterns, int above, int below) const {
+std::optional<PatternMatch> LineContext::find_near(const Patterns& patterns, int above, int below) const {
   for (int distance = 0; distance <= std::max(above, below); ++distance) {
     for (const LogLine* line : {distance <= above ? at(-distance) : nullptr,
                                 distance > 0 && distance <= below ? at(distance) : nullptr}) {
@@ -270,26 +287,27 @@ std::optional<Match> Passage::find_near(const Patterns& patterns, int above, int
   return std::nullopt;
 }
 
-MatchText Passage::continued(int below) const {
+MatchText LineContext::joined_with_next(int below) const {
   std::string text(m_line.message());
   for (int distance = 1; distance <= below && at(distance) != nullptr; ++distance) {
     const LogLine& before = *at(distance - 1);
-    const bool glued = fills_terminal(before) && before.width == m_line.width;
-    text.append(glued ? gap_between(before, *at(distance)) : " ").append(continuation(m_line, *at(distance)));
+    const bool hard_wrapped = fills_terminal(before) && before.width == m_line.width;
+    text.append(hard_wrapped ? gap_between(before, *at(distance)) : " ")
+        .append(continuation_text(m_line, *at(distance)));
   }
   return MatchText(std::move(text));
 }
 
-bool Passage::shows_wrapping() const {
-  constexpr std::size_t k_widest_mail = 80;
-  const auto is_mailed = [](const LogLine* line) {
-    return line == nullptr || line->width <= k_widest_mail || !contains(line->message(), " ");
+bool LineContext::looks_wrapped() const {
+  constexpr std::size_t k_widest_email = 80;
+  const auto fits_email = [](const LogLine* line) {
+    return line == nullptr || line->width <= k_widest_email || !contains(line->message(), " ");
   };
-  return m_line.text.starts_with('>') ? is_mailed(at(-1)) && is_mailed(&m_line) && is_mailed(at(1))
+  return m_line.text.starts_with('>') ? fits_email(at(-1)) && fits_email(&m_line) && fits_email(at(1))
                                       : at(-1) != nullptr && fills_terminal(*at(-1));
 }
 
-const std::vector<Passage::Unwrapped>& Passage::unwrapped() const {
+const std::vector<LineContext::Unwrapped>& LineContext::unwrapped() const {
   constexpr std::size_t k_narrowest_terminal = 72;
   if (m_unwrapped) {
     return *m_unwrapped;
@@ -303,18 +321,22 @@ const std::vector<Passage::Unwrapped>& Passage::unwrapped() const {
   while (bottom < 2 && at(bottom + 1) != nullptr && may_be_wrapped(*at(bottom), *at(bottom + 1))) {
     ++bottom;
   }
-  // A mail program breaks at a space, and a terminal anywhere.
+  // An email client wraps at a space, and a terminal anywhere.
   for (const bool inside_words : {false, true}) {
     Unwrapped guess{.lines_above = -top};
-    guess.is_likely = shows_wrapping() && inside_words != m_line.text.starts_with('>');
+    guess.is_likely = looks_wrapped() && inside_words != m_line.text.starts_with('>');
     std::string text = at(top)->text;
     guess.line_end = text.size();
     for (int distance = top + 1; distance <= bottom; ++distance) {
       const LogLine& line = *at(distance);
-      const bool glued = inside_words && at(distance - 1)->width >= k_narrowest_terminal;
-      guess.line_begin = distance == 0 ? text.size() : guess.line_begin;
-      text.append(glued ? gap_between(*at(distance - 1), line) : " ").append(continuation(*at(top), line));
-      guess.line_end = distance == 0 ? text.size() : guess.line_end;
+      const bool hard_wrapped = inside_words && at(distance - 1)->width >= k_narrowest_terminal;
+      const std::size_t begin = text.size();
+      text.append(hard_wrapped ? gap_between(*at(distance - 1), line) : " ")
+          .append(continuation_text(*at(top), line));
+      if (distance == 0) {
+        guess.line_begin = begin;
+        guess.line_end = text.size();
+      }
     }
     if (top < bottom && (m_unwrapped->empty() || m_unwrapped->back().text.text != text || guess.is_likely)) {
       guess.text = MatchText(std::move(text), at(top)->start);

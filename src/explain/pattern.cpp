@@ -5,7 +5,7 @@
 namespace gpuready::explain {
 namespace {
 
-constexpr std::size_t k_nowhere = std::string_view::npos;
+constexpr std::size_t k_not_found = std::string_view::npos;
 constexpr std::size_t k_longest_word = 700;
 
 std::string fold(std::string text) {
@@ -22,7 +22,7 @@ std::string fold(std::string text) {
   return text;
 }
 
-std::uint16_t pair_number(char first, char second) {
+std::uint16_t pair_hash(char first, char second) {
   return (static_cast<unsigned char>(first) * 37U + static_cast<unsigned char>(second)) %
          std::tuple_size_v<BytePairs>;
 }
@@ -30,7 +30,7 @@ std::uint16_t pair_number(char first, char second) {
 Strings expand_alternatives(const std::string& source) {
   const std::size_t open = source.find('{');
   const std::size_t close = source.find('}', open);
-  if (close == k_nowhere) {
+  if (close == k_not_found) {
     return {source};
   }
   Strings expanded;
@@ -51,7 +51,7 @@ bool is_word_character(char c) {
 // The length of a capture such as <name:n> at the start of `source`, or 0.
 std::size_t capture_length(std::string_view source) {
   const std::size_t close = source.find_first_not_of("abcdefghijklmnopqrstuvwxyz_#:", 1);
-  return source.starts_with('<') && close != k_nowhere && close > 1 && source[close] == '>' ? close + 1 : 0;
+  return source.starts_with('<') && close != k_not_found && close > 1 && source[close] == '>' ? close + 1 : 0;
 }
 
 std::size_t number_end(std::string_view text, std::size_t at) {
@@ -78,7 +78,7 @@ std::size_t word_end(std::string_view text, std::size_t at, std::string_view fol
   return end;
 }
 
-void keep_capture(Captures& captures, const std::string& name, std::string_view value) {
+void store_capture(Captures& captures, const std::string& name, std::string_view value) {
   if (name != "_" && name != "#") {
     captures[name] = value;
   }
@@ -94,7 +94,7 @@ const BytePairs& MatchText::pairs() const {
     BytePairs& pairs = m_pairs.emplace();
     const std::string_view bytes = folded;
     for (std::size_t at = 1; at < bytes.size(); ++at) {
-      pairs[pair_number(bytes[at - 1], bytes[at])] = true;
+      pairs[pair_hash(bytes[at - 1], bytes[at])] = true;
     }
   }
   return *m_pairs;
@@ -104,9 +104,9 @@ Result<Patterns> Pattern::compile(const Strings& sources, Case letter_case) {
   Patterns patterns;
   for (const std::string& source : sources) {
     for (const std::string& variant : expand_alternatives(source)) {
-      auto pattern = parse(variant, letter_case);
+      auto pattern = parse(variant, source, letter_case);
       if (!pattern) {
-        return fail("the pattern \"{}\" {}", source, pattern.error().message);
+        return fail(pattern.error());
       }
       patterns.push_back(std::move(*pattern));
     }
@@ -114,21 +114,31 @@ Result<Patterns> Pattern::compile(const Strings& sources, Case letter_case) {
   return patterns;
 }
 
-Result<Pattern> Pattern::parse(std::string_view source, Case letter_case) {
+std::set<std::string> Pattern::capture_names(std::string_view source) {
+  std::set<std::string> names;
+  for (std::size_t at = source.find('<'); at != k_not_found; at = source.find('<', at + 1)) {
+    if (const std::size_t length = capture_length(source.substr(at)); length > 0) {
+      names.emplace(split_once(source.substr(at + 1, length - 2), ":").first);
+    }
+  }
+  return names;
+}
+
+Result<Pattern> Pattern::parse(std::string_view variant, const std::string& written, Case letter_case) {
   Pattern pattern;
-  pattern.m_exact = letter_case == Case::exact;
-  pattern.m_at_start = source.starts_with('^');
-  source.remove_prefix(pattern.m_at_start ? 1 : 0);
-  pattern.m_at_end = source.ends_with('$');
-  source.remove_suffix(pattern.m_at_end ? 1 : 0);
-  for (std::string_view part : split(source, '*')) {
+  pattern.m_case_sensitive = letter_case == Case::exact;
+  pattern.m_at_start = variant.starts_with('^');
+  variant.remove_prefix(pattern.m_at_start ? 1 : 0);
+  pattern.m_at_end = variant.ends_with('$');
+  variant.remove_suffix(pattern.m_at_end ? 1 : 0);
+  for (std::string_view part : split(variant, '*')) {
     Segment& segment = pattern.m_segments.emplace_back();
     while (!part.empty()) {
       const std::size_t length = capture_length(part);
       const bool after_literal = !segment.empty() && segment.back().kind == Piece::Kind::literal;
       if (length > 0) {
         if (!segment.empty() && !after_literal) {
-          return fail("has two captures with nothing between them");
+          return fail("the pattern \"{pattern}\" has two captures with nothing between them", written);
         }
         const auto [name, type] = split_once(part.substr(1, length - 2), ":");
         segment.push_back(
@@ -137,17 +147,19 @@ Result<Pattern> Pattern::parse(std::string_view source, Case letter_case) {
         continue;
       }
       const std::string literal(part.substr(0, part.find('<', 1)));
-      (after_literal ? segment.back() : segment.emplace_back()).text +=
-          pattern.m_exact ? literal : fold(literal);
+      if (!after_literal) {
+        segment.emplace_back();
+      }
+      segment.back().text += pattern.m_case_sensitive ? literal : fold(literal);
       part.remove_prefix(literal.size());
     }
     if (!any(segment, [](const Piece& piece) { return piece.kind == Piece::Kind::literal; })) {
-      return fail("needs plain text on each side of a *");
+      return fail("the pattern \"{pattern}\" needs plain text on each side of a *", written);
     }
   }
   for (const std::string_view literal : pattern.literals()) {
     for (std::size_t at = 1; at < literal.size(); ++at) {
-      pattern.m_pairs.push_back(pair_number(folded(literal[at - 1]), folded(literal[at])));
+      pattern.m_pairs.push_back(pair_hash(folded(literal[at - 1]), folded(literal[at])));
     }
   }
   return pattern;
@@ -173,36 +185,36 @@ std::optional<std::size_t> Pattern::match_from(const Segment& segment, std::size
     if (end == at) {
       return std::nullopt;
     }
-    keep_capture(captures, piece.text, std::string_view(line.text).substr(at, end - at));
+    store_capture(captures, piece.text, std::string_view(line.text).substr(at, end - at));
     at = end;
   }
   return at;
 }
 
 // Searches from match.end for the segment's first literal. A capture before that is read backwards.
-bool Pattern::find_segment(std::size_t index, const MatchText& line, Match& match) const {
+bool Pattern::find_segment(std::size_t index, const MatchText& line, PatternMatch& match) const {
   const Segment& segment = m_segments[index];
   const std::string_view text = compared(line);
   const std::size_t lead = segment.front().kind == Piece::Kind::literal ? 0 : 1;
-  // A space or a colon comes up often in an ordinary message.
+  // A short literal, such as a colon, occurs often in an ordinary message, so it gets more tries.
   const int most_tries = segment[lead].text.size() < 4 ? 400 : 24;
-  const bool pinned = index == 0 && m_at_start;
+  const bool at_start = index == 0 && m_at_start;
   const std::string_view searched =
-      pinned && lead == 0 ? text.substr(0, line.start + segment[0].text.size()) : text;
+      at_start && lead == 0 ? text.substr(0, line.start + segment[0].text.size()) : text;
   std::size_t at = searched.find(segment[lead].text, match.end);
-  for (int tries = 0; at != k_nowhere && tries < most_tries;
+  for (int tries = 0; at != k_not_found && tries < most_tries;
        at = searched.find(segment[lead].text, at + 1), ++tries) {
     std::size_t begin = at;
-    const auto belongs = [&](char c) {
+    const auto is_in_capture = [&](char c) {
       return segment[0].kind == Piece::Kind::number ? is_digit(c) || c == '.'
                                                     : is_word_character(c) && c != '(';
     };
-    const std::size_t floor = std::max(match.end, at > line.start ? line.start : 0);
-    while (lead == 1 && begin > floor && at - begin < k_longest_word && belongs(text[begin - 1])) {
+    const std::size_t earliest = std::max(match.end, at > line.start ? line.start : 0);
+    while (lead == 1 && begin > earliest && at - begin < k_longest_word && is_in_capture(text[begin - 1])) {
       --begin;
     }
     const bool misplaced =
-        pinned && (begin > line.start || (begin > 0 && !contains(" :])>'\"", text.substr(begin - 1, 1))));
+        at_start && (begin > line.start || (begin > 0 && !contains(" :])>'\"", text.substr(begin - 1, 1))));
     if ((lead == 1 && begin == at) || misplaced) {
       continue;
     }
@@ -211,21 +223,23 @@ bool Pattern::find_segment(std::size_t index, const MatchText& line, Match& matc
       continue;
     }
     if (lead == 1) {
-      keep_capture(match.captures, segment[0].text, std::string_view(line.text).substr(begin, at - begin));
+      store_capture(match.captures, segment[0].text, std::string_view(line.text).substr(begin, at - begin));
     }
-    match.begin = index == 0 ? begin : match.begin;
+    if (index == 0) {
+      match.begin = begin;
+    }
     match.end = *end;
     return true;
   }
   return false;
 }
 
-std::optional<Match> Pattern::find(const MatchText& line) const {
+std::optional<PatternMatch> Pattern::find(const MatchText& line) const {
   const BytePairs& present = line.pairs();
   if (!all(m_pairs, [&](std::uint16_t pair) { return present[pair]; })) {
     return std::nullopt;
   }
-  Match match;
+  PatternMatch match;
   for (std::size_t index = 0; index < m_segments.size(); ++index) {
     if (!find_segment(index, line, match)) {
       return std::nullopt;
@@ -240,7 +254,9 @@ std::string_view Pattern::anchor() const {
   };
   std::string_view best;
   for (const std::string_view literal : literals()) {
-    best = letters(literal) > letters(best) ? literal : best;
+    if (letters(literal) > letters(best)) {
+      best = literal;
+    }
   }
   return best;
 }
@@ -256,9 +272,14 @@ std::string Pattern::anchor_in_context() const {
       const auto is_number = [&](std::size_t at) {
         return at < segment.size() && segment[at].kind == Piece::Kind::number;
       };
-      const bool is_last = m_at_end && &segment[index] == &m_segments.back().back();
-      text.insert(0, is_number(index - 1) ? "0" : "");
-      text.append(is_number(index + 1) ? "0" : is_last ? "\n" : "");
+      if (is_number(index - 1)) {
+        text.insert(0, "0");
+      }
+      if (is_number(index + 1)) {
+        text += '0';
+      } else if (m_at_end && &segment[index] == &m_segments.back().back()) {
+        text += '\n';
+      }
     }
   }
   return text;
@@ -296,7 +317,7 @@ bool Pattern::captures(std::string_view name) const {
 Strings Pattern::numbers() const {
   Strings found;
   for (const std::string_view text : literals()) {
-    for (std::size_t at = 0; (at = text.find_first_of("0123456789", at)) != k_nowhere;) {
+    for (std::size_t at = 0; (at = text.find_first_of("0123456789", at)) != k_not_found;) {
       const std::size_t begin = at > 0 && contains(" -=", text.substr(at - 1, 1)) ? at - 1 : at;
       at = number_end(text, at);
       if (begin == 0 || !is_digit(text[begin]) || !is_letter(text[begin - 1])) {
@@ -307,7 +328,7 @@ Strings Pattern::numbers() const {
   return found;
 }
 
-std::optional<Match> find_any(const Patterns& patterns, const MatchText& line) {
+std::optional<PatternMatch> find_any(const Patterns& patterns, const MatchText& line) {
   for (const Pattern& pattern : patterns) {
     if (auto match = pattern.find(line)) {
       return match;

@@ -1,5 +1,6 @@
-// The last error in a log is rarely the cause, and the first is often harmless. Sightings are ranked by what
-// kind of sign each is and by what the job did next; the order in the log only breaks ties.
+// The last error in a log is rarely the cause, and the first is often harmless. So matches are ranked by
+// their role and by what the job did next, and their position only breaks ties. The best match is then
+// replaced by any match whose rule `explains` it.
 #include "explain/root_cause.h"
 
 #include "util/ranges.h"
@@ -7,244 +8,243 @@
 namespace gpuready::explain {
 namespace {
 
-enum class Standing {
-  driver_record,
-  broken_hardware,
+// The most likely root cause comes first.
+enum class Priority {
+  xid_fault,
+  hardware_fault,
   known_cause,
-  users_bug,
+  program_bug,
   early_error,
-  outlived_cause,
+  survived_cause,
   suspect,
   late_error,
-  doubtful_cause,
+  possible_cause,
   vague_error,
-  outlived_error,
-  aftermath,
+  survived_error,
+  follow_on,
   none,
 };
-
-bool is_unknown_error(const Sighting& sighting) {
-  return sighting.role == Role::bug || sighting.role == Role::error;
-}
 
 class Ranking {
 public:
   Ranking(const LogEvidence& evidence, JobEnd end) : m_evidence(evidence) {
-    for (const Sighting& sighting : evidence.sightings) {
-      const RuleText& rule = sighting.rule->text;
-      if ((rule.needs.empty() || saw_any(rule.needs)) && !saw_any(rule.unless) &&
-          (!(rule.at_end || rule.last_words) || (end != JobEnd::succeeded && ends_its_log(sighting)))) {
-        m_valid.push_back(&sighting);
+    for (const RuleMatch& match : evidence.sightings) {
+      const RuleSpec& rule = match.rule->spec;
+      if ((rule.needs.empty() || has_match_of(rule.needs)) && !has_match_of(rule.unless) &&
+          (!(rule.at_end || rule.last_words) || (end != JobEnd::succeeded && is_at_log_end(match)))) {
+        m_valid.push_back(&match);
       }
     }
-    // The first part of a wrapped message is no unknown error of its own.
-    const Sightings wrapped = filtered(m_valid, [](const Sighting* sighting) {
-      return sighting->lines_above > 0 && !sighting->cause.empty() && is_trouble(sighting->role);
+    // The first line of a wrapped message is not a separate unknown error.
+    const MatchList wrapped = filtered(m_valid, [](const RuleMatch* match) {
+      return match->lines_above > 0 && !match->cause.empty() && indicates_failure(match->role);
     });
-    std::erase_if(m_valid, [&](const Sighting* part) {
-      return is_unknown_error(*part) && any(wrapped, [&](const Sighting* whole) {
+    std::erase_if(m_valid, [&](const RuleMatch* part) {
+      return is_unknown_error(part->role) && any(wrapped, [&](const RuleMatch* whole) {
                return whole->file == part->file && whole->line > part->line &&
                       whole->line <= part->line + whole->lines_above;
              });
     });
-    std::stable_sort(m_valid.begin(), m_valid.end(), [](const Sighting* a, const Sighting* b) {
+    std::stable_sort(m_valid.begin(), m_valid.end(), [](const RuleMatch* a, const RuleMatch* b) {
       return a->is_before(*b) || (!b->is_before(*a) && a->weight > b->weight);
     });
-    m_failed = end == JobEnd::failed || any(m_valid, [](const Sighting* sighting) {
-                 return is_trouble(sighting->role) && is_standing(*sighting) &&
-                        (sighting->role >= Role::bug || sighting->tone == Tone::raised ||
-                         sighting->role == Role::verdict);
+    m_failed = end == JobEnd::failed || any(m_valid, [](const RuleMatch* match) {
+                 return indicates_failure(match->role) && is_unrecovered(*match) &&
+                        (match->role >= Role::bug || match->level == LogLevel::raised ||
+                         match->role == Role::verdict);
                });
   }
 
-  const Sightings& valid() const { return m_valid; }
-  bool failed() const { return m_failed; }
+  const MatchList& valid() const { return m_valid; }
 
-  // Nothing says that the job got over it.
-  static bool is_standing(const Sighting& sighting) {
-    const bool stated = sighting.tone <= Tone::plain || sighting.role <= Role::verdict;
-    return stated && (sighting.sequel == Sequel::nothing ||
-                      (sighting.sequel == Sequel::went_on && sighting.role == Role::exit));
+  // True for an error after which nothing shows that the job continued.
+  static bool is_unrecovered(const RuleMatch& match) {
+    const bool is_error = match.level <= LogLevel::plain || match.role <= Role::verdict;
+    return is_error && (match.outcome == Outcome::stopped ||
+                        (match.outcome == Outcome::continued && match.role == Role::exit));
   }
 
-  Standing standing(const Sighting& sighting) const {
-    if (!is_trouble(sighting.role) || sighting.sequel == Sequel::succeeded) {
-      return Standing::none;
+  Priority priority(const RuleMatch& match) const {
+    if (!indicates_failure(match.role) || match.outcome == Outcome::recovered) {
+      return Priority::none;
     }
-    if (sighting.role <= Role::suspect) {
-      return standing_of_cause(sighting);
+    if (match.role <= Role::suspect) {
+      return priority_of_cause(match);
     }
-    if (!is_standing(sighting)) {
-      const bool candidate = sighting.role <= Role::vague && sighting.tone != Tone::warning && m_failed;
-      return candidate ? Standing::outlived_error : Standing::none;
+    if (!is_unrecovered(match)) {
+      const bool candidate = match.role <= Role::vague && match.level != LogLevel::warning && m_failed;
+      return candidate ? Priority::survived_error : Priority::none;
     }
-    if (sighting.role == Role::error) {
-      const bool follows_suspect = any(m_valid, [&](const Sighting* other) {
-        return other->role == Role::suspect && is_standing(*other) && other->file == sighting.file &&
-               other->offset <= sighting.offset;
+    if (match.role == Role::error) {
+      const bool follows_suspect = any(m_valid, [&](const RuleMatch* other) {
+        return other->role == Role::suspect && is_unrecovered(*other) && other->file == match.file &&
+               other->offset <= match.offset;
       });
-      return follows_suspect || sighting.tone != Tone::raised ? Standing::late_error : Standing::early_error;
+      return follows_suspect || match.level != LogLevel::raised ? Priority::late_error
+                                                                : Priority::early_error;
     }
-    return sighting.role == Role::bug     ? Standing::users_bug
-           : sighting.role == Role::vague ? Standing::vague_error
-                                          : Standing::aftermath;
+    if (match.role == Role::bug) {
+      return Priority::program_bug;
+    }
+    return match.role == Role::vague ? Priority::vague_error : Priority::follow_on;
   }
 
-  // A sighting, even a mere warning, whose rule says that it accounts for `effect`.
-  const Sighting* deeper_than(const Sighting& effect, const Sightings& passed) const {
-    const auto* found = first(m_valid, [&](const Sighting* other) {
-      const bool over = other->sequel == Sequel::succeeded && !other->rule->text.serious;
+  // The first match, even a warning, whose rule `explains` the effect. Null if all such are in `visited`.
+  const RuleMatch* explanation_of(const RuleMatch& effect, const MatchList& visited) const {
+    const auto* found = first(m_valid, [&](const RuleMatch* other) {
+      const bool recovered = other->outcome == Outcome::recovered && !other->rule->spec.serious;
       const bool names_cause = other->role <= Role::suspect || other->role == Role::hint;
-      const bool in_passing = other->rule->text.loose && !is_standing(*other);
-      return names_cause && !over && !in_passing && other->cause != effect.cause && !has(passed, other) &&
-             any(other->rule->text.explains, [&](const std::string& name) { return effect.is(name); });
+      const bool ignored = other->rule->spec.loose && !is_unrecovered(*other);
+      return names_cause && !recovered && !ignored && other->cause != effect.cause && !has(visited, other) &&
+             effect.is_any_of(other->rule->spec.explains);
     });
     return found == nullptr ? nullptr : *found;
   }
 
 private:
-  bool saw_any(const Strings& names) const {
+  bool has_match_of(const Strings& names) const {
     return any(names, [&](const std::string& name) {
-      return any(m_evidence.sightings, [&](const Sighting& sighting) {
-        return sighting.sequel != Sequel::succeeded &&
-               (sighting.rule->name == name || sighting.cause.text() == name);
+      return any(m_evidence.sightings, [&](const RuleMatch& match) {
+        return match.outcome != Outcome::recovered &&
+               (match.rule->name == name || match.cause.text() == name);
       });
     });
   }
 
-  bool ends_its_log(const Sighting& sighting) const {
-    // A traceback is long, and a cause is the last word or not at all.
-    const std::uint64_t last_lines = sighting.cause.empty() ? 60 : 8;
-    return sighting.sequel == Sequel::nothing &&
-           sighting.line + last_lines > m_evidence.files[sighting.file].lines &&
-           !any(m_evidence.sightings, [&](const Sighting& other) {
-             return is_trouble(other.role) && other.rule != sighting.rule && other.file == sighting.file &&
-                    (other.tone != Tone::warning || other.role > Role::suspect) &&
-                    (other.offset > sighting.offset || other.count > 1);
+  bool is_at_log_end(const RuleMatch& match) const {
+    // A rule without a cause matches the start of a traceback, which may be long.
+    const std::uint64_t last_lines = match.cause.empty() ? 60 : 8;
+    return match.outcome == Outcome::stopped &&
+           match.line + last_lines > m_evidence.files[match.file].lines &&
+           !any(m_evidence.sightings, [&](const RuleMatch& other) {
+             return indicates_failure(other.role) && other.rule != match.rule && other.file == match.file &&
+                    (other.level != LogLevel::warning || other.role > Role::suspect) &&
+                    (other.offset > match.offset || other.count > 1);
            });
   }
 
-  // The process that printed it lived on, and died of a bug that no failed import leads to.
-  bool is_outlived_by_a_bug(const Sighting& sighting) const {
-    return !sighting.uncaught && sighting.ranks.empty() && any(m_valid, [&](const Sighting* other) {
-      return other->rule->text.self_made && (other->uncaught || !other->ranks.empty()) &&
-             is_standing(*other) && other->file == sighting.file && sighting.is_before(*other);
+  // True if this import error was caught and the process later crashed on an unrelated bug.
+  bool precedes_unrelated_bug(const RuleMatch& match) const {
+    return !match.uncaught && match.ranks.empty() && any(m_valid, [&](const RuleMatch* other) {
+      return other->rule->spec.self_made && (other->uncaught || !other->ranks.empty()) &&
+             is_unrecovered(*other) && other->file == match.file && match.is_before(*other);
     });
   }
 
-  // Some libraries log the reason as a warning, and then abort with none.
-  bool heralds_a_crash(const Sighting& sighting) const {
+  // Some libraries log the reason as a warning, and then abort without one.
+  bool precedes_crash(const RuleMatch& match) const {
     constexpr std::uint64_t k_most_lines_between = 4;
-    return sighting.role == Role::cause && !sighting.rule->text.optional &&
-           any(m_valid, [&](const Sighting* other) {
-             return other->role == Role::vague && other->cause.empty() && is_standing(*other) &&
-                    other->file == sighting.file && other->line > sighting.line &&
-                    other->line <= sighting.line + k_most_lines_between;
+    return match.role == Role::cause && !match.rule->spec.optional &&
+           any(m_valid, [&](const RuleMatch* other) {
+             return other->role == Role::vague && other->cause.empty() && is_unrecovered(*other) &&
+                    other->file == match.file && other->line > match.line &&
+                    other->line <= match.line + k_most_lines_between;
            });
   }
 
-  Standing standing_of_cause(const Sighting& sighting) const {
-    const RuleText& rule = sighting.rule->text;
-    if (sighting.role == Role::fault) {
-      return rule.judge == Judge::xid ? Standing::driver_record : Standing::broken_hardware;
+  Priority priority_of_cause(const RuleMatch& match) const {
+    const RuleSpec& rule = match.rule->spec;
+    if (match.role == Role::fault) {
+      return rule.judge == Analyzer::xid ? Priority::xid_fault : Priority::hardware_fault;
     }
     // A job that hangs after one rank's crash also runs into its time limit, and its transfers fail.
-    if (rule.yields && any(m_valid, [&](const Sighting* other) {
+    if (rule.yields && any(m_valid, [&](const RuleMatch* other) {
           return (other->role == Role::bug ||
-                  (other->role == Role::suspect && sighting.role == Role::verdict)) &&
-                 !other->ranks.empty() && is_standing(*other) && other->is_before(sighting);
+                  (other->role == Role::suspect && match.role == Role::verdict)) &&
+                 !other->ranks.empty() && is_unrecovered(*other) && other->is_before(match);
         })) {
-      return Standing::aftermath;
+      return Priority::follow_on;
     }
-    if (any(m_valid, [&](const Sighting* other) {
-          return other->is_before(sighting) && is_standing(*other) &&
-                 any(rule.follows, [&](const std::string& name) { return other->is(name); });
+    if (any(m_valid, [&](const RuleMatch* other) {
+          return other->is_before(match) && is_unrecovered(*other) && other->is_any_of(rule.follows);
         })) {
-      return Standing::aftermath;
+      return Priority::follow_on;
     }
-    // Loose wording is no surer than an unknown error in its place would be, and counts for nothing in
-    // passing.
+    // Rank a fuzzy match like an unrecognised error. Ignore it if the job continued.
     if (rule.loose) {
-      const Standing stated = sighting.tone == Tone::raised ? Standing::users_bug : Standing::suspect;
-      return is_standing(sighting) ? stated : Standing::none;
+      const Priority fuzzy = match.level == LogLevel::raised ? Priority::program_bug : Priority::suspect;
+      return is_unrecovered(match) ? fuzzy : Priority::none;
     }
-    // Programs try optional modules, and print why one did not load.
-    const bool mentioned = rule.optional && (sighting.tone == Tone::plain || is_outlived_by_a_bug(sighting));
-    if (is_standing(sighting) && !mentioned) {
-      return sighting.role == Role::suspect ? Standing::suspect : Standing::known_cause;
+    // Programs try optional modules, and print why one did not load. That is not a failure.
+    const bool optional_import =
+        rule.optional && (match.level == LogLevel::plain || precedes_unrelated_bug(match));
+    if (is_unrecovered(match) && !optional_import) {
+      return match.role == Role::suspect ? Priority::suspect : Priority::known_cause;
     }
-    if (sighting.sequel == Sequel::went_on) {
+    if (match.outcome == Outcome::continued) {
       const bool counts =
-          sighting.tone == Tone::raised || (sighting.tone == Tone::plain && m_failed && !mentioned);
-      return !counts                        ? Standing::none
-             : sighting.role == Role::cause ? Standing::outlived_cause
-                                            : Standing::outlived_error;
+          match.level == LogLevel::raised || (match.level == LogLevel::plain && m_failed && !optional_import);
+      if (!counts) {
+        return Priority::none;
+      }
+      return match.role == Role::cause ? Priority::survived_cause : Priority::survived_error;
     }
-    const bool is_last_word = mentioned && sighting.line + 2 >= m_evidence.files[sighting.file].lines;
-    const bool is_serious = rule.serious && (m_failed || sighting.tone != Tone::caught);
-    return is_serious || is_last_word || (m_failed && sighting.tone != Tone::warning) ||
-                   heralds_a_crash(sighting)
-               ? Standing::doubtful_cause
-               : Standing::none;
+    const bool is_last_message = optional_import && match.line + 2 >= m_evidence.files[match.file].lines;
+    const bool is_serious = rule.serious && (m_failed || match.level != LogLevel::caught);
+    return is_serious || is_last_message || (m_failed && match.level != LogLevel::warning) ||
+                   precedes_crash(match)
+               ? Priority::possible_cause
+               : Priority::none;
   }
 
   const LogEvidence& m_evidence;
-  Sightings m_valid;
+  MatchList m_valid;
   bool m_failed = false;
 };
 
+// Whether a match that is not the root cause deserves a finding of its own.
+bool is_noteworthy(const RuleMatch& match) {
+  const bool harmless_xid = match.role == Role::hint && match.rule->spec.judge == Analyzer::xid;
+  return harmless_xid ||
+         (match.role <= Role::cause &&
+          (match.level == LogLevel::raised || match.rule->spec.serious || Ranking::is_unrecovered(match)));
+}
+
 }  // namespace
 
-Story find_root_cause(const LogEvidence& evidence, JobEnd end) {
+Diagnosis find_root_cause(const LogEvidence& evidence, JobEnd end) {
   const Ranking ranking(evidence, end);
-  Story story;
-  Standing best = Standing::none;
-  for (const Sighting* sighting : ranking.valid()) {
-    if (const Standing standing = ranking.standing(*sighting); standing < best) {
-      best = standing;
-      story.root = sighting;
+  const RuleMatch* root = nullptr;
+  Priority best = Priority::none;
+  for (const RuleMatch* match : ranking.valid()) {
+    if (const Priority priority = ranking.priority(*match); priority < best) {
+      best = priority;
+      root = match;
     }
   }
-  Sightings traced;
-  while (const Sighting* deeper =
-             story.root != nullptr ? ranking.deeper_than(*story.root, traced) : nullptr) {
-    traced.push_back(std::exchange(story.root, deeper));
+  MatchList effects;
+  while (const RuleMatch* deeper = root != nullptr ? ranking.explanation_of(*root, effects) : nullptr) {
+    effects.push_back(std::exchange(root, deeper));
   }
-  story.root_was_fatal = story.root != nullptr && end != JobEnd::succeeded;
-  for (const Sighting* sighting : ranking.valid()) {
-    if (story.root != nullptr &&
-        (sighting == story.root || (sighting->cause == story.root->cause && !sighting->cause.empty()))) {
-      continue;
-    }
-    const bool standing = is_trouble(sighting->role) && Ranking::is_standing(*sighting);
-    const bool same_line =
-        story.root != nullptr && !sighting->is_before(*story.root) && !story.root->is_before(*sighting);
-    const bool explained =
-        story.root != nullptr &&
-        any(story.root->rule->text.explains, [&](const std::string& name) { return sighting->is(name); });
-    const bool follows =
-        has(traced, sighting) || explained || sighting->role >= Role::suspect ||
-        sighting->rule->text.yields ||
-        any(traced, [&](const Sighting* effect) { return effect->cause == sighting->cause; });
-    const bool survived_xid = sighting->role == Role::hint && sighting->rule->text.judge == Judge::xid;
-    const bool noteworthy =
-        survived_xid || (sighting->role <= Role::cause &&
-                         (sighting->tone == Tone::raised || sighting->rule->text.serious || standing));
-    if (same_line) {
-      continue;
-    }
-    if (story.root != nullptr && standing && follows) {
-      const bool earlier_stranger =
-          is_unknown_error(*sighting) && sighting->is_before(*story.root) && !has(traced, sighting);
-      if (!earlier_stranger) {
-        story.followers.push_back(sighting);
+  Diagnosis diagnosis{root, root != nullptr && end != JobEnd::succeeded};
+  for (const RuleMatch* match : ranking.valid()) {
+    if (root != nullptr) {
+      const bool same_line = !match->is_before(*root) && !root->is_before(*match);
+      if (same_line || (match->cause == root->cause && !match->cause.empty())) {
+        continue;
       }
-    } else if (noteworthy && !explained &&
-               !any(story.others, [&](const Sighting* other) { return other->cause == sighting->cause; })) {
-      story.others.push_back(sighting);
+      const bool explained = match->is_any_of(root->rule->spec.explains);
+      const bool follows =
+          explained || match->role >= Role::suspect || match->rule->spec.yields ||
+          any(effects, [&](const RuleMatch* effect) { return effect->cause == match->cause; });
+      if (follows && indicates_failure(match->role) && Ranking::is_unrecovered(*match)) {
+        const bool earlier_unknown_error =
+            is_unknown_error(match->role) && match->is_before(*root) && !has(effects, match);
+        if (!earlier_unknown_error) {
+          diagnosis.follow_ons.push_back(match);
+        }
+        continue;
+      }
+      if (explained) {
+        continue;
+      }
+    }
+    if (is_noteworthy(*match) &&
+        !any(diagnosis.others, [&](const RuleMatch* other) { return other->cause == match->cause; })) {
+      diagnosis.others.push_back(match);
     }
   }
-  return story;
+  return diagnosis;
 }
 
 }  // namespace gpuready::explain

@@ -6,18 +6,18 @@
 
 namespace gpuready::explain {
 
-using Sightings = std::vector<const Sighting*>;
+using MatchList = std::vector<const RuleMatch*>;
 
-// How the sightings of a job hang together. Each list is in the order of the logs.
-struct Story {
-  const Sighting* root = nullptr;
+// How the matches of a job are related. Each list is in the order of the logs.
+struct Diagnosis {
+  const RuleMatch* root = nullptr;
   bool root_was_fatal = false;
-  // The errors that the root cause was traced from, and what else followed from it.
-  Sightings followers;
-  // One for each other known cause, whether or not the job got over it.
-  Sightings others;
+  // The errors that resulted from the root cause.
+  MatchList follow_ons;
+  // One match for each other known cause, whether or not the job recovered from it.
+  MatchList others;
 };
 
-Story find_root_cause(const LogEvidence& evidence, JobEnd end);
+Diagnosis find_root_cause(const LogEvidence& evidence, JobEnd end);
 
 }  // namespace gpuready::explain

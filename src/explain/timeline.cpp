@@ -6,55 +6,55 @@
 namespace gpuready::explain {
 namespace {
 
-constexpr std::size_t k_kept_of_a_rule = 8;
+constexpr std::size_t k_entries_per_rule = 8;
 constexpr std::uint64_t k_enough_facts = 256;
 constexpr std::size_t k_most_ranks = 16384;
-// Later repeats of a message are counted without asking which rank they came from.
-constexpr std::uint32_t k_repeats_attributed = 32768;
-// Other ranks may print a step or two after one has died.
-constexpr std::uint64_t k_enough_progress = 3;
-// A log that ends in this much is that of a job at work.
+// After this many, repeats of a message are counted without parsing their rank.
+constexpr std::uint32_t k_most_labels_parsed = 32768;
+// Thresholds in lines of progress after an error. Other ranks may print a step or two after one has died.
+constexpr std::uint64_t k_some_progress = 3;
+// If the log ends with this many, the job was still working.
 constexpr std::uint64_t k_steady_progress = 4;
-// After this much, whatever ended the job was something else.
+// After this many, the error did not end the job.
 constexpr std::uint64_t k_long_progress = 40;
 
-std::string package_spelling(std::string_view text) {
+std::string normalize_spelling(std::string_view text) {
   return replace_all(lower(text), "_", "-");
 }
 
-std::optional<int> captured_number(const Sighting& sighting, const std::string& name) {
-  const auto found = sighting.values.find(name);
-  const auto number = found == sighting.values.end() ? std::nullopt : parse_integer(found->second);
+std::optional<int> captured_number(const RuleMatch& match, const std::string& name) {
+  const auto found = match.values.find(name);
+  const auto number = found == match.values.end() ? std::nullopt : parse_integer(found->second);
   return number && std::in_range<int>(*number) ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
-void note_place(const Sighting& seen, LogEvidence& evidence) {
-  const auto host = seen.values.find("host");
-  const auto rank = captured_number(seen, "rank");
-  const auto number = rank ? rank : captured_number(seen, "task");
+void record_host(const RuleMatch& incoming, LogEvidence& evidence) {
+  const auto host = incoming.values.find("host");
+  const auto rank = captured_number(incoming, "rank");
+  const auto number = rank ? rank : captured_number(incoming, "task");
   auto& hosts = rank ? evidence.host_of_rank : evidence.host_of_task;
-  if (host != seen.values.end() && number && hosts.size() < k_most_ranks) {
+  if (host != incoming.values.end() && number && hosts.size() < k_most_ranks) {
     hosts[*number] = host->second;
   }
-  if (rank && seen.values.contains("first_to_fail") && evidence.first_to_fail.size() < k_most_ranks) {
+  if (rank && incoming.values.contains("first_to_fail") && evidence.first_to_fail.size() < k_most_ranks) {
     evidence.first_to_fail.push_back(*rank);
   }
 }
 
 }  // namespace
 
-Timeline::Timeline(const Rulebook& book, LogEvidence& evidence)
-    : m_book(book),
+Timeline::Timeline(const Rulebook& rule_set, LogEvidence& evidence)
+    : m_rule_set(rule_set),
       m_evidence(evidence),
-      m_entries(book.rules.size()),
-      m_times_seen(book.rules.size()),
-      m_roles(mapped(book.rules, [](const Rule& rule) { return rule.text.role; })) {}
+      m_entries(rule_set.rules.size()),
+      m_match_counts(rule_set.rules.size()),
+      m_roles(mapped(rule_set.rules, [](const Rule& rule) { return rule.spec.role; })) {}
 
 bool Timeline::wants_progress() const {
   // A huge log with an error every few lines would otherwise be matched in full.
   constexpr std::uint64_t k_most_progress_read = 20000;
   const std::uint64_t wanted = m_progress < k_most_progress_read ? k_long_progress : k_steady_progress;
-  return m_unsettled && m_progress - m_progress_at_trouble < wanted;
+  return m_has_open_failure && m_progress - m_progress_at_failure < wanted;
 }
 
 bool Timeline::wants(std::size_t rule) const {
@@ -62,113 +62,120 @@ bool Timeline::wants(std::size_t rule) const {
     case Role::progress:
       return wants_progress();
     case Role::ending:
-      return m_unsettled && m_progress > m_progress_at_trouble && m_progress_at_ending != m_progress;
+      return m_has_open_failure && m_progress > m_progress_at_failure && m_progress_at_ending != m_progress;
     case Role::resumed:
     case Role::installed:
     case Role::script_ended:
     case Role::success:
-      return m_unsettled;
+      return m_has_open_failure;
     case Role::fact:
     case Role::hint:
-      return m_times_seen[rule] < k_enough_facts;
+      return m_match_counts[rule] < k_enough_facts;
     case Role::place:
-      return m_times_seen[rule] < k_most_ranks;
+      return m_match_counts[rule] < k_most_ranks;
     default:
       return true;
   }
 }
 
-// In place, which keeps the sighting's buffers.
-Timeline::Entry& Timeline::Entry::start_over(const Sighting& seen) {
-  static_cast<Course&>(*this) = {};
-  sighting = seen;
+// Assigns in place, which reuses the buffers of the old match.
+Timeline::Entry& Timeline::Entry::reset(const RuleMatch& incoming) {
+  static_cast<History&>(*this) = {};
+  match = incoming;
   return *this;
 }
 
-// The first messages of a rule are kept, and the latest.
-Timeline::Entry& Timeline::entry_for(const Sighting& seen) {
-  std::vector<Entry>& entries = m_entries[seen.rule - m_book.rules.data()];
-  Entry* entry = first(entries, [&](const Entry& known) { return known.sighting.same_message(seen); });
-  if (entry != nullptr && entry->sighting.sequel != Sequel::succeeded) {
+// Finds or makes room for a message. When the rule has no room left, a resolved or milder message is
+// replaced.
+Timeline::Entry& Timeline::entry_for(const RuleMatch& incoming) {
+  std::vector<Entry>& entries = m_entries[incoming.rule - m_rule_set.rules.data()];
+  Entry* entry = first(entries, [&](const Entry& other) { return other.match.same_message(incoming); });
+  if (entry != nullptr && entry->match.outcome != Outcome::recovered) {
     return *entry;
   }
-  if (entry == nullptr && entries.size() < k_kept_of_a_rule) {
-    if (entries.empty() && is_trouble(seen.rule->text.role)) {
-      m_troubled_rules.push_back(seen.rule - m_book.rules.data());
+  if (entry == nullptr && entries.size() < k_entries_per_rule) {
+    if (entries.empty() && indicates_failure(incoming.rule->spec.role)) {
+      m_failure_rules.push_back(incoming.rule - m_rule_set.rules.data());
     }
-    entries.reserve(k_kept_of_a_rule);  // m_episode points at them.
-    return entries.emplace_back().start_over(seen);
+    entries.reserve(k_entries_per_rule);  // m_episode points at them.
+    return entries.emplace_back().reset(incoming);
   }
-  entry = entry != nullptr ? entry : first(entries, [&](const Entry& known) {
-    return known.sighting.sequel == Sequel::succeeded || known.progress + k_enough_progress <= m_progress ||
-           known.sighting.tone > seen.tone || known.sighting.role > seen.role;
-  });
+  if (entry == nullptr) {
+    entry = first(entries, [&](const Entry& other) {
+      return other.match.outcome == Outcome::recovered || other.progress + k_some_progress <= m_progress ||
+             other.match.level > incoming.level || other.match.role > incoming.role;
+    });
+  }
   if (entry != nullptr) {
-    return entry->start_over(seen);
+    return entry->reset(incoming);
   }
-  // With no room, it counts as a repeat of one that has the same cause.
-  entry = first(entries, [&](const Entry& known) { return known.sighting.cause == seen.cause; });
-  return entry != nullptr ? *entry : entries.back().start_over(seen);
+  // Otherwise it counts as a repeat of a message with the same cause.
+  entry = first(entries, [&](const Entry& other) { return other.match.cause == incoming.cause; });
+  return entry != nullptr ? *entry : entries.back().reset(incoming);
 }
 
-void Timeline::add(const Sighting& seen, const Whereabouts& where) {
-  const std::size_t rule = seen.rule - m_book.rules.data();
+void Timeline::add(const RuleMatch& incoming, const LogLocation& location) {
+  const std::size_t rule = incoming.rule - m_rule_set.rules.data();
   if (!wants(rule)) {
     return;
   }
-  ++m_times_seen[rule];
-  if (seen.role >= Role::progress) {
-    note_good_news(seen, where.line);
+  ++m_match_counts[rule];
+  if (incoming.role >= Role::progress) {
+    record_recovery(incoming, location.line);
     return;
   }
-  if (seen.role == Role::place) {
-    note_place(seen, m_evidence);
+  if (incoming.role == Role::place) {
+    record_host(incoming, m_evidence);
     return;
   }
-  if (is_trouble(seen.role) && (seen.tone != Tone::warning || seen.role <= Role::suspect)) {
-    m_unsettled = true;
-    m_progress_at_trouble = m_progress;
+  if (indicates_failure(incoming.role) &&
+      (incoming.level != LogLevel::warning || incoming.role <= Role::suspect)) {
+    m_has_open_failure = true;
+    m_progress_at_failure = m_progress;
     m_progress_at_ending.reset();
     m_bar_was_redrawn = false;
   }
-  if (seen.role == Role::exit) {
+  if (incoming.role == Role::exit) {
     ++m_exits;
-    m_may_restart = seen.may_restart;
-    m_failed_package =
-        seen.values.contains(fix::package.text()) ? seen.values.at(fix::package.text()) : m_failed_package;
+    m_may_restart = incoming.may_restart;
+    if (incoming.values.contains(fix::package.text())) {
+      m_failed_package = incoming.value(fix::package.text());
+    }
   }
-  Entry& entry = entry_for(seen);
-  Sighting& kept = entry.sighting;
-  if (kept.count++ == 0) {
-    kept.file = m_evidence.files.size() - 1;
-    kept.line = where.line;
-    kept.offset = where.offset;
+  Entry& entry = entry_for(incoming);
+  RuleMatch& stored = entry.match;
+  if (stored.count++ == 0) {
+    stored.file = m_evidence.files.size() - 1;
+    stored.line = location.line;
+    stored.offset = location.offset;
   }
   entry.progress = m_progress;
-  entry.exits = m_exits - (seen.role == Role::exit ? 1 : 0);
-  if (is_trouble(seen.role)) {
-    note_trouble(entry, seen, where.line);
-    attribute(entry, seen, where);
+  entry.exits = m_exits - (incoming.role == Role::exit ? 1 : 0);
+  if (indicates_failure(incoming.role)) {
+    record_failure(entry, incoming, location.line);
+    record_labels(entry, incoming, location);
   }
 }
 
-// A failure is often told in several messages, of which only the last shows that the process ended.
-void Timeline::note_trouble(Entry& entry, const Sighting& seen, std::uint64_t line) {
-  constexpr std::uint64_t k_lines_of_a_message = 5;
+// A failure often prints several messages, and only the last shows that the process ended. So errors are
+// grouped into an episode, and close_episode() marks the earlier ones.
+void Timeline::record_failure(Entry& entry, const RuleMatch& incoming, std::uint64_t line) {
+  constexpr std::uint64_t k_longest_message = 5;
   constexpr std::size_t k_longest_episode = 4096;
-  const bool raised = seen.tone == Tone::raised;
+  const bool raised = incoming.level == LogLevel::raised;
   entry.progress_at_resumption.reset();
   entry.errors = m_errors;
   entry.deaths = m_deaths;
-  entry.grave = seen.tone == Tone::plain && m_errors > 0 && line <= m_line_of_error + k_lines_of_a_message;
-  entry.fatal = entry.grave && m_error_was_death;
-  if (raised || seen.role == Role::exit) {
+  entry.with_error =
+      incoming.level == LogLevel::plain && m_errors > 0 && line <= m_last_error_line + k_longest_message;
+  entry.with_death = entry.with_error && m_error_was_death;
+  if (raised || incoming.role == Role::exit) {
     ++m_errors;
-    m_line_of_error = line;
-    m_error_was_death = seen.uncaught || seen.role >= Role::echo;
+    m_last_error_line = line;
+    m_error_was_death = incoming.uncaught || incoming.role >= Role::echo;
     m_deaths += m_error_was_death ? 1 : 0;
   }
-  if (!std::exchange(entry.is_open, true)) {
+  if (!std::exchange(entry.in_episode, true)) {
     m_episode.push_back(&entry);
   }
   if (m_episode.size() > k_longest_episode) {
@@ -178,10 +185,10 @@ void Timeline::note_trouble(Entry& entry, const Sighting& seen, std::uint64_t li
 
 void Timeline::close_episode() {
   for (Entry* entry : m_episode) {
-    const bool stated = entry->sighting.tone <= Tone::plain;
-    entry->grave = entry->grave || (stated && entry->errors != m_errors);
-    entry->fatal = entry->fatal || (stated && entry->deaths != m_deaths);
-    entry->is_open = false;
+    const bool is_error = entry->match.level <= LogLevel::plain;
+    entry->with_error = entry->with_error || (is_error && entry->errors != m_errors);
+    entry->with_death = entry->with_death || (is_error && entry->deaths != m_deaths);
+    entry->in_episode = false;
   }
   m_episode.clear();
 }
@@ -195,34 +202,34 @@ const Timeline::Label& Timeline::parse_label(std::uint64_t hash, std::string_vie
   return label;
 }
 
-void Timeline::attribute(Entry& entry, const Sighting& seen, const Whereabouts& where) {
-  if (entry.attributed >= k_repeats_attributed) {
+void Timeline::record_labels(Entry& entry, const RuleMatch& incoming, const LogLocation& location) {
+  if (entry.labels_parsed >= k_most_labels_parsed) {
     return;
   }
-  Sighting& kept = entry.sighting;
-  const std::uint64_t hash = std::hash<std::string_view>()(where.label.value_or(where.raw));
+  RuleMatch& stored = entry.match;
+  const std::uint64_t hash = std::hash<std::string_view>()(location.label.value_or(location.raw));
   const auto label = static_cast<std::uint32_t>(hash >> 32);
   const bool repeated = std::exchange(entry.labels[hash % entry.labels.size()], label) == label;
-  if ((repeated && !where.read_afresh) ||
-      kept.ranks.size() + kept.tasks.size() + kept.hosts.size() >= k_most_ranks) {
+  if ((repeated && !location.matched_in_full) ||
+      stored.ranks.size() + stored.tasks.size() + stored.hosts.size() >= k_most_ranks) {
     return;
   }
-  ++entry.attributed;
-  const Label& prefix = parse_label(hash, where.raw);
+  ++entry.labels_parsed;
+  const Label& prefix = parse_label(hash, location.raw);
   if (prefix.rank) {
-    kept.ranks.insert(*prefix.rank);
+    stored.ranks.insert(*prefix.rank);
   }
-  if (const auto task = prefix.task ? prefix.task : captured_number(seen, "task")) {
-    kept.tasks.insert(*task);
+  if (const auto task = prefix.task ? prefix.task : captured_number(incoming, "task")) {
+    stored.tasks.insert(*task);
   }
-  const auto named = seen.values.find("host");
-  if (named != seen.values.end() || !prefix.host.empty()) {
-    kept.hosts.insert(named != seen.values.end() ? named->second : prefix.host);
+  const auto named = incoming.values.find("host");
+  if (named != incoming.values.end() || !prefix.host.empty()) {
+    stored.hosts.insert(named != incoming.values.end() ? named->second : prefix.host);
   }
 }
 
-void Timeline::note_resumption() {
-  for (const std::size_t rule : m_troubled_rules) {
+void Timeline::record_resumption() {
+  for (const std::size_t rule : m_failure_rules) {
     for (Entry& entry : m_entries[rule]) {
       entry.progress_at_resumption = entry.progress_at_resumption.value_or(m_progress);
     }
@@ -230,82 +237,91 @@ void Timeline::note_resumption() {
 }
 
 bool Timeline::is_right_after_an_error(std::uint64_t line) const {
-  constexpr std::uint64_t k_lines_of_an_epilogue = 14;
-  return m_errors > 0 && m_progress == m_progress_at_trouble &&
-         line <= m_line_of_error + k_lines_of_an_epilogue;
+  constexpr std::uint64_t k_longest_epilogue = 14;
+  return m_errors > 0 && m_progress == m_progress_at_failure &&
+         line <= m_last_error_line + k_longest_epilogue;
 }
 
-void Timeline::note_good_news(const Sighting& seen, std::uint64_t line) {
-  if (seen.role == Role::resumed) {
-    note_resumption();
+void Timeline::record_recovery(const RuleMatch& incoming, std::uint64_t line) {
+  if (incoming.role == Role::resumed) {
+    record_resumption();
     return;
   }
-  // A scheduler knows only the status of the script's last command.
-  if (seen.role == Role::script_ended && is_right_after_an_error(line)) {
+  // A scheduler reports only the status of the script's last command, which may have run after the failure.
+  if (incoming.role == Role::script_ended && is_right_after_an_error(line)) {
     return;
   }
   // An unfinished progress bar is drawn once more as its program dies.
-  if (captured_number(seen, "percent").value_or(100) < 100 && !std::exchange(m_bar_was_redrawn, true)) {
+  if (captured_number(incoming, "percent").value_or(100) < 100 && !std::exchange(m_bar_was_redrawn, true)) {
     return;
   }
   close_episode();
-  if (m_may_restart && m_progress - m_progress_at_trouble + 1 >= k_steady_progress &&
-      seen.role == Role::progress) {
+  if (m_may_restart && m_progress - m_progress_at_failure + 1 >= k_steady_progress &&
+      incoming.role == Role::progress) {
     m_may_restart = false;
-    note_resumption();
+    record_resumption();
   }
-  if (seen.role == Role::progress || seen.role == Role::ending) {
-    m_progress += seen.role == Role::progress ? 1 : 0;
-    m_progress_at_ending = seen.role == Role::ending ? m_progress : m_progress_at_ending;
-    return;
+  if (incoming.role == Role::progress) {
+    ++m_progress;
+  } else if (incoming.role == Role::ending) {
+    m_progress_at_ending = m_progress;
+  } else {
+    record_success(incoming);
   }
-  // A script may go on after a step has failed, so a later success counts only if the step was done again.
-  const bool built_again =
-      !m_failed_package.empty() && contains(package_spelling(seen.text), package_spelling(m_failed_package));
-  m_unsettled = false;
-  for (const std::size_t rule : m_troubled_rules) {
+}
+
+// A script may continue after a step has failed, so a later success counts only if the step was repeated.
+void Timeline::record_success(const RuleMatch& incoming) {
+  const bool built_again = !m_failed_package.empty() &&
+                           contains(normalize_spelling(incoming.text), normalize_spelling(m_failed_package));
+  m_has_open_failure = false;
+  for (const std::size_t rule : m_failure_rules) {
     for (Entry& entry : m_entries[rule]) {
-      Sighting& sighting = entry.sighting;
+      RuleMatch& match = entry.match;
       // Set-up scripts try an import in a process of its own, and install what it lacks.
-      const bool crashed = entry.fatal && seen.role != Role::installed;
+      const bool crashed = entry.with_death && incoming.role != Role::installed;
       const bool stopped =
-          entry.exits != m_exits || sighting.role == Role::verdict || crashed || !sighting.ranks.empty();
-      // The line that sums up a training has a loss too, and may be flushed after the error that came next.
-      const std::uint64_t needed = sighting.tone == Tone::raised && entry.exits == m_exits ? 2 : 1;
+          entry.exits != m_exits || match.role == Role::verdict || crashed || !match.ranks.empty();
+      // A trainer's summary looks like progress too, and may be flushed after the error that followed it.
+      const std::uint64_t needed = match.level == LogLevel::raised && entry.exits == m_exits ? 2 : 1;
       const bool done_again =
-          seen.role == Role::installed ? built_again : m_progress - entry.progress >= needed;
-      if (sighting.role != Role::fault && (!stopped || done_again)) {
-        sighting.sequel = Sequel::succeeded;
+          incoming.role == Role::installed ? built_again : m_progress - entry.progress >= needed;
+      if (match.role != Role::fault && (!stopped || done_again)) {
+        match.outcome = Outcome::recovered;
       }
-      m_unsettled = m_unsettled || sighting.sequel != Sequel::succeeded;
+      m_has_open_failure = m_has_open_failure || match.outcome != Outcome::recovered;
     }
   }
 }
 
-Sequel Timeline::sequel_at_end(const Entry& entry) const {
-  const Sighting& sighting = entry.sighting;
+Outcome Timeline::final_outcome(const Entry& entry) const {
+  const RuleMatch& match = entry.match;
   const std::uint64_t progress = m_progress - entry.progress;
-  const bool of_a_rank = sighting.tone == Tone::raised && !sighting.ranks.empty();
-  const bool ended_a_process = entry.fatal || of_a_rank || sighting.role == Role::verdict;
+  const bool raised_by_rank = match.level == LogLevel::raised && !match.ranks.empty();
+  const bool ended_a_process = entry.with_death || raised_by_rank || match.role == Role::verdict;
   if (m_progress > entry.progress_at_resumption.value_or(m_progress)) {
-    return Sequel::succeeded;
+    return Outcome::recovered;
   }
   if (progress >= k_long_progress) {
-    return ended_a_process && !m_progress_at_ending ? Sequel::went_on : Sequel::succeeded;
+    return ended_a_process && !m_progress_at_ending ? Outcome::continued : Outcome::recovered;
   }
-  if (of_a_rank || sighting.role == Role::verdict) {
-    return Sequel::nothing;
+  if (raised_by_rank || match.role == Role::verdict) {
+    return Outcome::stopped;
   }
-  // Steps may be flushed after the error that ended them, but none precede a failed import.
-  const bool may_be_flushed = entry.fatal && !sighting.rule->text.optional;
-  if (!may_be_flushed && !sighting.then_exited && m_progress - m_progress_at_trouble >= k_steady_progress) {
-    return Sequel::succeeded;
+  // Buffered progress lines can appear after a fatal error. Import errors come before training, so progress
+  // after one is real.
+  const bool may_be_flushed = entry.with_death && !match.rule->spec.optional;
+  if (!may_be_flushed && !match.then_exited && m_progress - m_progress_at_failure >= k_steady_progress) {
+    return Outcome::recovered;
   }
-  // Scripts say "done" whatever happened.
-  const bool went_on = progress >= (entry.grave ? k_enough_progress : 1);
+  // Scripts print "done" after a failure too, so it counts only after progress.
+  const bool continued = progress >= (entry.with_error ? k_some_progress : 1);
   const bool ended_well =
-      m_progress_at_ending && !sighting.then_exited && (went_on || (!entry.fatal && progress > 1));
-  return ended_well ? Sequel::succeeded : went_on ? Sequel::went_on : Sequel::nothing;
+      m_progress_at_ending && !match.then_exited && (continued || (!entry.with_death && progress > 1));
+  if (ended_well) {
+    return Outcome::recovered;
+  }
+  return continued ? Outcome::continued : Outcome::stopped;
 }
 
 void Timeline::finish() {
@@ -313,24 +329,25 @@ void Timeline::finish() {
   constexpr std::size_t k_kept_across_files = 24;
   for (std::vector<Entry>& entries : m_entries) {
     for (Entry& entry : entries) {
-      Sighting& sighting = entry.sighting;
-      sighting.then_exited = entry.exits != m_exits;
-      if (sighting.sequel == Sequel::nothing && is_trouble(sighting.role) && sighting.role != Role::fault) {
-        sighting.sequel = sequel_at_end(entry);
+      RuleMatch& match = entry.match;
+      match.then_exited = entry.exits != m_exits;
+      if (match.outcome == Outcome::stopped && indicates_failure(match.role) && match.role != Role::fault) {
+        match.outcome = final_outcome(entry);
       }
-      Sighting* twin = nullptr;
-      std::size_t kin = 0;
-      for (Sighting& known : m_evidence.sightings) {
-        if (known.rule == sighting.rule && known.cause == sighting.cause && known.tone == sighting.tone &&
-            known.sequel == sighting.sequel && twin == nullptr &&
-            (known.shape == sighting.shape || ++kin >= k_kept_across_files)) {
-          twin = &known;
+      // Merge it with the same message from another file, or with a similar one if there are too many.
+      RuleMatch* duplicate = nullptr;
+      std::size_t similar = 0;
+      for (RuleMatch& other : m_evidence.sightings) {
+        if (other.rule == match.rule && other.cause == match.cause && other.level == match.level &&
+            other.outcome == match.outcome && duplicate == nullptr &&
+            (other.message_hash == match.message_hash || ++similar >= k_kept_across_files)) {
+          duplicate = &other;
         }
       }
-      if (twin != nullptr) {
-        twin->absorb(sighting);
+      if (duplicate != nullptr) {
+        duplicate->merge(match);
       } else {
-        m_evidence.sightings.push_back(std::move(sighting));
+        m_evidence.sightings.push_back(std::move(match));
       }
     }
   }

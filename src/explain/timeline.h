@@ -3,50 +3,51 @@
 #include <array>
 #include <vector>
 
-#include "explain/sighting.h"
+#include "explain/rule_match.h"
 
 namespace gpuready::explain {
 
-// The line on which something was seen.
-struct Whereabouts {
+// The line on which a rule matched.
+struct LogLocation {
   std::string_view raw;
   std::optional<std::string_view> label;  // the part that names its rank and host, if that is known
   std::uint64_t line = 0;
   std::uint64_t offset = 0;
-  bool read_afresh = true;  // or else the sighting's values are those of an earlier line
+  bool matched_in_full = true;  // false if the match, with its values, is cached from an earlier line
 };
 
-// Takes one log's sightings in order, keeps a bounded number, and works out what the job did after each.
+// Most errors in a long log are handled. This class takes one log's matches in order, keeps a bounded number,
+// and decides each error's Outcome from the progress, exits and success messages that follow it.
+// docs/explain.md lists the cases.
 class Timeline {
 public:
-  Timeline(const Rulebook& book, LogEvidence& evidence);
+  Timeline(const Rulebook& rule_set, LogEvidence& evidence);
 
-  // False while such a line could change nothing, which spares reading most lines of a healthy log.
+  // False while a match of this rule could change nothing. Most lines of a healthy log then need no matching.
   bool wants(std::size_t rule) const;
-  void add(const Sighting& seen, const Whereabouts& where);
-  // Hands the sightings over to the evidence.
+  void add(const RuleMatch& incoming, const LogLocation& location);
+  // Moves the matches into the evidence.
   void finish();
 
 private:
-  struct Course {
-    // The counters when it was last seen.
+  struct History {
+    // The timeline's counters when the message last appeared.
     std::uint64_t progress = 0;
     std::uint64_t exits = 0;
     std::uint64_t errors = 0;
     std::uint64_t deaths = 0;
     std::optional<std::uint64_t> progress_at_resumption;
-    // Before any progress, an error was raised with it; a process ended.
-    bool grave = false;
-    bool fatal = false;
-    bool is_open = false;
-    std::uint32_t attributed = 0;
+    bool with_error = false;  // an error was raised with it, or after it and before any progress
+    bool with_death = false;  // likewise, a process ended
+    bool in_episode = false;  // it is in m_episode
+    std::uint32_t labels_parsed = 0;
     // Hashes of the latest labels, which need not be parsed again.
     std::array<std::uint32_t, 32> labels{};
   };
-  struct Entry : Course {
-    Sighting sighting;
+  struct Entry : History {
+    RuleMatch match;
 
-    Entry& start_over(const Sighting& seen);
+    Entry& reset(const RuleMatch& incoming);
   };
 
   struct Label {
@@ -57,36 +58,37 @@ private:
   };
 
   const Label& parse_label(std::uint64_t hash, std::string_view line);
-  void attribute(Entry& entry, const Sighting& seen, const Whereabouts& where);
-  Entry& entry_for(const Sighting& seen);
+  void record_labels(Entry& entry, const RuleMatch& incoming, const LogLocation& location);
+  Entry& entry_for(const RuleMatch& incoming);
   bool wants_progress() const;
-  void note_trouble(Entry& entry, const Sighting& seen, std::uint64_t line);
+  void record_failure(Entry& entry, const RuleMatch& incoming, std::uint64_t line);
   void close_episode();
-  void note_good_news(const Sighting& seen, std::uint64_t line);
+  void record_recovery(const RuleMatch& incoming, std::uint64_t line);
+  void record_success(const RuleMatch& incoming);
   bool is_right_after_an_error(std::uint64_t line) const;
-  void note_resumption();
-  Sequel sequel_at_end(const Entry& entry) const;
+  void record_resumption();
+  Outcome final_outcome(const Entry& entry) const;
 
-  const Rulebook& m_book;
+  const Rulebook& m_rule_set;
   LogEvidence& m_evidence;
   std::vector<std::vector<Entry>> m_entries;  // by rule
-  std::vector<std::uint64_t> m_times_seen;    // by rule
+  std::vector<std::uint64_t> m_match_counts;  // by rule
   std::vector<Role> m_roles;                  // by rule
-  std::vector<std::size_t> m_troubled_rules;
+  std::vector<std::size_t> m_failure_rules;
   std::uint64_t m_progress = 0;
   std::uint64_t m_exits = 0;
   std::uint64_t m_errors = 0;
   std::uint64_t m_deaths = 0;
-  std::uint64_t m_line_of_error = 0;
+  std::uint64_t m_last_error_line = 0;
   bool m_error_was_death = false;
-  std::vector<Entry*> m_episode;  // the trouble since the last good news
-  std::uint64_t m_progress_at_trouble = 0;
+  std::vector<Entry*> m_episode;  // the errors since the last sign of recovery
+  std::uint64_t m_progress_at_failure = 0;
   std::optional<std::uint64_t> m_progress_at_ending;
-  bool m_unsettled = false;
+  bool m_has_open_failure = false;  // the job has not recovered from some error
   bool m_may_restart = false;
   bool m_bar_was_redrawn = false;
   std::string m_failed_package;
-  std::vector<Label> m_labels = std::vector<Label>(256);  // the latest, by their hashes
+  std::vector<Label> m_labels = std::vector<Label>(256);  // a cache, indexed by hash
 };
 
 }  // namespace gpuready::explain

@@ -25,6 +25,11 @@ public:
   // Both fail for a compressed format other than gzip.
   Result<void> feed(std::string_view bytes);
   Result<void> finish();
+  // Turns off the detection of gzip and of a byte-order mark. Call it before feed().
+  void expect_plain_text() {
+    m_file_start.reset();
+    m_text_start.reset();
+  }
   // After finish(): whether gzip data was truncated or corrupt. The text before the damage reached the sink.
   bool is_damaged() const { return m_gzip != nullptr && !m_gzip_complete; }
 

@@ -13,7 +13,7 @@ struct ObserverInputs {
   GpuSampler& sampler;
   JobOutputReader& output;
   NcclWarnings& nccl;  // the user's own NCCL_DEBUG_FILE
-  int ending = -1;     // where the JobEnding arrives
+  int ending = -1;     // the descriptor on which the job's exit arrives
   double start = 0;
 };
 
@@ -23,7 +23,7 @@ struct Observation {
   Strings last_lines;
 };
 
-// Follows a job's output and its GPUs until it has ended.
+// Reads a job's output and samples its GPUs until it ends, then explains the output.
 Result<Observation> observe_job(const ObserverInputs& inputs, const catalog::Catalog& catalog);
 
 }  // namespace gpuready::monitor

@@ -15,31 +15,48 @@ constexpr double k_plot_width = 730;
 constexpr double k_plot_top = 10;
 constexpr double k_plot_height = 160;
 
-// 1, 2 or 5 times a power of ten, giving at most six marks.
-double mark_spacing(double range) {
+// 1, 2 or 5 times a power of ten, giving at most six ticks.
+double tick_spacing(double range) {
   const double power = std::pow(10, std::floor(std::log10(range / 5)));
-  const double rest = range / 5 / power;
-  return power * (rest <= 1 ? 1 : rest <= 2 ? 2 : rest <= 5 ? 5 : 10);
+  for (const double factor : {1, 2, 5}) {
+    if (range / 5 / power <= factor) {
+      return power * factor;
+    }
+  }
+  return power * 10;
 }
 
+// The seconds in the unit of the time axis.
+double time_unit(double seconds) {
+  if (seconds > 3 * 3600) {
+    return 3600;
+  }
+  return seconds > 300 ? 60 : 1;
+}
+
+std::string time_label(double amount, double unit) {
+  if (unit > 60) {
+    return tr("{hours:g} h", amount);
+  }
+  return unit > 1 ? tr("{minutes:g} min", amount) : tr("{seconds:g} s", amount);
+}
+
+// untranslated: SVG
 std::string svg_axes(double seconds, double top) {
   std::string svg;
-  const double step = mark_spacing(top);
-  for (int mark = 0; mark * step <= top; ++mark) {
-    const double y = k_plot_top + k_plot_height * (1 - mark * step / top);
+  const double step = tick_spacing(top);
+  for (int tick = 0; tick * step <= top; ++tick) {
+    const double y = k_plot_top + k_plot_height * (1 - tick * step / top);
     svg += fmt::format(
         R"(<path class="grid" d="M{} {:.1f}h{}"/><text x="{}" y="{:.1f}" text-anchor="end">{:g}</text>)",
-        k_plot_left, y, k_plot_width, k_plot_left - 8, y + 4, mark * step);
+        k_plot_left, y, k_plot_width, k_plot_left - 8, y + 4, tick * step);
   }
-  const double unit = seconds > 3 * 3600 ? 3600 : seconds > 300 ? 60 : 1;
-  const double interval = mark_spacing(seconds / unit);
-  for (int mark = 0; mark * interval * unit <= seconds; ++mark) {
-    svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:g} {}</text>)",
-                       k_plot_left + k_plot_width * mark * interval * unit / seconds,
-                       k_plot_top + k_plot_height + 20, mark * interval,
-                       unit > 60  ? "h"
-                       : unit > 1 ? "min"
-                                  : "s");
+  const double unit = time_unit(seconds);
+  const double interval = tick_spacing(seconds / unit);
+  for (int tick = 0; tick * interval * unit <= seconds; ++tick) {
+    svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>)",
+                       k_plot_left + k_plot_width * tick * interval * unit / seconds,
+                       k_plot_top + k_plot_height + 20, escape_html(time_label(tick * interval, unit)));
   }
   return svg;
 }
@@ -56,6 +73,7 @@ std::string sparkline(const std::vector<double>& values, double top) {
   return line;
 }
 
+// untranslated: SVG
 std::string render_svg(const Chart& chart) {
   constexpr std::array<std::string_view, 8> k_colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                                                       "#e69f00", "#56b4e9", "#8c564b", "#777777"};
@@ -83,31 +101,32 @@ std::string render_svg(const Chart& chart) {
     }
     svg += "\"/>";
     legend += fmt::format(R"( <span class="key"><span style="color:{}">&#9632;</span> {}</span>)", colour,
-                          html_text(chart.lines[i].label));
+                          escape_html(chart.lines[i].label));
   }
   return fmt::format(R"(<figure><figcaption><b>{0}</b> ({1}){2}</figcaption>)"
-                     R"(<svg viewBox="0 0 810 200" role="img" aria-label="{0} over time">{3}</svg></figure>)",
-                     html_text(chart.title), html_text(chart.unit), legend, svg);
+                     R"(<svg viewBox="0 0 810 200" role="img" aria-label="{4}">{3}</svg></figure>)",
+                     escape_html(chart.title), escape_html(chart.unit), legend, svg,
+                     escape_html(tr("{quantity} over time", chart.title)));
 }
 
 std::string duration_text(double seconds) {
   const long whole = std::lround(seconds);
-  return seconds < 10   ? fmt::format("{:.1f} s", seconds)
-         : whole < 120  ? fmt::format("{} s", whole)
-         : whole < 3600 ? fmt::format("{} min {} s", whole / 60, whole % 60)
-                        : fmt::format("{} h {} min", whole / 3600, whole % 3600 / 60);
+  if (seconds < 10) {
+    return tr("{seconds:.1f} s", seconds);
+  }
+  if (whole < 120) {
+    return tr("{seconds} s", whole);
+  }
+  if (whole < 3600) {
+    return tr("{minutes} min {seconds} s", whole / 60, whole % 60);
+  }
+  return tr("{hours} h {minutes} min", whole / 3600, whole % 3600 / 60);
 }
 
-std::string html_text(std::string_view text) {
-  std::string escaped;
-  for (const char c : printable(text)) {
-    escaped += c == '<'   ? "&lt;"
-               : c == '>' ? "&gt;"
-               : c == '&' ? "&amp;"
-               : c == '"' ? "&quot;"
-                          : std::string(1, c);
-  }
-  return escaped;
+std::string escape_html(std::string_view text) {
+  std::string escaped = replace_all(printable(text), "&", "&amp;");
+  escaped = replace_all(replace_all(escaped, "<", "&lt;"), ">", "&gt;");
+  return replace_all(escaped, "\"", "&quot;");
 }
 
 }  // namespace gpuready::report

@@ -23,7 +23,7 @@ std::string sparkline(const std::vector<double>& values, double top);
 std::string render_svg(const Chart& chart);
 // "45 s", "12 min 5 s", "3 h 20 min"
 std::string duration_text(double seconds);
-// Safe inside an element or a quoted attribute.
-std::string html_text(std::string_view text);
+// Escapes text for an HTML element or a quoted attribute.
+std::string escape_html(std::string_view text);
 
 }  // namespace gpuready::report

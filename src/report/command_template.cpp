@@ -7,7 +7,7 @@
 namespace gpuready::report {
 namespace {
 
-// These read an argument as shell code, as arithmetic, as a variable's name or as another program's code.
+// Programs that evaluate an argument as shell code, arithmetic, a variable's name or another language.
 bool evaluates_arguments(std::string_view word) {
   static const Strings k_programs{
       "sh",     "bash", "dash",   "zsh",   "ksh",     "csh",      "tcsh",      "fish",    "eval",
@@ -19,7 +19,8 @@ bool evaluates_arguments(std::string_view word) {
   return matches_any(k_programs, file_name(word));
 }
 
-// Whether quotes that start after `before` are read once, by the user's shell, as quotes.
+// Whether quoting protects a value that follows `before` in `pattern`: it must be outside other quotes and
+// substitutions, and no program may evaluate it again.
 bool quoting_protects(std::string_view pattern, std::string_view before) {
   char open_quote = 0;
   for (const char c : before) {
@@ -30,12 +31,9 @@ bool quoting_protects(std::string_view pattern, std::string_view before) {
     }
   }
   std::string spaced(pattern);
-  std::replace_if(
-      spaced.begin(), spaced.end(),
-      [](char c) {
-        return contains(";&|'\"", {&c, 1});
-      },
-      ' ');
+  for (const char separator : {';', '&', '|', '\'', '"'}) {
+    std::replace(spaced.begin(), spaced.end(), separator, ' ');
+  }
   const auto parts = words(spaced);
   const bool is_python_code = has(parts, "-c") && any(parts, [](std::string_view word) {
                                 return file_name(word).starts_with("python");
@@ -46,7 +44,7 @@ bool quoting_protects(std::string_view pattern, std::string_view before) {
 
 }  // namespace
 
-std::optional<std::string> template_arguments(const Strings& values, std::string_view pattern,
+std::optional<std::string> quote_for_template(const Strings& values, std::string_view pattern,
                                               std::string_view before) {
   const bool is_quoted = quoting_protects(pattern, before);
   const auto is_accepted = [&](const std::string& value) {

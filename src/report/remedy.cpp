@@ -7,14 +7,15 @@
 namespace gpuready::report {
 namespace {
 
-// Collects a command. Outside text gets in only through value(), which checks its kind.
-class RemedyWriter {
+// Builds the shell command of a remedy. Untrusted text enters only after require() has validated its kind.
+// untranslated: shell commands
+class CommandBuilder {
 public:
   enum class Mode { real, example };
 
-  RemedyWriter(const Remedy& remedy, Mode mode) : m_remedy(remedy), m_mode(mode) {}
+  CommandBuilder(const Remedy& remedy, Mode mode) : m_remedy(remedy), m_mode(mode) {}
 
-  std::optional<std::string> write() {
+  std::optional<std::string> build() {
     switch (m_remedy.action) {
       case Action::set_variable:
         add("export");
@@ -51,7 +52,7 @@ public:
         add_rebuild();
         break;
       case Action::setup:
-        add_own_command();
+        add_gpuready_command();
         break;
       case Action::script_install:
         add(m_remedy.arguments.empty() ? m_remedy.script
@@ -104,8 +105,8 @@ private:
     }
   }
 
-  // These arguments include options. The "=" lets them pass the rule against a leading dash, and no other.
-  void add_own_command() {
+  // These arguments include options. Validating "=" + argument waives only the rule against a leading dash.
+  void add_gpuready_command() {
     add("gpuready");
     for (const std::string& argument : m_remedy.arguments) {
       require(ArgumentKind::word, "=" + argument);
@@ -115,18 +116,22 @@ private:
 
   void add_pip(std::string_view verb) {
     const PackageInstaller& installer = m_remedy.installer;
-    const std::string python = installer.python ? value(ArgumentKind::python, *installer.python) : "";
     if (installer.tool == PackageTool::uv) {
-      add(fmt::format("uv pip {}{}{}", verb, installer.python ? " --python " : "", python));
-    } else {
-      add(fmt::format("{}{}pip {}{}", python, installer.python ? " -m " : "", verb,
-                      verb == "uninstall" ? " --yes" : ""));
+      add(fmt::format("uv pip {}", verb));
+      if (installer.python) {
+        add("--python " + value(ArgumentKind::python, *installer.python));
+      }
+      return;
     }
+    if (installer.python) {
+      add(value(ArgumentKind::python, *installer.python) + " -m");
+    }
+    add(verb == "uninstall" ? "pip uninstall --yes" : "pip install");
   }
 
   void add_index() {
     if (m_remedy.package.kind == OriginKind::index && !m_remedy.package.place.empty()) {
-      // uv asks the index of --index-url last.
+      // uv gives --index-url the lowest priority, so it gets --index.
       add(m_remedy.installer.tool == PackageTool::uv ? "--index-strategy first-index --index"
                                                      : "--index-url");
       add(value(ArgumentKind::package_location, m_remedy.package.place));
@@ -209,7 +214,7 @@ bool Remedy::lacks_origin() const {
 }
 
 std::optional<std::string> shell_text(const Remedy& remedy) {
-  return remedy.lacks_origin() ? std::nullopt : RemedyWriter(remedy, RemedyWriter::Mode::real).write();
+  return remedy.lacks_origin() ? std::nullopt : CommandBuilder(remedy, CommandBuilder::Mode::real).build();
 }
 
 std::string example_text(Action action, Strings arguments) {
@@ -219,7 +224,7 @@ std::string example_text(Action action, Strings arguments) {
       {},
       {"<package>", "<version>", OriginKind::index},
       "<script_install>"};
-  return RemedyWriter(remedy, RemedyWriter::Mode::example).write().value_or("");
+  return CommandBuilder(remedy, CommandBuilder::Mode::example).build().value_or("");
 }
 
 std::vector<Remedy> package_remedies(const PackageInstaller& installer, const PackageOrigin& package,
@@ -234,7 +239,7 @@ std::vector<Remedy> package_remedies(const PackageInstaller& installer, const Pa
   remedies.push_back({Action::build_with_torch, {}, installer, package});
   remedies.push_back({Action::reinstall, {}, installer, package});
   remedies.push_back({Action::build, switches, installer, package});
-  // pip must not take the place of what conda has installed.
+  // pip must not overwrite a package that conda installed.
   if (installer.tool != PackageTool::conda) {
     remedies.push_back({Action::replace, {}, installer, package});
     remedies.push_back(

@@ -31,7 +31,7 @@ GPUREADY_ENUM(Action, set_variable, unset_variable, prepend_folder, remove_lock,
 
 GPUREADY_ENUM(PackageTool, pip, uv, conda)
 
-// What changes an environment. Without `python`, it is the active one.
+// The tool that changes an environment. Without `python`, it changes the active environment.
 struct PackageInstaller {
   PackageTool tool = PackageTool::pip;
   std::optional<std::string> python;
@@ -41,7 +41,7 @@ struct PackageInstaller {
 
 GPUREADY_ENUM(OriginKind, unknown, index, location, editable)
 
-// Where a package can be installed from again. A name alone is not enough: on PyPI it may be a stranger's.
+// Where a package can be reinstalled from. The name is not enough: on PyPI it may be an unrelated package.
 struct PackageOrigin {
   std::string name;
   std::string version;
@@ -51,7 +51,8 @@ struct PackageOrigin {
   GPUREADY_FIELDS(name, version, kind, place)
 };
 
-// A change that mends a finding.
+// A change that fixes a finding. It is a value, so that its arguments are validated before they become shell
+// text.
 struct Remedy {
   Action action = Action::install;
   Strings arguments;
@@ -60,7 +61,7 @@ struct Remedy {
   std::string script;  // from data/
   GPUREADY_FIELDS(action, arguments, installer, package, script)
 
-  // Whether it needs `package` from a place that is not known, or that cannot supply it.
+  // True if the action needs the package's origin, and that is unknown or cannot supply it.
   bool lacks_origin() const;
 };
 
@@ -70,8 +71,8 @@ std::optional<std::string> shell_text(const Remedy& remedy);
 // For the manual, where arguments such as <folder> stand for values.
 std::string example_text(Action action, Strings arguments);
 
-// Whether the action needs more than arguments, so that only the code that makes a finding can supply it.
-constexpr bool needs_preparing(Action action) {
+// True if the action needs an installer or a package, so that a cause's data alone cannot describe it.
+constexpr bool needs_installer(Action action) {
   return action >= Action::install;
 }
 

@@ -17,7 +17,7 @@ struct TerminalStyle {
 std::string render_terminal(const Report& report, const TerminalStyle& style);
 std::string render_markdown(const Report& report);
 std::string render_json(const Report& report);
-// One page that needs no other file.
+// A self-contained page.
 std::string render_html(const Report& report, const std::vector<Chart>& charts);
 
 }  // namespace gpuready::report

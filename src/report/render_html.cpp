@@ -4,14 +4,14 @@
 namespace gpuready::report {
 namespace {
 
-// The policy lets the page load and run nothing, whatever it holds.
+// The Content-Security-Policy stops the page from loading or running anything, whatever the report contains.
+// untranslated: HTML
 constexpr std::string_view k_page_head = R"(<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>gpuready: report on a job</title>
 <style>
 :root { color-scheme: light dark; }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
@@ -26,14 +26,12 @@ svg { width: 100%; font-size: 12px; fill: currentColor; }
 polyline { fill: none; stroke-width: 1.8; stroke-linejoin: round; }
 .grid { stroke: #8884; } .limit { stroke: #888; stroke-dasharray: 5 4; }
 </style>
-</head>
-<body>
 )";
 
 std::string html_table(const std::vector<Row>& rows) {
   std::string html;
   for (const Row& row : rows) {
-    html += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", html_text(row.label), html_text(row.text));
+    html += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", escape_html(row.label), escape_html(row.text));
   }
   return html.empty() ? html : "<table>\n" + html + "</table>\n";
 }
@@ -41,51 +39,61 @@ std::string html_table(const std::vector<Row>& rows) {
 std::string html_block(const Strings& content) {
   std::string html;
   for (const std::string& line : content) {
-    html += html_text(line) + "\n";
+    html += escape_html(line) + "\n";
   }
   return html.empty() ? html : "<pre>\n" + html + "</pre>\n";
 }
 
-std::string html_finding(const Finding& finding) {
-  std::string html =
-      fmt::format("<article class=\"{0}\">\n<h3>{0} [{1}] {2}</h3>\n<p>{3}</p>\n{4}<p><b>Why:</b> {5}</p>\n",
-                  name_of(finding.severity), html_text(finding.id.text()), html_text(finding.subject),
-                  html_text(finding.summary), html_block(finding.evidence), html_text(finding.explanation));
-  for (const Fix& fix : finding.fix) {
-    html += fmt::format("<p><b>Fix:</b> {}</p>\n{}", html_text(fix.text),
-                        fix.command ? html_block({*fix.command}) : "");
-  }
-  return html + "</article>\n";
+std::string html_paragraph(const std::string& label, const std::string& text) {
+  return fmt::format("<p><b>{}</b> {}</p>\n", escape_html(label), escape_html(text));
 }
 
-std::string html_sections(const std::vector<Section>& sections, bool titled) {
-  std::string html;
-  for (const Section& section : sections) {
-    if (section.title.empty() != titled) {
-      html += titled ? fmt::format("<h2>{}</h2>\n", html_text(section.title)) : "";
-      html += html_table(section.rows) + html_block(section.drawing);
+std::string html_heading(const std::string& title) {
+  return fmt::format("<h2>{}</h2>\n", escape_html(title));
+}
+
+std::string html_finding(const Finding& finding) {
+  // untranslated: HTML
+  std::string html =
+      fmt::format("<article class=\"{}\">\n<h3>{} [{}] {}</h3>\n<p>{}</p>\n", name_of(finding.severity),
+                  escape_html(severity_label(finding.severity)), escape_html(finding.id.text()),
+                  escape_html(finding.subject), escape_html(finding.summary));
+  html += html_block(finding.evidence) + html_paragraph(tr("Why:"), finding.explanation);
+  for (const Fix& fix : finding.fix) {
+    html += html_paragraph(tr("Fix:"), fix.text);
+    if (fix.command) {
+      html += html_block({*fix.command});
     }
   }
-  return html;
+  return html + "</article>\n";
 }
 
 }  // namespace
 
 std::string render_html(const Report& report, const std::vector<Chart>& charts) {
-  std::string html = fmt::format("{}<h1>{}</h1>\n{}", k_page_head, html_text(report.verdict()),
-                                 html_sections(report.sections, false));
+  std::string html = fmt::format("{}<title>{}</title>\n</head>\n<body>\n<h1>{}</h1>\n", k_page_head,
+                                 escape_html(tr("gpuready: report on a job")), escape_html(report.verdict()));
+  for (const Section& section : report.sections) {
+    if (section.title.empty()) {
+      html += html_table(section.rows) + html_block(section.drawing);
+    }
+  }
   for (const Finding& finding : report.findings) {
     html += html_finding(finding);
   }
   for (const Chart& chart : charts) {
     html += render_svg(chart) + "\n";
   }
-  html += html_sections(report.sections, true);
+  for (const Section& section : report.sections) {
+    if (!section.title.empty()) {
+      html += html_heading(section.title) + html_table(section.rows) + html_block(section.drawing);
+    }
+  }
   if (!report.skipped.empty()) {
-    html += "<h2>Not checked</h2>\n";
+    html += html_heading(tr("Not checked"));
   }
   for (const Row& reason : report.skipped_by_reason()) {
-    html += fmt::format("<p>{} ({})</p>\n", html_text(reason.text), html_text(reason.label));
+    html += fmt::format("<p>{} ({})</p>\n", escape_html(reason.text), escape_html(reason.label));
   }
   return html + "</body>\n</html>\n";
 }

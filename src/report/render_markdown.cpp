@@ -5,11 +5,11 @@
 namespace gpuready::report {
 namespace {
 
-std::string markdown_text(std::string_view text) {
+std::string escape_markdown(std::string_view text) {
   std::string escaped;
   for (const char c : printable(text)) {
-    if (c == '<' || c == '>' || c == '&') {
-      escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : "&amp;";
+    if (contains("<>&", {&c, 1})) {
+      escaped += escape_html({&c, 1});
     } else {
       escaped.append(contains("\\`*_[]|~#$", {&c, 1}) ? "\\" : "").push_back(c);
     }
@@ -20,9 +20,12 @@ std::string markdown_text(std::string_view text) {
 std::string code_block(const Strings& content, std::string_view language, std::string_view indent) {
   std::string fence = "```";
   std::size_t run = 0;
+  // The fence must be longer than any run of backticks in the content.
   for (const char c : join(content, "\n")) {
     run = c == '`' ? run + 1 : 0;
-    fence += run == fence.size() ? "`" : "";
+    if (run == fence.size()) {
+      fence += '`';
+    }
   }
   std::string block = fmt::format("{}{}{}\n", indent, fence, language);
   for (const std::string& line : content) {
@@ -35,22 +38,25 @@ std::string markdown_rows(const std::vector<Row>& rows) {
   std::string text;
   for (const Row& row : rows) {
     text += row.label.empty()
-                ? fmt::format("  - {}\n", markdown_text(row.text))
-                : fmt::format("- **{}**: {}\n", markdown_text(row.label), markdown_text(row.text));
+                ? fmt::format("  - {}\n", escape_markdown(row.text))
+                : fmt::format("- **{}**: {}\n", escape_markdown(row.label), escape_markdown(row.text));
   }
   return text.empty() ? text : text + "\n";
 }
 
 std::string markdown_finding(const Finding& finding) {
-  std::string text = fmt::format("## {} `{}`: {}\n\n{}\n\n", name_of(finding.severity), finding.id.text(),
-                                 markdown_text(finding.subject), markdown_text(finding.summary));
+  std::string text =
+      fmt::format("## {} `{}`: {}\n\n{}\n\n", severity_label(finding.severity), finding.id.text(),
+                  escape_markdown(finding.subject), escape_markdown(finding.summary));
   if (!finding.evidence.empty()) {
     text += code_block(finding.evidence, "text", "");
   }
-  text += markdown_text(finding.explanation) + "\n\n";
+  text += escape_markdown(finding.explanation) + "\n\n";
   for (const Fix& fix : finding.fix) {
-    text += fmt::format("- {}\n\n", markdown_text(fix.text));
-    text += fix.command ? code_block({*fix.command}, "sh", "  ") : "";
+    text += fmt::format("- {}\n\n", escape_markdown(fix.text));
+    if (fix.command) {
+      text += code_block({*fix.command}, "sh", "  ");
+    }
   }
   return text;
 }
@@ -60,18 +66,22 @@ std::string markdown_finding(const Finding& finding) {
 std::string render_markdown(const Report& report) {
   std::string text = "# gpuready\n\n";
   if (!report.verdict().empty()) {
-    text += fmt::format("**{}**\n\n", markdown_text(report.verdict()));
+    text += fmt::format("**{}**\n\n", escape_markdown(report.verdict()));
   }
   for (const Section& section : report.sections) {
-    text += section.title.empty() ? "" : fmt::format("## {}\n\n", markdown_text(section.title));
+    if (!section.title.empty()) {
+      text += fmt::format("## {}\n\n", escape_markdown(section.title));
+    }
     text += markdown_rows(section.rows);
-    text += section.drawing.empty() ? "" : code_block(section.drawing, "text", "");
+    if (!section.drawing.empty()) {
+      text += code_block(section.drawing, "text", "");
+    }
   }
   for (const Finding& finding : report.findings) {
     text += markdown_finding(finding);
   }
   if (!report.skipped.empty()) {
-    text += "## Not checked\n\n" + markdown_rows(report.skipped_by_reason());
+    text += fmt::format("## {}\n\n{}", tr("Not checked"), markdown_rows(report.skipped_by_reason()));
   }
   return std::string(trim(text)) + "\n";
 }

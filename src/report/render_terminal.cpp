@@ -1,3 +1,4 @@
+#include <array>
 #include <set>
 
 #include "report/render.h"
@@ -17,15 +18,16 @@ constexpr std::string_view k_green = "1;32";
 constexpr std::string_view k_yellow = "1;33";
 constexpr std::string_view k_blue = "1;34";
 constexpr std::string_view k_cyan = "36";
+constexpr std::array k_severity_colours{k_red, k_yellow, k_blue};
 
 std::string fixes_key(const Finding& finding) {
   return finding.id.text() +
          join(mapped(finding.fix, [](const Fix& fix) { return fix.text + fix.command.value_or(""); }), "\n");
 }
 
-class TerminalPage {
+class TerminalWriter {
 public:
-  explicit TerminalPage(const TerminalStyle& style) : m_style(style) {}
+  explicit TerminalWriter(const TerminalStyle& style) : m_style(style) {}
 
   std::string take() { return std::move(m_text); }
 
@@ -33,7 +35,7 @@ public:
     if (section.rows.empty() && section.drawing.empty()) {
       return;
     }
-    gap();
+    blank_line();
     const std::string indent = section.title.empty() ? "" : "  ";
     if (!section.title.empty()) {
       paragraph("", k_plain, section.title, k_bold);
@@ -58,26 +60,24 @@ public:
   }
 
   void finding(const Finding& finding) {
-    gap();
-    const std::string_view colour = finding.severity == Severity::error     ? k_red
-                                    : finding.severity == Severity::warning ? k_yellow
-                                                                            : k_blue;
-    paragraph(fmt::format("{} ", name_of(finding.severity)), colour,
+    blank_line();
+    const std::string_view colour = k_severity_colours.at(static_cast<std::size_t>(finding.severity));
+    paragraph(fmt::format("{} ", severity_label(finding.severity)), colour,
               fmt::format("[{}] {}", finding.id.text(), finding.subject), k_bold);
     paragraph("  ", k_plain, finding.summary, k_plain);
     for (const std::string& line : finding.evidence) {
       paragraph("    - ", k_dim, line, k_dim);
     }
     if (finding.severity != Severity::note && m_explained.insert(finding.id).second) {
-      paragraph("  Why: ", k_bold, finding.explanation, k_plain);
+      labelled(tr("Why:"), finding.explanation);
     }
     const std::string fixes = fixes_key(finding);
     if (std::exchange(m_last_fixes, fixes) == fixes && finding.fix.size() > 1) {
-      paragraph("  Fix: ", k_bold, "As above.", k_plain);
+      labelled(tr("Fix:"), tr("As above."));
       return;
     }
     for (const Fix& fix : finding.fix) {
-      paragraph("  Fix: ", k_bold, fix.text, k_plain);
+      labelled(tr("Fix:"), fix.text);
       if (fix.command) {
         verbatim("         ", *fix.command, k_cyan);
       }
@@ -88,45 +88,55 @@ public:
     if (reasons.empty()) {
       return;
     }
-    gap();
-    paragraph("", k_plain, "Not checked", k_bold);
+    blank_line();
+    paragraph("", k_plain, tr("Not checked"), k_bold);
     for (const Row& reason : reasons) {
       paragraph("  - ", k_plain, fmt::format("{} ({})", reason.text, reason.label), k_plain);
     }
   }
 
-  // Only for a reader at a terminal, and only under a finished report.
-  void point_to_words(const Report& report) {
+  // Shown only on a terminal, and only under a final report, which is one with a verdict.
+  void glossary_hint(const Report& report) {
     if (m_style.width && !report.success.empty() && !report.findings.empty() &&
         report.findings.front().severity != Severity::note) {
-      gap();
-      paragraph("", k_plain, "To have the technical words explained:", k_dim);
+      blank_line();
+      paragraph("", k_plain, tr("To have the technical words explained:"), k_dim);
+      // untranslated: a command
       verbatim("  ", "gpuready causes " + report.findings.front().id.text(), k_dim);
     }
   }
 
   void verdict(const Report& report) {
-    gap();
-    const std::string_view colour = report.count(Severity::error) > 0     ? k_red
-                                    : report.count(Severity::warning) > 0 ? k_yellow
-                                                                          : k_green;
+    blank_line();
+    std::string_view colour = report.count(Severity::warning) > 0 ? k_yellow : k_green;
+    if (report.count(Severity::error) > 0) {
+      colour = k_red;
+    }
     paragraph("", k_plain, report.verdict(), colour);
   }
 
 private:
-  std::string painted(std::string_view text, std::string_view colour) const {
+  std::string coloured(std::string_view text, std::string_view colour) const {
     return m_style.colour && !colour.empty() ? fmt::format("\x1B[{}m{}\x1B[0m", colour, text)
                                              : std::string(text);
   }
 
-  void gap() { m_text += m_text.empty() || m_text.ends_with("\n\n") ? "" : "\n"; }
-
-  // For commands, which must survive being pasted.
-  void verbatim(std::string_view indent, std::string_view line, std::string_view colour) {
-    m_text += fmt::format("{}{}\n", indent, painted(printable(line), colour));
+  void blank_line() {
+    if (!m_text.empty() && !m_text.ends_with("\n\n")) {
+      m_text += '\n';
+    }
   }
 
-  // Wraps at spaces only, so paths stay whole. Later lines hang under the first.
+  void labelled(const std::string& label, std::string_view text) {
+    paragraph(fmt::format("  {} ", label), k_bold, text, k_plain);
+  }
+
+  // Never wraps, so that a command can be pasted.
+  void verbatim(std::string_view indent, std::string_view line, std::string_view colour) {
+    m_text += fmt::format("{}{}\n", indent, coloured(printable(line), colour));
+  }
+
+  // Wraps only at spaces, so that paths stay whole. Later lines are indented by the width of `lead`.
   void paragraph(const std::string& lead, std::string_view lead_colour, std::string_view text,
                  std::string_view colour) {
     const std::size_t indent = display_width(lead);
@@ -142,8 +152,8 @@ private:
       }
     }
     for (std::size_t i = 0; i < wrapped.size() && !safe.empty(); ++i) {
-      m_text += fmt::format("{}{}\n", i == 0 ? painted(lead, lead_colour) : std::string(indent, ' '),
-                            painted(wrapped[i], colour));
+      m_text += fmt::format("{}{}\n", i == 0 ? coloured(lead, lead_colour) : std::string(indent, ' '),
+                            coloured(wrapped[i], colour));
     }
   }
 
@@ -156,19 +166,19 @@ private:
 }  // namespace
 
 std::string render_terminal(const Report& report, const TerminalStyle& style) {
-  TerminalPage page(style);
+  TerminalWriter writer(style);
   for (const Section& section : report.sections) {
-    page.section(section);
+    writer.section(section);
   }
   for (const Finding& finding : report.findings) {
-    page.finding(finding);
+    writer.finding(finding);
   }
-  page.point_to_words(report);
-  page.skipped(report.skipped_by_reason());
+  writer.glossary_hint(report);
+  writer.skipped(report.skipped_by_reason());
   if (!report.verdict().empty()) {
-    page.verdict(report);
+    writer.verdict(report);
   }
-  return page.take();
+  return writer.take();
 }
 
 }  // namespace gpuready::report

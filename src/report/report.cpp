@@ -5,6 +5,13 @@
 
 namespace gpuready::report {
 
+std::string severity_label(Severity severity) {
+  if (severity == Severity::error) {
+    return tr("error");
+  }
+  return severity == Severity::warning ? tr("warning") : tr("note");
+}
+
 Finding FindingRecord::whole() const {
   Finding result = finding;
   result.values = values;
@@ -49,17 +56,18 @@ bool Report::has_finding(const CauseId& id) const {
 std::string Report::verdict() const {
   const std::size_t errors = count(Severity::error);
   const std::size_t warnings = count(Severity::warning);
-  Strings sentences{errors == 0       ? success
-                    : failure.empty() ? fmt::format("Not ready: {}.", counted(errors, "error"))
-                                      : failure};
+  Strings sentences{errors == 0 ? success : failure};
+  if (errors > 0 && failure.empty()) {
+    sentences.push_back(tr_plural("Not ready: {count} error.", "Not ready: {count} errors.", errors));
+  }
   if (warnings > 0) {
-    sentences.push_back(fmt::format("{} to look at.", counted(warnings, "warning")));
+    sentences.push_back(tr_plural("{count} warning to look at.", "{count} warnings to look at.", warnings));
   }
   if (!ignored.empty()) {
-    sentences.push_back(fmt::format(
-        "Ignored: {}.", join(mapped(ignored, [](const CauseId& id) { return id.text(); }), ", ")));
+    sentences.push_back(
+        tr("Ignored: {causes}.", join(mapped(ignored, [](const CauseId& id) { return id.text(); }), ", ")));
   }
-  return std::string(trim(join(sentences, " ")));
+  return std::string(trim(join_sentences(sentences)));
 }
 
 std::vector<Row> Report::skipped_by_reason() const {

@@ -15,13 +15,16 @@ namespace gpuready::report {
 // An error will fail, a warning may fail or costs time, and a note informs.
 GPUREADY_ENUM(Severity, error, warning, note)
 
+// The translated word. name_of() gives the one for programs.
+std::string severity_label(Severity severity);
+
 struct Fix {
   std::string text;
   std::optional<std::string> command;
   GPUREADY_FIELDS(text, command)
 };
 
-// What fills the {placeholders} of a cause's fixes. Each string is one argument, and none is trusted.
+// The values of the {placeholders} and conditions of a cause's fixes. Each string is one untrusted argument.
 using FixValues = std::map<FixKey, Strings>;
 
 struct Finding {
@@ -34,12 +37,12 @@ struct Finding {
   // The catalogue supplies these two.
   std::string explanation;
   std::vector<Fix> fix;
-  // What the cause's fixes may offer, beside the actions that need only arguments.
+  // The actions on packages that the cause's fixes may offer. See needs_installer().
   std::vector<Remedy> remedies;
   GPUREADY_FIELDS(id, severity, subject, summary, evidence, explanation, fix)
 };
 
-// A finding on its way to another of our processes, with what the public JSON leaves out.
+// A finding as it is sent between our own processes, with the members that the JSON report leaves out.
 struct FindingRecord {
   Finding finding;
   FixValues values;
@@ -74,9 +77,9 @@ struct Report {
   std::vector<Finding> findings;
   std::vector<Skipped> skipped;
   std::vector<CauseId> ignored;
-  // What the verdict says when there is no error.
+  // The verdict if there is no error.
   std::string success;
-  // What it says when there is one, in place of "Not ready".
+  // The verdict if there is an error. The default is "Not ready".
   std::string failure;
   // Further members of the JSON report, such as "plan", as JSON text.
   std::map<std::string, std::string> attachments;
@@ -84,7 +87,7 @@ struct Report {
   void add(Finding finding) { findings.push_back(std::move(finding)); }
   void skip(const std::vector<CauseId>& ids, const std::string& reason);
   void merge(Report other);
-  // Drops the causes in `ids`, which the verdict then mentions.
+  // Removes the findings with these causes. The verdict lists the causes that were removed.
   void ignore(const std::vector<CauseId>& ids);
   void sort_worst_first();
 

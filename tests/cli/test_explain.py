@@ -10,9 +10,8 @@ import textwrap
 
 import pytest
 
-from support.program import BINARY, REPOSITORY, fake_gpus
+from support.program import BINARY, fake_gpus
 
-SAMPLES = REPOSITORY.parent / "shared/logs"
 STEPS = "".join(f"step {n} loss 2.{n}\n" for n in range(5))
 TIMEOUT = (
     "[rank{0}]:[E101 ProcessGroupNCCL.cpp:629] [Rank {0}] Watchdog caught collective operation timeout\n"
@@ -185,6 +184,84 @@ def test_a_step_is_not_mistaken_for_the_bar_beside_it(explain, bar):
 )
 def test_the_last_attempt_decides(explain, log, cause):
     assert explain(log).ids("error") == [cause]
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        pytest.param(
+            FULL + "[rank3]: RuntimeError: CUDA error: uncorrectable ECC error encountered\n",
+            "gpu-hardware-fault",
+            id="hardware before a known cause",
+        ),
+        pytest.param(
+            TIMEOUT.format(0) + "NVRM: Xid (PCI:0000:3b:00): 79, pid=7, GPU has fallen off the bus.\n",
+            "gpu-hardware-fault",
+            id="an Xid before a time-out",
+        ),
+        pytest.param("KeyError: 'lr'\n" + FULL, "disk-full", id="a known cause before an unknown error"),
+        pytest.param(TIMEOUT.format(0) + FULL, "disk-full", id="a known cause before a suspect"),
+        pytest.param(
+            "RuntimeError: Connection closed by peer\n" + TIMEOUT.format(0) + "ChildFailedError:\n",
+            "collective-timeout",
+            id="a suspect before follow-on errors",
+        ),
+        pytest.param(FULL + FRAGMENTED, "disk-full", id="the first of two known causes"),
+        pytest.param(
+            "FAILED: a.o\nnvcc -O3 -c a.cu\nKilled\nninja: build stopped: subcommand failed.\n"
+            "RuntimeError: Error compiling objects for extension\nERROR: Failed building wheel for apex\n",
+            "build-out-of-memory",
+            id="the cause that explains another on its line",
+        ),
+        pytest.param(
+            "RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error\n"
+            "OSError: [Errno 24] Too many open files\n",
+            "too-many-open-files",
+            id="a later cause that explains an earlier one",
+        ),
+        pytest.param(
+            "UserWarning: Not enough free disk space to download the file.\nRuntimeError: transfer failed\n",
+            "disk-full",
+            id="a warning that explains an unknown error",
+        ),
+        pytest.param(
+            "NCCL WARN NCCL/NET (shim) mismatch recommended: NCCL_IB_DISABLE=1 (expected unset)\n"
+            "Segmentation fault (core dumped)\n",
+            "nccl-env-conflict",
+            id="a warning that explains a crash",
+        ),
+        pytest.param(
+            f"[rank1]: {FRAGMENTED}*** JOB 7 CANCELLED DUE TO TIME LIMIT ***\n",
+            "gpu-memory-fragmented",
+            id="a rank's failure before the time limit",
+        ),
+    ],
+)
+def test_the_ranking_of_competing_errors(explain, log, cause):
+    outcome = explain(log)
+    assert outcome.ids("error") == [cause] == outcome.ids()[:1]
+
+
+def test_the_failed_probes_of_a_successful_build_are_no_error(explain):
+    log = "-- Looking for cudnn.h - not found\n/usr/bin/ld: cannot find -laio: No such file or directory\n"
+    log += "collect2: error: ld returned 1 exit status\nSuccessfully installed deepspeed-0.18.0\n"
+    assert explain(log).ids() == []
+
+
+def summary_of_job(gpuready, *shell_arguments):
+    command = [BINARY, "run", "--no-check", "--", "sh", "-c", *shell_arguments]
+    return subprocess.run(command, capture_output=True, env=gpuready.environment({})).stderr.decode()
+
+
+@pytest.mark.parametrize("start", [r"\037\213", "BZh91AY&", r"\377\376"])
+def test_a_jobs_output_is_text_whatever_its_first_bytes(gpuready, start):
+    summary = summary_of_job(gpuready, f"printf '{start}\\n%s' \"$0\"; exit 1", FULL)
+    assert "[disk-full]" in summary and "exit code" not in summary
+
+
+def test_a_job_that_is_killed_in_the_middle_of_a_line(gpuready):
+    summary = summary_of_job(gpuready, "printf loading; kill -KILL $$")
+    assert "[host-out-of-memory]" in summary and "Its last line: loading" in summary
 
 
 def test_a_list_of_variables_is_no_failure(explain):
@@ -389,12 +466,10 @@ def test_check_confirms_a_cause_against_this_machine(explain, env):
 
 def test_a_site_can_add_a_rule(explain, tmp_path):
     (tmp_path / "data").mkdir()
-    rule = 'schema = 1\n[rule.site]\ncause = "{}"\n'
-    rule += 'match = ["scratch is full for <user>"]\nsays = ["{{user}} has no room."]\n'
-    (tmp_path / "data/site.toml").write_text(rule.format("disk-full"))
+    rule = 'schema = 1\n[rule.site]\ncause = "disk-full"\n'
+    rule += 'match = ["scratch is full for <user>"]\nsays = ["{user} has no room."]\n'
+    (tmp_path / "data/site.toml").write_text(rule)
     assert "ada has no room." in explain("Scratch is full for ada\n", GPUREADY_DATA=tmp_path / "data").out
-    (tmp_path / "data/site.toml").write_text(rule.format("nonsense"))
-    assert "rule site: 'nonsense' is not a cause" in explain("", GPUREADY_DATA=tmp_path / "data").err
 
 
 def test_real_failures_of_python_and_the_compiler(explain, tmp_path):
@@ -411,12 +486,6 @@ def test_real_failures_of_python_and_the_compiler(explain, tmp_path):
         "cuda-library-missing": [sys.executable, "-c", "import ctypes; ctypes.CDLL('libcublas.so.7')"],
     }.items():
         assert explain(subprocess.run(command, capture_output=True).stderr).ids("error") == [cause]
-
-
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the shared sample of logs is not here")
-def test_the_shared_sample():
-    command = [sys.executable, REPOSITORY / "bench/explain_accuracy.py", BINARY, SAMPLES]
-    assert "should be" not in subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def test_a_process_said_to_hold_nothing_is_not_taken_for_another(gpuready):

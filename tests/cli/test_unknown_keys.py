@@ -1,4 +1,4 @@
-"""Files that people write refuse unknown keys; those that programs write do not."""
+"""Files that people write refuse unknown keys and names; those that programs write do not."""
 
 import json
 
@@ -41,6 +41,61 @@ def test_any_command_refuses_any_kind_of_data(gpuready, tmp_path, text, key, nea
 def test_all_built_in_data_has_only_known_keys(gpuready):
     outcome = gpuready("causes", GPUREADY_DATA=REPOSITORY / "data")
     assert outcome.status == 0, outcome
+
+
+OWN_CAUSE = '[cause.own]\ntitle = "Own"\nexplanation = "Own."\n'
+OWN_RULE = '[rule.own]\nmatch = ["no seat for <seat>"]\n'
+DISK_RULE = OWN_RULE + 'cause = "disk-full"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "wrong", "nearest"),
+    [
+        (OWN_RULE + 'cause = "disk-ful"', "rule.own.cause", "disk-ful", "disk-full"),
+        (DISK_RULE + 'explains = ["shm-to-small"]', "rule.own.explains", "shm-to-small", "shm-too-small"),
+        (DISK_RULE + 'unless = ["job-faild"]', "rule.own.unless", "job-faild", "job-failed"),
+        (DISK_RULE + 'values = { file_sise = "" }', "rule.own.values.file_sise", "file_sise", "file_size"),
+        (DISK_RULE + 'values = { pakage = "apex" }', "rule.own.values.pakage", "pakage", "package"),
+        (DISK_RULE + 'omits = ["in_lgo"]', "rule.own.omits", "in_lgo", "in_log"),
+        (OWN_CAUSE + 'fix = [{ when = "secure_bot" }]', "cause.own.fix", "secure_bot", "secure_boot"),
+        (DISK_RULE + OWN_CAUSE + 'fix = [{ unless = "saet" }]', "cause.own.fix", "saet", "seat"),
+        (OWN_CAUSE + 'kinds = { pakage = "package" }', "cause.own.kinds.pakage", "pakage", "package"),
+        ('[cause.disk-ful]\nfix = [{ text = "Ask us." }]', "cause.disk-ful", "disk-ful", "disk-full"),
+        ("[confirmed_by]\ndisk-ful = []", "confirmed_by.disk-ful", "disk-ful", "disk-full"),
+        ('[confirmed_by]\npreempted = ["disk-ful"]', "confirmed_by.preempted", "disk-ful", "disk-full"),
+        ('[cuda_error.999]\ncause = "disk-ful"', "cuda_error.999.cause", "disk-ful", "disk-full"),
+        ('[symbol_owner.own]\ncause = "disk-ful"', "symbol_owner.own.cause", "disk-ful", "disk-full"),
+    ],
+)
+def test_a_misspelt_cause_or_condition_is_refused(gpuready, tmp_path, text, key, wrong, nearest):
+    path = write(tmp_path / "data/own.toml", text)
+    outcome = gpuready("explain", stdin="", GPUREADY_DATA=path.parent)
+    assert outcome.status == 2 and f"{path}: {key}: " in outcome.err
+    assert f"'{wrong}'" in outcome.err and f"Did you mean {nearest}?" in outcome.err
+
+
+def test_names_may_come_from_another_file(gpuready, tmp_path):
+    write(tmp_path / "data/a.toml", OWN_CAUSE + 'fix = [{ text = "Wait.", when = "seat" }]')
+    write(tmp_path / "data/b.toml", OWN_RULE + 'cause = "own"')
+    assert "Wait." in gpuready("explain", stdin="no seat for ada\n", GPUREADY_DATA=tmp_path / "data").out
+
+
+def test_a_data_file_of_the_first_release_loads_whole(gpuready, tmp_path):
+    stored = REPOSITORY / "tests/stored"
+    write(tmp_path / "data/site.toml", (stored / "data-1.toml").read_text())
+    fixes = [f'{{ text = "Do.", when = "{key}" }}' for key in (stored / "fix-keys-1.txt").read_text().split()]
+    write(tmp_path / "data/keys.toml", OWN_CAUSE + f"fix = [{', '.join(fixes)}]")
+    log = "ERROR: cannot reach licence server lic01 on port 27000\n"
+    outcome = gpuready("explain", "--json", stdin=log, GPUREADY_DATA=tmp_path / "data")
+    finding = outcome.finding("licence-server-down")
+    assert finding["summary"] == "lic01 in room B12 did not answer."
+    assert [fix["text"] for fix in finding["fix"]] == [
+        "See whether it is up.",
+        "Ask about port 27000.",
+        "Write to the help desk.",
+        "Update it.",
+    ]
+    assert finding["commands"] == ["ping -c 1 lic01", "pip install licence-client"]
 
 
 def test_a_site_file(gpuready, tmp_path):

@@ -1,7 +1,47 @@
 #include "catalog/cause_ids.h"
+#include "catalog/topics.h"
 #include "support.h"
 
 namespace gpuready {
+namespace {
+
+// The parts of data/selftest/ that name causes and conditions.
+struct NamedCause {
+  report::CauseId cause;
+  std::vector<report::FixKey> fixes;
+  GPUREADY_FIELDS(cause, fixes)
+};
+
+struct SelftestTables {
+  std::map<std::string, NamedCause> cuda_error;
+  std::map<std::string, NamedCause> remedy;
+  GPUREADY_FIELDS(cuda_error, remedy)
+};
+
+struct SelftestNames {
+  SelftestTables selftest;
+  GPUREADY_FIELDS(selftest)
+};
+
+}  // namespace
+
+TEST_CASE("data/selftest/ names only causes that exist, and conditions of their fixes") {
+  const SelftestTables tables =
+      catalog::read_topic<SelftestNames>(built_in_catalog(), "selftest").value().selftest;
+  for (const auto& table : {tables.cuda_error, tables.remedy}) {
+    CHECK_FALSE(table.empty());
+    for (const auto& entry : table) {
+      CAPTURE(entry.first);
+      REQUIRE(built_in_catalog().cause.contains(entry.second.cause));
+      for (const report::FixKey& key : entry.second.fixes) {
+        CHECK_MESSAGE(
+            any(built_in_catalog().cause.at(entry.second.cause).fix,
+                [&](const catalog::FixTemplate& fix) { return fix.when == key || fix.unless == key; }),
+            key.text());
+      }
+    }
+  }
+}
 
 TEST_CASE("GPU names are forgiving, but never a guess") {
   const auto named = [](std::string_view name) {

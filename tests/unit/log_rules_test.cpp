@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "catalog/cause_ids.h"
 #include "catalog/topics.h"
 #include "explain/explain.h"
@@ -20,9 +22,9 @@ struct AllExamples {
 };
 
 const explain::Rulebook& built_in_rules() {
-  static const Result<explain::Rulebook> book = explain::Rulebook::load(built_in_catalog());
-  REQUIRE_MESSAGE(book.has_value(), (book ? "" : book.error().message));
-  return *book;
+  static const Result<explain::Rulebook> rule_set = explain::Rulebook::load(built_in_catalog());
+  REQUIRE_MESSAGE(rule_set.has_value(), (rule_set ? "" : rule_set.error().message));
+  return *rule_set;
 }
 
 explain::LogEvidence scanned(std::string_view log, std::size_t piece = 1U << 20) {
@@ -55,21 +57,21 @@ void check_example(const std::string& example, const std::string& cause) {
 }
 
 bool rule_fires(const explain::Rule& rule, const std::string& example) {
-  const explain::Rulebook& book = built_in_rules();
+  const explain::Rulebook& rule_set = built_in_rules();
   std::vector<std::uint32_t> triggers;
-  for (std::uint32_t id = 0; id < book.triggers.size(); ++id) {
-    if (&book.rules[book.triggers[id].rule] == &rule) {
+  for (std::uint32_t id = 0; id < rule_set.triggers.size(); ++id) {
+    if (&rule_set.rules[rule_set.triggers[id].rule] == &rule) {
       triggers.push_back(id);
     }
   }
   return any(lines(example), [&](std::string_view line) {
     const std::size_t begin = line.data() - example.data();
-    return !explain::read_passage(explain::Passage(example, begin, begin + line.size()), triggers, book)
+    return !explain::match_line(explain::LineContext(example, begin, begin + line.size()), triggers, rule_set)
                 .empty();
   });
 }
 
-std::optional<explain::Match> matched(const std::string& pattern, const std::string& line) {
+std::optional<explain::PatternMatch> matched(const std::string& pattern, const std::string& line) {
   return explain::find_any(explain::Pattern::compile({pattern}).value(), explain::LogLine(line));
 }
 
@@ -83,9 +85,9 @@ TEST_CASE("every log rule recognises its examples, and its cause comes first wit
     CHECK_FALSE(given.examples.empty());
     for (const std::string& example : given.examples) {
       CHECK_MESSAGE(rule_fires(rule, example), example);
-      if (explain::is_trouble(rule.text.role) || rule.text.role == explain::Role::hint) {
+      if (explain::indicates_failure(rule.spec.role) || rule.spec.role == explain::Role::hint) {
         check_example(example,
-                      rule.text.cause.empty() ? cause::unknown_failure.text() : rule.text.cause.text());
+                      rule.spec.cause.empty() ? cause::unknown_failure.text() : rule.spec.cause.text());
       }
     }
     for (const auto& entry : given.examples_of) {
@@ -99,7 +101,7 @@ TEST_CASE("every log rule recognises its examples, and its cause comes first wit
   }
 }
 
-TEST_CASE("log patterns capture words and numbers, and mind the message's edges") {
+TEST_CASE("log patterns capture words and numbers, and match at the start and end of the message") {
   CHECK(matched("<library>: cannot open", "ImportError: libx.so.1: cannot open it")->captures.at("library") ==
         "libx.so.1");
   CHECK(matched("torch==<version:n>", "torch==2.7.1.")->captures.at("version") == "2.7.1");
@@ -156,6 +158,30 @@ TEST_CASE("after many lines of one shape, one that differs only in a number that
   }
   log += "worker 3 failed (exitcode: -7) local_rank: 0\n" + std::string(60000, '\n');
   CHECK(explained(log).has_finding(cause::shm_too_small));
+}
+
+TEST_CASE("the exit of a process is evidence, and is not quoted as a line of its log") {
+  const auto findings_after = [](std::string_view log, explain::ProcessExit exit) {
+    explain::LogEvidence evidence;
+    explain::LogScanner scanner(built_in_rules(), evidence, "log");
+    REQUIRE(scanner.feed(log).and_then([&] { return scanner.finish(exit); }).has_value());
+    return explain::diagnose(evidence, built_in_rules(), explain::JobEnd::failed);
+  };
+  const auto cause_after = [&](std::string_view log, explain::ProcessExit exit) {
+    return findings_after(log, exit).at(0).id.text();
+  };
+  CHECK(cause_after("", {128 + SIGKILL, SIGKILL}) == "host-out-of-memory");
+  CHECK(cause_after("a line that has no end", {128 + SIGKILL, SIGKILL}) == "host-out-of-memory");
+  CHECK(cause_after("loading\n", {137}) == "host-out-of-memory");
+  CHECK(cause_after("nvcc -O3 -c attention.cu\n", {137}) == "build-out-of-memory");
+  CHECK(cause_after("loading\n", {128 + SIGBUS, SIGBUS}) == "shm-too-small");
+  for (const int signal : {SIGSEGV, SIGILL, SIGABRT}) {
+    CHECK(cause_after("loading\n", {128 + signal, signal}) == "unknown-failure");
+  }
+  CHECK(findings_after("loading\n", {1}).at(0).evidence.empty());
+  CHECK(findings_after("loading\n", {}).empty());
+  CHECK(findings_after("OSError: No space left on device\n", {1}).at(0).evidence ==
+        Strings{"line 1: OSError: No space left on device"});
 }
 
 TEST_CASE("a log's text alone can be explained") {

@@ -4,7 +4,8 @@
 #include <cstdlib>
 
 #include "catalog/cause_ids.h"
-#include "explain/sighting.h"
+#include "explain/rule_match.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::explain {
@@ -12,12 +13,12 @@ namespace {
 
 constexpr double k_gibibyte = 1 << 30;
 // CUDA's context and libraries, which torch does not count.
-constexpr double k_uncounted = 1.0 * k_gibibyte;
-// The share of the GPU from which each is to blame. Every healthy job has a few percent of both.
+constexpr double k_context_size = 1.0 * k_gibibyte;
+// The share of the GPU's memory from which each is the cause. Every healthy job has a few percent of both.
 constexpr double k_share_held_by_others = 0.2;
 constexpr double k_share_fragmented = 0.08;
 
-std::optional<double> size_in(const Captures& captures) {
+std::optional<double> captured_bytes(const Captures& captures) {
   const Strings units{"byt", "ki", "mi", "gi", "ti"};
   const std::string unit = lower(captures.at("unit"));
   const std::string* found = first(units, [&](const std::string& known) { return unit.starts_with(known); });
@@ -36,10 +37,11 @@ Patterns size_patterns(const Strings& sources) {
 }
 
 struct MemoryFigures {
-  std::optional<double> wanted, total, free, own, allocated, idle, reserved, allowed;
+  std::optional<double> wanted, total, free, own, allocated, unused, reserved, allowed;
   std::vector<std::pair<std::string, double>> processes;
 };
 
+// untranslated: patterns for torch's output
 MemoryFigures read_figures(MatchText message) {
   using Figure = std::optional<double> MemoryFigures::*;
   static const std::vector<std::pair<Figure, Patterns>> figures{
@@ -50,7 +52,7 @@ MemoryFigures read_figures(MatchText message) {
       {&MemoryFigures::own, size_patterns({"this process has @"})},
       {&MemoryFigures::allocated, size_patterns({"allocated memory @ is allocated", "; @ already allocated",
                                                  "currently allocated : @"})},
-      {&MemoryFigures::idle, size_patterns({"and @ is reserved by", "; @ cached"})},
+      {&MemoryFigures::unused, size_patterns({"and @ is reserved by", "; @ cached"})},
       {&MemoryFigures::reserved, size_patterns({"; @ reserved in total"})},
       {&MemoryFigures::allowed, size_patterns({" @ allowed;"})}};
   static const Patterns process = size_patterns({"process <id:n> has @ memory in use"});
@@ -60,22 +62,23 @@ MemoryFigures read_figures(MatchText message) {
   message = MatchText(message.text.substr(0, next));
   MemoryFigures read;
   for (const auto& [member, patterns] : figures) {
-    const auto match = find_any(patterns, message);
-    read.*member = match ? size_in(match->captures) : std::nullopt;
+    const auto found = find_any(patterns, message);
+    read.*member = found ? captured_bytes(found->captures) : std::nullopt;
   }
-  while (const auto match = read.processes.size() < 16 ? find_any(process, message) : std::nullopt) {
-    read.processes.emplace_back(match->captures.at("id"), size_in(match->captures).value_or(0));
-    message = MatchText(message.text.substr(match->end));
+  while (const auto found = read.processes.size() < 16 ? find_any(process, message) : std::nullopt) {
+    read.processes.emplace_back(found->captures.at("id"), captured_bytes(found->captures).value_or(0));
+    message = MatchText(message.text.substr(found->end));
   }
-  if (!read.idle && read.reserved && read.allocated) {
-    read.idle = std::max(0.0, *read.reserved - *read.allocated);
+  if (!read.unused && read.reserved && read.allocated) {
+    read.unused = std::max(0.0, *read.reserved - *read.allocated);
   }
   return read;
 }
 
-// In a container torch does not know its own process id, and lists itself among the others.
-double take_own_share(MemoryFigures& figures) {
-  const double counted_by_torch = *figures.allocated + figures.idle.value_or(0);
+// Returns this process's memory, and removes it from `processes`. In a container, torch does not know its own
+// process id, and lists itself among the others.
+double extract_own_usage(MemoryFigures& figures) {
+  const double counted_by_torch = *figures.allocated + figures.unused.value_or(0);
   if (figures.own < counted_by_torch * 0.99) {
     figures.own.reset();  // The driver sometimes reports 0 bytes for a process that holds tensors.
   }
@@ -85,63 +88,65 @@ double take_own_share(MemoryFigures& figures) {
     return process.second >= counted_by_torch * 0.99;
   });
   if (figures.own || own == figures.processes.end()) {
-    return figures.own.value_or(counted_by_torch + k_uncounted);
+    return figures.own.value_or(counted_by_torch + k_context_size);
   }
   const double share = own->second;
   figures.processes.erase(own);
   return share;
 }
 
-std::string shown_size(double bytes) {
+std::string format_gpu_size(double bytes) {
   return bytes < k_gibibyte ? fmt::format("{:.0f} MiB", bytes * 1024 / k_gibibyte)
                             : fmt::format("{:.1f} GiB", bytes / k_gibibyte);
 }
 
 }  // namespace
 
-void judge_gpu_memory(Sighting& sighting, const Passage& passage) {
-  MemoryFigures figures = read_figures(passage.continued(9));
+void analyze_gpu_memory(RuleMatch& match, const LineContext& context) {
+  MemoryFigures figures = read_figures(context.joined_with_next(9));
   if (figures.wanted && figures.total && *figures.wanted > *figures.total) {
-    sighting.says = {fmt::format("One tensor of {} was asked for, more than the whole GPU's {}.",
-                                 shown_size(*figures.wanted), shown_size(*figures.total))};
-    sighting.values[fix::one_tensor.text()] = "";
+    match.says = {tr("One tensor of {wanted} was asked for, more than the whole GPU's {total}.",
+                     format_gpu_size(*figures.wanted), format_gpu_size(*figures.total))};
+    match.values[fix::one_tensor.text()] = "";
     return;
   }
   if (!figures.wanted || !figures.total || !figures.free || !figures.allocated) {
     return;
   }
-  sighting.values[fix::figures.text()] = "";
+  match.values[fix::figures.text()] = "";
   const double wanted = *figures.wanted;
   const double total = *figures.total;
-  const double idle = figures.idle.value_or(0);
-  const double others = std::max(0.0, total - *figures.free - take_own_share(figures));
-  sighting.details.push_back(
-      fmt::format("Of {}: {} in tensors, {} reserved but unused, {} held by others, {} free; {} wanted",
-                  shown_size(total), shown_size(*figures.allocated), shown_size(idle), shown_size(others),
-                  shown_size(*figures.free), shown_size(wanted)));
+  const double unused = figures.unused.value_or(0);
+  const double others = std::max(0.0, total - *figures.free - extract_own_usage(figures));
+  match.details.push_back(
+      tr("Of {total}: {tensors} in tensors, {unused} reserved but unused, {others} held by others, {free} "
+         "free; {wanted} wanted",
+         format_gpu_size(total), format_gpu_size(*figures.allocated), format_gpu_size(unused),
+         format_gpu_size(others), format_gpu_size(*figures.free), format_gpu_size(wanted)));
   if (figures.allowed && *figures.allowed < total * 0.98 && *figures.free > wanted) {
-    sighting.says = {fmt::format("The program limits itself to {} of the GPU's {}, and needs more.",
-                                 shown_size(*figures.allowed), shown_size(total))};
-    sighting.values[fix::fraction.text()] = "";
-  } else if (others >= total * k_share_held_by_others && others > idle &&
-             others + idle + *figures.free >= wanted) {
-    sighting.cause = cause::gpu_memory_held_by_others;
-    sighting.says = {
-        fmt::format("Other processes hold {} of the GPU's {}, so this one ran out with {} of tensors.",
-                    shown_size(others), shown_size(total), shown_size(*figures.allocated))};
+    match.says = {tr("The program limits itself to {limit} of the GPU's {total}, and needs more.",
+                     format_gpu_size(*figures.allowed), format_gpu_size(total))};
+    match.values[fix::fraction.text()] = "";
+  } else if (others >= total * k_share_held_by_others && others > unused &&
+             others + unused + *figures.free >= wanted) {
+    match.cause = cause::gpu_memory_held_by_others;
+    match.says = {tr(
+        "Other processes hold {others} of the GPU's {total}, so this one ran out with {tensors} of tensors.",
+        format_gpu_size(others), format_gpu_size(total), format_gpu_size(*figures.allocated))};
     if (!figures.processes.empty()) {
-      sighting.values[fix::pid.text()] = figures.processes.back().first;
+      match.values[fix::pid.text()] = figures.processes.back().first;
     }
-  } else if (idle >= total * k_share_fragmented && idle + *figures.free >= wanted) {
-    sighting.cause = cause::gpu_memory_fragmented;
-    sighting.says = {
-        fmt::format("torch holds {} that it is not using, but in pieces too small for the {} wanted.",
-                    shown_size(idle), shown_size(wanted))};
+  } else if (unused >= total * k_share_fragmented && unused + *figures.free >= wanted) {
+    match.cause = cause::gpu_memory_fragmented;
+    match.says = {
+        tr("torch holds {unused} that it is not using, but in pieces too small for the {wanted} wanted.",
+           format_gpu_size(unused), format_gpu_size(wanted))};
   } else {
-    sighting.says = {fmt::format(
-        "The job's own tensors fill {} of the GPU's {}, and it wanted {} more. The message's hint about "
-        "fragmentation does not apply: too little is reserved but unused.",
-        shown_size(*figures.allocated), shown_size(total), shown_size(wanted))};
+    match.says = {
+        tr("The job's own tensors fill {tensors} of the GPU's {total}, and it wanted {wanted} more. The "
+           "message's hint about "
+           "fragmentation does not apply: too little is reserved but unused.",
+           format_gpu_size(*figures.allocated), format_gpu_size(total), format_gpu_size(wanted))};
   }
 }
 

@@ -5,15 +5,15 @@
 
 namespace gpuready::explain {
 
-struct LineShape {
+struct LineHash {
   std::size_t end = 0;
-  std::uint64_t hash = 0;  // to which all digits are alike; never 0
+  std::uint64_t hash = 0;  // equal for lines that differ only in their digits; never 0
 };
 
 // Reads from `begin` to the next line break or carriage return, or for about k_longest_line bytes.
-LineShape shape_of_line(std::string_view text, std::size_t begin);
+LineHash hash_line(std::string_view text, std::size_t begin);
 
-constexpr std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
+constexpr std::uint64_t hash_combine(std::uint64_t hash, std::uint64_t value) {
   hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL;
   return hash ^ hash >> 32;
 }

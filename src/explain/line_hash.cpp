@@ -1,6 +1,6 @@
-// Every byte of a log passes through here, so the line's end and its hash are found together, 16 bytes a
+// Every byte of a log passes through this loop, so it finds the line's end and hash together, 16 bytes a
 // step.
-#include "explain/line_shape.h"
+#include "explain/line_hash.h"
 
 #include <bit>
 
@@ -10,7 +10,7 @@
 namespace gpuready::explain {
 namespace {
 
-std::uint64_t with_bytes(std::uint64_t hash, ByteVector bytes) {
+std::uint64_t hash_bytes(std::uint64_t hash, ByteVector bytes) {
   const auto digits = std::bit_cast<ByteVector>(static_cast<ByteVector>(bytes - '0') <= 9);
   const auto halves = std::bit_cast<Halves>(bytes & ~(digits & 0x0F));
   const auto product =
@@ -20,8 +20,8 @@ std::uint64_t with_bytes(std::uint64_t hash, ByteVector bytes) {
 
 }  // namespace
 
-LineShape shape_of_line(std::string_view text, std::size_t begin) {
-  constexpr ByteVector k_places{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+LineHash hash_line(std::string_view text, std::size_t begin) {
+  constexpr ByteVector k_indexes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   std::uint64_t hash = 0xE7037ED1A0B428DBULL;
   std::size_t at = begin;
   for (; at < begin + k_longest_line; at += sizeof(ByteVector)) {
@@ -30,9 +30,9 @@ LineShape shape_of_line(std::string_view text, std::size_t begin) {
     if ((breaks[0] | breaks[1]) != 0) {
       const auto length = static_cast<unsigned char>(breaks[0] != 0 ? std::countr_zero(breaks[0]) / 8
                                                                     : 8 + std::countr_zero(breaks[1]) / 8);
-      return {at + length, with_bytes(hash, bytes & std::bit_cast<ByteVector>(k_places < length)) | 1};
+      return {at + length, hash_bytes(hash, bytes & std::bit_cast<ByteVector>(k_indexes < length)) | 1};
     }
-    hash = with_bytes(hash, bytes);
+    hash = hash_bytes(hash, bytes);
   }
   return {at, hash | 1};
 }
