@@ -26,6 +26,9 @@ add_folder(cli USES setup monitor emit hub)
 
 target_compile_definitions(gpuready_cli PRIVATE GPUREADY_VERSION="${PROJECT_VERSION}")
 
+include(${PROJECT_SOURCE_DIR}/cmake/check_list.cmake)
+add_check_list(gpuready_checks)
+
 # The catalogue holds data/, and exports catalog/cause_ids.h.
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(data ${PROJECT_SOURCE_DIR}/data)

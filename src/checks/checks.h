@@ -1,11 +1,18 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "catalog/catalog.h"
 #include "report/report.h"
 #include "snapshot/snapshot.h"
 #include "snapshot/target.h"
 
 namespace gpuready::checks {
+
+using report::Finding;
+using report::Report;
+using report::Severity;
 
 enum class Detail { normal, verbose };
 
@@ -14,50 +21,41 @@ struct CheckInput {
   const snapshot::Target& target;
   const catalog::Catalog& catalog;
   Detail detail = Detail::normal;
+
+  // Throws if there is none: a check that calls it must need Fact::environment.
+  const snapshot::Environment& environment() const { return snapshot.environment.value(); }
 };
 
+// Checks run in this order, and within a topic in the order of their file names. A fault in an early topic
+// often causes those in later ones.
+enum class Topic { driver, gpus, pcie, limits, nccl, disks, installation, torch, libraries, packages };
+
+// Runs every check. The first section of the report is summarize().
+Report run_checks(const CheckInput& input);
+// Runs only the checks of these topics, and gives no summary or verdict.
+Report run_topics(const CheckInput& input, const std::vector<Topic>& topics);
+
+enum class LastSummaryRow { python, torch, files_read };
+
+// One row each for the machine, the GPUs, the driver, Python, torch and the files that were read.
+report::Section summarize(const CheckInput& input, LastSummaryRow last = LastSummaryRow::files_read);
+
+// Why work that needs torch is skipped in an environment without it.
+std::string no_torch_reason();
+
+// Superseded by run_topics() and no_torch_reason().
+// untranslated: about to be removed
 constexpr std::string_view k_no_torch =
     "torch is not installed; `gpuready setup torch` builds an environment with it";
-
-report::Report run_checks(const CheckInput& input);
-
-// Each check judges one subject, in a file of its own, and is listed in checks.cpp.
-
-// These judge this machine's hardware, and are skipped when another is the target.
-void check_driver(const CheckInput& input, report::Report& report);
-void check_gpu_health(const CheckInput& input, report::Report& report);
-void check_pcie(const CheckInput& input, report::Report& report);
-void check_limits(const CheckInput& input, report::Report& report);
-// A part of check_driver, for a driver that can be reached.
-void check_fabric(const CheckInput& input, report::Report& report);
-
-void check_disks(const CheckInput& input, report::Report& report);
-void check_nccl_network(const CheckInput& input, report::Report& report);
-void check_nccl_settings(const CheckInput& input, report::Report& report);
-
-void check_installation(const CheckInput& input, const snapshot::Environment& environment,
-                        report::Report& report);
-void check_portability(const CheckInput& input, const snapshot::Environment& environment,
-                       report::Report& report);
-void check_torch_build(const CheckInput& input, const snapshot::Environment& environment,
-                       report::Report& report);
-void check_loading(const CheckInput& input, const snapshot::Environment& environment, report::Report& report);
-void check_shadowing(const CheckInput& input, const snapshot::Environment& environment,
-                     report::Report& report);
-void check_gpu_code(const CheckInput& input, const snapshot::Environment& environment,
-                    report::Report& report);
-void check_package_builds(const CheckInput& input, const snapshot::Environment& environment,
-                          report::Report& report);
-void check_compiling(const CheckInput& input, const snapshot::Environment& environment,
-                     report::Report& report);
-void check_torch_calls(const CheckInput& input, const snapshot::Environment& environment,
-                       report::Report& report);
-void check_requirements(const CheckInput& input, const snapshot::Environment& environment,
-                        report::Report& report);
-
-bool lacks_kernels(const snapshot::Environment& environment, const catalog::PackageKnowledge& known);
-
-report::Section summarize(const CheckInput& input);
-report::Section draw_topology(const CheckInput& input);
+template <Topic topic>
+void add_topic(const CheckInput& input, Report& report) {
+  report.merge(run_topics(input, {topic}));
+}
+inline const auto check_driver = add_topic<Topic::driver>;
+inline const auto check_gpu_health = add_topic<Topic::gpus>;
+inline const auto check_pcie = add_topic<Topic::pcie>;
+inline const auto check_limits = add_topic<Topic::limits>;
+inline const auto check_nccl_network = add_topic<Topic::nccl>;
+inline const auto check_nccl_settings = +[](const CheckInput&, Report&) {};
 
 }  // namespace gpuready::checks

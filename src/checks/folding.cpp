@@ -6,11 +6,53 @@
 
 namespace gpuready::checks {
 
+void GpuFindings::add(int index, const std::string& title, const std::string& state, Finding finding) {
+  Group* group = first(m_groups, [&](const Group& known) {
+    return known.state == state && known.finding.id == finding.id &&
+           known.finding.severity == finding.severity;
+  });
+  const Strings evidence = std::exchange(finding.evidence, {});
+  if (group == nullptr) {
+    group = &m_groups.emplace_back(Group{state, std::move(finding)});
+  } else {
+    group->finding.values.merge(finding.values);
+  }
+  for (const std::string& line : evidence) {
+    group->finding.evidence.push_back(tr("GPU {index}: {evidence}", index, line));
+  }
+  add_once(group->indexes, std::to_string(index));
+  group->finding.subject =
+      group->indexes.size() == 1 ? title : tr("GPUs {indexes}", join(group->indexes, ", "));
+  group->finding.values[fix::index] = {join(group->indexes, ",")};
+}
+
+void GpuFindings::move_to(Report& report) {
+  for (Group& group : std::exchange(m_groups, {})) {
+    report.add(std::move(group.finding));
+  }
+}
+
+void shorten(Strings& evidence, std::size_t limit) {
+  if (evidence.size() > limit + 1) {
+    evidence[limit] = tr_plural("and {count} more", "and {count} more", evidence.size() - limit);
+    evidence.resize(limit + 1);
+  }
+}
+
+void shorten_unless_verbose(Strings& evidence, std::size_t limit, Detail detail) {
+  if (detail == Detail::normal && evidence.size() > limit + 1) {
+    evidence[limit] = tr_plural("and {count} more (--verbose lists it)",
+                                "and {count} more (--verbose lists them)", evidence.size() - limit);
+    evidence.resize(limit + 1);
+  }
+}
+
+// Superseded by GpuFindings.
 void add_for_gpu(std::vector<report::Finding>& findings, int index, const std::string& title,
                  report::Finding finding) {
   const std::string number = std::to_string(index);
   for (std::string& line : finding.evidence) {
-    line = fmt::format("GPU {}: {}", index, line);
+    line = tr("GPU {index}: {evidence}", index, line);
   }
   report::Finding* same = first(findings, [&](const report::Finding& known) {
     return known.id == finding.id && known.summary == finding.summary && known.severity == finding.severity;
@@ -23,18 +65,10 @@ void add_for_gpu(std::vector<report::Finding>& findings, int index, const std::s
   }
   if (std::string& indexes = same->values[fix::index].front(); !has(split(indexes, ','), number)) {
     indexes += "," + number;
-    same->subject = "GPUs " + replace_all(indexes, ",", ", ");
+    same->subject = tr("GPUs {indexes}", replace_all(indexes, ",", ", "));
   }
   append(same->evidence, std::move(finding.evidence));
   same->values.merge(finding.values);
-}
-
-void shorten(Strings& evidence, std::size_t most, std::string_view remark) {
-  if (evidence.size() > most + 1) {
-    const std::size_t more = evidence.size() - most;
-    evidence.resize(most);
-    evidence.push_back(fmt::format("and {} more{}", more, remark));
-  }
 }
 
 }  // namespace gpuready::checks

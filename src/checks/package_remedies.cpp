@@ -1,5 +1,9 @@
+// A fix that says `pip install NAME` is dangerous if the package came from a folder or a private index: on
+// PyPI, that name may belong to a stranger. This file therefore works out where each package came from, and
+// lets a remedy use a bare name only when the name is known to lead to the same package.
 #include "checks/package_remedies.h"
 
+#include <map>
 #include <set>
 
 #include "catalog/cause_ids.h"
@@ -22,16 +26,16 @@ report::PackageInstaller installer_for(const snapshot::Environment& environment,
   return {tool, python.interpreter, python.prefix};
 }
 
-// Other projects put such tags on their own wheels too.
+// A tag such as +cu128 is not enough, because other projects put it on their own wheels too.
 bool is_from_torch_index(const snapshot::Package& package, const catalog::Catalog& catalog) {
   const std::string_view tag = split_once(package.version, "+").second;
   return (tag == "cpu" || matches_pattern("cu1??", tag)) && !contains(package.version, "dev") &&
          matches_any(catalog.torch_index_packages, package.name);
 }
 
-class OriginJudge {
+class OriginFinder {
 public:
-  OriginJudge(const snapshot::Environment& environment, const catalog::Catalog& catalog)
+  OriginFinder(const snapshot::Environment& environment, const catalog::Catalog& catalog)
       : m_environment(environment), m_catalog(catalog) {}
 
   report::PackageOrigin origin_of(const snapshot::Package& package) const {
@@ -49,13 +53,13 @@ public:
       const snapshot::ConfiguredIndexes& indexes = indexes_for(package);
       const bool is_default =
           same_index(*package.index, indexes.default_url.value_or(m_catalog.torch.default_index));
-      const bool is_alone = indexes.other_urls.empty() && m_environment.project_indexes.empty();
+      const bool is_only_index = indexes.other_urls.empty() && m_environment.project_indexes.empty();
       // A folder of wheels cannot be given as an index, and pip treats its extra indexes as equals.
       const bool is_uv = installer_for(m_environment, &package).tool == report::PackageTool::uv;
       if (contains(*package.index, "://") &&
           (is_uv || indexes.other_urls.empty() || is_public_index(*package.index))) {
         origin.kind = report::OriginKind::index;
-        origin.place = is_default && (is_alone || is_public_index(*package.index)) ? "" : *package.index;
+        origin.place = is_default && (is_only_index || is_public_index(*package.index)) ? "" : *package.index;
       }
     } else if (is_from_torch_index(package, m_catalog)) {
       origin.kind = report::OriginKind::index;
@@ -74,7 +78,7 @@ public:
     });
   }
 
-  // If so, a name leads to the user's own index and nowhere else.
+  // Whether the installer uses one private index and no other, so that a name can lead only there.
   bool has_own_default_index(const snapshot::Package& package) const {
     const snapshot::ConfiguredIndexes& indexes = indexes_for(package);
     const auto& url = indexes.default_url;
@@ -108,7 +112,9 @@ private:
     for (const snapshot::ConfiguredIndexes* indexes :
          {&m_environment.pip_indexes, &m_environment.uv_indexes}) {
       append(urls, indexes->other_urls);
-      append(urls, indexes->default_url ? Strings{*indexes->default_url} : Strings());
+      if (indexes->default_url) {
+        urls.push_back(*indexes->default_url);
+      }
     }
     return filtered(urls, [&](const std::string& url) { return !is_public_index(url); });
   }
@@ -116,37 +122,38 @@ private:
   // Whether `package`, or one that needs it directly or through others, passes the test.
   template <typename Test>
   bool any_dependent_or_self(const snapshot::Package& package, Test test) const {
-    std::vector<const snapshot::Package*> waiting{&package};
+    std::vector<const snapshot::Package*> pending{&package};
     std::set<const snapshot::Package*> seen{&package};
-    while (!waiting.empty()) {
-      const snapshot::Package* next = waiting.back();
-      waiting.pop_back();
+    while (!pending.empty()) {
+      const snapshot::Package* next = pending.back();
+      pending.pop_back();
       if (test(*next)) {
         return true;
       }
-      for (const snapshot::Package* user : users_of(next->name)) {
-        if (seen.insert(user).second) {
-          waiting.push_back(user);
+      for (const snapshot::Package* dependent : dependents_of(next->name)) {
+        if (seen.insert(dependent).second) {
+          pending.push_back(dependent);
         }
       }
     }
     return false;
   }
 
-  const std::vector<const snapshot::Package*>& users_of(const std::string& name) const {
-    if (m_users.empty()) {
-      for (const snapshot::Package& user : m_environment.packages) {
-        for (const std::string& line : user.requirements) {
-          m_users[formats::normalize_name(line.substr(0, line.find_first_of(" [(<>=!~@;")))].push_back(&user);
+  const std::vector<const snapshot::Package*>& dependents_of(const std::string& name) const {
+    if (m_dependents.empty()) {
+      for (const snapshot::Package& dependent : m_environment.packages) {
+        for (const std::string& line : dependent.requirements) {
+          m_dependents[formats::normalize_name(line.substr(0, line.find_first_of(" [(<>=!~@;")))].push_back(
+              &dependent);
         }
       }
     }
-    return m_users[name];
+    return m_dependents[name];
   }
 
   const snapshot::Environment& m_environment;
   const catalog::Catalog& m_catalog;
-  mutable std::map<std::string, std::vector<const snapshot::Package*>> m_users;
+  mutable std::map<std::string, std::vector<const snapshot::Package*>> m_dependents;
 };
 
 // The index that has torchvision and the like for the installed torch; empty for PyPI.
@@ -167,40 +174,40 @@ std::vector<report::Remedy> remedies_in(const snapshot::Environment& environment
   const snapshot::Package* installed = environment.package(package);
   return report::package_remedies(installer_for(environment, installed),
                                   installed != nullptr
-                                      ? OriginJudge(environment, catalog).origin_of(*installed)
+                                      ? OriginFinder(environment, catalog).origin_of(*installed)
                                       : report::PackageOrigin(),
                                   catalog.about(package).build_variables);
 }
 
-report::Remedy setup_remedy(const CheckInput& input, const snapshot::Environment& environment) {
+report::Remedy setup_remedy(const CheckInput& input) {
   Strings words{"setup", "torch"};
   for (const auto& release : input.catalog.torch.release) {
     for (const auto& companion : release.second.companions) {
-      if (environment.package(companion.first) != nullptr) {
+      if (input.environment().package(companion.first) != nullptr) {
         add_once(words, companion.first);
       }
     }
   }
-  const snapshot::Target& target = input.target;
-  for (const snapshot::TargetGpu& gpu : target.named ? target.gpus : std::vector<snapshot::TargetGpu>()) {
-    append(words, {"--gpu", input.catalog.gpu.contains(gpu.name)
-                                ? gpu.name
-                                : fmt::format("sm_{}", gpu.capability.value_or(0))});
-  }
-  if (target.named && target.driver &&
-      report::is_valid_argument(report::ArgumentKind::version, *target.driver)) {
-    append(words, {"--driver", *target.driver});
+  if (const snapshot::Target& target = input.target; target.named) {
+    for (const snapshot::TargetGpu& gpu : target.gpus) {
+      const bool is_known = input.catalog.gpu.contains(gpu.name);
+      append(words, {"--gpu", is_known ? gpu.name : fmt::format("sm_{}", gpu.capability.value_or(0))});
+    }
+    if (target.driver && report::is_valid_argument(report::ArgumentKind::version, *target.driver)) {
+      append(words, {"--driver", *target.driver});
+    }
   }
   append(words, {"--dir", "new-project"});
   return {report::Action::setup, words};
 }
 
-report::Finding with_package_remedies(report::Finding finding, const CheckInput& input,
-                                      const snapshot::Environment& environment, const std::string& package) {
+Finding& add_package_finding(const CheckInput& input, const std::string& package, Finding finding,
+                             Report& report) {
+  const snapshot::Environment& environment = input.environment();
   append(finding.remedies, remedies_in(environment, input.catalog, package));
-  finding.remedies.push_back(setup_remedy(input, environment));
+  finding.remedies.push_back(setup_remedy(input));
   if (environment.package(package) == nullptr) {
-    return finding;
+    return report.findings.emplace_back(std::move(finding));
   }
   finding.values[fix::package] = {package};
   if (package == "torch") {
@@ -221,18 +228,19 @@ report::Finding with_package_remedies(report::Finding finding, const CheckInput&
       origin.place = companion_index(environment, input.catalog, release->second);
     }
   }
-  return finding;
+  return report.findings.emplace_back(std::move(finding));
 }
 
-bool can_install_by_name(const snapshot::Environment& environment, const catalog::Catalog& catalog,
-                         const snapshot::Package& package, const formats::Requirement& requirement) {
-  const OriginJudge judge(environment, catalog);
-  if (const snapshot::Package* installed = environment.package(requirement.name)) {
-    const report::PackageOrigin origin = judge.origin_of(*installed);
+bool can_install_by_name(const CheckInput& input, const snapshot::Package& package,
+                         const formats::Requirement& requirement) {
+  const OriginFinder origins(input.environment(), input.catalog);
+  if (const snapshot::Package* installed = input.environment().package(requirement.name)) {
+    const report::PackageOrigin origin = origins.origin_of(*installed);
     return origin.kind == report::OriginKind::index && origin.place.empty();
   }
-  return !requirement.url.empty() || matches_any(catalog.public_packages, requirement.name) ||
-         judge.is_public(package) || judge.has_own_default_index(package) || !judge.may_be_private(package);
+  return !requirement.url.empty() || matches_any(input.catalog.public_packages, requirement.name) ||
+         origins.is_public(package) || origins.has_own_default_index(package) ||
+         !origins.may_be_private(package);
 }
 
 }  // namespace gpuready::checks

@@ -5,24 +5,24 @@
 #include "checks/checks.h"
 #include "formats/packaging/requirement.h"
 
-// Remedies that change packages. A package is asked for by name only where that cannot fetch a stranger's
-// package of the same name.
+// Remedies that change packages.
 namespace gpuready::checks {
 
 // The actions on `package`, which may be empty, in this environment.
 std::vector<report::Remedy> remedies_in(const snapshot::Environment& environment,
                                         const catalog::Catalog& catalog, const std::string& package = "");
 
-// Builds a fitting environment for the target.
-report::Remedy setup_remedy(const CheckInput& input, const snapshot::Environment& environment);
+// The `gpuready setup` command that builds a new environment for the target.
+report::Remedy setup_remedy(const CheckInput& input);
 
-// `finding` with remedies_in(), setup_remedy(), {package}, and {matching}: the release of `package` that was
-// built for the installed torch.
-report::Finding with_package_remedies(report::Finding finding, const CheckInput& input,
-                                      const snapshot::Environment& environment, const std::string& package);
+// Adds `finding` to the report with remedies_in(), setup_remedy(), {package} and {matching}, which is the
+// release of `package` that was built for the installed torch.
+Finding& add_package_finding(const CheckInput& input, const std::string& package, Finding finding,
+                             Report& report);
 
-// Whether installing what `package` requires would fetch the package that it means, and replace no local one.
-bool can_install_by_name(const snapshot::Environment& environment, const catalog::Catalog& catalog,
-                         const snapshot::Package& package, const formats::Requirement& requirement);
+// Whether it is safe to install a requirement of `package` by its name: that fetches the intended package,
+// and replaces no local one.
+bool can_install_by_name(const CheckInput& input, const snapshot::Package& package,
+                         const formats::Requirement& requirement);
 
 }  // namespace gpuready::checks

@@ -6,8 +6,8 @@
 
 #include "checks/checks.h"
 
-// Judges the compilers and the CUDA toolkit for a build, whether a package makes it at run time or setup
-// does.
+// Checks the compilers and the CUDA toolkit for a build: one that a package makes at run time, or one of
+// setup.
 namespace gpuready::checks {
 
 struct BuildNeeds {
@@ -15,14 +15,14 @@ struct BuildNeeds {
   report::Severity severity = report::Severity::warning;
   bool cuda = false;
   std::optional<std::string> torch_cuda;
-  // A package that insists on a toolkit of torch's own minor version.
+  // A package that needs a toolkit of the same minor version as torch's CUDA.
   std::optional<std::string> exact_toolkit_for;
   const snapshot::Environment* environment = nullptr;  // null before there is one
 };
 
-void judge_host_tools(const CheckInput& input, const BuildNeeds& needs, report::Report& report);
-void judge_toolkit(const CheckInput& input, const BuildNeeds& needs, report::Report& report);
+void judge_host_tools(const CheckInput& input, const BuildNeeds& needs, Report& report);
+void judge_toolkit(const CheckInput& input, const BuildNeeds& needs, Report& report);
 void judge_nvcc_architectures(const CheckInput& input, const BuildNeeds& needs,
-                              const std::vector<int>& capabilities, report::Report& report);
+                              const std::vector<int>& capabilities, Report& report);
 
 }  // namespace gpuready::checks

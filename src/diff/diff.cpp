@@ -33,63 +33,88 @@ std::vector<Difference> differences_between(const Traits& baseline, const Traits
                   [](const Difference& d) { return d.baseline != d.value; });
 }
 
-// Long search paths are easier to compare by what was added and removed.
+// A long search path is shown as the entries that were removed and added.
 std::string describe_difference(const Difference& difference) {
-  if (difference.baseline && difference.value &&
-      (difference.name.ends_with("PATH") || difference.name.ends_with("MODULES"))) {
-    const auto before = split(*difference.baseline, ':');
-    const auto after = split(*difference.value, ':');
-    Strings changes;
-    for (const auto& [sign, these, those] :
-         {std::tuple("-", &before, &after), std::tuple("+", &after, &before)}) {
-      for (const std::string_view entry : *these) {
-        append(changes, has(*those, entry) ? Strings() : Strings{fmt::format("{}{}", sign, entry)});
+  const auto& [name, baseline, value] = difference;
+  if (!baseline || !value || !(name.ends_with("PATH") || name.ends_with("MODULES"))) {
+    return fmt::format("{} -> {}", baseline.value_or(tr("(none)")), value.value_or(tr("(none)")));
+  }
+  Strings changes;
+  const auto add_missing = [&](char sign, std::string_view from, std::string_view other) {
+    const auto others = split(other, ':');
+    for (const std::string_view entry : split(from, ':')) {
+      if (!has(others, entry)) {
+        changes.push_back(fmt::format("{}{}", sign, entry));
       }
     }
-    return changes.empty() ? "the same entries in another order" : join(changes, " ");
+  };
+  add_missing('-', *baseline, *value);
+  add_missing('+', *value, *baseline);
+  return changes.empty() ? tr("the same entries in another order") : join(changes, " ");
+}
+
+// The largest group comes first.
+std::vector<SnapshotGroup> group_equal(const std::vector<NamedTraits>& snapshots) {
+  std::vector<SnapshotGroup> groups;
+  for (const NamedTraits& snapshot : snapshots) {
+    if (auto* group =
+            first(groups, [&](const SnapshotGroup& known) { return *known.traits == snapshot.traits; })) {
+      group->snapshots.push_back(snapshot.name);
+    } else {
+      groups.push_back({.snapshots = {snapshot.name}, .traits = &snapshot.traits});
+    }
   }
-  return fmt::format("{} -> {}", difference.baseline.value_or("(none)"), difference.value.value_or("(none)"));
+  std::stable_sort(groups.begin(), groups.end(), [](const SnapshotGroup& a, const SnapshotGroup& b) {
+    return a.snapshots.size() > b.snapshots.size();
+  });
+  return groups;
+}
+
+std::string verdict_of(const std::vector<SnapshotGroup>& groups, std::size_t total) {
+  const Strings& baseline = groups.front().snapshots;
+  const std::size_t differing = total - baseline.size();
+  if (differing == 0) {
+    return tr("The {total} snapshots do not differ.", total);
+  }
+  if (total == 2) {
+    return tr_plural("{count} difference.", "{count} differences.", groups.back().differences.size());
+  }
+  if (baseline.size() == 1) {
+    return tr_plural("{count} of {total} snapshots differs from {baseline}.",
+                     "{count} of {total} snapshots differ from {baseline}.", differing, total,
+                     baseline.front());
+  }
+  return tr_plural("{count} of {total} snapshots differs from the {equal} alike.",
+                   "{count} of {total} snapshots differ from the {equal} alike.", differing, total,
+                   baseline.size());
 }
 
 }  // namespace
 
 report::Report compare_snapshots(const std::vector<NamedTraits>& snapshots) {
-  constexpr std::size_t k_most_groups_shown = 12;
-  std::vector<SnapshotGroup> groups;
-  for (const NamedTraits& snapshot : snapshots) {
-    auto* group = first(groups, [&](const SnapshotGroup& known) { return *known.traits == snapshot.traits; });
-    (group != nullptr ? *group : groups.emplace_back(SnapshotGroup{.traits = &snapshot.traits}))
-        .snapshots.push_back(snapshot.name);
-  }
-  std::stable_sort(groups.begin(), groups.end(), [](const SnapshotGroup& a, const SnapshotGroup& b) {
-    return a.snapshots.size() > b.snapshots.size();
-  });
+  constexpr std::size_t k_max_groups_shown = 12;
+  std::vector<SnapshotGroup> groups = group_equal(snapshots);
+  const Strings& baseline = groups.front().snapshots;
   report::Report report;
-  const std::string baseline = groups.front().snapshots.size() == 1
-                                   ? groups.front().snapshots.front()
-                                   : fmt::format("the {} alike", groups.front().snapshots.size());
-  if (groups.front().snapshots.size() > 1 && groups.size() > 1) {
-    report.sections.push_back({.rows = {{fmt::format("{} alike", groups.front().snapshots.size()),
-                                         format_list(groups.front().snapshots, 4)}}});
+  if (baseline.size() > 1 && groups.size() > 1) {
+    report.sections.push_back({.rows = {{tr("{equal} alike", baseline.size()), format_list(baseline, 4)}}});
   }
   for (std::size_t i = 1; i < groups.size(); ++i) {
     groups[i].differences = differences_between(*groups.front().traits, *groups[i].traits);
-    if (i <= k_most_groups_shown) {
-      report.sections.push_back({fmt::format("From {} to {}", baseline, format_list(groups[i].snapshots, 4)),
+    if (i <= k_max_groups_shown) {
+      const std::string names = format_list(groups[i].snapshots, 4);
+      report.sections.push_back({baseline.size() == 1
+                                     ? tr("From {baseline} to {others}", baseline.front(), names)
+                                     : tr("From the {equal} alike to {others}", baseline.size(), names),
                                  mapped(groups[i].differences, [](const Difference& d) {
                                    return report::Row{d.name, describe_difference(d)};
                                  })});
     }
   }
-  const std::size_t odd = snapshots.size() - groups.front().snapshots.size();
-  report.success = odd == 0 ? fmt::format("The {} snapshots do not differ.", snapshots.size())
-                   : snapshots.size() == 2
-                       ? fmt::format("{}.", counted(groups.back().differences.size(), "difference"))
-                       : fmt::format("{} of {} snapshots differ{} from {}.{}", odd, snapshots.size(),
-                                     odd == 1 ? "s" : "", baseline,
-                                     groups.size() > k_most_groups_shown + 1
-                                         ? " --json lists the groups that are not shown."
-                                         : "");
+  report.success = verdict_of(groups, snapshots.size());
+  if (groups.size() > k_max_groups_shown + 1) {
+    report.success = join_sentences({report.success, tr("--json lists the groups that are not shown.")});
+  }
   report.attachments["groups"] = formats::json_text(formats::encode(groups));
   return report;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -8,8 +9,9 @@
 
 namespace gpuready::diff {
 
-// What can be compared of a snapshot, by label. Readings that change by themselves, such as free memory, and
-// what only names a machine are left out, so that equal nodes compare equal.
+// The facts of a snapshot that are compared, by name. Readings that change by themselves, such as free
+// memory, and facts that only identify a machine are left out, so that equal nodes compare equal. The names
+// are ids for JSON and data/selftest/, and are not translated.
 using Traits = std::map<std::string, std::string>;
 
 Traits traits_of(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog);

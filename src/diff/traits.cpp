@@ -2,12 +2,13 @@
 #include "diff/diff.h"
 #include "formats/pci_config.h"
 #include "snapshot/gpus.h"
+#include "snapshot/links.h"
 #include "util/message.h"
-#include "util/ranges.h"
 
 namespace gpuready::diff {
 namespace {
 
+// untranslated: traits are compared between nodes, which may use different languages
 void add_hardware(const snapshot::Machine& machine, const catalog::Catalog& catalog, Traits& traits) {
   traits["platform"] = machine.platform;
   traits["glibc"] = machine.glibc;
@@ -17,7 +18,7 @@ void add_hardware(const snapshot::Machine& machine, const catalog::Catalog& cata
   traits["GPUs"] = std::to_string(gpus.size());
   for (const snapshot::Gpu& gpu : gpus) {
     const snapshot::PciDevice* device = machine.pci_device(gpu.address);
-    const auto width = gpu.link_width || device == nullptr ? gpu.link_width : device->link_width;
+    const auto width = snapshot::link_width_of(machine, gpu).current;
     traits[fmt::format("GPU {}", gpu.index)] =
         gpu.name + (gpu.memory_total ? ", " + format_bytes(*gpu.memory_total) : "") +
         (gpu.mig_instances ? ", MIG" : "");
@@ -33,29 +34,36 @@ void add_hardware(const snapshot::Machine& machine, const catalog::Catalog& cata
   }
 }
 
+// untranslated: traits are compared between nodes, which may use different languages
 void add_surroundings(const snapshot::Snapshot& snapshot, Traits& traits) {
-  const snapshot::Surroundings& place = snapshot.machine.surroundings;
+  const snapshot::Surroundings& host = snapshot.machine.surroundings;
   const auto size = [](const std::optional<std::int64_t>& bytes) {
-    return !bytes ? "" : *bytes < 0 ? "unlimited" : format_bytes(*bytes);
+    if (!bytes) {
+      return std::string();
+    }
+    return *bytes < 0 ? "unlimited" : format_bytes(*bytes);
   };
-  traits.insert({{"system", place.system},
-                 {"kernel", place.kernel},
-                 {"container", place.container.value_or("")},
-                 {"cloud", place.cloud.value_or("")},
-                 {"/dev/shm", size(place.shared_memory)},
-                 {"locked memory", size(place.locked_memory_limit)},
-                 {"memory", size(place.memory)},
-                 {"memory limit", size(place.memory_limit)}});
+  traits.insert({{"system", host.system},
+                 {"kernel", host.kernel},
+                 {"container", host.container.value_or("")},
+                 {"cloud", host.cloud.value_or("")},
+                 {"/dev/shm", size(host.shared_memory)},
+                 {"locked memory", size(host.locked_memory_limit)},
+                 {"memory", size(host.memory)},
+                 {"memory limit", size(host.memory_limit)}});
   const snapshot::Toolchain& tools = snapshot.machine.toolchain;
   traits["C++ compiler"] =
       tools.cxx.path ? fmt::format("{} {}", name_of(tools.cxx.family), tools.cxx.version.value_or("")) : "";
   traits["CUDA toolkit"] = tools.toolkit ? tools.toolkit->version.value_or("present") : "";
   traits["NCCL plugin"] = snapshot.machine.nccl.plugin.value_or("");
   for (const auto& [name, value] : snapshot.variables) {
-    const bool names_gpus = contains(value, "GPU-") || contains(value, "MIG-");
-    traits["$" + name] = names_gpus      ? counted(split(value, ',').size(), "UUID")
-                         : value.empty() ? "(empty)"
-                                         : value;
+    // UUIDs differ on every node, so only their number is compared.
+    if (contains(value, "GPU-") || contains(value, "MIG-")) {
+      const std::size_t count = split(value, ',').size();
+      traits["$" + name] = count == 1 ? "1 UUID" : fmt::format("{} UUIDs", count);
+    } else {
+      traits["$" + name] = value.empty() ? "(empty)" : value;
+    }
   }
   for (const auto& [name, setting] : snapshot.machine.nccl.settings) {
     traits.emplace("$" + name, setting.value);
@@ -65,6 +73,7 @@ void add_surroundings(const snapshot::Snapshot& snapshot, Traits& traits) {
 
 }  // namespace
 
+// untranslated: traits are compared between nodes, which may use different languages
 Traits traits_of(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog) {
   Traits traits;
   add_hardware(snapshot.machine, catalog, traits);

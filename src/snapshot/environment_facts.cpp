@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::snapshot {
 
@@ -29,6 +30,11 @@ std::string Environment::short_path(const std::string& path) const {
         std::min(shortest, relative_to(path, folder), [](auto a, auto b) { return a.size() < b.size(); });
   }
   return std::string(shortest);
+}
+
+bool Environment::lacks_all_of(const Strings& modules) const {
+  return !modules.empty() &&
+         !any(modules, [&](const std::string& name) { return has(top_level_extensions, name); });
 }
 
 }  // namespace gpuready::snapshot

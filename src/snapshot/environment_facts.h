@@ -36,13 +36,14 @@ struct Package {
   std::optional<std::string> location;
   bool editable = false;
   std::optional<std::string> index;  // where a lock file says it came from
-  // The user asked for it by name, or its installer does not record that.
+  // False only if its installer recorded that it was installed as a dependency.
   bool requested = true;
   bool marked_private = false;  // by its classifiers
   GPUREADY_FIELDS(name, version, folder, installer, requirements, modules, missing_imports, build_tag,
                   location, editable, index, requested, marked_private)
 
-  // conda and the system's package manager keep lists of their own: they move files, and rename dependencies.
+  // Whether conda or the system's package manager installed it. Those move files and rename dependencies, so
+  // its Python metadata may be wrong.
   bool is_managed() const {
     return installer == "conda" || installer == "debian" || installer == "rpm" ||
            folder.starts_with("/usr/lib");
@@ -76,7 +77,7 @@ struct LoadFault {
   std::string name;    // the library, version or mangled symbol; for a bad file, what is wrong with it
   // The file that should have had the version or symbol, when that is known.
   std::string provider;
-  // Another file of the environment that has what is lacking.
+  // Another file of the environment that has the missing library, version or symbol.
   std::string alternative;
   std::string newest_version;
   Strings searched;
@@ -84,12 +85,15 @@ struct LoadFault {
   std::string provider_package;
   GPUREADY_FIELDS(kind, object, name, provider, alternative, newest_version, searched, package,
                   provider_package)
+
+  // Whether the loader took the wrong copy of a library, while the right one is in the environment.
+  bool is_from_shadowing() const { return !provider.empty() && !alternative.empty(); }
 };
 
-// How sure it is that ordinary use of a package loads a library.
+// How likely it is that ordinary use of a package loads a library.
 GPUREADY_ENUM(Use, certain, possible, unlikely)
 
-// A library with something to tell: it fails to load, holds GPU code, or needs a CUDA runtime.
+// A shared library that fails to load, holds GPU code or needs a CUDA runtime. Others are only counted.
 struct Binary {
   std::string path;
   std::string package;
@@ -98,7 +102,7 @@ struct Binary {
   std::optional<int> cuda_major;
   std::vector<LoadFault> faults;
   int omitted_faults = 0;
-  bool tail_missing = false;
+  bool tail_missing = false;  // the file is cut off after its last loaded segment
   std::vector<formats::KernelGroup> kernels;
   std::optional<std::string> kernels_problem;
   GPUREADY_FIELDS(path, package, use, links_torch, cuda_major, faults, omitted_faults, tail_missing, kernels,
@@ -129,7 +133,7 @@ struct GlibcNeed {
 struct SharedFile {
   std::string path;
   Strings packages;
-  std::string written_by;  // empty when the size does not tell
+  std::string written_by;  // empty if the file's size does not identify the package
   GPUREADY_FIELDS(path, packages, written_by)
 };
 
@@ -181,8 +185,10 @@ struct Environment {
   const Package* package(std::string_view name) const;
   // "name version", or the name alone for files that belong to no package.
   std::string title_of(const std::string& name) const;
-  // The path below its package folder.
+  // The path relative to site-packages, or to another folder of the search path.
   std::string short_path(const std::string& path) const;
+  // Whether `modules` has names, and none of them is a top-level extension module here.
+  bool lacks_all_of(const Strings& modules) const;
 };
 
 }  // namespace gpuready::snapshot

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "util/fields.h"
-#include "util/text.h"
+#include "util/message.h"
 
 namespace gpuready::snapshot {
 
@@ -57,7 +57,7 @@ struct Gpu {
                   mig_instances, mig_uuids, uncorrected_errors, remap_pending, remap_failed, throttle_reasons,
                   link_width, link_width_limit, nvlink, nvlinks, fabric_ready, fabric_problem, problem)
 
-  std::string title() const { return "GPU " + std::to_string(index) + " (" + name + ")"; }
+  std::string title() const { return tr("GPU {index} ({name})", index, name); }
 };
 
 GPUREADY_ENUM(NvmlState, not_asked, absent, failed, hung, working)
@@ -92,7 +92,7 @@ struct XidEvent {
   GPUREADY_FIELDS(code, address, seconds_ago, count)
 };
 
-// What the machine's files say of the driver.
+// What /proc, /sys, /dev and the library folders show of the driver.
 struct DriverFiles {
   bool module_loaded = false;
   std::optional<std::string> module_version;
@@ -104,7 +104,7 @@ struct DriverFiles {
   std::optional<DriverLibrary> libnvml;
   std::vector<DriverLibrary> compatibility_packages;
   int nvswitches = 0;                     // those that are PCIe devices
-  bool nvswitch_management_port = false;  // the network card through which later switches are set up
+  bool nvswitch_management_port = false;  // the network card that manages newer switches
   std::optional<bool> fabric_manager_running;
   std::optional<std::vector<XidEvent>> xids;
   GPUREADY_FIELDS(module_loaded, module_version, nouveau_loaded, module_installed, secure_boot, device_nodes,

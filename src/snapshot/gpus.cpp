@@ -3,6 +3,7 @@
 #include <set>
 
 #include "formats/packaging/version.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::snapshot {
@@ -13,8 +14,8 @@ std::optional<std::int64_t> number_in_entry(std::string_view entry) {
   return parse_integer(entry.substr(0, entry.find_first_not_of("0123456789")));
 }
 
-// An instance goes by its own UUID, or by "MIG-GPU-uuid/1/0". Where the UUIDs are not known, any may be
-// right.
+// An entry names a MIG instance by its UUID, or as "MIG-GPU-uuid/1/0". If the UUIDs are unknown, every entry
+// is accepted.
 bool may_hold_instance(const Gpu& gpu, std::string_view entry) {
   if (gpu.uuid.empty() || !(gpu.mig_instances > 0)) {
     return gpu.uuid.empty();
@@ -58,9 +59,9 @@ std::vector<Gpu> machine_gpus(const Machine& machine, const catalog::Catalog& ca
     if (device.role == PciRole::gpu && machine.nvml.gpus.empty()) {
       const auto model = catalog.gpu_with_pci_id(device.device);
       gpus.push_back({.index = static_cast<int>(gpus.size()),
-                      .name = model ? model->name : "NVIDIA device " + device.device,
-                      .address = device.address});
-      gpus.back().capability = model ? std::optional(model->capability) : std::nullopt;
+                      .name = model ? model->name : tr("NVIDIA device {id}", device.device),
+                      .address = device.address,
+                      .capability = model ? std::optional(model->capability) : std::nullopt});
     }
   }
   return gpus;
@@ -89,10 +90,15 @@ Visibility visible_gpus(const Snapshot& snapshot, const catalog::Catalog& catalo
     const bool new_number = number && numbers.insert(*number).second;
     if (gpu == nullptr || (repeated && number && !(new_number && gpu->mig_instances))) {
       visibility.invalid_entry = entry;
-      visibility.gpus.resize(repeated ? 0 : visibility.gpus.size());
+      // After a repeated number, CUDA shows no GPU at all.
+      if (repeated) {
+        visibility.gpus.clear();
+      }
       break;
     }
-    append(visibility.gpus, repeated ? std::vector<Gpu>() : std::vector{*gpu});
+    if (!repeated) {
+      visibility.gpus.push_back(*gpu);
+    }
   }
   return visibility;
 }

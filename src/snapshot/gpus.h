@@ -27,12 +27,13 @@ std::optional<int> mig_instance_named(const Gpu& gpu, std::string_view name);
 // Whether CUDA can reach a GPU from here, leaving CUDA_VISIBLE_DEVICES aside.
 bool driver_is_reachable(const Machine& machine);
 
-// The version that CUDA programs see, which a forward-compatibility package raises above the kernel's.
+// The driver version that CUDA programs see: a forward-compatibility package's if it is newer than the kernel
+// module's.
 std::optional<std::string> effective_driver(const Machine& machine);
 
-// A GPU that shares memory with its own CPU, as on GH200. Its PCIe link carries no data.
+// True for GH200 and the like. The PCIe link of such a GPU carries no data.
 bool is_coupled(const Gpu& gpu, const catalog::Catalog& catalog);
-// GeForce cards do no peer-to-peer copies and take no forward-compatibility package.
+// GeForce cards support neither peer-to-peer copies nor forward-compatibility packages.
 bool is_consumer(const Gpu& gpu, const catalog::Catalog& catalog);
 
 }  // namespace gpuready::snapshot

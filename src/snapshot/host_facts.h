@@ -13,12 +13,13 @@ namespace gpuready::snapshot {
 
 struct CacheDisk {
   std::string path;
-  std::string variable;  // the one that moves it
+  std::string variable;  // the environment variable that sets its folder
   std::int64_t free = 0;
   GPUREADY_FIELDS(path, variable, free)
 };
 
-// Containers, schedulers and clouds go by their names in data/surroundings.toml.
+// The system, container, job and limits. Containers, schedulers and clouds have their names from
+// data/surroundings.toml.
 struct Surroundings {
   std::string host;
   std::string user;
@@ -48,6 +49,7 @@ struct NcclSetting {
   GPUREADY_FIELDS(value, file, in_library)
 };
 
+// A line of an NCCL configuration file that has no effect.
 struct IgnoredLine {
   std::string place;
   std::string name;
@@ -68,8 +70,8 @@ struct NcclFacts {
   std::optional<std::string> plugin;
   std::vector<NetworkDevice> interfaces;
   std::vector<NetworkDevice> rdma_devices;
-  std::optional<std::string>
-      version;  // of the library that a job would load; read only if there are settings
+  // Of the library that a job would load. It is read only if there are settings.
+  std::optional<std::string> version;
   GPUREADY_FIELDS(settings, ignored_lines, plugin_names, plugin, interfaces, rdma_devices, version)
 
   std::optional<std::string> value(const std::string& name) const {
@@ -90,7 +92,7 @@ struct Compiler {
 
 struct Toolkit {
   std::string home;
-  std::string found_by;
+  std::string found_by;  // CUDA_HOME, CUDA_PATH or PATH; any other text means that no variable led to it
   bool has_nvcc = false;
   std::optional<std::string> version;
   std::optional<int> newest_gcc;

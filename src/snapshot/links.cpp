@@ -10,7 +10,7 @@ bool has_link_to(const Gpu& gpu, NvlinkEnd end) {
   return any(gpu.nvlinks, [&](const NvlinkGroup& group) { return group.end == end; });
 }
 
-// Where the limit of one end is not known, the link may be running at it.
+// The lower of the limits of a link's two ends. If one is unknown, the current value is assumed to be it.
 std::optional<int> common_limit(std::optional<int> one, std::optional<int> other,
                                 std::optional<int> current) {
   if (one && other) {
@@ -23,7 +23,7 @@ std::optional<int> common_limit(std::optional<int> one, std::optional<int> other
 
 NvlinkTopology::NvlinkTopology(const Machine& machine, const catalog::Catalog& catalog) {
   const std::vector<Gpu> gpus = machine_gpus(machine, catalog);
-  // In a job or a container, NVML lists only some.
+  // In a job or a container, NVML lists only some of the GPUs.
   const std::size_t installed = std::max(gpus.size(), filtered(machine.pci, [](const PciDevice& device) {
                                                         return device.role == PciRole::gpu;
                                                       }).size());
@@ -33,27 +33,27 @@ NvlinkTopology::NvlinkTopology(const Machine& machine, const catalog::Catalog& c
     const PciDevice* card = machine.pci_device(gpu.address);
     const bool sxm =
         matches_any(model.sxm_names, gpu.name) || (card != nullptr && has(model.sxm_pci, card->device));
-    Member member{gpu};
-    member.ends_known = !gpu.nvlinks.empty() && !has_link_to(gpu, NvlinkEnd::unknown);
+    Node node{gpu};
+    node.ends_known = !gpu.nvlinks.empty() && !has_link_to(gpu, NvlinkEnd::unknown);
     // A GPU that comes with its own CPU may have a fabric state and no switch.
-    member.switched = member.ends_known
-                          ? has_link_to(gpu, NvlinkEnd::nvswitch)
-                          : (has_switches && (sxm || gpu.nvlink == true)) || model.nvswitch ||
-                                ((gpu.fabric_ready == true || gpu.fabric_problem) && model.platform.empty());
-    // Of boards with eight, only those before the A100 leave pairs unjoined.
-    member.all_joined = sxm && (installed <= 4 || model.capability >= 80);
-    member.has_one_peer = gpu.nvlink == true && installed == 2;
-    m_members.emplace(gpu.address, std::move(member));
+    node.switched = node.ends_known
+                        ? has_link_to(gpu, NvlinkEnd::nvswitch)
+                        : (has_switches && (sxm || gpu.nvlink == true)) || model.nvswitch ||
+                              ((gpu.fabric_ready == true || gpu.fabric_problem) && model.platform.empty());
+    // On boards with eight GPUs older than the A100, some pairs have no link.
+    node.all_joined = sxm && (installed <= 4 || model.capability >= 80);
+    node.has_one_peer = gpu.nvlink == true && installed == 2;
+    m_nodes.emplace(gpu.address, std::move(node));
   }
 }
 
 NvlinkRoute NvlinkTopology::between(const std::string& one, const std::string& other) const {
   using Kind = NvlinkRoute::Kind;
-  if (!m_members.contains(one) || !m_members.contains(other)) {
+  if (!m_nodes.contains(one) || !m_nodes.contains(other)) {
     return {};
   }
-  const Member& near = m_members.at(one);
-  const Member& far = m_members.at(other);
+  const Node& near = m_nodes.at(one);
+  const Node& far = m_nodes.at(other);
   if (near.gpu.nvlink == false || far.gpu.nvlink == false) {
     return {Kind::none};
   }
@@ -70,30 +70,30 @@ NvlinkRoute NvlinkTopology::between(const std::string& one, const std::string& o
 }
 
 bool NvlinkTopology::is_on_switch_board(const std::string& address) const {
-  const auto own = m_members.find(address);
-  return own != m_members.end() && any(m_members, [&](const auto& entry) {
+  const auto own = m_nodes.find(address);
+  return own != m_nodes.end() && any(m_nodes, [&](const auto& entry) {
            return entry.second.switched && entry.second.gpu.name == own->second.gpu.name;
          });
 }
 
 bool NvlinkTopology::is_on_nvlink_board(const std::string& address) const {
-  const auto own = m_members.find(address);
-  // Some clouds hand out such GPUs with no links at all, so another's must be active.
+  const auto own = m_nodes.find(address);
+  // Some clouds offer such GPUs without any links, so at least one GPU must have an active link.
   return is_on_switch_board(address) ||
-         (own != m_members.end() && own->second.all_joined && any(m_members, [&](const auto& entry) {
+         (own != m_nodes.end() && own->second.all_joined && any(m_nodes, [&](const auto& entry) {
             return entry.second.gpu.nvlink.value_or(false) && entry.second.gpu.name == own->second.gpu.name;
           }));
 }
 
-bool NvlinkTopology::is_module(const std::string& address) const {
-  return m_members.contains(address) && m_members.at(address).all_joined;
+bool NvlinkTopology::is_sxm_module(const std::string& address) const {
+  return m_nodes.contains(address) && m_nodes.at(address).all_joined;
 }
 
 int active_nvlinks(const Gpu& gpu) {
-  constexpr int k_beyond_any_gpu = 1000;
+  constexpr int k_max_links = 1000;  // prevents overflow from a damaged snapshot
   int links = 0;
   for (const NvlinkGroup& group : gpu.nvlinks) {
-    links = std::min(links + std::clamp(group.links, 0, k_beyond_any_gpu), k_beyond_any_gpu);
+    links = std::min(links + std::clamp(group.links, 0, k_max_links), k_max_links);
   }
   return links;
 }
@@ -105,6 +105,12 @@ std::vector<const PciDevice*> bridges_above(const Machine& machine, const PciDev
     bridges.push_back(bridge);
   }
   return bridges;
+}
+
+LinkWidth link_width_of(const Machine& machine, const Gpu& gpu) {
+  const PciDevice* device = machine.pci_device(gpu.address);
+  return {gpu.link_width || device == nullptr ? gpu.link_width : device->link_width,
+          gpu.link_width_limit || device == nullptr ? gpu.link_width_limit : device->link_width_limit};
 }
 
 bool is_narrow_by_design(const Machine& machine, const std::string& address, int width) {
@@ -120,7 +126,8 @@ std::vector<Uplink> uplinks_above(const Machine& machine, const std::string& add
   if (device == nullptr || machine.surroundings.virtual_machine) {
     return {};
   }
-  // The first bridge is the device's slot. Then come, in turn, a switch's upstream port and the slot of that.
+  // The first bridge is the device's slot. Pairs follow: a switch's upstream port, and the slot that holds
+  // it.
   const auto bridges = bridges_above(machine, *device);
   std::vector<Uplink> uplinks;
   for (std::size_t i = 1; i < bridges.size(); i += 2) {

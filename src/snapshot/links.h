@@ -15,13 +15,13 @@ struct NvlinkRoute {
   enum class Kind { unknown, none, direct, switched };
 
   Kind kind = Kind::unknown;
-  std::optional<int> links;  // of a direct route, where NVML tells
+  std::optional<int> links;  // of a direct route, if NVML reports them
 
   bool exists() const { return kind == Kind::direct || kind == Kind::switched; }
 };
 
-// Goes by the ends of each link, as NVML gives them. Without those, it goes by the signs of a switch and by
-// the GPUs' model.
+// Uses the far end of each link, if NVML reports it. Otherwise it infers the routes from the GPUs' model and
+// from whether there are NVSwitches.
 class NvlinkTopology {
 public:
   NvlinkTopology(const Machine& machine, const catalog::Catalog& catalog);
@@ -32,11 +32,11 @@ public:
   bool is_on_switch_board(const std::string& address) const;
   // Whether the GPU's board gives it NVLinks to all the others, even if they are down.
   bool is_on_nvlink_board(const std::string& address) const;
-  // Whether the GPU is of a form that boards join by NVLink, whatever this one does.
-  bool is_module(const std::string& address) const;
+  // Whether the GPU is an SXM module of a kind that is normally joined to all the others.
+  bool is_sxm_module(const std::string& address) const;
 
 private:
-  struct Member {
+  struct Node {
     Gpu gpu;
     bool ends_known = false;
     bool switched = false;
@@ -44,15 +44,23 @@ private:
     bool has_one_peer = false;
   };
 
-  std::map<std::string, Member> m_members;
+  std::map<std::string, Node> m_nodes;
 };
 
 int active_nvlinks(const Gpu& gpu);
 
-// Nearest first.
+// The nearest bridge comes first.
 std::vector<const PciDevice*> bridges_above(const Machine& machine, const PciDevice& device);
 
-// Whether a GPU that runs on fewer lanes than it has was built in that way.
+struct LinkWidth {
+  std::optional<int> current;
+  std::optional<int> limit;
+};
+
+// Of the GPU's own PCIe link: from NVML, or else from the PCI bus.
+LinkWidth link_width_of(const Machine& machine, const Gpu& gpu);
+
+// Whether the machine was built to give this GPU only `width` lanes.
 bool is_narrow_by_design(const Machine& machine, const std::string& address, int width);
 
 // The link from a PCIe switch towards the CPU.
@@ -60,12 +68,12 @@ struct Uplink {
   std::string address;  // of the switch
   std::optional<int> width;
   std::optional<int> generation;
-  // What both of its ends can do.
+  // The most that both of its ends support.
   std::optional<int> due_width;
   std::optional<int> due_generation;
 };
 
-// Those between a device's own link and the CPU. None in a virtual machine, whose bridges are invented.
+// The uplinks between a device's own link and the CPU. None in a virtual machine, whose bridges are emulated.
 std::vector<Uplink> uplinks_above(const Machine& machine, const std::string& address);
 
 }  // namespace gpuready::snapshot

@@ -28,9 +28,9 @@ struct Machine {
   const PciDevice* pci_device(std::string_view address) const;
 };
 
-// All that the checks look at. Probes fill it and judge nothing.
+// Everything that the checks read. The members listed in GPUREADY_FIELDS, at any depth, are the file format.
 struct Snapshot {
-  std::string taken;
+  std::string taken;  // the time
   Machine machine;
   std::map<std::string, std::string> variables;
   std::map<std::string, Origin> origins;
@@ -41,7 +41,7 @@ struct Snapshot {
   std::optional<std::string> torch_exclusion;
   GPUREADY_FIELDS(taken, machine, variables, origins, environment, no_environment, torch_exclusion)
 
-  // Unlike an unset variable, an empty one has a value.
+  // Nothing if the variable is unset. It may also be set and empty.
   std::optional<std::string> variable(const std::string& name) const;
   // "NAME=value", with where it was set if that is known.
   std::string describe_variable(const std::string& name) const;

@@ -22,8 +22,8 @@ struct Target {
   std::string platform;
   std::string glibc;
   std::optional<std::string> toolkit;
-  bool named = false;
-  bool platform_implied = false;  // by the GPU's name alone
+  bool named = false;             // by flags or a saved target, and so possibly another machine
+  bool platform_implied = false;  // by the name of a GPU that comes with its own CPU
 
   // "2 x A100 (compute capability 8.0)"
   std::string describe_gpus() const;
@@ -33,7 +33,7 @@ struct Target {
 report::Finding gpu_limit_finding(const std::string& subject, const catalog::PackageKnowledge& package,
                                   const TargetGpu& gpu);
 
-// For a named driver that was released before a named GPU existed.
+// Warns if a named target's driver was released before its GPU.
 void judge_driver_age(const Target& target, const catalog::Catalog& catalog, report::Report& report);
 
 // The target's flags, as typed.

@@ -1,9 +1,6 @@
 import pytest
 
 from support.machines import REDIRECT, bridge_config
-from support.program import REPOSITORY
-
-DUMP = REPOSITORY.parent / "shared/machines/lspci/hgx-h100-8gpu.vvv.txt"
 
 
 def drawing(outcome):
@@ -80,11 +77,30 @@ def test_cards_that_never_copy_directly_get_no_warning(machine, on_machine):
     assert on_machine().ids() == []
 
 
-@pytest.mark.skipif(not DUMP.exists(), reason="needs the shared machine dumps")
-def test_a_real_eight_gpu_host(machine, on_machine):
-    machine.load_lspci(DUMP.read_text())
+def hgx_h100(machine, acs):
+    """The layout of an eight-GPU HGX server: each GPU has a switch of its own, which it shares with a
+    network card, an empty port and the switch's management endpoint."""
+    for i in range(8):
+        root = f"{i + 1}0:01.0"
+        switch = f"{root}/{i + 1}1:00.0"
+        ports = [f"{switch}/{i + 1}2:{slot}.0" for slot in ("00", "01", "02", "1f")]
+        machine.bridge(root, acs)
+        machine.bridge(switch, None)
+        for port in ports:
+            machine.bridge(port, acs)
+        machine.gpu(f"{ports[1]}/{i + 1}4:00.0", device="0x2330")
+        machine.rdma(f"{ports[2]}/{i + 1}5:00.0", f"mlx5_{i}")
+        machine.device(f"{ports[3]}/{i + 1}6:00.0", "0x010700", "0x1000")
+
+
+def test_an_eight_gpu_host(machine, on_machine):
+    hgx_h100(machine, acs=0)
     outcome = on_machine()
     assert (outcome.json["findings"], outcome.skipped("pcie-acs-redirect")) == ([], "")
-    assert sum("(H100)" in line for line in drawing(outcome)) == 8
-    machine.load_lspci(DUMP.read_text().replace("ReqRedir-", "ReqRedir+"))
-    assert on_machine().ids() == ["pcie-acs-redirect"]
+    assert [sum(word in line for line in drawing(outcome)) for word in ("(H100)", "RDMA")] == [8, 8]
+    hgx_h100(machine, acs=REDIRECT)
+    outcome = on_machine()
+    assert outcome.ids() == ["pcie-acs-redirect"]
+    # The GPUs reach each other over NVLink, so only the ports of each GPU and its card count.
+    evidence = outcome.finding("pcie-acs-redirect")["evidence"]
+    assert len(evidence) == 16 and all("its network card" in line for line in evidence)

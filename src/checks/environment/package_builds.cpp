@@ -1,8 +1,9 @@
-// Packages that installed without complaint, but not as they must be.
+// Packages that install without an error but cannot work: they lack their kernels, overwrite each other's
+// files, or were compiled for NumPy 1.
 #include <map>
 
-#include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
+#include "checks/registry.h"
 #include "formats/packaging/version.h"
 #include "util/message.h"
 #include "util/ranges.h"
@@ -10,110 +11,112 @@
 namespace gpuready::checks {
 namespace {
 
-void judge_kernels(const CheckInput& input, const snapshot::Environment& environment,
-                   const snapshot::Package& package, report::Report& report) {
+void check_kernel_modules(const CheckInput& input, const snapshot::Package& package, Report& report) {
   const catalog::PackageKnowledge known = input.catalog.about(package.name);
-  if (!lacks_kernels(environment, known)) {
+  if (!input.environment().lacks_all_of(known.kernel_modules)) {
     return;
   }
-  report::Finding finding{
+  Finding finding{
       cause::ext_kernels_missing,
-      known.imports_its_kernels ? report::Severity::error : report::Severity::warning,
+      known.imports_its_kernels ? Severity::error : Severity::warning,
       package.title(),
       known.imports_its_kernels
-          ? "It was installed without its GPU kernels, and cannot be imported."
-          : "It was installed without its GPU kernels, so whatever uses them will fail.",
-      {fmt::format("there is no {} module in the environment", join(known.kernel_modules, " or "))}};
-  if (!known.impostor_requires.empty() && any(package.requirements, [&](const std::string& line) {
-        return line.starts_with(known.impostor_requires);
-      })) {
-    finding.summary = "This is an unrelated package of the same name from PyPI, not NVIDIA's.";
-  }
-  report.add(with_package_remedies(std::move(finding), input, environment, package.name));
-}
-
-void judge_overlaps(const CheckInput& input, const snapshot::Environment& environment,
-                    report::Report& report) {
-  std::map<Strings, std::vector<const snapshot::SharedFile*>> by_owners;
-  for (const snapshot::SharedFile& file : environment.shared_files) {
-    const auto for_cuda = [](const std::string& name) {
-      return contains(name, "-cu1") || contains(name, "-cuda1");
-    };
-    if (input.catalog.libraries.is_cuda(file.path) || any(file.packages, for_cuda)) {
-      by_owners[file.packages].push_back(&file);
-    }
-  }
-  for (const auto& [packages, files] : by_owners) {
-    const snapshot::SharedFile& file = *files.front();
-    report::Finding finding{
-        cause::cuda_packages_overlap,
-        report::Severity::warning,
-        format_list(packages),
-        "They install the same files, so whichever came last has overwritten the other.",
-        {fmt::format("{} is listed by each{}", environment.short_path(file.path),
-                     file.written_by.empty() ? "" : "; the one on disk is " + file.written_by + "'s")}};
-    const std::string suffix =
-        fmt::format("{}", environment.torch ? formats::major_of(environment.torch->cuda.value_or("")) : 0);
-    const auto* wanted = first(packages, [&](const std::string& name) {
-      return name.ends_with("cu" + suffix) || name.ends_with("cuda" + suffix + "x");
-    });
-    const std::string on_disk =
-        file.written_by.substr(std::min(file.written_by.size(), file.written_by.rfind("-cu") + 3));
-    if (input.target.driver && input.catalog.cuda.driver_runs(*input.target.driver, on_disk) == false) {
-      finding.severity = report::Severity::error;
-      finding.evidence.push_back(fmt::format("that build is for CUDA {}, which driver {} cannot run", on_disk,
-                                             *input.target.driver));
-    }
-    const std::string& kept = wanted != nullptr ? *wanted : packages.back();
-    finding.values[fix::others] = filtered(packages, [&](const std::string& name) { return name != kept; });
-    report.add(with_package_remedies(std::move(finding), input, environment, kept));
-  }
-}
-
-void judge_numpy(const CheckInput& input, const snapshot::Environment& environment, report::Report& report) {
-  const snapshot::Package* numpy = environment.package("numpy");
-  const auto add = [&](const std::string& package, const std::string& evidence) {
-    report.add(with_package_remedies(
-        {cause::numpy_abi_mismatch,
-         report::Severity::error,
-         environment.title_of(package),
-         fmt::format("It was compiled against NumPy 1, and cannot work with the installed NumPy {}.",
-                     numpy->version),
-         {evidence}},
-        input, environment, package));
+          ? tr("It was installed without its GPU kernels, and cannot be imported.")
+          : tr("It was installed without its GPU kernels, so whatever uses them will fail."),
+      {tr("there is no {modules} module in the environment", format_choices(known.kernel_modules))}};
+  const auto marks_impostor = [&](const std::string& line) {
+    return line.starts_with(known.impostor_requires);
   };
+  if (!known.impostor_requires.empty() && any(package.requirements, marks_impostor)) {
+    finding.summary = tr("This is an unrelated package of the same name from PyPI, not NVIDIA's.");
+  }
+  add_package_finding(input, package.name, std::move(finding), report);
+}
+
+void check_overlap(const CheckInput& input, const snapshot::SharedFile& file, Report& report) {
+  const snapshot::Environment& environment = input.environment();
+  const std::string path = environment.short_path(file.path);
+  Finding finding{cause::cuda_packages_overlap,
+                  Severity::warning,
+                  format_list(file.packages),
+                  tr("They install the same files, so whichever came last has overwritten the other."),
+                  {file.written_by.empty() ? tr("{file} is listed by each", path)
+                                           : tr("{file} is listed by each; the one on disk is {package}'s",
+                                                path, file.written_by)}};
+  // The names end in CUDA's major version, as in nvidia-nccl-cu13 and cupy-cuda13x.
+  const std::string cuda_on_disk =
+      file.written_by.substr(std::min(file.written_by.size(), file.written_by.rfind("-cu") + 3));
+  if (input.target.driver && input.catalog.cuda.driver_runs(*input.target.driver, cuda_on_disk) == false) {
+    finding.severity = Severity::error;
+    finding.evidence.push_back(tr("that build is for CUDA {cuda}, which driver {driver} cannot run",
+                                  cuda_on_disk, *input.target.driver));
+  }
+  const int major = environment.torch ? formats::major_of(environment.torch->cuda.value_or("")) : 0;
+  const std::string* for_torch = first(file.packages, [&](const std::string& name) {
+    return name.ends_with(fmt::format("cu{}", major)) || name.ends_with(fmt::format("cuda{}x", major));
+  });
+  const std::string& kept = for_torch != nullptr ? *for_torch : file.packages.back();
+  finding.values[fix::others] =
+      filtered(file.packages, [&](const std::string& name) { return name != kept; });
+  add_package_finding(input, kept, std::move(finding), report);
+}
+
+void check_numpy(const CheckInput& input, Report& report) {
+  const snapshot::Environment& environment = input.environment();
+  const snapshot::Package* numpy = environment.package("numpy");
   if (numpy == nullptr || formats::major_of(numpy->version) < 2) {
     return;
   }
+  const std::string summary = tr(
+      "It was compiled against NumPy 1, and cannot work with the installed NumPy {version}.", numpy->version);
+  const auto add = [&](const std::string& package, const std::string& evidence) {
+    add_package_finding(
+        input, package,
+        {cause::numpy_abi_mismatch, Severity::error, environment.title_of(package), summary, {evidence}},
+        report);
+  };
   for (const snapshot::PathProblem& module : environment.numpy1_modules) {
     add(module.package,
-        fmt::format("{} looks only for numpy.core._multiarray_umath", environment.short_path(module.path)));
+        tr("{module} looks only for numpy.core._multiarray_umath", environment.short_path(module.path)));
   }
   for (const snapshot::Package& package : environment.packages) {
-    const auto first_good = input.catalog.about(package.name).numpy2_from;
-    if (first_good && formats::is_older(package.version, *first_good) &&
+    const auto fixed_in = input.catalog.about(package.name).numpy2_from;
+    if (fixed_in && formats::is_older(package.version, *fixed_in) &&
         !any(environment.numpy1_modules,
              [&](const snapshot::PathProblem& m) { return m.package == package.name; })) {
-      add(package.name, fmt::format("{} supports NumPy 2 from release {} on", package.name, *first_good));
+      add(package.name, tr("{package} supports NumPy 2 from release {version} on", package.name, *fixed_in));
     }
   }
+}
+
+void check_package_builds(const CheckInput& input, Report& report) {
+  for (const snapshot::Package& package : input.environment().packages) {
+    check_kernel_modules(input, package, report);
+  }
+  // One file stands for all that the same packages share.
+  std::map<Strings, const snapshot::SharedFile*> overlaps;
+  for (const snapshot::SharedFile& file : input.environment().shared_files) {
+    const auto is_for_cuda = [](const std::string& name) {
+      return contains(name, "-cu1") || contains(name, "-cuda1");
+    };
+    if (!file.packages.empty() &&
+        (input.catalog.libraries.is_cuda(file.path) || any(file.packages, is_for_cuda))) {
+      overlaps.emplace(file.packages, &file);
+    }
+  }
+  for (const auto& [packages, file] : overlaps) {
+    check_overlap(input, *file, report);
+  }
+  check_numpy(input, report);
 }
 
 }  // namespace
 
-bool lacks_kernels(const snapshot::Environment& environment, const catalog::PackageKnowledge& known) {
-  return !known.kernel_modules.empty() && !any(known.kernel_modules, [&](const std::string& module) {
-    return has(environment.top_level_extensions, module);
-  });
-}
-
-void check_package_builds(const CheckInput& input, const snapshot::Environment& environment,
-                          report::Report& report) {
-  for (const snapshot::Package& package : environment.packages) {
-    judge_kernels(input, environment, package, report);
-  }
-  judge_overlaps(input, environment, report);
-  judge_numpy(input, environment, report);
+Check package_builds_check() {
+  return {.topic = Topic::packages,
+          .causes = {cause::ext_kernels_missing, cause::cuda_packages_overlap, cause::numpy_abi_mismatch},
+          .needs = {Fact::environment},
+          .run = check_package_builds};
 }
 
 }  // namespace gpuready::checks

@@ -1,7 +1,8 @@
+// CUDA libraries that the loader takes from another folder although the environment has its own, usually
+// because of LD_LIBRARY_PATH. Each such folder gets one finding.
 #include <map>
 
-#include "catalog/cause_ids.h"
-#include "checks/fix_values.h"
+#include "checks/registry.h"
 #include "formats/elf/elf.h"
 #include "util/message.h"
 #include "util/paths.h"
@@ -10,85 +11,105 @@
 namespace gpuready::checks {
 namespace {
 
-// The first load that fails because the wrong copy was taken.
-const snapshot::LoadFault* failure_from(const snapshot::Environment& environment, const std::string& loaded) {
-  for (const snapshot::Binary& binary : environment.binaries) {
-    const auto* fault = first(binary.faults, [&](const snapshot::LoadFault& f) {
-      return f.provider == loaded && !f.alternative.empty();
-    });
-    if (fault != nullptr && binary.use != snapshot::Use::unlikely) {
-      return fault;
+// `value`, which is separated by colons, without the entries in `paths`.
+std::string without_entries(std::string_view value, const Strings& paths) {
+  Strings kept;
+  for (const std::string_view entry : split(value, ':')) {
+    // With --root, the paths start with the root.
+    if (!entry.empty() &&
+        !any(paths, [&](const std::string& path) { return path.ends_with(normal_path(entry)); })) {
+      kept.emplace_back(entry);
     }
   }
-  return nullptr;
+  return join(kept, ":");
 }
 
-std::vector<snapshot::Shadowing> all_shadowings(const snapshot::Environment& environment) {
-  std::vector<snapshot::Shadowing> shadowings = environment.shadowings;
+void add_shadowing_fix(const snapshot::Snapshot& snapshot, const std::string& folder,
+                       const std::vector<snapshot::Shadowing>& shadowings, Finding& finding) {
+  const bool is_preloaded = shadowings.front().found_by == snapshot::SearchStep::preload;
+  if (!is_preloaded && shadowings.front().found_by != snapshot::SearchStep::library_path) {
+    finding.values[fix::folder] = {parent_of(shadowings.front().own)};
+    return;
+  }
+  const std::string name = is_preloaded ? "LD_PRELOAD" : "LD_LIBRARY_PATH";
+  finding.evidence.push_back(snapshot.describe_variable(name));
+  if (const auto* origin = first(snapshot.origins, [&](const auto& entry) {
+        return entry.first.starts_with(name + ":") && folder.ends_with(split_once(entry.first, ":").second);
+      })) {
+    finding.evidence.push_back(tr("the folder is added in {place}", origin->second.place));
+  }
+  const Strings files = mapped(shadowings, [](const snapshot::Shadowing& each) { return each.loaded; });
+  const std::string rest =
+      without_entries(snapshot.variable(name).value_or(""), is_preloaded ? files : Strings{folder});
+  if (rest.empty()) {
+    finding.values[fix::unset] = {name};
+  } else {
+    finding.values[fix::assignment] = {name + "=" + rest};
+  }
+}
+
+void check_shadowing(const CheckInput& input, Report& report) {
+  const snapshot::Environment& environment = input.environment();
+  std::map<std::string, std::vector<snapshot::Shadowing>> by_folder;
+  for (const snapshot::Shadowing& shadowing : environment.shadowings) {
+    by_folder[parent_of(shadowing.loaded)].push_back(shadowing);
+  }
+  // For each library that was loaded by mistake, the first load that fails because of it.
+  std::map<std::string, const snapshot::LoadFault*> failures;
   for (const snapshot::Binary& binary : environment.binaries) {
     for (const snapshot::LoadFault& fault : binary.faults) {
-      if (binary.use != snapshot::Use::unlikely && !fault.provider.empty() && !fault.alternative.empty() &&
-          !any(shadowings,
-               [&](const snapshot::Shadowing& known) { return known.loaded == fault.provider; })) {
-        shadowings.push_back({fault.provider, fault.alternative, snapshot::SearchStep::cache, fault.object});
+      if (binary.use != snapshot::Use::unlikely && fault.is_from_shadowing()) {
+        failures.emplace(fault.provider, &fault);
+        std::vector<snapshot::Shadowing>& known = by_folder[parent_of(fault.provider)];
+        if (!any(known, [&](const snapshot::Shadowing& each) { return each.loaded == fault.provider; })) {
+          known.push_back({fault.provider, fault.alternative, snapshot::SearchStep::cache, fault.object});
+        }
       }
     }
   }
-  return shadowings;
-}
-
-report::Finding judge_folder(const CheckInput& input, const snapshot::Environment& environment,
-                             const std::string& folder, const std::vector<snapshot::Shadowing>& hidden) {
-  report::Finding finding{cause::cuda_library_shadowed, report::Severity::note, folder};
-  Strings names;
-  for (const snapshot::Shadowing& shadowing : hidden) {
-    names.emplace_back(file_name(shadowing.loaded));
-    finding.evidence.push_back(fmt::format("{} is loaded instead of {}", shadowing.loaded, shadowing.own));
-    finding.severity =
-        std::min(finding.severity, shadowing.identical ? report::Severity::note : report::Severity::warning);
-    if (const snapshot::LoadFault* fault = failure_from(environment, shadowing.loaded)) {
-      finding.severity = report::Severity::error;
-      finding.evidence.push_back(fmt::format("{} then lacks {}", environment.short_path(fault->object),
-                                             formats::demangle(fault->name)));
+  for (const auto& [folder, shadowings] : by_folder) {
+    Finding finding{cause::cuda_library_shadowed, Severity::note, folder};
+    Strings names;
+    for (const snapshot::Shadowing& shadowing : shadowings) {
+      names.emplace_back(file_name(shadowing.loaded));
+      finding.evidence.push_back(tr("{loaded} is loaded instead of {own}", shadowing.loaded, shadowing.own));
+      if (const auto failure = failures.find(shadowing.loaded); failure != failures.end()) {
+        finding.severity = Severity::error;
+        finding.evidence.push_back(tr("{library} then lacks {symbol}",
+                                      environment.short_path(failure->second->object),
+                                      formats::demangle(failure->second->name)));
+      } else if (!shadowing.identical) {
+        finding.severity = std::min(finding.severity, Severity::warning);
+      }
     }
-  }
-  finding.summary = fmt::format(
-      "The loader takes {} from this folder and not from the environment{}.", format_list(names, 3),
-      finding.severity == report::Severity::error     ? ", and the load fails"
-      : finding.severity == report::Severity::warning ? ", and the builds differ"
-                                                      : "; the copies are the same today");
-  const bool preloaded = hidden.front().found_by == snapshot::SearchStep::preload;
-  const std::string name = preloaded ? "LD_PRELOAD" : "LD_LIBRARY_PATH";
-  const std::string value = input.snapshot.variable(name).value_or("");
-  const std::string cleaned =
-      path_without(value, preloaded ? mapped(hidden, [](const snapshot::Shadowing& s) { return s.loaded; })
-                                    : Strings{folder});
-  if (preloaded || hidden.front().found_by == snapshot::SearchStep::library_path) {
-    finding.evidence.push_back(input.snapshot.describe_variable(name));
-    if (const auto* origin = first(input.snapshot.origins, [&](const auto& entry) {
-          return entry.first.starts_with(name + ":") && folder.ends_with(split_once(entry.first, ":").second);
-        })) {
-      finding.evidence.push_back(fmt::format("the folder is added in {}", origin->second.place));
+    const std::string list = format_list(names, 3);
+    if (finding.severity == Severity::error) {
+      finding.summary = tr(
+          "The loader takes {libraries} from this folder and not from the environment, and the load fails.",
+          list);
+    } else if (finding.severity == Severity::warning) {
+      finding.summary =
+          tr("The loader takes {libraries} from this folder and not from the environment, and the builds "
+             "differ.",
+             list);
+    } else {
+      finding.summary =
+          tr("The loader takes {libraries} from this folder and not from the environment; the copies "
+             "are the same today.",
+             list);
     }
-    finding.values[cleaned.empty() ? fix::unset : fix::assignment] = {cleaned.empty() ? name
-                                                                                      : name + "=" + cleaned};
-  } else {
-    finding.values[fix::folder] = {parent_of(hidden.front().own)};
+    add_shadowing_fix(input.snapshot, folder, shadowings, finding);
+    report.add(std::move(finding));
   }
-  return finding;
 }
 
 }  // namespace
 
-void check_shadowing(const CheckInput& input, const snapshot::Environment& environment,
-                     report::Report& report) {
-  std::map<std::string, std::vector<snapshot::Shadowing>> by_folder;
-  for (const snapshot::Shadowing& shadowing : all_shadowings(environment)) {
-    by_folder[parent_of(shadowing.loaded)].push_back(shadowing);
-  }
-  for (const auto& [folder, hidden] : by_folder) {
-    report.add(judge_folder(input, environment, folder, hidden));
-  }
+Check shadowing_check() {
+  return {.topic = Topic::libraries,
+          .causes = {cause::cuda_library_shadowed},
+          .needs = {Fact::environment},
+          .run = check_shadowing};
 }
 
 }  // namespace gpuready::checks

@@ -1,4 +1,4 @@
-#include "checks/machine/nccl_version.h"
+#include "checks/nccl_version.h"
 
 #include "formats/packaging/version.h"
 
@@ -19,12 +19,12 @@ std::optional<std::string> packaged_nccl_version(const snapshot::Environment& en
 
 }  // namespace
 
-snapshot::NcclFacts nccl_as_loaded(const CheckInput& input) {
+snapshot::NcclFacts effective_nccl(const CheckInput& input) {
   snapshot::NcclFacts nccl = input.snapshot.machine.nccl;
   if (!nccl.version && input.snapshot.environment) {
     nccl.version = packaged_nccl_version(*input.snapshot.environment);
   }
-  // An unknown version gets the benefit of the doubt here, and a warning from check_nccl_settings.
+  // An unknown version is assumed to strip carriage returns. The check of the settings warns about that.
   const bool strips =
       !formats::is_older(nccl.version.value_or(""), input.catalog.nccl.strips_carriage_return_from);
   for (auto& entry : nccl.settings) {
