@@ -7,18 +7,19 @@ namespace {
 class PlanCommand final : public PlanningCommand {
 public:
   std::string name() const override { return "plan"; }
-  std::string help() const override { return "Say what setup would install, and why; changes nothing"; }
+  std::string help() const override { return tr("Say what setup would install, and why; changes nothing"); }
 
   std::vector<Flag> flags() override {
     std::vector<Flag> flags = PlanningCommand::flags();
-    flags.push_back({"--offline", "", "Use no network: plan from what gpuready already knows", &m_offline});
+    flags.push_back(
+        {"--offline", "", tr("Use no network: plan from what gpuready already knows"), &m_offline});
     return flags;
   }
 
   Result<int> run(const catalog::Catalog& catalog) override {
     m_options.mode = m_offline ? setup::SetupMode::offline : setup::SetupMode::online;
     auto report = prepare(catalog).and_then(
-        [&](const setup::PlanningMachine& machine) { return setup::run_plan(m_options, machine, catalog); });
+        [&](const setup::MachineOptions& machine) { return setup::run_plan(m_options, machine, catalog); });
     if (os::interruption() != 0) {
       return 128 + os::interruption();
     }

@@ -12,15 +12,12 @@ public:
   std::vector<Flag> flags() override;
 
 protected:
-  // Reads the machine, and completes the options.
-  Result<setup::PlanningMachine> prepare(const catalog::Catalog& catalog);
+  // Validates the flags, and completes the options.
+  Result<setup::MachineOptions> prepare(const catalog::Catalog& catalog);
 
   setup::SetupOptions m_options;
   MachineFlags m_machine;
   Output m_output;
-
-private:
-  std::optional<std::string> m_folder;
 };
 
 }  // namespace gpuready::cli

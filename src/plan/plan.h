@@ -1,10 +1,5 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "plan/stack.h"
 
 namespace gpuready::plan {
@@ -13,13 +8,14 @@ GPUREADY_ENUM(PackageSource, wheel, build)
 
 struct PlannedPackage {
   std::string name;
-  std::string version;  // empty when no index was asked
+  std::string version;  // empty if no index was asked
   PackageSource source = PackageSource::wheel;
   std::map<std::string, std::string> build_environment;
   std::optional<std::string> url;  // of a wheel or repository that the plan chose
   GPUREADY_FIELDS(name, version, source, build_environment, url)
 };
 
+// The "plan" member of the JSON report.
 struct Plan {
   std::string python;
   std::string cuda;
@@ -33,16 +29,16 @@ struct Plan {
   GPUREADY_FIELDS(python, cuda, torch_index, toolkit, modules, environment, packages, left_out)
 };
 
-// The packages that the catalogue alone can name: torch, and whatever was asked for.
+// The packages that are known without an index: torch, and those that were requested.
 std::vector<PlannedPackage> catalog_packages(const Stack& stack, const PlanProblem& problem);
 
-// The plan of a stack, from the packages that the resolver or the catalogue named for it.
-Plan describe_plan(const Stack& stack, std::vector<PlannedPackage> packages, const std::string& folder,
-                   const PlanProblem& problem);
+// `packages` are from the installer or from catalog_packages(). `folder` is the project's.
+Plan make_plan(const Stack& stack, std::vector<PlannedPackage> packages, const std::string& folder,
+               const PlanProblem& problem);
 
-// Adds the plan, a line of reasons for each choice, and what was assumed. `held_back` says why the
-// indexes ruled out a better stack, if they did.
-void report_plan(const Plan& plan, const Stack& stack, const PlanProblem& problem,
-                 const std::string& held_back, report::Report& report);
+// One section with the reason for each choice, and findings about builds and assumptions. `why_not_newer`
+// says why the indexes ruled out a better stack, if they did.
+report::Report report_plan(const Plan& plan, const Stack& stack, const PlanProblem& problem,
+                           const std::string& why_not_newer);
 
 }  // namespace gpuready::plan

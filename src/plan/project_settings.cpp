@@ -9,7 +9,7 @@ namespace {
 
 Result<void> check_settings_keys(const formats::Json& table) {
   formats::KnownKeys keys = formats::KnownKeys::of<ProjectSettings>();
-  // install/first_release.h reads these.
+  // gpuready 0.1.0 wrote these, and install/ migrates them.
   for (const std::string_view name : {"pins", "sources", "added"}) {
     keys.member(name);
   }
@@ -23,8 +23,9 @@ Result<ProjectSettings> ProjectSettings::parse(std::string_view text) {
     const formats::Json& table = formats::value_in(json, "/tool/gpuready");
     if (const formats::Json& stated = formats::value_in(table, "/schema");
         stated.is_number() && stated > k_settings_schema) {
-      return fail("[tool.gpuready] has schema {}, and this gpuready reads up to {}; use a newer gpuready",
-                  stated.dump(), k_settings_schema);
+      return fail(
+          "[tool.gpuready] has schema {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
+          stated.dump(), k_settings_schema);
     }
     return check_settings_keys(table)
         .and_then(
@@ -32,7 +33,8 @@ Result<ProjectSettings> ProjectSettings::parse(std::string_view text) {
         .and_then([](ProjectSettings settings) {
           return settings.shell.merged(settings.env, "").validate().map([&] { return std::move(settings); });
         })
-        .map_error([](const Error& error) { return Error{"in [tool.gpuready], " + error.message}; });
+        .map_error(
+            [](const Error& error) { return Error{tr("in [tool.gpuready], {reason}", error.message)}; });
   });
 }
 
@@ -40,10 +42,10 @@ Result<std::string> with_own_settings(const std::string& text, const ShellSettin
   return formats::parse_toml(text)
       .and_then([&](formats::Json json) {
         formats::merge_values(json, {{"tool", {{"gpuready", {{"schema", k_settings_schema}}}}}});
-        formats::Json& own = json["tool"]["gpuready"]["env"];
+        formats::Json& table = json["tool"]["gpuready"]["env"];
         const formats::Json members = formats::encode(settings);
         for (const auto& item : members.items()) {
-          own[item.key()] = item.value().empty() ? formats::Json() : item.value();
+          table[item.key()] = item.value().empty() ? formats::Json() : item.value();
         }
         return formats::update_toml(text, json);
       })

@@ -13,7 +13,7 @@ constexpr int k_settings_schema = 1;
 // Where the plan is kept when the folder's own pyproject.toml cannot hold it.
 constexpr std::string_view k_separate_folder = ".gpuready";
 
-// A requirement that was typed in place of a line in the user's files. It holds while that line is there.
+// A typed requirement that replaces a line in the user's files, for as long as that line exists.
 struct Replacement {
   std::string line;
   std::string by;
@@ -23,12 +23,12 @@ struct Replacement {
 // [tool.gpuready] in pyproject.toml: what setup chose and was told, and the user's own shell settings.
 struct ProjectSettings {
   int schema = 1;
-  // A project that setup created is locked for its target alone; in another, the pins carry a marker.
+  // If setup created the project, it is locked only for the target. Otherwise setup's pins carry a marker.
   bool created = false;
   std::optional<std::string> torch;
   // The torch in the project's own lock file, when setup last read that.
   Strings locked_torch;
-  // What the user asked for, but the installer knows by another name.
+  // Requested packages that are installed under another name.
   Strings wanted;
   Strings requirement_files;
   Strings extras;
@@ -39,9 +39,9 @@ struct ProjectSettings {
   bool newest = false;
   // For some source packages, the modules that their build imports without declaring them.
   std::map<std::string, Strings> build_imports;
-  // The indexes that came from pip's settings. They stay on a machine where pip names none.
+  // The indexes copied from pip's settings. They are kept on a machine where pip's settings name none.
   Strings pip_indexes;
-  // The target that was last named. It stands in on a machine that has no GPU.
+  // The target that the user last named. It is the default on a machine that has no GPU.
   std::optional<snapshot::TargetFlags> target;
   // A checksum for each entry that setup wrote elsewhere in the file. An entry that the user changes no
   // longer matches, and so becomes the user's.
@@ -51,7 +51,7 @@ struct ProjectSettings {
   GPUREADY_FIELDS(schema, created, torch, locked_torch, wanted, requirement_files, extras, groups, without,
                   ignored_sources, replaced, newest, build_imports, pip_indexes, target, written, shell, env)
 
-  // From the whole pyproject.toml.
+  // `text` is the whole pyproject.toml.
   static Result<ProjectSettings> parse(std::string_view text);
 };
 

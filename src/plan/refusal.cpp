@@ -1,277 +1,299 @@
+// When no stack suits, the user needs to know which conditions conflict. The stacks with the fewest
+// incompatibilities show that, and a stack with only one shows a single change that would help.
 #include "plan/refusal.h"
 
 #include "catalog/cause_ids.h"
 #include "plan/supplies.h"
 #include "util/dates.h"
-#include "util/message.h"
-#include "util/ranges.h"
+#include "util/lookup.h"
 
 namespace gpuready::plan {
 namespace {
 
-struct NearMiss {
+struct RejectedStack {
   Stack stack;
-  std::vector<Obstacle> obstacles;
+  std::vector<Incompatibility> reasons;
+
+  bool is_due_to(Incompatibility reason) const { return has(reasons, reason); }
 };
 
-Strings version_conditions(const PlanProblem& problem) {
+std::string list_torch_conditions(const PlanProblem& problem) {
   Strings conditions;
   for (const formats::Requirement& requirement : problem.needs.torch_conditions) {
     add_once(conditions, requirement.unconditional());
   }
-  return conditions;
+  return format_list(conditions);
 }
 
-std::optional<Stack> best_stack_for(PlanRequest request, const PlanProblem& problem) {
-  const auto stacks = rank_stacks(PlanProblem(std::move(request), problem.facts, problem.catalog));
+std::optional<Stack> best_stack(PlanRequest request, IndexFacts facts, const catalog::Catalog& catalog) {
+  const auto stacks = rank_stacks(PlanProblem(std::move(request), std::move(facts), catalog));
   return stacks.empty() ? std::nullopt : std::optional(stacks.front());
 }
 
-// Fewest obstacles first; among equals, the one that keeps to what was asked for, then the newest.
-std::vector<NearMiss> near_misses(const PlanProblem& problem) {
-  std::vector<NearMiss> misses = mapped(all_stacks(problem), [&](const Stack& stack) {
-    return NearMiss{stack, obstacles_of(stack, problem)};
+// Stacks that the user asked for come first, then those with fewer incompatibilities, then newer ones.
+std::vector<RejectedStack> rejected_stacks(const PlanProblem& problem) {
+  std::vector<RejectedStack> rejected = mapped(all_stacks(problem), [&](const Stack& stack) {
+    return RejectedStack{stack, find_incompatibilities(stack, problem)};
   });
-  std::stable_sort(misses.begin(), misses.end(), [](const NearMiss& a, const NearMiss& b) {
-    const auto key = [](const NearMiss& miss) {
-      return std::tuple(has(miss.obstacles, Obstacle::platform), has(miss.obstacles, Obstacle::requirement),
-                        has(miss.obstacles, Obstacle::source), miss.obstacles.size());
-    };
+  const auto key = [](const RejectedStack& each) {
+    return std::tuple(each.is_due_to(Incompatibility::platform), each.is_due_to(Incompatibility::requirement),
+                      each.is_due_to(Incompatibility::source), each.reasons.size());
+  };
+  std::stable_sort(rejected.begin(), rejected.end(), [&](const RejectedStack& a, const RejectedStack& b) {
     return key(a) != key(b) ? key(a) < key(b) : formats::is_older(b.stack.version, a.stack.version);
   });
-  return misses;
+  return rejected;
 }
 
-const NeededExtension& unsupplied_extension(const Stack& stack, const PlanProblem& problem) {
-  const Supply* lacking =
-      first(stack.supplies, [](const Supply& supply) { return supply.kind == SupplyKind::none; });
-  return *first(problem.needs.extensions,
-                [&](const NeededExtension& needed) { return needed.name == lacking->name; });
+const NeededExtension& extension_without_source(const Stack& stack, const PlanProblem& problem) {
+  const auto* lacking = first(stack.supplies, [](const auto& each) { return each.kind == SupplyKind::none; });
+  return *find_by_name(problem.needs.extensions, lacking->name);
 }
 
-std::string describe_lacking_supply(const Stack& stack, const PlanProblem& problem) {
-  const NeededExtension& extension = unsupplied_extension(stack, problem);
-  if (extension.options.empty()) {
-    return fmt::format("cannot have {}: no release that is known or on the index meets {}", extension.name,
-                       format_list(extension.conditions));
+std::string describe_missing_extension(const Stack& stack, const PlanProblem& problem) {
+  const NeededExtension& extension = extension_without_source(stack, problem);
+  const std::string torch = stack.full_version();
+  if (extension.releases.empty()) {
+    return tr(
+        "torch {version} cannot have {package}: no release that is known or on the index meets {conditions}",
+        torch, extension.name, format_list(extension.conditions));
   }
-  const ReleaseOption& option = extension.options.front();
-  const Limit* limit = broken_limit(option.limits, stack);
-  const Limit* build_limit = broken_limit(option.build_limits, stack);
-  const std::string subject =
-      extension.conditions.empty() ? extension.name : format_list(extension.conditions);
-  if (limit != nullptr) {
-    return fmt::format("does not go with {}, which needs {}", subject, limit->condition.text);
+  const std::string name = extension.conditions.empty() ? extension.name : format_list(extension.conditions);
+  if (const StackLimit* limit = first_unmet_limit(extension.releases.front().limits, stack)) {
+    return tr("torch {version} does not go with {package}, which needs {condition}", torch, name,
+              limit->condition.text);
   }
-  return fmt::format(
-      "has no wheel of {} that can be had for Python {}{}", subject, stack.python.series,
-      build_limit != nullptr ? ", and its source builds only with " + build_limit->condition.text : "");
+  if (const StackLimit* limit = first_unmet_limit(extension.releases.front().build_limits, stack)) {
+    return tr(
+        "torch {version} has no available wheel of {package} for Python {python}, and its source builds "
+        "only with {condition}",
+        torch, name, stack.python.series, limit->condition.text);
+  }
+  return tr("torch {version} has no available wheel of {package} for Python {python}", torch, name,
+            stack.python.series);
 }
 
-void offer_change(const NearMiss& miss, const PlanProblem& problem, report::FixValues& values) {
-  const Stack& stack = miss.stack;
-  const Obstacle obstacle = miss.obstacles.front();
-  if (obstacle == Obstacle::python) {
+std::string describe_unmet_limit(const StackLimit& limit, const Stack& stack) {
+  if (limit.condition.name.empty()) {
+    return tr("torch {version} does not have the CUDA version of PyPI's torch, which {package} needs",
+              stack.full_version(), limit.package);
+  }
+  if (limit.condition.name == "python") {
+    return tr("torch {version} on Python {python} does not meet {condition}, which {package} needs",
+              stack.full_version(), stack.python.series, limit.condition.text, limit.package);
+  }
+  return tr("torch {version} does not meet {condition}, which {package} needs", stack.full_version(),
+            limit.condition.text, limit.package);
+}
+
+// Offers the change that removes a stack's only incompatibility. The first offer of each kind stays, except
+// that the oldest driver wins.
+void offer_change(Incompatibility reason, const Stack& stack, const PlanProblem& problem,
+                  report::FixValues& values) {
+  if (reason == Incompatibility::python) {
     values.emplace(fix::python, Strings{stack.release->python.back()});
-  } else if (obstacle == Obstacle::toolkit) {
+  } else if (reason == Incompatibility::toolkit) {
     values.emplace(fix::toolkit, Strings{stack.build->cuda});
-  } else if (obstacle == Obstacle::limit) {
-    values.emplace(fix::package, Strings{broken_limit(problem.needs.limits, stack)->package});
-  } else if (obstacle == Obstacle::supply) {
-    const NeededExtension& extension = unsupplied_extension(stack, problem);
+  } else if (reason == Incompatibility::limit) {
+    values.emplace(fix::package, Strings{first_unmet_limit(problem.needs.limits, stack)->package});
+  } else if (reason == Incompatibility::extension) {
+    const NeededExtension& extension = extension_without_source(stack, problem);
     values.emplace(extension.conditions.empty() ? fix::package : fix::unpinned, Strings{extension.name});
-  } else if (obstacle == Obstacle::glibc) {
+  } else if (reason == Incompatibility::glibc) {
     values.emplace(fix::glibc, Strings{stack.build->glibc});
-  } else if (obstacle == Obstacle::driver) {
+  } else if (reason == Incompatibility::driver) {
     const std::string driver = problem.catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("");
-    Strings& oldest = values.emplace(fix::driver, Strings{driver}).first->second;
-    oldest = formats::is_older(driver, oldest.front()) ? Strings{driver} : oldest;
+    if (Strings& oldest = values[fix::driver]; oldest.empty() || formats::is_older(driver, oldest.front())) {
+      oldest = {driver};
+    }
+  }
+}
+
+// Adds the incompatibilities of the nearest stacks as evidence, each combination once.
+void describe_nearest(const std::vector<RejectedStack>& rejected, const PlanProblem& problem,
+                      report::Finding& finding) {
+  if (rejected.front().is_due_to(Incompatibility::requirement)) {
+    const Strings known =
+        mapped(problem.catalog.torch.release, [](const auto& entry) { return entry.first; });
+    const auto [oldest, newest] = std::minmax_element(known.begin(), known.end(), formats::is_older);
+    finding.evidence.push_back(
+        tr("no known CUDA build for {platform} meets {conditions}; this gpuready knows torch {oldest} to "
+           "{newest}",
+           problem.request.target.platform, list_torch_conditions(problem), *oldest, *newest));
+    finding.values[fix::unknown] = {};
+  }
+  std::set<std::vector<Incompatibility>> described;
+  for (const RejectedStack& each : rejected) {
+    if (!each.is_due_to(Incompatibility::requirement) && !each.is_due_to(Incompatibility::platform) &&
+        each.reasons.size() == rejected.front().reasons.size() && described.insert(each.reasons).second) {
+      for (const Incompatibility reason : each.reasons) {
+        add_once(finding.evidence, describe_incompatibility(reason, each.stack, problem));
+      }
+    }
+    if (each.reasons.size() == 1) {
+      offer_change(each.reasons.front(), each.stack, problem, finding.values);
+    }
+  }
+  if (const auto& source = problem.request.project_torch) {
+    finding.evidence.push_back(tr("the project takes torch from {url}", source->url));
   }
 }
 
 }  // namespace
 
-std::string describe_obstacle(Obstacle obstacle, const Stack& stack, const PlanProblem& problem) {
-  const catalog::TorchBuild& build = *stack.build;
-  const snapshot::Target& target = problem.request.target;
-  switch (obstacle) {
-    case Obstacle::requirement:
-      return fmt::format("does not go with {}", format_list(version_conditions(problem)));
-    case Obstacle::platform:
-      return fmt::format("has no CUDA build for {}", target.platform);
-    case Obstacle::source:
-      return fmt::format("is not in {}, from which the project takes torch", problem.request.own_torch->url);
-    case Obstacle::glibc:
-      return fmt::format("needs glibc {} or newer, and the target has {}", build.glibc, target.glibc);
-    case Obstacle::gpu:
-      return fmt::format(
-          "has GPU code for {}, which does not run on {}",
-          format_list(mapped(build.sass, [](int arch) { return fmt::format("sm_{}", arch); }), 10),
-          target.describe_gpus());
-    case Obstacle::driver:
-      return fmt::format("needs driver {} or newer, and the driver is {}",
-                         problem.catalog.cuda.oldest_driver_for(build.cuda).value_or("(unknown)"),
-                         target.driver.value_or(""));
-    case Obstacle::limit: {
-      const Limit& limit = *broken_limit(problem.needs.limits, stack);
-      return fmt::format("{}does not meet {}, which {} needs{}",
-                         limit.condition.name == "python" ? "on Python " + stack.python.series + " " : "",
-                         limit.condition.text, limit.package,
-                         limit.because.empty() ? "" : " (" + limit.because + ")");
-    }
-    case Obstacle::supply:
-      return describe_lacking_supply(stack, problem);
-    case Obstacle::toolkit: {
-      const auto exact = exact_toolkit_package(stack, problem);
-      return fmt::format("needs CUDA toolkit {} to build {}, and the toolkit is {}",
-                         exact ? build.cuda : fmt::format("{}.x", formats::major_of(build.cuda)),
-                         exact.value_or(stack.builds().front().name), target.toolkit.value_or(""));
-    }
-    case Obstacle::python:
-      break;
-  }
-  return fmt::format("is built for Python {} to {}, and not for {}", stack.release->python.front(),
-                     stack.release->python.back(), stack.python.series);
+std::string oldest_driver_for(const Stack& stack, const PlanProblem& problem) {
+  return problem.catalog.cuda.oldest_driver_for(stack.build->cuda).value_or("?");
 }
 
-bool refuse_packages(const PlanProblem& problem, report::Report& report) {
-  const std::size_t before = report.findings.size();
-  const auto gpu_where = [&](const auto& refused) {
+std::string describe_incompatibility(Incompatibility kind, const Stack& stack, const PlanProblem& problem) {
+  const catalog::TorchBuild& build = *stack.build;
+  const snapshot::Target& target = problem.request.target;
+  const std::string torch = stack.full_version();
+  switch (kind) {
+    case Incompatibility::requirement:
+      return tr("torch {version} does not go with {conditions}", torch, list_torch_conditions(problem));
+    case Incompatibility::platform:
+      return tr("torch {version} has no CUDA build for {platform}", torch, target.platform);
+    case Incompatibility::source:
+      return tr("torch {version} is not in {url}, from which the project takes torch", torch,
+                problem.request.project_torch->url);
+    case Incompatibility::glibc:
+      return tr("torch {version} needs glibc {needed} or newer, and the target has {glibc}", torch,
+                build.glibc, target.glibc);
+    case Incompatibility::gpu:
+      return tr("torch {version} has GPU code for {architectures}, which does not run on {gpus}", torch,
+                format_list(mapped(build.sass, [](int arch) { return fmt::format("sm_{}", arch); }), 10),
+                target.describe_gpus());
+    case Incompatibility::driver:
+      return tr("torch {version} needs driver {needed} or newer, and the driver is {driver}", torch,
+                oldest_driver_for(stack, problem), target.driver.value_or(""));
+    case Incompatibility::limit: {
+      const StackLimit& limit = *first_unmet_limit(problem.needs.limits, stack);
+      const std::string text = describe_unmet_limit(limit, stack);
+      return limit.reason.empty() ? text : tr("{problem} ({reason})", text, limit.reason);
+    }
+    case Incompatibility::extension:
+      return describe_missing_extension(stack, problem);
+    case Incompatibility::toolkit: {
+      const auto exact = package_needing_exact_toolkit(stack, problem);
+      return tr(
+          "torch {version} needs CUDA toolkit {needed} to build {package}, and the toolkit is {toolkit}",
+          torch, exact ? build.cuda : fmt::format("{}.x", formats::major_of(build.cuda)),
+          exact.value_or(stack.builds().front().name), target.toolkit.value_or(""));
+    }
+    case Incompatibility::python:
+      break;
+  }
+  return tr("torch {version} is built for Python {oldest} to {newest}, and not for {python}", torch,
+            stack.release->python.front(), stack.release->python.back(), stack.python.series);
+}
+
+Refusal refuse_packages(const PlanProblem& problem) {
+  Refusal refusal;
+  const auto find_gpu = [&](const auto& is_unsupported) {
     return first(problem.request.target.gpus,
-                 [&](const snapshot::TargetGpu& gpu) { return gpu.capability && refused(*gpu.capability); });
+                 [&](const auto& gpu) { return gpu.capability && is_unsupported(*gpu.capability); });
   };
   for (const std::string& package : problem.needs.packages) {
-    const catalog::PackageKnowledge known = problem.catalog.about(package);
-    if (const auto* gpu = gpu_where([&](int capability) { return capability < known.oldest_capability; })) {
-      report::Finding finding = snapshot::gpu_limit_finding(package, known, *gpu);
-      if (!any(problem.request.requirements,
-               [&](const formats::Requirement& asked) { return asked.name == package; })) {
-        finding.evidence.emplace_back("it comes with the packages or extras that were asked for");
+    const auto data = problem.catalog.about(package);
+    if (const auto* gpu = find_gpu([&](int capability) { return capability < data.oldest_capability; })) {
+      refusal.unsupported_packages.push_back(package);
+      refusal.findings.push_back(snapshot::gpu_limit_finding(package, data, *gpu));
+      if (!has_name(problem.request.requirements, package)) {
+        refusal.findings.back().evidence.push_back(
+            tr("it comes with the packages or extras that were asked for"));
       }
-      report.add(std::move(finding));
     }
   }
   for (const NeededExtension& extension : problem.needs.extensions) {
-    const std::vector<int>& only = extension.known->capabilities;
-    if (const auto* gpu =
-            gpu_where([&](int capability) { return !only.empty() && !has(only, capability); })) {
-      report.add(
-          {cause::gpu_arch_unsupported,
-           report::Severity::error,
-           extension.name,
-           fmt::format("It does not run on the {}.", gpu->name),
-           {fmt::format(
-               "it is made for compute capability {}, and the {} has {}",
-               format_list(mapped(only, [](int capability) { return formats::capability_text(capability); })),
-               gpu->name, formats::capability_text(*gpu->capability))},
-           {{fix::without_it, {extension.known->instead}}}});
+    const std::vector<int>& only = extension.data->capabilities;
+    if (const auto* gpu = find_gpu([&](int capability) { return !only.empty() && !has(only, capability); })) {
+      const Strings supported = mapped(only, [](int arch) { return formats::capability_text(arch); });
+      const std::string evidence =
+          tr("it is made for compute capability {supported}, and the {gpu} has {capability}",
+             format_list(supported), gpu->name, formats::capability_text(*gpu->capability));
+      refusal.unsupported_packages.push_back(extension.name);
+      refusal.findings.push_back({cause::gpu_arch_unsupported, report::Severity::error, extension.name,
+                                  tr("It does not run on the {gpu}.", gpu->name), Strings{evidence},
+                                  report::FixValues{{fix::without_it, {extension.data->instead}}}});
     }
   }
   for (const catalog::PackageRule* rule : problem.needs.rules) {
     if (const auto* other =
-            first(rule->excludes, [&](const std::string& name) { return problem.needs.includes(name); })) {
-      report.add({cause::no_solution,
-                  report::Severity::error,
-                  rule->when,
-                  fmt::format("It cannot share an environment with {}.", *other),
-                  {rule->because},
-                  {{fix::package, {*other}}}});
+            first(rule->excludes, [&](const auto& name) { return problem.needs.includes(name); })) {
+      refusal.is_version_conflict = true;
+      refusal.limiting_packages.insert(*other);
+      refusal.findings.push_back({cause::no_solution, report::Severity::error, rule->when,
+                                  tr("It cannot share an environment with {package}.", *other),
+                                  Strings{rule->because}, report::FixValues{{fix::package, {*other}}}});
     }
   }
-  return report.findings.size() > before;
+  return refusal;
 }
 
 std::optional<Stack> nearest_stack(const PlanProblem& problem) {
   PlanRequest request = problem.request;
-  IndexFacts facts = problem.facts;
-  const auto is_on_torch = [&](const formats::Requirement& r) {
-    return is_torch_or_companion(r.name, problem.catalog);
-  };
   for (formats::Requirement& requirement : request.requirements) {
-    if (is_on_torch(requirement)) {
+    if (is_torch_or_companion(requirement.name, problem.catalog)) {
       requirement.specifiers.clear();
     }
   }
-  // The newest release that the conditions allow stands for the project's time.
+  // Ranking prefers releases near the cutoff, so set that to the newest release that the conditions allow.
+  IndexFacts facts = problem.facts;
   facts.cutoff_day.reset();
-  for (const auto& [version, release] : problem.catalog.torch.release) {
-    const auto allows = [&, &version = version](const formats::Requirement& r) {
-      return r.name != "torch" || r.accepts(version) || exact_version(r) == version;
-    };
-    if (all(problem.needs.torch_conditions, allows)) {
-      facts.cutoff_day = std::max(facts.cutoff_day, parse_day(release.released));
+  const auto conditions =
+      filtered(problem.needs.torch_conditions, [](const auto& line) { return line.name == "torch"; });
+  for (const auto& entry : problem.catalog.torch.release) {
+    if (all(conditions, [&](const auto& condition) { return accepts_release(condition, entry.first); })) {
+      facts.cutoff_day = std::max(facts.cutoff_day, parse_day(entry.second.released));
     }
   }
-  const auto is_before_any_known = [](const formats::Requirement& r) {
-    return r.name == "torch" && any(r.specifiers, [](const formats::Specifier& s) {
-             return !s.comparison.starts_with('>') && (s.version.starts_with("1.") || s.comparison == "<");
-           });
+  const auto predates_catalog = [](const formats::Specifier& bound) {
+    return !bound.comparison.starts_with('>') && (bound.version.starts_with("1.") || bound.comparison == "<");
   };
-  if (!facts.cutoff_day && any(problem.needs.torch_conditions, is_before_any_known)) {
+  if (!facts.cutoff_day &&
+      any(conditions, [&](const auto& condition) { return any(condition.specifiers, predates_catalog); })) {
     facts.cutoff_day = 0;
   }
-  const auto stacks = rank_stacks(PlanProblem(std::move(request), std::move(facts), problem.catalog));
-  return stacks.empty() ? std::nullopt : std::optional(stacks.front());
+  return best_stack(std::move(request), std::move(facts), problem.catalog);
 }
 
-report::Finding explain_refusal(const PlanProblem& problem) {
-  report::Finding finding{cause::no_solution, report::Severity::error, "torch",
-                          "No CUDA build of torch meets all that was asked."};
-  const std::vector<NearMiss> misses = near_misses(problem);
-  if (misses.empty()) {
-    finding.evidence.emplace_back("the project's requires-python allows no Python that torch is built for");
-    return finding;
+Refusal explain_refusal(const PlanProblem& problem) {
+  Refusal refusal{.is_version_conflict = true};
+  report::Finding& finding =
+      refusal.findings.emplace_back(report::Finding{cause::no_solution, report::Severity::error, "torch",
+                                                    tr("No CUDA build of torch meets all that was asked.")});
+  const std::vector<RejectedStack> rejected = rejected_stacks(problem);
+  if (rejected.empty()) {
+    finding.evidence = {tr("the project's requires-python allows no Python that torch is built for")};
+    return refusal;
   }
-  const NearMiss& closest = misses.front();
-  if (has(closest.obstacles, Obstacle::requirement)) {
-    Strings known = mapped(problem.catalog.torch.release, [](const auto& entry) { return entry.first; });
-    std::sort(known.begin(), known.end(), formats::is_older);
-    finding.evidence.push_back(
-        fmt::format("no known CUDA build for {} meets {}; this gpuready knows torch {} to {}",
-                    problem.request.target.platform, format_list(version_conditions(problem)), known.front(),
-                    known.back()));
-    finding.values[fix::unknown] = {};
-  }
-  std::vector<std::vector<Obstacle>> told;
-  for (const NearMiss& miss : misses) {
-    const bool relevant =
-        !has(miss.obstacles, Obstacle::requirement) && !has(miss.obstacles, Obstacle::platform);
-    if (relevant && miss.obstacles.size() == closest.obstacles.size() && !has(told, miss.obstacles)) {
-      told.push_back(miss.obstacles);
-      const Strings clauses =
-          mapped(miss.obstacles, [&](Obstacle o) { return describe_obstacle(o, miss.stack, problem); });
-      finding.evidence.push_back(
-          fmt::format("torch {} {}", miss.stack.full_version(), join(clauses, "; it ")));
-    }
-    if (miss.obstacles.size() == 1) {
-      offer_change(miss, problem, finding.values);
-    }
+  describe_nearest(rejected, problem, finding);
+  const auto lacks_gpu_code = [](const RejectedStack& each) {
+    return each.is_due_to(Incompatibility::gpu) || each.is_due_to(Incompatibility::platform);
+  };
+  if (all(rejected, lacks_gpu_code) && !rejected.front().is_due_to(Incompatibility::platform)) {
+    finding.id = cause::gpu_arch_unsupported;
+    finding.summary = tr("No known build of torch runs on {gpus}.", problem.request.target.describe_gpus());
+    finding.values = {{fix::other_gpu, {}}};
+    return {refusal.findings};
   }
   if (problem.request.fixed_python) {
     PlanRequest any_python = problem.request;
     any_python.fixed_python.reset();
     finding.values.erase(fix::python);
-    if (const auto stack = best_stack_for(std::move(any_python), problem)) {
+    if (const auto stack = best_stack(std::move(any_python), problem.facts, problem.catalog)) {
       finding.values[fix::python] = {stack->python.series};
     }
   }
-  if (const auto& own = problem.request.own_torch) {
-    finding.evidence.push_back(fmt::format("the project takes torch from {}", own->url));
+  for (const auto& [key, values] : finding.values) {
+    if (key == fix::python) {
+      refusal.working_python = values.front();
+    } else if (key == fix::package || key == fix::unpinned) {
+      refusal.limiting_packages.insert(values.front());
+    }
   }
-  const auto blocked_by = [&](Obstacle obstacle) {
-    return all(misses, [&](const NearMiss& miss) {
-      return has(miss.obstacles, obstacle) || has(miss.obstacles, Obstacle::platform);
-    });
-  };
-  if (blocked_by(Obstacle::gpu) && !has(closest.obstacles, Obstacle::platform)) {
-    return {cause::gpu_arch_unsupported,
-            report::Severity::error,
-            "torch",
-            fmt::format("No known build of torch runs on {}.", problem.request.target.describe_gpus()),
-            finding.evidence,
-            {{fix::other_gpu, {}}}};
-  }
-  return finding;
+  return refusal;
 }
 
 }  // namespace gpuready::plan

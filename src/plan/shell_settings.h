@@ -10,9 +10,9 @@
 
 namespace gpuready::plan {
 
-// What a project needs at each login. In values, {project} stands for the project's folder.
+// What `gpuready env` applies to a shell. In values, {project} stands for the project's folder.
 struct ShellSettings {
-  // With any, `module purge` comes first: a default module may bring the wrong compiler.
+  // `module purge` runs before these are loaded, since a default module may bring the wrong compiler.
   Strings modules;
   std::map<std::string, std::string> set;
   std::map<std::string, Strings> prepend;  // folders, for colon-separated variables
@@ -20,10 +20,10 @@ struct ShellSettings {
   GPUREADY_FIELDS(modules, set, prepend, unset)
 
   bool empty() const { return modules.empty() && set.empty() && prepend.empty() && unset.empty(); }
-  // Refuses names that a shell would take for code or for an option.
+  // Fails on a name that a shell would read as code or as an option.
   Result<void> validate() const;
-  // These settings with the user's `own` on top, and {project} filled in.
-  ShellSettings merged(const ShellSettings& own, const std::string& folder) const;
+  // These settings overridden by the user's, with {project} filled in.
+  ShellSettings merged(const ShellSettings& user, const std::string& folder) const;
   // The new value of each variable that they change; nothing for one that is removed.
   std::map<std::string, std::optional<std::string>> applied_to(
       const std::map<std::string, std::string>& variables) const;
@@ -31,7 +31,7 @@ struct ShellSettings {
 
 GPUREADY_ENUM(Shell, bash, zsh, fish)
 
-// Lines that are safe to run twice. `environment` is the virtual environment to activate, if there is one.
+// Shell code that is safe to run twice. `environment` is the virtual environment to activate, if any.
 std::string shell_lines(const ShellSettings& settings, const std::optional<std::string>& environment,
                         Shell shell);
 

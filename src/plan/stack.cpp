@@ -1,141 +1,148 @@
+// Lists every combination of a Python and a build of torch, drops the incompatible ones, and sorts the rest.
+// There are only a few thousand combinations, so no solver is needed, and a refusal can say what is wrong
+// with the nearest ones.
 #include "plan/stack.h"
 
 #include <numeric>
 
 #include "plan/supplies.h"
 #include "util/dates.h"
-#include "util/ranges.h"
+#include "util/lookup.h"
 
 namespace gpuready::plan {
 namespace {
 
-bool runs_on_gpu(const catalog::TorchBuild& build, int capability, const catalog::Catalog& catalog) {
-  return any(build.sass,
-             [&](int arch) { return catalog.cuda.runs_on({.arch = arch}, capability, build.cuda); });
+bool runs_on_all(const catalog::TorchBuild& build, const std::vector<int>& capabilities,
+                 const catalog::Catalog& catalog) {
+  return all(capabilities, [&](int capability) {
+    return any(build.sass,
+               [&](int arch) { return catalog.cuda.runs_on({.arch = arch}, capability, build.cuda); });
+  });
 }
 
-bool meets_requirement(const Stack& stack, const formats::Requirement& requirement) {
-  const auto companion = stack.release->companions.find(requirement.name);
-  const bool is_torch = requirement.name == "torch";
-  if ((!is_torch && companion == stack.release->companions.end()) ||
-      requirement.accepts((is_torch ? stack.version : companion->second) + stack.local_version)) {
-    return true;
-  }
-  return !requirement.marker.empty() &&
-         formats::evaluate_marker(requirement.marker, formats::marker_values(stack.python.version,
+bool meets_all(const Stack& stack, const std::vector<formats::Requirement>& conditions) {
+  return all(conditions, [&](const formats::Requirement& condition) {
+    const std::string* version =
+        condition.name == "torch" ? &stack.version : find_mapped(stack.release->companions, condition.name);
+    if (version == nullptr || condition.accepts(*version + stack.local_version)) {
+      return true;
+    }
+    return !condition.marker.empty() &&
+           formats::evaluate_marker(condition.marker, formats::marker_values(stack.python.version,
                                                                              stack.build->platform)) == false;
+  });
 }
 
-bool meets_all(const Stack& stack, const std::vector<formats::Requirement>& requirements) {
-  return all(requirements,
-             [&](const formats::Requirement& requirement) { return meets_requirement(stack, requirement); });
+bool has_failed(const Stack& stack, const IndexFacts& facts) {
+  return any(facts.failed_stacks, [&](const StackPattern& pattern) {
+    return pattern.python.value_or(stack.python.series) == stack.python.series &&
+           pattern.torch.value_or(stack.version) == stack.version &&
+           pattern.cuda.value_or(stack.build->cuda) == stack.build->cuda &&
+           pattern.source.value_or(stack.source) == stack.source;
+  });
 }
 
-bool matches_stack(const StackPattern& pattern, const Stack& stack) {
-  return pattern.python.value_or(stack.python.series) == stack.python.series &&
-         pattern.torch.value_or(stack.version) == stack.version &&
-         pattern.cuda.value_or(stack.build->cuda) == stack.build->cuda &&
-         pattern.source.value_or(stack.source) == stack.source;
-}
-
-std::vector<PythonOption> python_options(const PlanProblem& problem) {
-  if (problem.request.fixed_python) {
-    return {*problem.request.fixed_python};
+// One Python of each allowed series: the default one, the other installed ones, then those to download.
+std::vector<PythonOption> candidate_pythons(const PlanProblem& problem) {
+  const PlanRequest& request = problem.request;
+  if (request.fixed_python) {
+    return {*request.fixed_python};
   }
-  std::vector<PythonOption> options;
-  const auto offer = [&](const PythonOption& option) {
-    const bool allowed = all(problem.request.requires_python, [&](const formats::Specifier& s) {
-      return s.accepts(option.version == option.series ? option.series + ".99" : option.version);
-    });
-    if (allowed && !any(options, [&](const PythonOption& known) { return known.series == option.series; })) {
-      options.push_back(option);
-    }
-  };
-  std::vector<PythonOption> installed = problem.request.pythons;
-  if (!installed.empty()) {
-    std::stable_sort(
-        installed.begin() + 1, installed.end(),
-        [](const PythonOption& a, const PythonOption& b) { return formats::is_older(b.version, a.version); });
+  std::vector<PythonOption> pythons = request.pythons;
+  if (!pythons.empty()) {
+    std::stable_sort(pythons.begin() + 1, pythons.end(),
+                     [](const auto& a, const auto& b) { return formats::is_older(b.version, a.version); });
   }
-  std::for_each(installed.begin(), installed.end(), offer);
   for (const std::string& series : problem.catalog.torch.download_pythons) {
-    offer({series, series});
+    pythons.push_back({series, series});
   }
-  // A condition may rule out the newest patch release, and name another.
-  for (const formats::Specifier& bound : problem.request.requires_python) {
+  // requires-python may exclude the newest patch release, and name another.
+  for (const formats::Specifier& bound : request.requires_python) {
     if (const auto named = formats::Version::parse(bound.version); named && named->release.size() > 1) {
-      offer({formats::major_minor(bound.version),
-             fmt::format("{}.{}", formats::major_minor(bound.version), named->part(2))});
+      const std::string series = formats::major_minor(bound.version);
+      pythons.push_back({series, fmt::format("{}.{}", series, named->part(2))});
     }
   }
-  return options;
+  std::set<std::string> seen;
+  return filtered(pythons, [&](const PythonOption& python) {
+    // A series alone stands for its newest patch release.
+    const std::string version = python.version == python.series ? python.series + ".99" : python.version;
+    return all(request.requires_python, [&](const auto& bound) { return bound.accepts(version); }) &&
+           seen.insert(python.series).second;
+  });
 }
 
-using Rank = std::vector<std::int64_t>;
+// Compared element by element, and lower is better. docs/setup.md gives this order to users.
+using SortKey = std::vector<std::int64_t>;
 
-// Each number decides only if all before it are equal, and lower is better.
-Rank rank_of(const Stack& stack, const PlanProblem& problem) {
+SortKey sort_key(const Stack& stack, const PlanProblem& problem) {
   const PlanRequest& request = problem.request;
   const IndexFacts& facts = problem.facts;
   const std::string& series = stack.python.series;
-  const bool is_old_python = formats::is_older(series, problem.catalog.torch.oldest_preferred_python);
-  const bool changes = !stack.is_one_of(request.kept_torch);
-  const bool changes_release = !any(request.kept_torch.builds, [&](const std::string& kept) {
-    return split_once(kept, "+").first == stack.version;
-  });
-  const auto python_day = problem.stacks.dates.python.find(series);
-  const bool is_python_too_new = facts.cutoff_day && python_day != problem.stacks.dates.python.end() &&
-                                 parse_day(python_day->second) > facts.cutoff_day;
-  const auto to_build = facts.without_wheels.find(series);
-  const bool guessing = !request.target.driver && request.target.gpus.empty();
-  const auto native =
+  const bool changes_torch = !stack.has_build_of(request.current_torch);
+  const bool is_python_old = formats::is_older(series, problem.catalog.torch.oldest_preferred_python);
+  const bool is_python_too_new =
+      facts.cutoff_day && parse_day(mapped_or(problem.stacks.dates.python, series)) > facts.cutoff_day;
+  const auto* without_wheels = find_mapped(facts.without_wheels, series);
+  const bool is_target_unknown = !request.target.driver && request.target.gpus.empty();
+  const auto driver_cuda =
       request.target.driver ? problem.catalog.cuda.cuda_of_driver(*request.target.driver) : std::nullopt;
-  // A CUDA newer than the driver's works, but cannot compile its own PTX.
-  const bool ahead = !native || formats::is_older(*native, stack.build->cuda);
-  const formats::Version version = formats::Version::parse(stack.version).value_or(formats::Version());
+  // Such a build runs, but the driver cannot compile its PTX.
+  const bool is_ahead_of_driver = !driver_cuda || formats::is_older(*driver_cuda, stack.build->cuda);
+  const formats::Version torch = formats::Version::parse(stack.version).value_or(formats::Version());
   const formats::Version cuda = formats::Version::parse(stack.build->cuda).value_or(formats::Version());
-  const std::int64_t cuda_order = cuda.part(0) * 100 + cuda.part(1);
-  const auto against = [](bool is_worse) { return std::int64_t{is_worse ? 1 : 0}; };
-  return {against(request.kept_torch.is_locked && changes_release),
-          against(request.kept_torch.is_locked && changes),
-          against(facts.newest_torch && formats::is_older(*facts.newest_torch, stack.version)),
-          against(!facts.can_download_python && !stack.python.interpreter),
-          against(changes && is_old_python),
-          against(changes && !meets_assumptions(stack, request.target, problem.catalog)),
-          against(request.preferred_cuda.value_or(stack.build->cuda) != stack.build->cuda),
+  const std::int64_t cuda_number = cuda.part(0) * 100 + cuda.part(1);
+  const auto avoid = [](bool condition) { return static_cast<std::int64_t>(condition); };
+  return {avoid(request.current_torch.is_locked && !stack.has_release_of(request.current_torch)),
+          avoid(request.current_torch.is_locked && changes_torch),
+          avoid(facts.newest_torch && formats::is_older(*facts.newest_torch, stack.version)),
+          avoid(!facts.can_download_python && !stack.python.interpreter),
+          avoid(changes_torch && is_python_old),
+          avoid(changes_torch && !meets_assumptions(stack, problem)),
+          avoid(request.preferred_cuda && request.preferred_cuda != stack.build->cuda),
           stack.cost(),
-          against(changes),
-          against(is_old_python),
-          to_build == facts.without_wheels.end() ? 0 : std::ssize(to_build->second),
-          against(!meets_all(stack, problem.needs.torch_wishes)),
+          avoid(changes_torch),
+          avoid(is_python_old),
+          without_wheels == nullptr ? 0 : std::ssize(*without_wheels),
+          avoid(!meets_all(stack, problem.needs.optional_torch_conditions)),
           days_past_cutoff(stack, facts),
-          toolkit_distance(stack, request.target),
-          against(broken_limit(problem.needs.preferences, stack) != nullptr),
-          against(is_python_too_new),
-          against(!stack.python.interpreter),
-          against(guessing && stack.source == TorchSource::torch_index),
-          -version.part(0),
-          -version.part(1),
-          -version.part(2),
+          toolkit_penalty(stack, request.target),
+          avoid(first_unmet_limit(problem.needs.preferences, stack) != nullptr),
+          avoid(is_python_too_new),
+          avoid(!stack.python.interpreter),
+          avoid(is_target_unknown && stack.source == TorchSource::torch_index),
+          -torch.part(0),
+          -torch.part(1),
+          -torch.part(2),
           static_cast<std::int64_t>(stack.source),
-          against(stack.toolkit.version != stack.build->cuda),
-          against(ahead),
-          ahead ? cuda_order : -cuda_order};
+          avoid(stack.toolkit.version != stack.build->cuda),
+          avoid(is_ahead_of_driver),
+          is_ahead_of_driver ? cuda_number : -cuda_number};
 }
 
 }  // namespace
 
 std::vector<Supply> Stack::builds() const {
-  return filtered(supplies, [](const Supply& supply) { return supply.kind == SupplyKind::build; });
+  return filtered(supplies, [](const auto& extension) { return extension.kind == SupplyKind::build; });
 }
 
 int Stack::cost() const {
   return std::accumulate(supplies.begin(), supplies.end(), 0,
-                         [](int sum, const Supply& supply) { return sum + supply.cost; });
+                         [](int sum, const auto& extension) { return sum + extension.cost; });
 }
 
-bool Stack::is_one_of(const KeptTorch& kept) const {
-  return has(kept.builds, full_version()) || (local_version.empty() && has(kept.builds, version));
+bool Stack::has_build_of(const CurrentTorch& current) const {
+  return has(current.builds, full_version()) || (local_version.empty() && has(current.builds, version));
+}
+
+bool Stack::has_release_of(const CurrentTorch& current) const {
+  return has(mapped(current.builds, public_version), version);
+}
+
+const catalog::TorchBuild* find_build(const catalog::TorchRelease& release, std::string_view platform,
+                                      std::string_view tag) {
+  return first(release.builds,
+               [&](const auto& build) { return build.platform == platform && build.tag() == tag; });
 }
 
 int days_past_cutoff(const Stack& stack, const IndexFacts& facts) {
@@ -143,43 +150,45 @@ int days_past_cutoff(const Stack& stack, const IndexFacts& facts) {
                           : 0;
 }
 
-int toolkit_distance(const Stack& stack, const snapshot::Target& target) {
-  // A distribution's own CUDA 11 should not hold torch back by years.
-  const bool dated = stack.toolkit.kind == ToolkitKind::installed && !target.toolkit &&
-                     formats::major_of(stack.toolkit.version) < 12;
-  return stack.toolkit.kind == ToolkitKind::missing           ? 3
-         : dated                                              ? 2
-         : stack.toolkit.kind == ToolkitKind::python_packages ? 1
-                                                              : 0;
+int toolkit_penalty(const Stack& stack, const snapshot::Target& target) {
+  const ToolkitChoice& toolkit = stack.toolkit;
+  if (toolkit.kind == ToolkitKind::missing) {
+    return 3;
+  }
+  // A Linux distribution's own CUDA 11 should not hold torch back by years.
+  if (toolkit.kind == ToolkitKind::installed && !target.toolkit && formats::major_of(toolkit.version) < 12) {
+    return 2;
+  }
+  return toolkit.kind == ToolkitKind::python_packages ? 1 : 0;
 }
 
-std::vector<Stack> all_stacks(const PlanProblem& problem, const std::function<bool(const Stack&)>& wanted) {
+std::vector<Stack> all_stacks(const PlanProblem& problem, const std::function<bool(const Stack&)>& filter) {
   std::vector<Stack> stacks;
-  const auto offer = [&](Stack stack) {
-    if (wanted && !wanted(stack)) {
+  const auto add = [&](Stack stack) {
+    if (filter && !filter(stack)) {
       return;
     }
     if (stack.build->platform == problem.request.target.platform) {
-      stack.supplies = mapped(problem.needs.extensions, [&](const NeededExtension& extension) {
-        return choose_supply(extension, stack, problem);
-      });
+      for (const NeededExtension& extension : problem.needs.extensions) {
+        stack.supplies.push_back(choose_extension_source(extension, stack, problem));
+      }
       stack.toolkit = choose_toolkit(stack, problem);
     }
     stacks.push_back(std::move(stack));
   };
-  for (const PythonOption& python : python_options(problem)) {
+  for (const PythonOption& python : candidate_pythons(problem)) {
     for (const auto& [version, release] : problem.catalog.torch.release) {
       for (const catalog::TorchBuild& build : release.builds) {
         const std::string local = "+" + build.tag();
-        if (const auto& own = problem.request.own_torch) {
-          offer({python, version, &release, &build, TorchSource::own_source, own->tag.empty() ? "" : local});
+        if (const auto& source = problem.request.project_torch) {
+          add({python, version, &release, &build, TorchSource::own_source, source->tag.empty() ? "" : local});
           continue;
         }
         if (build.on_pypi) {
-          offer({python, version, &release, &build, TorchSource::default_index});
+          add({python, version, &release, &build, TorchSource::default_index});
         }
-        if (!problem.request.needs_default_torch) {
-          offer({python, version, &release, &build, TorchSource::torch_index, local});
+        if (!problem.request.requires_pypi_torch) {
+          add({python, version, &release, &build, TorchSource::torch_index, local});
         }
       }
     }
@@ -187,60 +196,53 @@ std::vector<Stack> all_stacks(const PlanProblem& problem, const std::function<bo
   return stacks;
 }
 
-std::vector<Obstacle> obstacles_of(const Stack& stack, const PlanProblem& problem) {
+std::vector<Incompatibility> find_incompatibilities(const Stack& stack, const PlanProblem& problem) {
+  using enum Incompatibility;
   const snapshot::Target& target = problem.request.target;
+  const auto& named = problem.request.project_torch;
   const catalog::TorchBuild& build = *stack.build;
-  std::vector<Obstacle> obstacles;
-  const auto require = [&](Obstacle obstacle, bool holds) {
+  std::vector<Incompatibility> found;
+  const auto require = [&](Incompatibility kind, bool holds) {
     if (!holds) {
-      obstacles.push_back(obstacle);
+      found.push_back(kind);
     }
   };
-  const auto& own = problem.request.own_torch;
-  require(Obstacle::requirement, meets_all(stack, problem.needs.torch_conditions));
-  require(Obstacle::platform, build.platform == target.platform);
-  require(Obstacle::source, !own || (own->tag.empty() ? build.on_pypi : own->tag == build.tag()));
-  require(Obstacle::glibc, !formats::is_older(target.glibc, build.glibc));
-  require(Obstacle::gpu, all(target.gpus, [&](const snapshot::TargetGpu& gpu) {
-            return !gpu.capability || runs_on_gpu(build, *gpu.capability, problem.catalog);
-          }));
-  require(Obstacle::driver,
-          !target.driver || problem.catalog.cuda.driver_runs(*target.driver, build.cuda) == true);
-  require(Obstacle::python, has(stack.release->python, stack.python.series));
-  require(Obstacle::limit, broken_limit(problem.needs.limits, stack) == nullptr);
-  require(Obstacle::supply,
-          !any(stack.supplies, [](const Supply& supply) { return supply.kind == SupplyKind::none; }));
-  // Without --toolkit, the user is told which one to install.
-  require(Obstacle::toolkit,
-          !target.toolkit || stack.toolkit.kind != ToolkitKind::missing || stack.builds().empty());
-  return obstacles;
+  require(requirement, meets_all(stack, problem.needs.torch_conditions));
+  require(platform, build.platform == target.platform);
+  require(source, !named || (named->tag.empty() ? build.on_pypi : named->tag == build.tag()));
+  require(glibc, !formats::is_older(target.glibc, build.glibc));
+  require(gpu, runs_on_all(build, problem.capabilities, problem.catalog));
+  require(driver, !target.driver || problem.catalog.cuda.driver_runs(*target.driver, build.cuda) == true);
+  require(python, has(stack.release->python, stack.python.series));
+  require(limit, first_unmet_limit(problem.needs.limits, stack) == nullptr);
+  require(extension, all(stack.supplies, [](const auto& each) { return each.kind != SupplyKind::none; }));
+  // Without --toolkit, a missing toolkit is no obstacle: the user is told which one to install.
+  require(toolkit, !target.toolkit || stack.toolkit.kind != ToolkitKind::missing || stack.builds().empty());
+  return found;
 }
 
-bool meets_assumptions(const Stack& stack, const snapshot::Target& target, const catalog::Catalog& catalog) {
-  const bool gpu_known =
-      any(target.gpus, [](const snapshot::TargetGpu& gpu) { return gpu.capability.has_value(); });
-  const auto covers = [&](int capability) { return runs_on_gpu(*stack.build, capability, catalog); };
-  return (target.driver ||
+bool meets_assumptions(const Stack& stack, const PlanProblem& problem) {
+  const catalog::Catalog& catalog = problem.catalog;
+  return (problem.request.target.driver ||
           catalog.cuda.driver_runs(catalog.torch.assumed_driver, stack.build->cuda) == true) &&
-         (gpu_known || all(catalog.torch.assumed_capabilities, covers));
+         (!problem.capabilities.empty() ||
+          runs_on_all(*stack.build, catalog.torch.assumed_capabilities, catalog));
 }
 
 std::vector<Stack> rank_stacks(const PlanProblem& problem) {
-  std::vector<std::pair<Rank, Stack>> ranked;
+  // The first two tests repeat find_incompatibilities(), but are much quicker.
   const auto suits = [&](const Stack& stack) {
     return stack.build->platform == problem.request.target.platform &&
-           has(stack.release->python, stack.python.series) &&
-           !any(problem.facts.failed_stacks,
-                [&](const StackPattern& p) { return matches_stack(p, stack); }) &&
-           obstacles_of(stack, problem).empty();
+           has(stack.release->python, stack.python.series) && !has_failed(stack, problem.facts) &&
+           find_incompatibilities(stack, problem).empty();
   };
+  std::multimap<SortKey, Stack> ranked;
   for (Stack& stack : all_stacks(problem, suits)) {
     if (stack.supplies.empty() || suits(stack)) {
-      ranked.emplace_back(rank_of(stack, problem), std::move(stack));
+      SortKey key = sort_key(stack, problem);
+      ranked.emplace(std::move(key), std::move(stack));
     }
   }
-  std::stable_sort(ranked.begin(), ranked.end(),
-                   [](const auto& a, const auto& b) { return a.first < b.first; });
   return mapped(ranked, [](const auto& entry) { return entry.second; });
 }
 

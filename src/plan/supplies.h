@@ -2,30 +2,33 @@
 
 #include "plan/stack.h"
 
-// Decides, for one stack, where each extension and the CUDA compiler come from.
+// Decides, for one stack, where each extension and the CUDA toolkit come from.
 namespace gpuready::plan {
 
-// The first of `limits` that the stack does not meet.
-const Limit* broken_limit(const std::vector<Limit>& limits, const Stack& stack);
+// Null if the stack meets them all.
+const StackLimit* first_unmet_limit(const std::vector<StackLimit>& limits, const Stack& stack);
 
-// A wheel where one is known for this stack, else a build; its kind is `none` when neither is possible.
-Supply choose_supply(const NeededExtension& extension, const Stack& stack, const PlanProblem& problem);
+// A wheel if one is known for this stack, else a build. The kind is `none` if neither is possible.
+Supply choose_extension_source(const NeededExtension& extension, const Stack& stack,
+                               const PlanProblem& problem);
 
 // The packages that will run nvcc, when they are installed or later.
-Strings compiling_packages(const Stack& stack, const PlanProblem& problem);
-// The first of them that insists on a toolkit of torch's own minor version.
-std::optional<std::string> exact_toolkit_package(const Stack& stack, const PlanProblem& problem);
-// For a stack whose supplies are chosen.
+Strings packages_using_nvcc(const Stack& stack, const PlanProblem& problem);
+// The first of them that requires a toolkit of the same minor version as torch's CUDA.
+std::optional<std::string> package_needing_exact_toolkit(const Stack& stack, const PlanProblem& problem);
+// True also for a toolkit version whose architectures the data does not list.
+bool toolkit_supports(const std::string& version, int capability, const catalog::Catalog& catalog);
+// The sources of the stack's extensions must be chosen first.
 ToolkitChoice choose_toolkit(const Stack& stack, const PlanProblem& problem);
 
-// The packages that must be there at the extension's version.
-Strings siblings_of(const Supply& supply, const Stack& stack, const PlanProblem& problem);
+// The packages that must be installed at the same version as the extension.
+Strings siblings_of(const Supply& extension, const Stack& stack, const PlanProblem& problem);
 
-// Names one way of supplying one release to one stack, for IndexFacts::failed_supplies.
-std::string supply_key(const Supply& supply, const Stack& stack);
+// Identifies one source of one release for one stack.
+std::string extension_source_key(const Supply& extension, const Stack& stack);
 
-// A pattern from data/stacks with the stack's {cuda}, {cuda_major}, {cuda_tag}, {torch}, {abi}, {python} and
-// {platform}.
-std::string filled_for(const Stack& stack, std::string pattern);
+// Fills {cuda}, {cuda_major}, {cuda_tag}, {torch}, {abi}, {python} and {platform} in a pattern from
+// data/stacks/. Other placeholders stay.
+std::string filled_for(const Stack& stack, std::string_view pattern);
 
 }  // namespace gpuready::plan

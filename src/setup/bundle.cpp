@@ -8,8 +8,8 @@
 #include "os/file_writing.h"
 #include "os/host.h"
 #include "plan/refusal.h"
+#include "util/lookup.h"
 #include "util/paths.h"
-#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {
@@ -22,13 +22,13 @@ Result<std::string> writable_cache(const std::string& bundle, std::optional<os::
   if (access(cache.c_str(), W_OK) == 0) {
     return cache;
   }
-  os::print_progress(fmt::format("Copying {}, which is read-only", cache));
+  os::print_progress(tr("Copying {folder}, which is read-only", cache));
   return os::TemporaryFolder::create().and_then([&](os::TemporaryFolder folder) -> Result<std::string> {
     const std::string copy = scratch.emplace(std::move(folder)).path() + "/cache";
     for (const Strings& words :
          {Strings{"cp", "-RP", "--preserve=timestamps", cache, copy}, Strings{"chmod", "-R", "u+w", copy}}) {
       if (const auto done = os::run_command({words}); !done || !done->succeeded()) {
-        return fail("cannot copy {}: {}", cache,
+        return fail("cannot copy {folder}: {reason}", cache,
                     done ? install::error_lines(*done).front() : done.error().message);
       }
     }
@@ -36,22 +36,61 @@ Result<std::string> writable_cache(const std::string& bundle, std::optional<os::
   });
 }
 
-Strings unmet_by_bundle(const SetupInputs& inputs, const SavedPlan& saved) {
-  Strings unmet;
+Strings describe_missing_requirements(const SetupInputs& inputs, const SavedPlan& saved) {
+  Strings problems;
   for (const formats::Requirement& asked : inputs.request.requirements) {
-    // The download has named the lines of conda that the index does not have.
-    if (any(inputs.project.copied.dependencies,
-            [&](const project::Dependency& line) { return line.is_translated && line.name == asked.name; })) {
-      continue;
-    }
-    const auto* package = first(saved.plan.packages,
-                                [&](const plan::PlannedPackage& known) { return known.name == asked.name; });
-    if (!has(saved.requirements, asked.text) &&
+    // The download left out the conda packages that the index does not have, and said so.
+    const bool is_from_conda = any(inputs.project.copied.dependencies, [&](const project::Dependency& line) {
+      return line.is_translated && line.name == asked.name;
+    });
+    const plan::PlannedPackage* package = find_by_name(saved.plan.packages, asked.name);
+    if (!is_from_conda && !has(saved.requirements, asked.text) &&
         (package == nullptr || !asked.extras.empty() || !asked.accepts(package->version))) {
-      unmet.push_back(fmt::format("{} was not asked for when it was made", asked.text));
+      problems.push_back(tr("{requirement} was not asked for when it was made", asked.text));
     }
   }
-  return unmet;
+  return problems;
+}
+
+// Why the bundle's torch, Python or compiled extensions do not suit this machine.
+Strings describe_unsuitable_parts(const Resolution& resolution) {
+  const plan::Stack& stack = resolution.stack;
+  const plan::PlanProblem& problem = *resolution.problem;
+  Strings problems = mapped(plan::find_incompatibilities(stack, problem), [&](plan::Incompatibility kind) {
+    return plan::describe_incompatibility(kind, stack, problem);
+  });
+  if (const auto& fixed = problem.request.fixed_python; fixed && fixed->series != stack.python.series) {
+    problems.push_back(tr("it is for Python {bundled}, and not {asked}", stack.python.series, fixed->series));
+  }
+  for (const plan::PlannedPackage& package : resolution.plan.packages) {
+    const std::string* archs = find_mapped(package.build_environment, "TORCH_CUDA_ARCH_LIST");
+    for (const snapshot::TargetGpu& gpu : problem.request.target.gpus) {
+      const auto runs_on_gpu = [&](std::string_view arch) {
+        const auto number = static_cast<int>(parse_integer(replace_all(arch, ".", "")).value_or(0));
+        return problem.catalog.cuda.runs_on({.arch = number}, *gpu.capability);
+      };
+      if (archs != nullptr && gpu.capability && !any(split(*archs, ';'), runs_on_gpu)) {
+        problems.push_back(
+            tr("its {package} is built for compute capability {capabilities}, which the {gpu} does not run",
+               package.name, *archs, gpu.name));
+      }
+    }
+  }
+  return problems;
+}
+
+// This machine's Python of the same series as the one that the bundle was made with.
+plan::PythonOption matching_python(const plan::PythonOption& bundled, const SetupInputs& inputs) {
+  if (inputs.request.fixed_python) {
+    return *inputs.request.fixed_python;
+  }
+  if (const auto* installed =
+          first(inputs.request.pythons, [&](const auto& each) { return each.series == bundled.series; })) {
+    return *installed;
+  }
+  const std::optional<std::string>& path = bundled.interpreter;
+  const bool is_here = path && os::exists(*path) && !is_under(*path, inputs.environment);
+  return is_here ? bundled : plan::PythonOption{bundled.series, bundled.series};
 }
 
 }  // namespace
@@ -59,10 +98,10 @@ Strings unmet_by_bundle(const SetupInputs& inputs, const SavedPlan& saved) {
 Result<void> begin_bundle(const std::string& bundle, const std::string& project_folder, install::Uv& uv) {
   if (!os::names_in(bundle).empty() && !os::exists(bundle + "/cache/CACHEDIR.TAG") &&
       !os::exists(join_path(bundle, k_bundle_plan))) {
-    return fail("--download {}: it holds other files; name a new folder", bundle);
+    return fail("--download {folder}: it holds other files; name a new folder", bundle);
   }
   if (bundle == project_folder) {
-    return fail("--download {}: it is the project's folder; name a new one", bundle);
+    return fail("--download {folder}: it is the project's folder; name a new one", bundle);
   }
   uv.keep_downloads_in(bundle + "/cache", bundle + "/python");
   return {};
@@ -81,8 +120,8 @@ Result<SavedPlan> read_bundle_plan(const std::string& bundle) {
   return os::read_text(path)
       .and_then([](const std::string& text) { return SavedPlan::parse(text); })
       .map_error([&](const Error& error) {
-        return Error{fmt::format("--from: {}: {}. `gpuready setup --download` makes such a folder", path,
-                                 error.message)};
+        return Error{tr("--from: {path}: {reason}. `gpuready setup --download` makes such a folder", path,
+                        error.message)};
       });
 }
 
@@ -92,66 +131,32 @@ Result<std::optional<Resolution>> open_bundle(const std::string& bundle, const S
   const std::optional<std::string>& text = inputs.managed.text;
   if ((text && text != saved.pyproject && text != saved.pyproject_before) ||
       saved.is_separate == inputs.project.is_uv_project) {
-    return fail("{} is not the one that {} was made for; download again, or use another --dir",
+    return fail("{path} is not the one that {bundle} was made for; download again, or use another --dir",
                 inputs.managed.path(), bundle);
   }
-  const plan::PlanRequest& request = inputs.request;
-  Strings unmet = unmet_by_bundle(inputs, saved);
   auto resolution = saved.restore(inputs, catalog);
   if (!resolution) {
-    return fail("--from: {}: {}", join_path(bundle, k_bundle_plan), resolution.error().message);
+    return fail("--from: {path}: {reason}", join_path(bundle, k_bundle_plan), resolution.error().message);
   }
-  plan::Stack& stack = resolution->stack;
-  const plan::PlanProblem& problem = *resolution->problem;
-  for (const plan::Obstacle obstacle : plan::obstacles_of(stack, problem)) {
-    unmet.push_back(fmt::format("its torch {} {}", stack.full_version(),
-                                plan::describe_obstacle(obstacle, stack, problem)));
+  Strings problems = describe_missing_requirements(inputs, saved);
+  append(problems, describe_unsuitable_parts(*resolution));
+  if (!problems.empty()) {
+    report.add({cause::no_solution, report::Severity::error, bundle,
+                tr("What was downloaded does not suit this request or this machine."), problems,
+                report::FixValues{{fix::bundle, {}}}});
   }
-  if (request.fixed_python && request.fixed_python->series != stack.python.series) {
-    unmet.push_back(
-        fmt::format("it is for Python {}, and not {}", stack.python.series, request.fixed_python->series));
-  }
-  for (const plan::PlannedPackage& package : resolution->plan.packages) {
-    const auto built = package.build_environment.find("TORCH_CUDA_ARCH_LIST");
-    for (const snapshot::TargetGpu& gpu : built == package.build_environment.end()
-                                              ? std::vector<snapshot::TargetGpu>()
-                                              : request.target.gpus) {
-      if (gpu.capability && !any(split(built->second, ';'), [&](std::string_view arch) {
-            return catalog.cuda.runs_on(
-                {.arch = static_cast<int>(parse_integer(replace_all(arch, ".", "")).value_or(0))},
-                *gpu.capability);
-          })) {
-        unmet.push_back(fmt::format("its {} is built for compute capability {}, which the {} does not run",
-                                    package.name, built->second, gpu.name));
-      }
-    }
-  }
-  if (!unmet.empty()) {
-    report.add({cause::no_solution,
-                report::Severity::error,
-                bundle,
-                "What was downloaded does not suit this request or this machine.",
-                unmet,
-                {{fix::bundle, {}}}});
-  }
-  if (plan::refuse_packages(problem, report) || !unmet.empty()) {
+  const plan::Refusal refusal = plan::refuse_packages(*resolution->problem);
+  append(report.findings, refusal.findings);
+  if (!problems.empty() || !refusal.findings.empty()) {
     return std::nullopt;
   }
-  const auto* here = first(request.pythons, [&](const plan::PythonOption& python) {
-    return python.series == stack.python.series;
-  });
-  const bool same_path = stack.python.interpreter && os::exists(*stack.python.interpreter) &&
-                         !is_under(*stack.python.interpreter, inputs.environment);
-  stack.python = request.fixed_python ? *request.fixed_python
-                 : here != nullptr    ? *here
-                 : same_path          ? stack.python
-                                      : plan::PythonOption{stack.python.series, stack.python.series};
+  resolution->stack.python = matching_python(resolution->stack.python, inputs);
   return std::move(*resolution);
 }
 
-Result<install::Uv> uv_of_bundle(const std::string& bundle, const SavedPlan& saved,
-                                 const install::IndexSettings& indexes, const catalog::Catalog& catalog,
-                                 std::optional<os::TemporaryFolder>& scratch) {
+Result<install::Uv> uv_from_bundle(const std::string& bundle, const SavedPlan& saved,
+                                   const install::IndexSettings& indexes, const catalog::Catalog& catalog,
+                                   std::optional<os::TemporaryFolder>& scratch) {
   auto uv = install::require_uv_at(bundle + "/uv").and_then([&] {
     return install::Uv::create(bundle + "/uv", indexes, catalog);
   });

@@ -1,14 +1,15 @@
 #pragma once
 
+#include "install/uv.h"
 #include "setup/saved_plan.h"
 
 // The folder that `setup --download` fills and `setup --offline --from` installs from. It holds uv, uv's
-// cache, the plan and the lock, so that the installation is the very one that a network would have given.
+// cache, the plan and the lock, so it gives the same installation as the network would.
 namespace gpuready::setup {
 
-// Points uv at the bundle, for filling it.
+// Makes uv download into the bundle.
 Result<void> begin_bundle(const std::string& bundle, const std::string& project_folder, install::Uv& uv);
-// Adds the plan, the lock and uv, which make it usable.
+// Adds the plan, the lock and uv itself.
 Result<void> finish_bundle(const std::string& bundle, const SetupInputs& inputs, const SavedPlan& plan,
                            const install::Uv& uv);
 
@@ -17,9 +18,9 @@ Result<SavedPlan> read_bundle_plan(const std::string& bundle);
 Result<std::optional<Resolution>> open_bundle(const std::string& bundle, const SavedPlan& saved,
                                               const SetupInputs& inputs, const catalog::Catalog& catalog,
                                               report::Report& report);
-// The bundle's own uv, pointed at it. A bundle that is read-only is copied into `scratch`.
-Result<install::Uv> uv_of_bundle(const std::string& bundle, const SavedPlan& saved,
-                                 const install::IndexSettings& indexes, const catalog::Catalog& catalog,
-                                 std::optional<os::TemporaryFolder>& scratch);
+// The bundle's own uv, set to use its cache. A read-only cache is copied into `scratch`.
+Result<install::Uv> uv_from_bundle(const std::string& bundle, const SavedPlan& saved,
+                                   const install::IndexSettings& indexes, const catalog::Catalog& catalog,
+                                   std::optional<os::TemporaryFolder>& scratch);
 
 }  // namespace gpuready::setup

@@ -7,39 +7,35 @@
 
 namespace gpuready::setup {
 
-// What was asked, joined with what the folder and the machine already have. Planning does not change it.
+// The options, joined with what the project and the machine already have.
 struct SetupInputs {
   project::Project project;
   install::ManagedProject managed;
-  // The settings to save with the plan: what was asked now and before.
+  // The settings to save with the plan: the options of this run and of earlier ones.
   plan::ProjectSettings settings;
   install::IndexSettings indexes;
   plan::PlanRequest request;
   // The versions to keep where they still suit. The project's own lock comes before setup's.
-  std::vector<project::LockedPackage> preferred;
+  std::vector<project::LockedPackage> preferred_versions;
   snapshot::Toolchain toolchain;
   std::string torch_index;  // without a password
   std::string environment;
   bool uses_release_dates = true;
-  // What .python-version holds, if the user wrote it.
-  std::optional<std::string> users_python_pin;
+  bool has_users_python_pin = false;  // the user wrote .python-version
 
-  // The stack's shell settings with the user's own.
+  // The stack's shell settings, overridden by the user's.
   plan::ShellSettings shell_for(const plan::Stack& stack, const plan::PlanProblem& problem) const;
+  // What setup writes into .python-version; empty if it leaves that file alone.
+  std::string python_pin_for(const plan::Stack& stack) const;
+  // The managed pyproject.toml with the stack in it. Fails if an entry of the user's is in the way.
+  Result<std::string> pyproject_for(const plan::Stack& stack, const plan::PlanProblem& problem,
+                                    const install::ResolverAids& aids) const;
 };
 
-// `target` gives way to the one saved in the project when it is this machine and has no GPU.
+// If `target` is this machine and has no GPU, the target saved in the project replaces it.
 // An error is a wrong call or an unreadable file, and names which.
 Result<SetupInputs> read_inputs(const SetupOptions& options, const snapshot::Target& target,
-                                const std::shared_ptr<const catalog::StackKnowledge>& stacks,
-                                const catalog::Catalog& catalog, project::ProjectTools& tools);
-
-// The text of the managed pyproject.toml with the stack in it, and what goes into .python-version.
-struct ProjectTexts {
-  std::string pyproject;
-  std::string python_pin;
-};
-Result<ProjectTexts> project_texts(const SetupInputs& inputs, const plan::Stack& stack,
-                                   const plan::PlanProblem& problem, const install::ResolverAids& aids);
+                                const catalog::StackKnowledge& stacks, const catalog::Catalog& catalog,
+                                project::ProjectTools& tools);
 
 }  // namespace gpuready::setup

@@ -10,7 +10,7 @@ namespace gpuready::setup {
 
 enum class SetupMode { online, offline, into_bundle, from_bundle };
 
-// What `plan` or `setup` was asked.
+// The arguments of `plan` or `setup`.
 struct SetupOptions {
   Strings requirements;
   Strings requirement_files;
@@ -18,20 +18,22 @@ struct SetupOptions {
   Strings groups;
   Strings without;
   Strings ignored_sources;
-  std::string folder = ".";
+  std::optional<std::string> named_folder;  // --dir
   std::optional<std::string> python;
   std::optional<std::string> torch_index;
   SetupMode mode = SetupMode::online;
   std::string bundle;
   bool upgrade = false;
   bool newest = false;
-  bool takes_volunteers = false;
-  // The plan goes into .gpuready, even if the folder's pyproject.toml seems able to hold it.
-  bool is_separate = false;
-  // What an installation that was tried has learnt; see ProjectSettings.
-  std::map<std::string, Strings> build_imports;
-  // The command as it was typed, from its name on, for offering a changed one.
+  bool allows_volunteer_wheels = false;
+  // The typed command from its name on, so that a changed one can be offered.
   Strings command_line;
+
+  // No flag sets these two. A failed installation sets them for the next attempt.
+  bool needs_separate_project = false;
+  std::map<std::string, Strings> build_imports;  // as in ProjectSettings
+
+  std::string folder() const { return named_folder.value_or("."); }
 };
 
 }  // namespace gpuready::setup

@@ -12,22 +12,22 @@
 namespace gpuready::setup {
 namespace {
 
-constexpr std::size_t k_most_project_files = 5000;
-constexpr std::size_t k_most_project_folders = 5000;
+constexpr std::size_t k_max_project_files = 5000;
+constexpr std::size_t k_max_project_folders = 5000;
 
 // Breadth first, so that the limits drop the deepest folders, such as those of a data set.
-std::set<std::string> project_sources(const std::string& top, report::Report& report) {
+std::set<std::string> list_python_files(const std::string& top, report::Report& report) {
   const Strings skipped_folders{".*",           "__pycache__",   "test*",    "doc",     "docs",
                                 "example*",     "third*party*",  "3rdparty", "vendor*", "build",
                                 "node_modules", "site-packages", "wandb"};
   std::set<std::string> files;
   Strings folders{""};
   for (std::size_t i = 0; i < folders.size(); ++i) {
-    if (i >= k_most_project_folders || files.size() >= k_most_project_files) {
+    if (i >= k_max_project_folders || files.size() >= k_max_project_files) {
       report.skip(
           {cause::import_failed},
-          fmt::format("the project is too large to read whole: {} and the folders after it were left out",
-                      folders[i]));
+          tr("the project is too large to read whole: {folder} and the folders after it were left out",
+             folders[i]));
       break;
     }
     const std::string folder = folders[i];
@@ -62,8 +62,9 @@ std::vector<formats::PythonImport> unconditional_imports(const std::string& top,
   return imports;
 }
 
-// Python looks beside a script, and scripts often add a folder above them to its path.
-std::optional<std::string> own_module_base(const std::string& top, const std::string& file,
+// The folder in which Python would find `module`, if the module is part of the project. Python looks beside
+// the script, and scripts often add a folder above them to sys.path.
+std::optional<std::string> find_own_module(const std::string& top, const std::string& file,
                                            std::string_view module) {
   Strings bases{"", "src"};
   for (std::string folder = parent_of(file); folder != "."; folder = parent_of(folder)) {
@@ -87,29 +88,31 @@ bool is_entry_file(const std::string& file) {
 }  // namespace
 
 std::vector<ProjectImport> find_project_imports(const std::string& folder, report::Report& report) {
-  std::set<std::string> unread = project_sources(folder, report);
+  std::set<std::string> unread = list_python_files(folder, report);
   Strings queue;
   std::copy_if(unread.begin(), unread.end(), std::back_inserter(queue), is_entry_file);
   std::map<std::pair<std::string, std::string>, ProjectImport> found;
   std::map<std::pair<std::string, std::string>, std::optional<std::string>> bases;
+  // First the entry files and all that they import, then the remaining files.
   for (const bool is_main : {true, false}) {
     while (!queue.empty()) {
       const std::string file = queue.back();
       queue.pop_back();
-      for (const formats::PythonImport& line : unread.erase(file) > 0
-                                                   ? unconditional_imports(folder, file)
-                                                   : std::vector<formats::PythonImport>()) {
-        const auto [known, is_new] =
+      if (unread.erase(file) == 0) {
+        continue;
+      }
+      for (const formats::PythonImport& line : unconditional_imports(folder, file)) {
+        const auto [base, is_new] =
             bases.try_emplace({parent_of(file), std::string(split_once(line.module, ".").first)});
         if (is_new) {
-          known->second = own_module_base(folder, file, line.module);
+          base->second = find_own_module(folder, file, line.module);
         }
         const std::string member = line.member == "*" ? "" : line.member;
-        if (!known->second && !line.module.empty()) {
+        if (!base->second && !line.module.empty()) {
           found.try_emplace({line.module, member}, ProjectImport{line.module, member, file, is_main});
           continue;
         }
-        std::string path = known->second.value_or("");
+        std::string path = base->second.value_or("");
         const std::string dotted = line.module + "." + member;
         for (const std::string_view part : split(dotted, '.')) {
           path = join_path(path, part);

@@ -11,21 +11,22 @@
 namespace gpuready::setup {
 namespace {
 
-bool names_folder(const std::optional<std::string>& path, const std::string& folder) {
+bool is_same_folder(const std::optional<std::string>& path, const std::string& folder) {
   return path && os::exists(folder) && os::identity_of(*path) == os::identity_of(folder);
 }
 
 }  // namespace
 
 bool is_applied(const std::string& folder) {
-  const auto mark = os::variable(std::string(k_applied_mark));
-  return mark && mark->starts_with('/') && names_folder(mark, folder);
+  const auto applied = os::variable(std::string(k_applied_mark));
+  return applied && applied->starts_with('/') && is_same_folder(applied, folder);
 }
 
 std::string ProjectSearch::start() const {
-  return os::absolute_path(named || !code         ? named.value_or(".")
-                           : os::is_folder(*code) ? *code
-                                                  : parent_of(*code));
+  if (named || !code) {
+    return os::absolute_path(named.value_or("."));
+  }
+  return os::absolute_path(os::is_folder(*code) ? *code : parent_of(*code));
 }
 
 Result<std::optional<std::string>> ProjectSearch::find() const {
@@ -33,26 +34,27 @@ Result<std::optional<std::string>> ProjectSearch::find() const {
     if (const auto usable =
             os::require_current_folder(*named).and_then([&] { return os::require_folder(*named); });
         !usable) {
-      return fail("--dir {}: {}", *named, usable.error().message);
+      return fail("--dir {folder}: {reason}", *named, usable.error().message);
     }
   }
   return project::nearest_project(start());
 }
 
 Result<void> ProjectSearch::require_trusted(const std::string& folder, const Strings& paths) const {
-  if (names_folder(named, folder) || names_folder(code, folder) || is_applied(folder)) {
+  if (is_same_folder(named, folder) || is_same_folder(code, folder) || is_applied(folder)) {
     return {};
   }
   for (const std::string& name : paths) {
     const std::string path = join_path(folder, name);
     if (const auto owner = os::other_owner(path)) {
-      return fail(
-          "{} belongs to another user ({}), who could make you run any program through it. If it is not your "
-          "project, {}. If you trust it, name its folder: {}",
-          path, *owner,
-          folder == start() ? "work in a folder of your own"
-                            : fmt::format("put a pyproject.toml, which may be empty, in {}", start()),
-          command_naming(folder));
+      return fail(Error{join_sentences(
+          {tr("{path} belongs to another user ({owner}), who could make you run any program through it.",
+              path, *owner),
+           folder == start()
+               ? tr("If it is not your project, work in a folder of your own.")
+               : tr("If it is not your project, put a pyproject.toml, which may be empty, in {folder}.",
+                    start()),
+           tr("If you trust it, name its folder: {command}", command_naming(folder))})});
     }
   }
   return {};
@@ -65,16 +67,19 @@ Result<void> ProjectSearch::require_trusted_environment(const std::string& folde
 }
 
 Result<void> ProjectSearch::require_trusted_settings(const std::string& folder) const {
-  // A pyproject.toml that does not mention gpuready gives it nothing.
-  const auto text = os::read_text(join_path(folder, "pyproject.toml"));
-  Strings paths = text && !contains(*text, "gpuready") ? Strings() : Strings{"pyproject.toml"};
+  Strings paths;
+  // A pyproject.toml that does not mention gpuready has no settings for it.
+  if (const auto text = os::read_text(join_path(folder, "pyproject.toml"));
+      !text || contains(*text, "gpuready")) {
+    paths.emplace_back("pyproject.toml");
+  }
   append(paths, {std::string(plan::k_separate_folder), join_path(plan::k_separate_folder, "pyproject.toml")});
   return require_trusted(folder, paths);
 }
 
 Result<void> ProjectSearch::require_trusted_start() const {
   const std::string folder = start();
-  // Elsewhere only the folder's owner can have put the files there.
+  // In a folder that others cannot write to, only its owner can have created the files.
   if (!os::is_shared_folder(folder)) {
     return {};
   }
@@ -87,13 +92,13 @@ Result<void> ProjectSearch::require_trusted_start() const {
 
 std::string ProjectSearch::command_naming(const std::string& folder) const {
   Strings words{"gpuready", command_line.front(), "--dir", folder};
-  bool is_own_flag = true;
+  bool is_before_separator = true;
   for (std::size_t i = 1; i < command_line.size(); ++i) {
     const std::string& word = command_line[i];
-    is_own_flag &= word != "--";
-    if (is_own_flag && word == "--dir") {
+    is_before_separator &= word != "--";
+    if (is_before_separator && word == "--dir") {
       ++i;
-    } else if (!is_own_flag || !word.starts_with("--dir=")) {
+    } else if (!is_before_separator || !word.starts_with("--dir=")) {
       words.push_back(word);
     }
   }

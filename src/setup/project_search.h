@@ -8,15 +8,15 @@
 
 namespace gpuready::setup {
 
-// `gpuready env` sets it to the project's folder.
+// `gpuready env` sets this variable to the project's folder.
 constexpr std::string_view k_applied_mark = "GPUREADY_PROJECT";
 
-// The search for the project that a command is about. On a shared machine another user can leave files in its
-// way, so it takes only the user's and root's, except in a folder that the user has named.
+// Finds the project that a command is about. On a shared machine, another user could plant project files in
+// a parent folder such as /tmp. So only files owned by the user or by root are trusted, except in a folder
+// that the user has named.
 struct ProjectSearch {
-  // What --dir says.
-  std::optional<std::string> named;
-  // The command as it was typed, from its name on, for offering a changed one.
+  std::optional<std::string> named;  // --dir
+  // The typed command from its name on, so that a changed one can be offered.
   Strings command_line;
   // A file or folder of the user's code that the command names. Without --dir, the search starts there.
   std::optional<std::string> code;
@@ -24,8 +24,7 @@ struct ProjectSearch {
   std::string start() const;
   // The nearest project's folder, whoever owns it. Fails if --dir names no folder.
   Result<std::optional<std::string>> find() const;
-  // Fails if one of these paths in `folder` is another user's. The error has the command that names the
-  // folder.
+  // Fails if another user owns one of these paths in `folder`. The error offers the command with --dir.
   Result<void> require_trusted(const std::string& folder, const Strings& paths) const;
   // The same for the folder's .venv, and for the files that may hold its settings.
   Result<void> require_trusted_environment(const std::string& folder) const;
@@ -33,10 +32,11 @@ struct ProjectSearch {
   // For a command that takes all the files in start() as its project, and does not look above it.
   Result<void> require_trusted_start() const;
 
+  // The typed command with --dir `folder`.
   std::string command_naming(const std::string& folder) const;
 };
 
-// Whether the shell has run the lines of `gpuready env` for this folder.
+// Whether the shell has applied the output of `gpuready env` for this folder.
 bool is_applied(const std::string& folder);
 
 }  // namespace gpuready::setup

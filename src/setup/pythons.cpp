@@ -14,18 +14,18 @@ plan::PythonOption option_for(const snapshot::Python& python) {
   return {formats::major_minor(python.version), python.version, python.interpreter};
 }
 
-Result<plan::PythonOption> named_python(const std::string& text,
-                                        const std::vector<plan::PythonOption>& installed) {
+Result<plan::PythonOption> find_named_python(const std::string& text,
+                                             const std::vector<plan::PythonOption>& installed) {
   const auto version = formats::Version::parse(text);
   if (!version || os::exists(text)) {
     const auto python = probe::describe_python(text);
     if (!python || python->problem) {
-      return fail("--python {}: {}", text, python ? *python->problem : python.error().message);
+      return fail("--python {value}: {reason}", text, python ? *python->problem : python.error().message);
     }
     return option_for(*python);
   }
   if (version->part(0) != 3 || version->release.size() < 2) {
-    return fail("--python {}: expected a version such as 3.12, or an interpreter", text);
+    return fail("--python {value}: expected a version such as 3.12, or an interpreter", text);
   }
   const formats::Specifier wanted{"==", text + ".*"};
   const auto* found =
@@ -33,7 +33,7 @@ Result<plan::PythonOption> named_python(const std::string& text,
   return found != nullptr ? *found : plan::PythonOption{formats::major_minor(text), text};
 }
 
-// The first request in a .python-version.
+// The first version that a .python-version file asks for.
 std::string requested_version(std::string_view text) {
   for (const std::string_view line : lines(text)) {
     if (const std::string wanted = lower(trim(line)); !wanted.empty() && !wanted.starts_with('#')) {
@@ -51,25 +51,30 @@ Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs
   plan::PlanRequest& request = inputs.request;
   request.pythons = mapped(probe::installed_pythons(), option_for);
   if (asked) {
-    const auto python = named_python(*asked, request.pythons);
+    const auto python = find_named_python(*asked, request.pythons);
     if (!python) {
       return fail(python.error());
     }
     request.fixed_python = *python;
-    request.fixed_python_reason = "as --python asks";
+    request.python_fixed_by = plan::PythonFixedBy::flag;
   }
   const install::ProjectEnvironment environment(inputs.environment);
   const auto present = environment.python();
   if (environment.owner() == install::ProjectEnvironment::Owner::user) {
-    if (!present ||
-        (request.fixed_python && request.fixed_python->series != formats::major_minor(present->version))) {
+    if (!present) {
       return fail(
-          "{} {}, and gpuready replaces no environment that it did not make; move it away or use another "
-          "--dir",
-          environment.folder(), present ? "has Python " + present->version : "is not a working environment");
+          "{folder} is not a working environment, and gpuready replaces no environment that it did not "
+          "make; move it away or use another --dir",
+          environment.folder());
+    }
+    if (request.fixed_python && request.fixed_python->series != formats::major_minor(present->version)) {
+      return fail(
+          "{folder} has Python {version}, and gpuready replaces no environment that it did not make; "
+          "move it away or use another --dir",
+          environment.folder(), present->version);
     }
     request.fixed_python = option_for(*present);
-    request.fixed_python_reason = "the folder's environment has it";
+    request.python_fixed_by = plan::PythonFixedBy::environment;
   } else if (present) {
     plan::PythonOption kept = option_for(*present);
     kept.interpreter = os::real_path(present->interpreter);
@@ -79,18 +84,20 @@ Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs
   if (!pin || inputs.managed.wrote_python_pin(*pin)) {
     return {};
   }
-  const std::string& pinned = inputs.users_python_pin.emplace(requested_version(*pin));
+  inputs.has_users_python_pin = true;
+  const std::string pinned = requested_version(*pin);
   if (!formats::Version::parse(pinned) || !contains(pinned, ".")) {
     return {};
   }
   if (!request.fixed_python) {
-    request.fixed_python = named_python(pinned, request.pythons)
+    request.fixed_python = find_named_python(pinned, request.pythons)
                                .value_or(plan::PythonOption{formats::major_minor(pinned), pinned});
-    request.fixed_python_reason = "as .python-version asks";
+    request.python_fixed_by = plan::PythonFixedBy::version_file;
   } else if (request.fixed_python->series != formats::major_minor(pinned)) {
-    inputs.project.left_out.push_back(fmt::format(
-        ".python-version, which asks for {}: change it to {} before you use `uv run` or `uv sync`", pinned,
-        request.fixed_python->series));
+    inputs.project.left_out.push_back(
+        tr(".python-version, which asks for {pinned}: change it to {planned} before you use `uv run` or `uv "
+           "sync`",
+           pinned, request.fixed_python->series));
   }
   return {};
 }
@@ -98,8 +105,10 @@ Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs
 std::optional<std::string> python_for_builds(const std::optional<std::string>& asked,
                                              const std::string& folder) {
   const std::vector<plan::PythonOption> installed = mapped(probe::installed_pythons(), option_for);
-  if (const auto named = named_python(asked.value_or("0"), installed); named && named->interpreter) {
-    return named->interpreter;
+  if (asked) {
+    if (const auto named = find_named_python(*asked, installed); named && named->interpreter) {
+      return named->interpreter;
+    }
   }
   const formats::Json pyproject =
       project::read_toml_file(folder + "/pyproject.toml").value_or(formats::Json());

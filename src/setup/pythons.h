@@ -4,8 +4,8 @@
 
 namespace gpuready::setup {
 
-// Fills in the request's Pythons, and fixes one if --python, the folder's environment or .python-version
-// asks.
+// Lists the installed Pythons in the request. Fixes one if --python, the user's own .venv or .python-version
+// decides it, in that order.
 Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs& inputs);
 
 // An installed Python for running a package's build code.

@@ -1,65 +1,88 @@
-// The planner knows which builds suit the target, and only the indexes know which packages go together. So
-// this asks the planner for its best stack, has the installer resolve it, and turns each failure into a fact
-// that changes the planner's next answer.
+// The planner knows which builds suit the target, but only the indexes know which packages go together. So
+// the resolver asks the planner for its best stack, has the installer resolve it, and turns each failure into
+// a fact that changes the planner's next ranking. Three cheaper steps come first and spare most failures:
+// probing the indexes, looking up the requested packages, and one resolution in which torch is not pinned.
 #include "setup/resolver.h"
 
 #include "catalog/cause_ids.h"
 #include "install/hashes.h"
 #include "os/host.h"
-#include "plan/refusal.h"
 #include "plan/supplies.h"
-#include "setup/index_facts.h"
-#include "setup/index_survey.h"
 #include "setup/release_dates.h"
 #include "setup/wheel_finder.h"
+#include "util/lookup.h"
 #include "util/paths.h"
-#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {
 
-constexpr int k_most_attempts = 24;
-// How many releases of torch are passed over because they force an outdated package.
-constexpr int k_most_skipped_releases = 4;
+using FailureKind = install::UvFailure::Kind;
+
+constexpr int k_max_attempts = 24;
+// How many releases of torch may be skipped because they force an outdated package.
+constexpr int k_max_skipped_releases = 4;
+
+// Whether a probe failed at another server than the one that it asked, such as one in the user's settings.
+bool failed_elsewhere(const install::UvFailure& answer, const std::string& asked) {
+  return answer.kind == FailureKind::unreachable && !answer.url.empty() &&
+         formats::origin_of(answer.url) != formats::origin_of(asked);
+}
 
 class Resolver {
 public:
-  Resolver(const SetupInputs& inputs, plan::IndexFacts facts, const install::Uv& uv, install::Draft& draft,
-           const catalog::Catalog& catalog, bool shows_progress)
+  Resolver(const SetupInputs& inputs, plan::IndexFacts facts, install::Draft& draft,
+           const catalog::Catalog& catalog, Progress progress)
       : m_inputs(inputs),
-        m_uv(uv),
         m_draft(draft),
         m_catalog(catalog),
-        m_shows_progress(shows_progress),
+        m_progress(progress),
         m_facts(std::move(facts)),
         m_aids{.torch_index = inputs.torch_index, .build_imports = inputs.settings.build_imports},
-        m_wheels(inputs, m_outcome.report),
-        m_dates(inputs, draft) {}
+        m_wheels(inputs, m_unreachable),
+        m_dates(inputs, draft, m_aids) {}
 
   ResolverOutcome run() {
-    say("Asking the package indexes (a source package may run its build code in a temporary folder)");
-    if (rank() && probe_indexes() && survey() && explore()) {
-      try_stacks();
+    print_progress(
+        tr("Asking the package indexes (a source package may run its build code in a temporary folder)"));
+    if (rank()) {
+      probe_indexes();
     }
-    if (!m_outcome.resolution && m_fallback && os::interruption() == 0) {
-      m_outcome.resolution = m_fallback;
-      append(m_outcome.report.findings, m_fallback_findings);
+    if (!is_finished() && rank()) {
+      look_up_requested();
     }
-    if (!m_outcome.resolution && m_outcome.report.count(report::Severity::error) == 0) {
+    const auto is_torch = [&](const auto& line) { return plan::is_torch_or_companion(line.name, m_catalog); };
+    bool must_explore = !m_aids.is_default_index_down && !all(m_inputs.request.requirements, is_torch);
+    for (int round = 0; must_explore && round < k_max_attempts && !is_finished() && rank(); ++round) {
+      must_explore = explore();
+    }
+    while (m_attempts < k_max_attempts && m_skipped_releases <= k_max_skipped_releases && !is_finished() &&
+           rank()) {
+      try_stack(m_ranked.front());
+    }
+    if (!is_finished() && !m_outcome.resolution) {
       give_up();
     }
+    const auto warnings = mapped(m_unreachable, [](const UnreachableSource& source) {
+      return report::Finding{cause::index_unreachable, report::Severity::warning, source.name, source.warning,
+                             source.evidence};
+    });
+    m_outcome.warnings.insert(m_outcome.warnings.begin(), warnings.begin(), warnings.end());
     m_outcome.problem = m_problem;
     return std::move(m_outcome);
   }
 
 private:
-  void say(const std::string& line) const {
-    if (m_shows_progress) {
+  bool is_finished() const {
+    return m_is_solved || !m_outcome.refusal.findings.empty() || os::interruption() != 0;
+  }
+
+  void print_progress(const std::string& line) const {
+    if (m_progress == Progress::shown) {
       os::print_progress(line);
     }
   }
 
-  // Finds the best stack from all that is known so far.
+  // Ranks the stacks again with all that is known now. Returns whether any is left.
   bool rank() {
     m_facts.cutoff_day = m_dates.cutoff_day();
     m_problem = std::make_shared<const plan::PlanProblem>(m_inputs.request, m_facts, m_catalog);
@@ -67,121 +90,118 @@ private:
     return !m_ranked.empty();
   }
 
+  void refuse(const report::CauseId& id, const std::string& subject, const std::string& summary,
+              const Strings& evidence, const report::FixValues& values = {}) {
+    m_outcome.refusal.findings.push_back({id, report::Severity::error, subject, summary, evidence, values});
+  }
+
   std::string index_of(const plan::Stack& stack) const {
     return join_path(m_inputs.torch_index, stack.build->tag());
   }
 
-  void warn_unreachable(const std::string& index, Strings said) {
-    said.erase(said.begin() + 1, said.end() - (said.size() > 1 ? 1 : 0));
-    if (!any(m_outcome.report.findings, [&](const report::Finding& f) { return f.subject == index; })) {
-      m_outcome.report.add({cause::index_unreachable, report::Severity::warning, index,
-                            "This package index cannot be reached, so the plan does without it.", said});
+  void do_without_index(const std::string& index, Strings evidence) {
+    if (evidence.size() > 2) {
+      evidence = {evidence.front(), evidence.back()};
     }
-    m_held_back = index + " cannot be reached";
+    if (!has_name(m_unreachable, index)) {
+      m_unreachable.push_back(
+          {index, tr("This package index cannot be reached, so the plan does without it."), evidence});
+    }
+    m_why_not_newer = tr("{index} cannot be reached", index);
   }
 
-  // Doing without one of the project's own indexes could bring in a stranger's package of the same name.
-  bool stop_at_unreachable(const install::UvFailure& failure) {
+  // Without one of the project's own indexes, a stranger's package of the same name could be installed.
+  void refuse_unreachable(const install::UvFailure& failure) {
     const std::string source = source_of_url(failure.url, m_inputs);
-    std::erase_if(m_outcome.report.findings, [&](const report::Finding& f) { return f.subject == source; });
-    report::Finding finding{cause::index_unreachable, report::Severity::error, source,
-                            "The project needs this source of packages, and it cannot be reached.",
-                            failure.evidence};
+    std::erase_if(m_unreachable, [&](const UnreachableSource& other) { return other.name == source; });
     if (contains(join(failure.evidence, " "), "401 Unauthorized")) {
-      finding.summary = "The project needs this source of packages, and it asks for a valid password.";
-      finding.values[fix::password] = {};
+      refuse(cause::index_unreachable, source,
+             tr("The project needs this source of packages, and it asks for a valid password."),
+             failure.evidence, {{fix::password, {}}});
+    } else {
+      refuse(cause::index_unreachable, source,
+             tr("The project needs this source of packages, and it cannot be reached."), failure.evidence);
     }
-    m_outcome.report.add(std::move(finding));
-    return false;
   }
 
-  // Whether the probe failed at another index than the one that it asked, such as one in the user's own
-  // settings.
-  static bool failed_elsewhere(const install::UvFailure& answer, const std::string& asked) {
-    return answer.kind == install::UvFailure::Kind::unreachable && !answer.url.empty() &&
-           formats::origin_of(answer.url) != formats::origin_of(asked);
-  }
-
-  bool judge_torch_index(const plan::Stack& stack, const install::UvFailure& answer) {
+  // A probe asks for a torch that cannot exist, so even a working index gives a failure.
+  void handle_torch_index_probe(const plan::Stack& stack, const install::UvFailure& answer) {
     const std::string index = index_of(stack);
-    m_probed.push_back(index);
+    m_probed_indexes.push_back(index);
     if (answer.lacks_torch_version) {
-      return true;
+      return;
     }
     if (failed_elsewhere(answer, index)) {
-      return stop_at_unreachable(answer);
+      refuse_unreachable(answer);
+      return;
     }
-    // A refusal may concern one CUDA build alone; a failed connection concerns them all.
-    const bool refused = answer.kind == install::UvFailure::Kind::conflict;
-    if (!any(m_outcome.report.findings,
-             [&](const report::Finding& f) { return f.subject.starts_with(m_inputs.torch_index); })) {
-      warn_unreachable(refused ? index : m_inputs.torch_index, answer.evidence);
+    // A server that answers may lack only this CUDA version. A failed connection concerns all of them.
+    const bool has_answered = answer.kind == FailureKind::conflict;
+    if (!any(m_unreachable,
+             [&](const auto& source) { return source.name.starts_with(m_inputs.torch_index); })) {
+      do_without_index(has_answered ? index : m_inputs.torch_index, answer.evidence);
     }
-    m_facts.failed_stacks.push_back({.cuda = refused ? std::optional(stack.build->cuda) : std::nullopt,
+    m_facts.failed_stacks.push_back({.cuda = has_answered ? std::optional(stack.build->cuda) : std::nullopt,
                                      .source = plan::TorchSource::torch_index});
     for (const auto& [name, source] : m_problem->stacks.wheel_source) {
-      if (!refused && contains(source.url, "{torch_index}")) {
-        m_facts.unreachable_sources.insert(name);
+      if (!has_answered && contains(source.url, "{torch_index}")) {
+        m_facts.unreachable_wheel_sources.insert(name);
       }
     }
-    return true;
   }
 
-  bool probe_indexes() {
-    const plan::Stack best = m_ranked.front();
-    const bool asks_torch_index = best.source == plan::TorchSource::torch_index;
-    const auto answers = m_draft.probe(true, asks_torch_index ? Strings{index_of(best)} : Strings());
+  void probe_indexes() {
+    const plan::Stack& best = m_ranked.front();
+    const bool needs_torch_index = best.source == plan::TorchSource::torch_index;
+    const auto answers = m_draft.probe(true, needs_torch_index ? Strings{index_of(best)} : Strings());
     if (failed_elsewhere(answers.front(), m_inputs.indexes.default_url)) {
-      return stop_at_unreachable(answers.front());
+      refuse_unreachable(answers.front());
+    } else if (needs_torch_index) {
+      handle_torch_index_probe(best, answers.back());
     }
-    if (asks_torch_index && !judge_torch_index(best, answers.back())) {
-      return false;
-    }
-    if (answers.front().kind == install::UvFailure::Kind::unreachable) {
+    if (!is_finished() && answers.front().kind == FailureKind::unreachable) {
       m_aids.is_default_index_down = true;
-      warn_unreachable(m_inputs.indexes.default_url, answers.front().evidence);
+      do_without_index(m_inputs.indexes.default_url, answers.front().evidence);
       m_facts.failed_stacks.push_back({.source = plan::TorchSource::default_index});
     }
-    return rank();
   }
 
-  // Learns the versions, dates and wheels of the named packages, which decide the Python and the project's
-  // time.
-  bool survey() {
-    const Strings named = requirements_from_indexes(m_inputs, *m_problem);
-    install::Resolved best;
-    if (!named.empty() && !m_aids.is_default_index_down) {
-      best = m_draft.best_releases(named, {m_ranked.front().python.series}).front();
+  // Learns the versions, dates and wheels of the requested packages, which decide the Python and the cutoff.
+  void look_up_requested() {
+    const Strings requested = requirements_from_indexes(m_inputs, *m_problem);
+    install::Resolved newest;
+    if (!requested.empty() && !m_aids.is_default_index_down) {
+      newest = m_draft.best_releases(requested, {m_ranked.front().python.series}).front();
     }
-    if (!best && best.error().kind == install::UvFailure::Kind::unreachable) {
-      return stop_at_unreachable(best.error());
+    if (!newest && newest.error().kind == FailureKind::unreachable) {
+      refuse_unreachable(newest.error());
+      return;
     }
-    if (!m_inputs.request.fixed_python &&
-        (best ? !without_wheels(*best, *m_problem).empty() : best.error().concerns_python)) {
-      const auto answers = compare_pythons(named, *m_problem, m_draft, m_facts);
+    const bool may_need_other_python =
+        newest ? !without_wheels(*newest, *m_problem).empty() : newest.error().concerns_python;
+    if (may_need_other_python && !m_inputs.request.fixed_python) {
+      const auto answers = compare_pythons(requested, *m_problem, m_draft, m_facts);
       const bool does_any_resolve = any(answers, [](const auto& entry) { return entry.second.has_value(); });
       for (const auto& [series, answer] : answers) {
         if (does_any_resolve && !answer) {
           m_facts.failed_stacks.push_back({.python = series});
         }
       }
-      best = rank() && answers.contains(m_ranked.front().python.series)
-                 ? answers.at(m_ranked.front().python.series)
-                 : best;
+      if (rank()) {
+        newest = mapped_or(answers, m_ranked.front().python.series, newest);
+      }
     }
-    const std::vector<project::LockedPackage> found = best.value_or(std::vector<project::LockedPackage>());
-    learn_packages(found, nullptr, *m_problem, m_facts);
-    m_dates.start(found, *m_problem);
-    return rank();
+    const LockedPackages packages = newest.value_or(LockedPackages());
+    learn_versions(packages, {}, *m_problem, m_facts);
+    m_dates.set_cutoff_from_pins(packages, *m_problem);
   }
 
-  // Returns whether another Python is now the best.
-  bool prefer_python_with_wheels(const std::vector<project::LockedPackage>& lacking,
-                                 const std::string& series) {
+  // Looks for the missing wheels under other Pythons. Returns whether another Python is now the best.
+  bool switch_to_python_with_wheels(const LockedPackages& packages, const std::string& series) {
     Strings pins;
-    for (const project::LockedPackage& package : lacking) {
+    for (const project::LockedPackage& package : without_wheels(packages, *m_problem)) {
       if (!m_facts.without_wheels[series].contains(package.name)) {
-        pins.push_back(fmt::format("{}=={}", package.name, package.version));
+        pins.push_back(package.name + "==" + package.version);
       }
     }
     if (pins.empty() || m_inputs.request.fixed_python) {
@@ -191,124 +211,90 @@ private:
     return rank() && m_ranked.front().python.series != series;
   }
 
-  // Returns whether something was learnt that lets the package be built, or spares its build.
-  bool mend_build(const install::UvFailure& failure, const plan::Stack& stack) {
-    const std::string& module = failure.missing_module;
-    Strings& imports = m_aids.build_imports[failure.package];
-    if (module == "torch") {
-      add_once(imports, module);
-      add_once(m_facts.built_with_torch, failure.package);
-      return m_aids.unasked.emplace(failure.package, failure.version.empty() ? "0" : "").second;
-    }
-    if (!failure.version.empty() && !m_inputs.request.fixed_python &&
-        has_wheel_for_other_python({failure.package, failure.version}, stack.python.series)) {
-      m_facts.failed_stacks.push_back({.python = stack.python.series});
-      return true;
-    }
-    if (!m_problem->stacks.build_tools.contains(module) || has(imports, module)) {
-      return false;
-    }
-    imports.push_back(module);
-    return true;
-  }
-
-  bool has_wheel_for_other_python(const project::LockedPackage& package, const std::string& series) {
-    const auto answers =
-        compare_pythons({fmt::format("{}=={}", package.name, package.version)}, *m_problem, m_draft, m_facts);
-    return any(answers, [&](const auto& entry) {
-      return entry.first != series && !m_facts.without_wheels[entry.first].contains(package.name);
-    });
-  }
-
-  // Resolves with torch left free. Pinning it first would make the resolver fall back to ancient releases of
-  // a package that wants an older torch.
+  // Resolves with only an upper bound on torch. With torch pinned, the installer would take ancient releases
+  // of any package whose recent ones need an older torch. Returns whether another round is needed.
   bool explore() {
-    const auto is_other = [&](const formats::Requirement& r) {
-      return !plan::is_torch_or_companion(r.name, m_catalog);
-    };
-    if (m_aids.is_default_index_down || !any(m_inputs.request.requirements, is_other)) {
+    // The best stack may still be ruled out for lack of wheels, so take the newest torch of any stack.
+    plan::Stack newest = m_ranked.front();
+    for (const plan::Stack& stack : m_ranked) {
+      if (stack.python.series == newest.python.series && formats::is_older(newest.version, stack.version)) {
+        newest = stack;
+      }
+    }
+    const install::Resolved resolved = m_dates.resolve(newest, *m_problem, install::Purpose::exploring);
+    if (!resolved) {
+      const install::UvFailure& failure = resolved.error();
+      if (failure.kind == FailureKind::unreachable) {
+        refuse_unreachable(failure);
+      }
+      return failure.kind == FailureKind::build &&
+             learn_from_failed_build(failure, newest.python, *m_problem, m_draft, m_facts, m_aids);
+    }
+    if (switch_to_python_with_wheels(*resolved, newest.python.series)) {
       return true;
     }
-    for (int attempt = 0; attempt < k_most_attempts && rank(); ++attempt) {
-      // Wheels may yet rule the best stack out, so the limit is the newest torch of any.
-      plan::Stack newest = m_ranked.front();
-      for (const plan::Stack& stack : m_ranked) {
-        if (stack.python.series == newest.python.series && formats::is_older(newest.version, stack.version)) {
-          newest = stack;
-        }
-      }
-      const install::Resolved resolved =
-          m_dates.resolve(newest, *m_problem, m_aids, install::Purpose::exploring);
-      if (resolved &&
-          !prefer_python_with_wheels(without_wheels(*resolved, *m_problem), newest.python.series)) {
-        const auto packages = m_dates.lift_outdated(*resolved, newest, *m_problem, m_aids);
-        if (m_dates.date_by_held_packages(packages, *m_problem)) {
-          continue;
-        }
-        learn_from_exploring(packages, newest);
-        break;
-      }
-      if (!resolved && !(resolved.error().kind == install::UvFailure::Kind::build &&
-                         mend_build(resolved.error(), newest))) {
-        return resolved.error().kind != install::UvFailure::Kind::unreachable ||
-               stop_at_unreachable(resolved.error());
-      }
-    }
-    return true;
-  }
-
-  void learn_from_exploring(const std::vector<project::LockedPackage>& packages, const plan::Stack& newest) {
-    const auto* torch =
-        first(packages, [](const project::LockedPackage& package) { return package.name == "torch"; });
-    if (torch != nullptr && formats::is_older(split_once(torch->version, "+").first, newest.version) &&
-        !m_ranked.front().is_one_of(m_inputs.request.kept_torch)) {
-      m_held_back = "the other packages allow no newer one";
-      m_facts.newest_torch = split_once(torch->version, "+").first;
-    }
-    learn_packages(packages, nullptr, *m_problem, m_facts);
-    for (const project::LockedPackage& package : packages) {
-      const auto known = m_problem->stacks.extension.find(package.name);
-      if (known != m_problem->stacks.extension.end() && known->second.build &&
-          known->second.siblings.empty() && !known->second.unlisted && package.is_from_index &&
-          !package.wheels.empty()) {
-        m_facts.default_wheels[package.name] = package.wheels.front().url;
-      }
-    }
-    m_outdated_anyway = m_dates.outdated(packages, *m_problem).size();
-  }
-
-  // Returns whether the search goes on.
-  bool handle_failure(const install::UvFailure& failure, const plan::Stack& stack) {
-    if (failure.kind == install::UvFailure::Kind::unreachable) {
-      return stop_at_unreachable(failure);
-    }
-    if (failure.kind == install::UvFailure::Kind::conflict) {
-      m_conflict = m_conflict.value_or(failure);
-      if (m_held_back.empty()) {
-        m_held_back = fmt::format("{} does not resolve with the other packages", stack.full_version());
-      }
-      rule_out(stack, failure, *m_problem, m_facts);
+    const LockedPackages packages = m_dates.upgrade_outdated(*resolved, newest, *m_problem);
+    if (m_dates.set_cutoff_from_resolved(packages, *m_problem)) {
       return true;
     }
-    if (failure.kind == install::UvFailure::Kind::build && mend_build(failure, stack)) {
-      return true;
+    const project::LockedPackage* torch = find_by_name(packages, "torch");
+    if (torch != nullptr && formats::is_older(plan::public_version(torch->version), newest.version) &&
+        !m_ranked.front().has_build_of(m_inputs.request.current_torch)) {
+      m_why_not_newer = tr("the other packages allow no newer one");
+      m_facts.newest_torch = plan::public_version(torch->version);
     }
-    m_outcome.suspects = failure.packages;
-    if (failure.kind == install::UvFailure::Kind::build) {
-      m_outcome.report.add({cause::install_failed, report::Severity::error, failure.package,
-                            "It has no wheel for this target, and its build code fails.", failure.evidence});
-    } else {
-      m_outcome.report.add(
-          {failure.kind == install::UvFailure::Kind::disk_full ? cause::disk_full : cause::install_failed,
-           report::Severity::error, "uv", "uv failed while resolving the packages.", failure.evidence});
-    }
+    learn_versions(packages, {}, *m_problem, m_facts);
+    learn_default_wheels(packages, *m_problem, m_facts);
+    m_unavoidably_outdated = m_dates.find_outdated(packages, *m_problem).size();
     return false;
   }
 
-  // One of the project's indexes may have another build of torch than PyPI. Returns whether that build suits.
-  bool match_resolved_build(const std::vector<project::LockedPackage>& packages, plan::Stack& stack) {
-    const auto* torch =
-        first(packages, [](const project::LockedPackage& package) { return package.name == "torch"; });
+  // Each call finishes the search, or learns a fact.
+  void try_stack(plan::Stack stack) {
+    m_outcome.refusal = plan::refuse_packages(*m_problem);
+    if (is_finished()) {
+      return;
+    }
+    if (stack.source == plan::TorchSource::torch_index && !has(m_probed_indexes, index_of(stack))) {
+      handle_torch_index_probe(stack, m_draft.probe(false, {index_of(stack)}).front());
+    } else if (m_wheels.confirm(stack, *m_problem, m_facts)) {
+      ++m_attempts;
+      print_progress(
+          tr("Resolving with Python {python} and torch {torch}", stack.python.series, stack.full_version()));
+      const auto resolved = m_dates.resolve(stack, *m_problem, install::Purpose::resolving);
+      if (!resolved) {
+        handle_failure(resolved.error(), stack);
+      } else if (!learn_versions(*resolved, stack, *m_problem, m_facts) &&
+                 adopt_resolved_build(*resolved, stack)) {
+        handle_success(*resolved, stack);
+      }
+    }
+  }
+
+  void handle_failure(const install::UvFailure& failure, const plan::Stack& stack) {
+    if (failure.kind == FailureKind::unreachable) {
+      refuse_unreachable(failure);
+    } else if (failure.kind == FailureKind::conflict) {
+      m_conflicts.push_back(failure);
+      if (m_why_not_newer.empty()) {
+        m_why_not_newer = tr("{version} does not resolve with the other packages", stack.full_version());
+      }
+      learn_from_conflict(failure, stack, *m_problem, m_facts);
+    } else if (failure.kind != FailureKind::build) {
+      m_outcome.failed_packages = failure.packages;
+      refuse(failure.kind == FailureKind::disk_full ? cause::disk_full : cause::install_failed, "uv",
+             tr("uv failed while resolving the packages."), failure.evidence);
+    } else if (!learn_from_failed_build(failure, stack.python, *m_problem, m_draft, m_facts, m_aids)) {
+      m_outcome.failed_packages = failure.packages;
+      refuse(cause::install_failed, failure.package,
+             tr("It has no wheel for this target, and its build code fails."), failure.evidence);
+    }
+  }
+
+  // One of the project's indexes may have another build of torch than the planned one. If that build suits,
+  // the stack takes it. If not, the stack is ruled out and the result is false.
+  bool adopt_resolved_build(const LockedPackages& packages, plan::Stack& stack) {
+    const project::LockedPackage* torch = find_by_name(packages, "torch");
     const std::string tag(torch == nullptr ? ""
                                            : split_once(split_once(torch->version, "+").second, ".").first);
     if (tag == stack.build->tag() ||
@@ -316,171 +302,143 @@ private:
       return true;
     }
     plan::Stack other = stack;
-    other.build = first(stack.release->builds, [&](const catalog::TorchBuild& b) {
-      return b.platform == stack.build->platform && b.tag() == tag;
-    });
-    const auto is_real = [](plan::Obstacle obstacle) { return obstacle != plan::Obstacle::source; };
+    other.build = plan::find_build(*stack.release, stack.build->platform, tag);
+    const auto is_harmless = [](plan::Incompatibility kind) { return kind == plan::Incompatibility::source; };
     if (other.build != nullptr && stack.supplies.empty() &&
-        !any(plan::obstacles_of(other, *m_problem), is_real)) {
+        all(plan::find_incompatibilities(other, *m_problem), is_harmless)) {
       other.toolkit = plan::choose_toolkit(other, *m_problem);
       stack = other;
       return true;
     }
-    m_conflict = m_conflict.value_or(
-        install::UvFailure{.evidence = {fmt::format(
-                               "the indexes give torch {}, which does not suit the target", torch->version)},
-                           .packages = {"torch"}});
+    m_conflicts.push_back(
+        {.evidence = {tr("the indexes give torch {version}, which does not suit the target", torch->version)},
+         .packages = {"torch"}});
     m_facts.failed_stacks.push_back({.torch = stack.version, .source = stack.source});
     return false;
   }
 
-  // Returns whether the search goes on.
-  bool handle_success(const std::vector<project::LockedPackage>& packages, plan::Stack stack) {
-    if (learn_packages(packages, &stack, *m_problem, m_facts) || !match_resolved_build(packages, stack)) {
-      return true;
-    }
+  void handle_success(const LockedPackages& packages, const plan::Stack& stack) {
     const install::HashVerdict hashes = install::judge_hashes(m_inputs.project, packages, stack.python.series,
                                                               m_inputs.request.target, false);
     if (!hashes.problems.empty()) {
-      m_outcome.report.add({cause::hash_mismatch, report::Severity::error, "the project's hashes",
-                            "The index offers other files than the project allows.", hashes.problems});
-      return false;
+      refuse(cause::hash_mismatch, tr("the project's hashes"),
+             tr("The index offers other files than the project allows."), hashes.problems);
+      return;
     }
     m_aids.chosen_files.insert(hashes.chosen_files.begin(), hashes.chosen_files.end());
-    const auto outdated = m_dates.outdated(packages, *m_problem);
-    auto findings = mapped(
-        outdated, [&](const project::LockedPackage& old) { return m_dates.describe_outdated(old, stack); });
-    Resolution resolution = conclude(stack, packages);
-    if (outdated.size() <= m_outdated_anyway) {
-      append(m_outcome.report.findings, std::move(findings));
-      m_wheels.ask_repositories(stack, *m_problem, m_uv);
-      m_outcome.resolution = std::move(resolution);
-      return false;
+    const LockedPackages outdated = m_dates.find_outdated(packages, *m_problem);
+    m_is_solved = outdated.size() <= m_unavoidably_outdated;
+    // The first stack that resolves is the answer, unless a later one has fewer outdated packages.
+    if (m_is_solved || !m_outcome.resolution) {
+      m_outcome.resolution = resolution_of(stack, packages);
+      m_outcome.warnings =
+          mapped(outdated, [&](const auto& old) { return m_dates.describe_outdated(old, stack); });
     }
-    if (!m_fallback) {
-      m_fallback = std::move(resolution);
-      m_fallback_findings = std::move(findings);
+    if (m_is_solved) {
+      return;
     }
-    m_held_back =
-        fmt::format("beside {}, only an outdated {} resolves", stack.version, outdated.front().name);
+    m_why_not_newer =
+        tr("beside {version}, only an outdated {package} resolves", stack.version, outdated.front().name);
     m_facts.failed_stacks.push_back({.torch = stack.version});
-    return ++m_skipped_releases <= k_most_skipped_releases;
+    ++m_skipped_releases;
   }
 
-  void try_stacks() {
-    bool goes_on = true;
-    for (int attempt = 0; goes_on && attempt < k_most_attempts && os::interruption() == 0 && rank();) {
-      plan::Stack stack = m_ranked.front();
-      if (plan::refuse_packages(*m_problem, m_outcome.report)) {
-        return;
-      }
-      if (stack.source == plan::TorchSource::torch_index && !has(m_probed, index_of(stack))) {
-        goes_on = judge_torch_index(stack, m_draft.probe(false, {index_of(stack)}).front());
-      } else if (m_wheels.confirm(stack, *m_problem, m_facts)) {
-        ++attempt;
-        say(fmt::format("Resolving with Python {} and torch {}", stack.python.series, stack.full_version()));
-        const install::Resolved resolved =
-            m_dates.resolve(stack, *m_problem, m_aids, install::Purpose::resolving);
-        goes_on = resolved ? handle_success(*resolved, stack) : handle_failure(resolved.error(), stack);
-      }
-    }
-  }
-
-  Resolution conclude(const plan::Stack& stack, const std::vector<project::LockedPackage>& packages) const {
+  Resolution resolution_of(const plan::Stack& stack, const LockedPackages& packages) const {
+    const auto is_unplanned = [&](const std::string& name) { return !has_name(packages, name); };
     plan::IndexFacts facts = m_facts;
-    install::ResolverAids aids = m_aids;
-    const auto is_unplanned = [&](const std::string& name) {
-      return !any(packages, [&](const project::LockedPackage& package) { return package.name == name; });
-    };
     std::erase_if(facts.built_with_torch, is_unplanned);
-    std::erase_if(aids.build_imports,
-                  [&](const auto& entry) { return entry.second.empty() || is_unplanned(entry.first); });
-    const catalog::DateKnowledge& known = m_problem->stacks.dates;
-    for (const project::LockedPackage& package : packages) {
-      if (formats::is_older(stack.version, known.torch_wheels_agree_from) && package.is_from_index &&
-          known.comes_with_torch(package.name)) {
-        aids.torch_dependencies.push_back(fmt::format("{}=={}", package.name, package.version));
-      }
-    }
-    facts.cutoff_day = m_dates.has_decided_any() || plan::days_past_cutoff(m_ranked.back(), facts) > 0
-                           ? m_dates.cutoff_day()
-                           : std::nullopt;
+    // The report mentions the cutoff only if it had an effect.
+    const bool has_cutoff_mattered =
+        m_dates.has_limited_any() || plan::days_past_cutoff(m_ranked.back(), facts) > 0;
+    facts.cutoff_day = has_cutoff_mattered ? m_dates.cutoff_day() : std::nullopt;
     const auto problem =
         std::make_shared<const plan::PlanProblem>(m_inputs.request, std::move(facts), m_catalog);
     Resolution resolution =
-        describe_resolution(m_inputs, problem, stack, planned_packages(packages, m_inputs, m_aids));
-    resolution.held_back = m_held_back;
-    resolution.aids = std::move(aids);
-    // A lock for the target alone takes the plan exactly. Another takes only what it would not choose itself.
-    const bool takes_all =
+        make_resolution(m_inputs, problem, stack, planned_packages(packages, m_inputs, m_aids));
+    resolution.why_not_newer = m_why_not_newer;
+    resolution.aids = m_aids;
+    std::erase_if(resolution.aids.build_imports,
+                  [&](const auto& entry) { return entry.second.empty() || is_unplanned(entry.first); });
+    // A lock for the target alone can take every planned version. A lock that is also for other platforms
+    // takes only those that the installer would not choose by itself.
+    const bool forces_all =
         m_inputs.managed.is_for_target_alone() &&
-        (m_dates.has_decided_any() || (!m_inputs.project.is_uv_project && !m_inputs.project.locked.empty()));
-    for (const project::LockedPackage& package : packages) {
-      if (package.is_from_index && !plan::is_torch_or_companion(package.name, m_catalog) &&
-          (takes_all || m_inputs.settings.newest || m_dates.has_decided(package.name))) {
-        resolution.decided_versions[package.name] = package.version;
+        (m_dates.has_limited_any() || (!m_inputs.project.is_uv_project && !m_inputs.project.locked.empty()));
+    const auto& dates = problem->stacks.dates;
+    for (const project::LockedPackage& package :
+         filtered(packages, [](const auto& each) { return each.is_from_index; })) {
+      if (formats::is_older(stack.version, dates.torch_wheels_agree_from) &&
+          dates.comes_with_torch(package.name)) {
+        resolution.aids.torch_dependencies.push_back(package.name + "==" + package.version);
+      }
+      if (!plan::is_torch_or_companion(package.name, m_catalog) &&
+          (forces_all || m_inputs.settings.newest || m_dates.has_limited(package.name))) {
+        resolution.forced_versions[package.name] = package.version;
       }
     }
     return resolution;
   }
 
+  // No stack is left. Blames the packages, the first conflict, the request or the network, in that order.
   void give_up() {
-    report::Report& report = m_outcome.report;
-    if (plan::refuse_packages(*m_problem, report)) {
+    m_outcome.refusal = plan::refuse_packages(*m_problem);
+    if (is_finished()) {
       return;
     }
-    plan::IndexFacts with_every_source = m_facts;
-    with_every_source.unreachable_sources.clear();
-    with_every_source.failed_stacks.clear();
-    if (m_conflict) {
-      m_outcome.suspects = m_conflict->packages;
-      report.add(describe_conflict(*m_conflict, m_inputs));
-    } else if (!report.has_finding(cause::index_unreachable) ||
-               plan::rank_stacks(plan::PlanProblem(m_inputs.request, with_every_source, m_catalog)).empty()) {
-      report.add(describe_refusal(*m_problem, m_inputs));
+    plan::IndexFacts all_reachable = m_facts;
+    all_reachable.unreachable_wheel_sources.clear();
+    all_reachable.failed_stacks.clear();
+    if (!m_conflicts.empty()) {
+      m_outcome.failed_packages = m_conflicts.front().packages;
+      m_outcome.refusal.findings = {describe_conflict(m_conflicts.front(), m_inputs)};
+    } else if (m_unreachable.empty() ||
+               plan::rank_stacks(plan::PlanProblem(m_inputs.request, all_reachable, m_catalog)).empty()) {
+      m_outcome.refusal = explain_project_refusal(*m_problem, m_inputs);
     } else {
-      for (report::Finding& finding : report.findings) {
-        finding.severity = report::Severity::error;
-        finding.summary = "It cannot be reached, and no other source has what the target needs.";
+      for (const UnreachableSource& source : std::exchange(m_unreachable, {})) {
+        refuse(cause::index_unreachable, source.name,
+               tr("It cannot be reached, and no other source has what the target needs."), source.evidence);
       }
     }
   }
 
   const SetupInputs& m_inputs;
-  const install::Uv& m_uv;
   install::Draft& m_draft;
   const catalog::Catalog& m_catalog;
-  bool m_shows_progress;
+  Progress m_progress;
 
+  // What has been learnt.
   plan::IndexFacts m_facts;
   install::ResolverAids m_aids;
+  std::vector<UnreachableSource> m_unreachable;
+  Strings m_probed_indexes;
+  std::vector<install::UvFailure> m_conflicts;
+  std::string m_why_not_newer;
+  std::size_t m_unavoidably_outdated = 0;  // how many packages are outdated even when torch is not pinned
+  WheelFinder m_wheels;
+  DatedResolver m_dates;
+
+  // The state of the search.
   std::shared_ptr<const plan::PlanProblem> m_problem;
   std::vector<plan::Stack> m_ranked;
-  ResolverOutcome m_outcome;
-  WheelFinder m_wheels;
-  ReleaseDates m_dates;
-
-  Strings m_probed;
-  std::string m_held_back;
-  std::optional<install::UvFailure> m_conflict;  // the first
-  std::size_t m_outdated_anyway = 0;
+  int m_attempts = 0;
   int m_skipped_releases = 0;
-  // The first stack that resolved, but only with an outdated package.
-  std::optional<Resolution> m_fallback;
-  std::vector<report::Finding> m_fallback_findings;
+  bool m_is_solved = false;
+  ResolverOutcome m_outcome;
 };
 
 }  // namespace
 
-Result<ResolverOutcome> resolve_stack(const SetupInputs& inputs, plan::IndexFacts facts,
-                                      const install::Uv* uv, const catalog::Catalog& catalog,
-                                      bool shows_progress) {
-  if (uv == nullptr) {
-    return resolve_from_data(inputs, std::move(facts), catalog);
-  }
-  return install::Draft::create(inputs.project, inputs.preferred, inputs.request, *uv, catalog)
+Result<ResolverOutcome> resolve_online(const SetupInputs& inputs, plan::IndexFacts facts,
+                                       const install::Uv& uv, const catalog::Catalog& catalog,
+                                       Progress progress) {
+  return install::Draft::create(inputs.project, inputs.preferred_versions, inputs.request, uv, catalog)
       .map([&](install::Draft draft) {
-        return Resolver(inputs, std::move(facts), *uv, draft, catalog, shows_progress).run();
+        ResolverOutcome outcome = Resolver(inputs, std::move(facts), draft, catalog, progress).run();
+        if (std::optional<Resolution>& found = outcome.resolution) {
+          found->repository_problems = check_repositories(inputs, found->stack, *found->problem, uv);
+        }
+        return outcome;
       });
 }
 

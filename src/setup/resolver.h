@@ -5,10 +5,11 @@
 
 namespace gpuready::setup {
 
-// Takes the best stack that resolves from the indexes that answer. With no installer, the catalogue alone
-// decides.
-Result<ResolverOutcome> resolve_stack(const SetupInputs& inputs, plan::IndexFacts facts,
-                                      const install::Uv* uv, const catalog::Catalog& catalog,
-                                      bool shows_progress);
+enum class Progress { shown, hidden };
+
+// Finds the best stack that resolves from the indexes that answer.
+Result<ResolverOutcome> resolve_online(const SetupInputs& inputs, plan::IndexFacts facts,
+                                       const install::Uv& uv, const catalog::Catalog& catalog,
+                                       Progress progress);
 
 }  // namespace gpuready::setup

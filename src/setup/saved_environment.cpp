@@ -6,22 +6,20 @@
 #include "util/paths.h"
 
 namespace gpuready::setup {
-
 namespace {
 
-// The owner is asked for before the file is read and again after it, so that a file which another user puts
-// there meanwhile is not obeyed.
-Result<plan::ProjectSettings> settings_in(const std::string& folder, const std::string& name,
-                                          const ProjectSearch& search) {
+// The owner is checked before and after reading, so that another user cannot swap the file in between.
+Result<plan::ProjectSettings> read_settings(const std::string& folder, const std::string& name,
+                                            const ProjectSearch& search) {
   const std::string path = join_path(folder, name);
   if (os::is_absent(path)) {
     return plan::ProjectSettings();
   }
   const auto trusted = search.require_trusted(folder, {name});
   const auto text = os::read_text(path);
-  // Passing over a file that cannot be read would start the job without its settings.
+  // Ignoring an unreadable file would start the job without its settings.
   if (!text && (os::file_size(path) || os::link_target(path))) {
-    return fail("{}: {}", path, text.error().message);
+    return fail("{path}: {reason}", path, text.error().message);
   }
   if (!text || !contains(*text, "gpuready")) {
     return plan::ProjectSettings();
@@ -29,10 +27,10 @@ Result<plan::ProjectSettings> settings_in(const std::string& folder, const std::
   return trusted.and_then([&] { return search.require_trusted(folder, {name}); })
       .and_then([&]() -> Result<plan::ProjectSettings> {
         if (os::is_absent(path)) {
-          return fail("{}: it was removed while it was being read", path);
+          return fail("{path}: it was removed while it was being read", path);
         }
         return plan::ProjectSettings::parse(*text).map_error(
-            [&](const Error& error) { return Error{fmt::format("{}: {}", path, error.message)}; });
+            [&](const Error& error) { return Error{tr("{path}: {reason}", path, error.message)}; });
       });
 }
 
@@ -43,8 +41,8 @@ Result<std::optional<SavedEnvironment>> read_saved_environment(const std::string
   if (const auto trusted = search.require_trusted_settings(folder); !trusted) {
     return fail(trusted.error());
   }
-  const auto own = settings_in(folder, "pyproject.toml", search);
-  const auto separate = settings_in(folder, join_path(plan::k_separate_folder, "pyproject.toml"), search);
+  const auto own = read_settings(folder, "pyproject.toml", search);
+  const auto separate = read_settings(folder, join_path(plan::k_separate_folder, "pyproject.toml"), search);
   if (!own || !separate) {
     return fail((own ? separate : own).error());
   }
@@ -74,7 +72,7 @@ Result<std::optional<SavedEnvironment>> find_saved_environment(const ProjectSear
 
 os::VariableChanges SavedEnvironment::variables() const {
   plan::ShellSettings activated = settings;
-  // An environment that the user has activated is the one that is meant.
+  // An environment that the user has activated takes precedence.
   if (virtual_environment && !os::variable("VIRTUAL_ENV")) {
     Strings& path = activated.prepend["PATH"];
     path.insert(path.begin(), *virtual_environment + "/bin");

@@ -4,8 +4,8 @@
 #include "install/uv_tables.h"
 #include "os/file_writing.h"
 #include "os/host.h"
+#include "util/lookup.h"
 #include "util/paths.h"
-#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {
@@ -22,7 +22,8 @@ std::string plan_cache_path(const SetupInputs& inputs) {
                      std::hash<std::string>()(inputs.project.folder));
 }
 
-std::string plan_inputs(const SetupInputs& inputs, const catalog::Catalog& catalog) {
+// A hash of everything that the plan depends on, except for the contents of the indexes.
+std::string plan_cache_key(const SetupInputs& inputs, const catalog::Catalog& catalog) {
   const plan::PlanRequest& request = inputs.request;
   const project::Project& project = inputs.project;
   const project::Declarations declared = project.all();
@@ -49,17 +50,30 @@ std::string plan_inputs(const SetupInputs& inputs, const catalog::Catalog& catal
       mapped(request.host.compilers, [](const plan::HostCompiler& compiler) { return compiler.cxx; }),
       request.host.modules,
       request.host.nccl_settings,
-      request.takes_volunteers,
+      request.allows_volunteer_wheels,
       inputs.torch_index,
       inputs.indexes.default_url,
       catalog.fingerprint};
   return fmt::format("{:016x}", std::hash<std::string>()(formats::json_text(parts)));
 }
 
+// A plan that another version of gpuready saved may name a source that this version's data lacks.
+bool is_known_source(const plan::Supply& extension, const plan::PlanProblem& problem) {
+  const plan::NeededExtension* needed = find_by_name(problem.needs.extensions, extension.name);
+  if (needed == nullptr) {
+    return false;
+  }
+  if (extension.kind == plan::SupplyKind::wheel) {
+    return problem.stacks.wheel_source.contains(extension.source);
+  }
+  return extension.kind == plan::SupplyKind::build ? needed->data->build.has_value()
+                                                   : needed->data->checkout.has_value();
+}
+
 }  // namespace
 
-SavedPlan SavedPlan::of(const SetupInputs& inputs, const Resolution& resolution,
-                        const std::string& pyproject) {
+SavedPlan SavedPlan::from(const SetupInputs& inputs, const Resolution& resolution,
+                          const std::string& pyproject) {
   const plan::Stack& stack = resolution.stack;
   const plan::IndexFacts& facts = resolution.problem->facts;
   return {.requirements = requirement_texts(resolution.problem->request.requirements),
@@ -73,7 +87,7 @@ SavedPlan SavedPlan::of(const SetupInputs& inputs, const Resolution& resolution,
           .supplies = stack.supplies,
           .toolkit = stack.toolkit,
           .plan = resolution.plan,
-          .held_back = resolution.held_back,
+          .held_back = resolution.why_not_newer,
           .default_index = without_credentials(inputs.indexes.default_url),
           .is_separate = !inputs.project.is_uv_project,
           .pyproject_before = inputs.managed.text.value_or(""),
@@ -85,7 +99,7 @@ Result<SavedPlan> SavedPlan::parse(std::string_view text) {
       .and_then(formats::decode<SavedPlan>)
       .and_then([](SavedPlan saved) -> Result<SavedPlan> {
         if (saved.schema > SavedPlan().schema) {
-          return fail("its schema is {}, and this gpuready reads up to {}; use a newer gpuready",
+          return fail("its schema is {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
                       saved.schema, SavedPlan().schema);
         }
         return saved;
@@ -110,39 +124,35 @@ Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const catalog::
       request,
       plan::IndexFacts{.versions = found, .built_with_torch = built_with_torch, .cutoff_day = cutoff_day},
       catalog);
-  const auto release = catalog.torch.release.find(std::string(split_once(torch, "+").first));
-  const catalog::TorchBuild* build =
-      release == catalog.torch.release.end()
-          ? nullptr
-          : first(release->second.builds, [&](const catalog::TorchBuild& known) {
-              return known.platform == platform && known.tag() == split_once(torch, "+").second;
-            });
-  const auto is_known = [&](const plan::Supply& supply) {
-    return any(problem->needs.extensions, [&](const plan::NeededExtension& needed) {
-      return needed.name == supply.name &&
-             (supply.kind == plan::SupplyKind::wheel   ? request.stacks->wheel_source.contains(supply.source)
-              : supply.kind == plan::SupplyKind::build ? needed.known->build.has_value()
-                                                       : needed.known->checkout.has_value());
-    });
-  };
-  if (build == nullptr || !all(supplies, is_known)) {
+  plan::Stack stack{
+      .python = python, .version = plan::public_version(torch), .source = source, .toolkit = toolkit};
+  stack.supplies = supplies;
+  stack.release = find_mapped(catalog.torch.release, stack.version);
+  if (stack.release != nullptr) {
+    stack.build = plan::find_build(*stack.release, platform, split_once(torch, "+").second);
+  }
+  if (stack.build == nullptr ||
+      !all(supplies, [&](const auto& each) { return is_known_source(each, *problem); })) {
     return fail(
-        "this gpuready's data does not know torch {} or one of its extensions; use the gpuready that made it",
+        "this gpuready's data does not know torch {version} or one of its extensions; use the gpuready that "
+        "made it",
         torch);
   }
-  const bool has_tag =
-      source == plan::TorchSource::torch_index || (request.own_torch && !request.own_torch->tag.empty());
-  return Resolution{problem,
-                    {python, release->first, &release->second, build, source,
-                     has_tag ? "+" + build->tag() : "", supplies, toolkit},
-                    plan,
-                    held_back};
+  if (source == plan::TorchSource::torch_index ||
+      (request.project_torch && !request.project_torch->tag.empty())) {
+    stack.local_version = "+" + stack.build->tag();
+  }
+  return Resolution{problem, stack, plan, held_back};
 }
 
-std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const catalog::Catalog& catalog) {
+std::string plan_as_json(const plan::Plan& plan) {
+  return formats::json_text(formats::encode(plan));
+}
+
+std::optional<SavedPlan> load_cached_plan(const SetupInputs& inputs, const catalog::Catalog& catalog) {
   const std::string stored = os::read_bytes(plan_cache_path(inputs)).value_or("");
   const auto [key, text] = split_once(stored, "\n");
-  if (key != plan_inputs(inputs, catalog)) {
+  if (key != plan_cache_key(inputs, catalog)) {
     return std::nullopt;
   }
   auto saved = SavedPlan::parse(text);
@@ -153,16 +163,16 @@ std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const catalog::C
   return *saved;
 }
 
-void remember_plan(SavedPlan plan, const SetupInputs& inputs, const catalog::Catalog& catalog) {
+void cache_plan(SavedPlan plan, const SetupInputs& inputs, const catalog::Catalog& catalog) {
   // The user may have edited the file while this run installed.
   if (plan.pyproject != inputs.managed.text) {
     return;
   }
-  // The key stands for the file, whose text stays out of the cache.
+  // The key covers the file's text, so the cache needs no copy of it.
   plan.pyproject = plan.pyproject_before = "";
   const std::string path = plan_cache_path(inputs);
   std::ignore = os::make_folders(parent_of(path)).and_then([&] {
-    return os::write_file(path, plan_inputs(inputs, catalog) + "\n" + plan.text(),
+    return os::write_file(path, plan_cache_key(inputs, catalog) + "\n" + plan.text(),
                           os::FileMode::private_cache);
   });
 }

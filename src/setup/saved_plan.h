@@ -1,18 +1,19 @@
 #pragma once
 
-#include "setup/resolver.h"
+#include "setup/resolution.h"
 
 namespace gpuready::setup {
 
-// A resolution in a form that can be stored, to be carried out again without asking any index.
+// A resolution as it is stored in a bundle or in the cache, to be installed again without asking any index.
 struct SavedPlan {
-  static SavedPlan of(const SetupInputs& inputs, const Resolution& resolution, const std::string& pyproject);
+  static SavedPlan from(const SetupInputs& inputs, const Resolution& resolution,
+                        const std::string& pyproject);
   // The error says what is wrong with the text; the caller names the file.
   static Result<SavedPlan> parse(std::string_view text);
 
   int schema = 1;
   Strings requirements;
-  std::map<std::string, std::string> found;
+  std::map<std::string, std::string> found;  // IndexFacts::versions
   Strings built_with_torch;
   std::optional<int> cutoff_day;
   plan::PythonOption python;
@@ -22,7 +23,7 @@ struct SavedPlan {
   std::vector<plan::Supply> supplies;
   plan::ToolkitChoice toolkit;
   plan::Plan plan;
-  std::string held_back;
+  std::string held_back;  // Resolution::why_not_newer
   std::string default_index;
   bool is_separate = false;
   std::string pyproject_before;
@@ -31,14 +32,16 @@ struct SavedPlan {
                   supplies, toolkit, plan, held_back, default_index, is_separate, pyproject_before, pyproject)
 
   std::string text() const;
-  // Its problem has the saved requirements in place of those of `inputs`.
+  // The result's problem has the saved requirements, and not those of `inputs`.
   Result<Resolution> restore(const SetupInputs& inputs, const catalog::Catalog& catalog) const;
 };
 
-// A second run finds its plan in the cache, as long as the project's files, the request and the machine are
-// the same.
-std::optional<SavedPlan> recall_plan(const SetupInputs& inputs, const catalog::Catalog& catalog);
-// `inputs` are as a second run would read them.
-void remember_plan(SavedPlan plan, const SetupInputs& inputs, const catalog::Catalog& catalog);
+// The "plan" member of the JSON report.
+std::string plan_as_json(const plan::Plan& plan);
+
+// Nothing if the project's files, the request or the machine have changed since the plan was cached.
+std::optional<SavedPlan> load_cached_plan(const SetupInputs& inputs, const catalog::Catalog& catalog);
+// `inputs` must be read after the installation, as the next run will read them.
+void cache_plan(SavedPlan plan, const SetupInputs& inputs, const catalog::Catalog& catalog);
 
 }  // namespace gpuready::setup

@@ -7,111 +7,114 @@
 #include "os/host.h"
 #include "os/ownership.h"
 #include "plan/supplies.h"
+#include "util/lookup.h"
 #include "util/paths.h"
-#include "util/ranges.h"
+#include "util/placeholders.h"
 
 namespace gpuready::setup {
 namespace {
 
-constexpr os::Seconds k_source_deadline{10};
+constexpr os::Seconds k_server_timeout{10};
 
-bool is_wheel_for(const std::string& url, const std::string& name, const plan::Supply& supply,
+bool is_wheel_for(const std::string& url, const std::string& name, const plan::Supply& extension,
                   const plan::Stack& stack, const snapshot::Target& target) {
   const auto wheel = formats::WheelName::parse(url);
   const std::string& cuda = stack.build->cuda;
   return wheel && wheel->name == name &&
-         formats::Version::parse(wheel->version) == formats::Version::parse(supply.version) &&
+         formats::Version::parse(wheel->version) == formats::Version::parse(extension.version) &&
          (wheel->cuda.empty() || wheel->cuda == cuda || wheel->cuda == split_once(cuda, ".").first ||
-          replace_all(wheel->cuda, ".", "") == supply.file_cuda) &&
+          replace_all(wheel->cuda, ".", "") == extension.file_cuda) &&
          (wheel->torch.empty() || wheel->torch == formats::major_minor(stack.version)) &&
          wheel->cxx11_abi != !stack.build->has_cxx11_abi() && wheel->runs_on_python(stack.python.series) &&
          wheel->runs_on_platform(target.platform, target.glibc);
 }
 
-// From an index's page, or from any text that has whole URLs.
-Strings wheel_urls_in(const std::string& page, const std::string& page_url) {
-  Strings urls = mapped(formats::parse_index_page(page, page_url),
-                        [](const formats::IndexLink& link) { return link.url; });
-  const bool is_index = any(urls, [](const std::string& url) { return contains(url, ".whl"); }) ||
-                        contains(page, "data-yanked");
-  for (std::size_t at = page.find("](http"); !is_index && at != std::string::npos;
-       at = page.find("](http", at + 1)) {
+// The links of an index's page, or of a Markdown page.
+Strings links_in(const std::string& page, const std::string& page_url) {
+  Strings urls = mapped(formats::parse_index_page(page, page_url), [](const auto& link) { return link.url; });
+  if (any(urls, [](const std::string& url) { return contains(url, ".whl"); }) ||
+      contains(page, "data-yanked")) {
+    return urls;
+  }
+  for (std::size_t at = page.find("](http"); at != std::string::npos; at = page.find("](http", at + 1)) {
     urls.push_back(page.substr(at + 2, page.find(')', at) - at - 2));
   }
   return urls;
 }
 
-}  // namespace
-
-Result<os::Downloaded> WheelFinder::ask(const std::string& url, bool only_asks) {
-  if (!m_answers.contains(url)) {
-    os::Download request = m_inputs.indexes.request_for(url);
-    request.deadline = k_source_deadline;
-    request.only_asks = only_asks;
-    auto answer = os::download(request);
-    if (!answer || (answer->status != 200 && answer->status != 404)) {
-      return answer ? fail("{} answered with HTTP status {}", without_credentials(url), answer->status)
-                    : fail(answer.error());
-    }
-    m_answers[url] = std::move(*answer);
+// The repository that must be fetched for the extension, unless the project has it or another source already.
+std::optional<catalog::GitSource> repository_to_fetch(const plan::NeededExtension& extension,
+                                                      const SetupInputs& inputs) {
+  if (const auto& checkout = extension.data->checkout) {
+    const bool is_here = os::exists(join_path(inputs.project.folder, checkout->folder));
+    return is_here ? std::nullopt : std::optional(checkout->git);
   }
-  return m_answers[url];
+  const bool has_source = extension.own_source || inputs.managed.has_stored_source(extension.name);
+  return extension.data->build && !has_source ? extension.data->build->git : std::nullopt;
 }
 
-Result<Strings> WheelFinder::candidates(const std::string& name, const plan::Supply& supply,
-                                        const plan::Stack& stack) {
-  const catalog::WheelSource& source = m_inputs.request.stacks->wheel_source.at(supply.source);
-  std::string url =
-      plan::filled_for(stack, join_path(source.url, source.page.empty() ? source.file : source.page));
-  const std::map<std::string, std::string> values{
-      {"{torch_index}", m_inputs.torch_index},
-      {"{file_cuda}",
-       supply.file_cuda.empty() ? std::to_string(formats::major_of(stack.build->cuda)) : supply.file_cuda},
-      {"{name}", name},
-      {"{module}", replace_all(name, "-", "_")},
-      {"{version}", supply.version},
-      {"{repository}", source.repository.contains(name) ? source.repository.at(name) : name}};
-  for (const auto& [placeholder, value] : values) {
-    url = replace_all(url, placeholder, value);
+}  // namespace
+
+Result<Strings> WheelFinder::list_wheels(const std::string& name, const plan::Supply& extension,
+                                         const plan::Stack& stack) {
+  const catalog::WheelSource& source = m_inputs.request.stacks->wheel_source.at(extension.source);
+  // A source has either a page that lists its wheels, or a pattern for each wheel's URL.
+  const bool has_page = !source.page.empty();
+  const std::string url = fill_known_placeholders(
+      plan::filled_for(stack, join_path(source.url, has_page ? source.page : source.file)),
+      {{"torch_index", m_inputs.torch_index},
+       {"file_cuda",
+        extension.file_cuda.empty() ? plan::filled_for(stack, "{cuda_major}") : extension.file_cuda},
+       {"name", name},
+       {"module", replace_all(name, "-", "_")},
+       {"version", extension.version},
+       {"repository", mapped_or(source.repository, name, name)}});
+  if (const Strings* wheels = find_mapped(m_wheels_by_page, url)) {
+    return *wheels;
   }
-  return ask(url, source.page.empty()).map([&](const os::Downloaded& answer) {
-    return answer.status != 200  ? Strings()
-           : source.page.empty() ? Strings{url}
-                                 : wheel_urls_in(answer.content, url);
+  os::Download request = m_inputs.indexes.request_for(url);
+  request.deadline = k_server_timeout;
+  request.only_asks = !has_page;
+  return os::download(request).and_then([&](const os::Downloaded& answer) -> Result<Strings> {
+    if (answer.status == 404) {
+      return m_wheels_by_page[url];
+    }
+    if (answer.status != 200) {
+      return fail("{url} answered with HTTP status {status}", without_credentials(url), answer.status);
+    }
+    return m_wheels_by_page[url] = has_page ? links_in(answer.content, url) : Strings{url};
   });
 }
 
 bool WheelFinder::confirm(plan::Stack& stack, const plan::PlanProblem& problem, plan::IndexFacts& facts) {
-  const plan::PlanRequest& request = problem.request;
-  for (plan::Supply& supply : stack.supplies) {
-    if (supply.kind != plan::SupplyKind::wheel ||
-        request.stacks->wheel_source.at(supply.source).url.empty()) {
+  // URLs that the project has already are not confirmed again. A server that is down for an hour must not
+  // turn a wheel into a build.
+  const Strings stored = m_inputs.managed.stored_urls();
+  for (plan::Supply& extension : stack.supplies) {
+    const catalog::WheelSource* source = find_mapped(problem.stacks.wheel_source, extension.source);
+    if (extension.kind != plan::SupplyKind::wheel || source->url.empty()) {
       continue;
     }
-    Strings names{supply.name};
-    append(names, plan::siblings_of(supply, stack, problem));
+    Strings names{extension.name};
+    append(names, plan::siblings_of(extension, stack, problem));
     for (const std::string& name : names) {
       const auto suits = [&](const std::string& url) {
-        return is_wheel_for(url, name, supply, stack, request.target);
+        return is_wheel_for(url, name, extension, stack, problem.request.target);
       };
-      // A source that is down for an hour must not turn a project's wheel into a build.
-      const Strings chosen = m_inputs.managed.stored_urls();
-      const auto urls = any(chosen, suits) ? chosen : candidates(name, supply, stack);
-      const std::string* url = urls ? first(*urls, suits) : nullptr;
-      if (url != nullptr) {
-        supply.urls[name] = without_credentials(*url);
-      } else if (!urls) {
-        facts.unreachable_sources.insert(supply.source);
-        m_report.add(
-            {cause::index_unreachable,
-             report::Severity::warning,
-             supply.name,
-             fmt::format("Its ready-made build cannot be fetched from {}, so it must come from elsewhere.",
-                         request.stacks->wheel_source.at(supply.source).title),
+      const Result<Strings> urls = any(stored, suits) ? stored : list_wheels(name, extension, stack);
+      if (!urls) {
+        facts.unreachable_wheel_sources.insert(extension.source);
+        m_unreachable.push_back(
+            {extension.name,
+             tr("Its ready-made build cannot be fetched from {source}, so it must come from elsewhere.",
+                source->title),
              {urls.error().message}});
         return false;
-      } else if (name == supply.name) {
-        facts.failed_supplies.insert(plan::supply_key(supply, stack));
+      }
+      if (const std::string* url = first(*urls, suits)) {
+        extension.urls[name] = without_credentials(*url);
+      } else if (name == extension.name) {
+        facts.failed_extension_sources.insert(plan::extension_source_key(extension, stack));
         return false;
       }
     }
@@ -119,39 +122,30 @@ bool WheelFinder::confirm(plan::Stack& stack, const plan::PlanProblem& problem, 
   return true;
 }
 
-void WheelFinder::ask_repositories(const plan::Stack& stack, const plan::PlanProblem& problem,
-                                   const install::Uv& uv) {
+std::vector<report::Finding> check_repositories(const SetupInputs& inputs, const plan::Stack& stack,
+                                                const plan::PlanProblem& problem, const install::Uv& uv) {
+  std::vector<report::Finding> findings;
   for (const plan::NeededExtension& extension : problem.needs.extensions) {
-    const catalog::Extension& known = *extension.known;
-    const auto git = known.checkout ? known.checkout->git : known.build ? known.build->git : std::nullopt;
-    const bool is_here = known.checkout
-                             ? os::exists(join_path(m_inputs.project.folder, known.checkout->folder))
-                             : extension.own_source || m_inputs.managed.has_stored_source(extension.name);
-    if (!git || is_here || any(stack.supplies, [&](const plan::Supply& s) {
-          return s.name == extension.name && s.kind == plan::SupplyKind::wheel;
-        })) {
+    const auto git = repository_to_fetch(extension, inputs);
+    const plan::Supply* chosen = find_by_name(stack.supplies, extension.name);
+    if (!git || chosen == nullptr || chosen->kind == plan::SupplyKind::wheel) {
       continue;
     }
     if (!os::find_tool("git")) {
-      m_report.add({cause::index_unreachable,
-                    report::Severity::warning,
-                    extension.name,
-                    "Its source is in a git repository, and git is not installed.",
-                    {},
-                    {{fix::no_git, {}}, {fix::repository, {}}}});
+      findings.push_back({cause::index_unreachable, report::Severity::warning, extension.name,
+                          tr("Its source is in a git repository, and git is not installed."), Strings(),
+                          report::FixValues{{fix::no_git, {}}}});
       continue;
     }
-    const auto answer = os::run_command(uv.git_command({"ls-remote", git->url, "HEAD"}, k_source_deadline));
+    const auto answer = os::run_command(uv.git_command({"ls-remote", git->url, "HEAD"}, k_server_timeout));
     if (answer && !answer->succeeded()) {
-      m_report.add(
-          {cause::index_unreachable,
-           report::Severity::warning,
-           without_credentials(git->url),
-           fmt::format("This repository cannot be reached, and {} has no other source.", extension.name),
-           install::error_lines(*answer),
-           {{fix::repository, {}}}});
+      findings.push_back(
+          {cause::index_unreachable, report::Severity::warning, without_credentials(git->url),
+           tr("This repository cannot be reached, and {package} has no other source.", extension.name),
+           install::error_lines(*answer)});
     }
   }
+  return findings;
 }
 
 }  // namespace gpuready::setup

@@ -6,18 +6,18 @@
 #include "setup/options.h"
 #include "snapshot/target.h"
 
-// What `plan` and `setup` do, from reading the project to the report. An error is a wrong call or unreadable
-// input.
+// The commands `plan` and `setup`. A refusal or a failed installation is a finding in the report. An error is
+// a wrong call or unreadable input.
 namespace gpuready::setup {
 
-// The machine that the command runs on, and the one that it plans for.
-struct PlanningMachine {
+// How to read this machine, and which machine to plan for.
+struct MachineOptions {
   probe::ProbeRequest probe;
-  snapshot::Snapshot snapshot;
-  snapshot::Target target;
+  bool names_gpus = false;  // the flags name the target's GPUs
+  std::function<Result<snapshot::Target>(const snapshot::Snapshot&)> choose_target;
 };
 
-Result<report::Report> run_plan(const SetupOptions& options, const PlanningMachine& machine,
+Result<report::Report> run_plan(const SetupOptions& options, const MachineOptions& machine,
                                 const catalog::Catalog& catalog);
 
 struct SetupDialog {
@@ -25,14 +25,11 @@ struct SetupDialog {
   std::function<bool(const report::Report& preview, const std::string& folder)> confirm;
   // Whether the report has an error that the user has not asked to ignore.
   std::function<bool(const report::Report&)> has_error;
+  // The final report appears on the same screen as the preview, so it need not repeat the plan.
+  bool is_preview_kept = false;
 };
 
-struct SetupResult {
-  report::Report plan;  // empty if there is none
-  report::Report outcome;
-};
-
-Result<SetupResult> run_setup(const SetupOptions& options, const PlanningMachine& machine,
-                              const SetupDialog& dialog, const catalog::Catalog& catalog);
+Result<report::Report> run_setup(const SetupOptions& options, const MachineOptions& machine,
+                                 const SetupDialog& dialog, const catalog::Catalog& catalog);
 
 }  // namespace gpuready::setup
