@@ -4,7 +4,7 @@
 #include "os/host.h"
 
 int main(int argc, char** argv) {
-  // Large buffers are reused instead of being mapped, and faulted in, afresh for every file.
+  // Make malloc reuse large buffers. By default it maps new memory for each file, and page faults are slow.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   mallopt(M_TOP_PAD, 1 << 20);

@@ -1,8 +1,8 @@
-# {{resource}} on AWS: {{gpus}}. Cost: {{cost}}, and the disk.
-# Quota to request first: {{cpus}} vCPUs of {{quota}} in the region.
-{{?note}}# {{note}}
-{{?spot}}# AWS may stop a spot machine with two minutes' notice, and starts it again when it has room. Its disk stays.
-{{?spot}}# Delete it only with Terraform, which cancels the spot request. Otherwise AWS starts a new one, at your cost.
+# {resource} on AWS: {gpus}. Cost: {cost}, and the disk.
+# Quota to request first: {cpus} vCPUs of {quota} in the region.
+{?note}# {note}
+{?spot}# AWS may stop a spot machine with two minutes' notice, and starts it again when it has room. Its disk stays.
+{?spot}# Delete it only with Terraform, which cancels the spot request. Otherwise AWS starts a new one, at your cost.
 #
 # Terraform refuses to replace or delete this machine. Keep your work in the home folder, which is on its disk:
 # local SSDs (/opt/dlami/nvme) are empty after every stop.
@@ -17,7 +17,7 @@ terraform {
   required_version = ">= 1.3"
 
   required_providers {
-{{?spot}}    # Some older versions leave the spot request open when they delete the machine.
+{?spot}    # Some older versions leave the spot request open when they delete the machine.
     aws = {
       source  = "hashicorp/aws"
       version = ">= 5.100"
@@ -26,14 +26,14 @@ terraform {
 }
 
 variable "region" {
-  default = "{{region}}"
+  default = "{region}"
 }
 
 # Not every zone has every GPU. With null, AWS chooses.
 variable "zone" {
   type    = string
-{{!zone}}  default = null
-{{?zone}}  default = "{{zone}}"
+{!zone}  default = null
+{?zone}  default = "{zone}"
 }
 
 # Whether the disk stays when the machine is deleted, whoever deletes it.
@@ -47,12 +47,12 @@ provider "aws" {
 }
 
 data "aws_ssm_parameter" "image" {
-  name = "{{image}}"
+  name = "{image}"
 }
 
 # In the default VPC. Nothing may come in: Session Manager connects outwards.
 resource "aws_security_group" "gpu" {
-  name_prefix = "{{name}}-"
+  name_prefix = "{name}-"
 
   egress {
     protocol    = "-1"
@@ -69,7 +69,7 @@ resource "aws_security_group" "gpu" {
 
 # It may use Session Manager and nothing else. Add the buckets that the job needs.
 resource "aws_iam_role" "gpu" {
-  name_prefix = "{{name}}-"
+  name_prefix = "{name}-"
 
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
@@ -83,43 +83,43 @@ resource "aws_iam_role_policy_attachment" "sessions" {
 }
 
 resource "aws_iam_instance_profile" "gpu" {
-  name_prefix = "{{name}}-"
+  name_prefix = "{name}-"
   role        = aws_iam_role.gpu.name
 }
 
 resource "aws_instance" "gpu" {
   ami                    = nonsensitive(data.aws_ssm_parameter.image.value)
-  instance_type          = "{{machine}}"
+  instance_type          = "{machine}"
   availability_zone      = var.zone
   iam_instance_profile   = aws_iam_instance_profile.gpu.name
   vpc_security_group_ids = [aws_security_group.gpu.id]
-  tags                   = { Name = "{{name}}" }
-{{?spot}}
-{{?spot}}  instance_market_options {
-{{?spot}}    market_type = "spot"
-{{?spot}}
-{{?spot}}    spot_options {
-{{?spot}}      spot_instance_type             = "persistent"
-{{?spot}}      instance_interruption_behavior = "stop"
-{{?spot}}    }
-{{?spot}}  }
+  tags                   = { Name = "{name}" }
+{?spot}
+{?spot}  instance_market_options {
+{?spot}    market_type = "spot"
+{?spot}
+{?spot}    spot_options {
+{?spot}      spot_instance_type             = "persistent"
+{?spot}      instance_interruption_behavior = "stop"
+{?spot}    }
+{?spot}  }
 
   root_block_device {
-    volume_size           = {{disk_gb}}
-    volume_type           = "{{disk}}"
+    volume_size           = {disk_gb}
+    volume_type           = "{disk}"
     encrypted             = true
     delete_on_termination = !var.keep_disk
-    tags                  = { Name = "{{name}}" }
+    tags                  = { Name = "{name}" }
   }
 
   metadata_options {
     http_tokens = "required"
   }
-{{?startup}}
-{{?startup}}  # This GPU needs the proprietary driver, which the script installs at the first boot.
-{{?startup}}  user_data = <<-SCRIPT
-{{?startup}}    {{startup}}
-{{?startup}}  SCRIPT
+{?startup}
+{?startup}  # This GPU needs the proprietary driver, which the script installs at the first boot.
+{?startup}  user_data = <<-SCRIPT
+{?startup}    {startup}
+{?startup}  SCRIPT
 
   lifecycle {
     prevent_destroy = true
@@ -132,11 +132,11 @@ resource "aws_instance" "gpu" {
       condition     = startswith(self.availability_zone, var.region)
       error_message = "The machine is in ${self.availability_zone}, and cannot move to another region."
     }
-{{!spot}}
-{{!spot}}    postcondition {
-{{!spot}}      condition     = self.instance_lifecycle != "spot"
-{{!spot}}      error_message = "This is a spot machine, and cannot become a regular one. Emit the file with --spot."
-{{!spot}}    }
+{!spot}
+{!spot}    postcondition {
+{!spot}      condition     = self.instance_lifecycle != "spot"
+{!spot}      error_message = "This is a spot machine, and cannot become a regular one. Emit the file with --spot."
+{!spot}    }
   }
 }
 

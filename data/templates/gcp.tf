@@ -1,8 +1,8 @@
-# {{resource}} on GCP: {{gpus}}. Cost: {{cost}}, and the disk.
-# Quota to request first: {{quota_count}} of {{quota}} in the region, and of GPUS_ALL_REGIONS.
-{{?note}}# {{note}}
-{{?spot}}# Google may stop a spot machine with 30 seconds' notice. Its disk stays, so save checkpoints often.
-{{?spot}}# It does not start again by itself: `terraform output start` prints the command.
+# {resource} on GCP: {gpus}. Cost: {cost}, and the disk.
+# Quota to request first: {quota_count} of {quota} in the region, and of GPUS_ALL_REGIONS.
+{?note}# {note}
+{?spot}# Google may stop a spot machine with 30 seconds' notice. Its disk stays, so save checkpoints often.
+{?spot}# It does not start again by itself: `terraform output start` prints the command.
 #
 # Terraform refuses to replace or delete this machine. Keep your work in the home folder, which is on its disk:
 # local SSDs are empty after every stop.
@@ -23,16 +23,16 @@ terraform {
 }
 
 variable "project" {
-{{!project}}  type = string
-{{?project}}  default = "{{project}}"
+{!project}  type = string
+{?project}  default = "{project}"
 }
 
 variable "zone" {
-  default = "{{zone}}"
+  default = "{zone}"
 }
 
 variable "image" {
-  default = "{{image}}"
+  default = "{image}"
 }
 
 # Whether the disk stays when the machine is deleted, whoever deletes it.
@@ -49,19 +49,19 @@ provider "google" {
 
 # Its own network, because the default one lets everybody reach SSH.
 resource "google_compute_network" "gpu" {
-  name                    = "{{name}}"
+  name                    = "{name}"
   auto_create_subnetworks = false
 }
 
 resource "google_compute_subnetwork" "gpu" {
-  name          = "{{name}}"
+  name          = "{name}"
   network       = google_compute_network.gpu.id
   ip_cidr_range = "10.10.0.0/24"
 }
 
 # Only Identity-Aware Proxy connects from this range.
 resource "google_compute_firewall" "ssh" {
-  name          = "{{name}}-ssh"
+  name          = "{name}-ssh"
   network       = google_compute_network.gpu.id
   source_ranges = ["35.235.240.0/20"]
 
@@ -73,28 +73,28 @@ resource "google_compute_firewall" "ssh" {
 
 # It has no role. Grant it the buckets that the job needs.
 resource "google_service_account" "gpu" {
-  account_id = "{{name}}"
+  account_id = "{name}"
 }
 
 resource "google_compute_instance" "gpu" {
-  name         = "{{name}}"
-  machine_type = "{{machine}}"
+  name         = "{name}"
+  machine_type = "{machine}"
   project      = var.project
   zone         = var.zone
-{{?accelerator}}
-{{?accelerator}}  guest_accelerator {
-{{?accelerator}}    type  = "{{accelerator}}"
-{{?accelerator}}    count = {{quota_count}}
-{{?accelerator}}  }
+{?accelerator}
+{?accelerator}  guest_accelerator {
+{?accelerator}    type  = "{accelerator}"
+{?accelerator}    count = {quota_count}
+{?accelerator}  }
 
   # A machine with a GPU cannot be moved while it runs.
   scheduling {
-{{!spot}}    on_host_maintenance = "TERMINATE"
-{{?spot}}    on_host_maintenance         = "TERMINATE"
-{{?spot}}    provisioning_model          = "SPOT"
-{{?spot}}    preemptible                 = true
-{{?spot}}    automatic_restart           = false
-{{?spot}}    instance_termination_action = "STOP"
+{!spot}    on_host_maintenance = "TERMINATE"
+{?spot}    on_host_maintenance         = "TERMINATE"
+{?spot}    provisioning_model          = "SPOT"
+{?spot}    preemptible                 = true
+{?spot}    automatic_restart           = false
+{?spot}    instance_termination_action = "STOP"
   }
 
   boot_disk {
@@ -102,8 +102,8 @@ resource "google_compute_instance" "gpu" {
 
     initialize_params {
       image = var.image
-      size  = {{disk_gb}}
-      type  = "{{disk}}"
+      size  = {disk_gb}
+      type  = "{disk}"
     }
   }
 
@@ -121,15 +121,15 @@ resource "google_compute_instance" "gpu" {
   }
 
   metadata = {
-{{!startup}}    enable-oslogin        = "TRUE"
-{{!startup}}    install-nvidia-driver = "True"
-{{?startup}}    enable-oslogin = "TRUE"
+{!startup}    enable-oslogin        = "TRUE"
+{!startup}    install-nvidia-driver = "True"
+{?startup}    enable-oslogin = "TRUE"
   }
-{{?startup}}
-{{?startup}}  # This GPU needs the proprietary driver, which the script installs at the first boot.
-{{?startup}}  metadata_startup_script = <<-SCRIPT
-{{?startup}}    {{startup}}
-{{?startup}}  SCRIPT
+{?startup}
+{?startup}  # This GPU needs the proprietary driver, which the script installs at the first boot.
+{?startup}  metadata_startup_script = <<-SCRIPT
+{?startup}    {startup}
+{?startup}  SCRIPT
 
   lifecycle {
     prevent_destroy = true

@@ -8,6 +8,14 @@ Strings Flag::spellings() const {
   return mapped(split(name, ','), [](std::string_view spelling) { return std::string(spelling); });
 }
 
+bool Flag::is_given() const {
+  if (is_toggle()) {
+    return *std::get<bool*>(destination);
+  }
+  return is_list() ? !std::get<Strings*>(destination)->empty()
+                   : std::get<std::optional<std::string>*>(destination)->has_value();
+}
+
 void Flag::store(const Strings& values) const {
   if (Strings* const* list = std::get_if<Strings*>(&destination)) {
     **list = values;
@@ -23,6 +31,23 @@ std::vector<Flag> in_group(std::string_view group, std::vector<Flag> flags) {
     flag.group = group;
   }
   return flags;
+}
+
+std::vector<Flag> join_flags(std::initializer_list<std::vector<Flag>> lists) {
+  std::vector<Flag> flags;
+  for (const std::vector<Flag>& list : lists) {
+    append(flags, list);
+  }
+  return flags;
+}
+
+const Flag* flag_named(const std::vector<Flag>& flags, std::string_view spelling) {
+  return first(flags,
+               [&](const Flag& flag) { return !flag.is_positional() && has(flag.spellings(), spelling); });
+}
+
+const Flag* positional_flag(const std::vector<Flag>& flags) {
+  return first(flags, [](const Flag& flag) { return flag.is_positional(); });
 }
 
 setup::ProjectSearch project_search(Subcommand& command, const std::optional<std::string>& folder) {
@@ -44,6 +69,19 @@ std::vector<SubcommandPointer> all_commands() {
     commands.push_back(make());
   }
   return commands;
+}
+
+SubcommandPointer take_command(Strings& words) {
+  if (words.empty() || words.front().starts_with('-')) {
+    return make_check_command();
+  }
+  for (SubcommandPointer& command : all_commands()) {
+    if (command->name() == words.front()) {
+      words.erase(words.begin());
+      return std::move(command);
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace gpuready::cli

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,13 +11,10 @@
 
 namespace gpuready::cli {
 
-constexpr std::string_view k_default_command = "check";
-constexpr std::string_view k_version_help = "Print the version, and the date of the built-in data";
-
 // A flag ("--json", "--gpu") or, without dashes, the positional arguments. A list may be repeated.
 struct Flag {
   std::string name;
-  // DIR, FILE, PATH and their like make a shell offer paths: see completions.cpp.
+  // Not translated, because it also tells completions.cpp what to offer: DIR for folders, FILE for files.
   std::string value_name;
   std::string help;
   std::variant<bool*, std::string*, std::optional<std::string>*, Strings*> destination;
@@ -29,6 +25,10 @@ struct Flag {
   bool is_positional() const { return !name.starts_with('-'); }
   bool is_toggle() const { return std::holds_alternative<bool*>(destination); }
   bool is_list() const { return std::holds_alternative<Strings*>(destination); }
+  // Whether its values are another program's command line.
+  bool is_command() const { return value_name == "COMMAND"; }
+  // Whether the destination holds a value. Not for a std::string.
+  bool is_given() const;
   // "-y" and "--yes" for "-y,--yes".
   Strings spellings() const;
   // Not for a toggle.
@@ -36,6 +36,10 @@ struct Flag {
 };
 
 std::vector<Flag> in_group(std::string_view group, std::vector<Flag> flags);
+std::vector<Flag> join_flags(std::initializer_list<std::vector<Flag>> lists);
+// Both return null if there is no such flag.
+const Flag* flag_named(const std::vector<Flag>& flags, std::string_view spelling);
+const Flag* positional_flag(const std::vector<Flag>& flags);
 
 // One command of the program. Each has a file of its own and is listed in command.cpp.
 class Subcommand {
@@ -44,20 +48,20 @@ public:
   virtual std::string name() const = 0;
   virtual std::string help() const = 0;
   virtual std::vector<Flag> flags() = 0;
-  // Whether one of its flags goes with the arguments that are stored so far.
-  virtual bool takes(const Flag& /*flag*/) const { return true; }
-  // Where the words after `--` go, untouched, for a command that takes another.
+  // The flags that go with the arguments stored so far.
+  virtual std::vector<Flag> applicable_flags() { return flags(); }
+  // If not null, receives the words after `--`, unparsed.
   virtual Strings* trailing_command() { return nullptr; }
-  // Whether it goes on with the built-in data when GPUREADY_DATA is unreadable, as a job must.
+  // If true, an unreadable GPUREADY_DATA is reported and does not stop the command.
   virtual bool must_run() const { return false; }
   // The exit status. An error is a wrong call or unreadable input, and becomes status 2.
   virtual Result<int> run(const catalog::Catalog& catalog) = 0;
 
-  // The words after the command's name.
+  // The words after the command's name, without the trailing command.
   Strings typed_arguments;
 };
 
-// The search for the project of a command whose --dir says `folder`.
+// `folder` is the value of --dir.
 setup::ProjectSearch project_search(Subcommand& command, const std::optional<std::string>& folder);
 
 using SubcommandPointer = std::unique_ptr<Subcommand>;
@@ -79,6 +83,9 @@ SubcommandPointer make_completions_command();
 SubcommandPointer make_manual_command();
 
 std::vector<SubcommandPointer> all_commands();
+// Removes the command's name from `words`. If they start with no name, it is `check`. Null for an unknown
+// name.
+SubcommandPointer take_command(Strings& words);
 
 int run_program(const Strings& arguments);
 

@@ -1,39 +1,18 @@
 #include "cli/flag_values.h"
 #include "cli/output.h"
-#include "emit/apptainer.h"
-#include "emit/host.h"
-#include "emit/job.h"
-#include "emit/terraform.h"
-#include "formats/packaging/package_metadata.h"
-#include "install/managed_project.h"
-#include "os/files.h"
 #include "os/host.h"
-#include "util/paths.h"
-#include "util/ranges.h"
+#include "workflow/commands.h"
 
 namespace gpuready::cli {
 namespace {
 
-GPUREADY_ENUM(EmittedKind, job, apptainer, terraform, host)
+GPUREADY_ENUM(FileKind, job, apptainer, terraform, host)
 
-// "12.8" for "2.10.0+cu128".
-std::optional<std::string> cuda_of_project(const std::optional<emit::ImageProject>& project) {
-  const std::string torch = project ? project->settings.torch.value_or("") : "";
-  const std::string_view digits = split_once(torch, "+cu").second;
-  return digits.size() >= 3 && all(digits, is_digit)
-             ? std::optional(fmt::format("{}.{}", digits.substr(0, 2), digits.substr(2)))
-             : std::nullopt;
-}
-
-// This machine's system, if there is a script for it. Each has a name or alias such as "ubuntu24".
-std::optional<std::string> own_system(const emit::HostFacts& facts) {
-  auto release = formats::parse_settings(os::read_text("/etc/os-release").value_or(""));
-  const std::string name =
-      fmt::format("{}{}", unquote(release["id"]), split_once(unquote(release["version_id"]), ".").first);
-  const auto* entry = first(
-      facts.system, [&](const auto& each) { return each.first == name || has(each.second.aliases, name); });
-  return entry != nullptr ? std::optional(entry->first) : std::nullopt;
-}
+// A flag, and the kinds of file that accept it.
+struct KindFlag {
+  std::string_view kinds;
+  Flag flag;
+};
 
 Suggestions suggest_systems(const catalog::Catalog& catalog) {
   const auto knowledge = emit::HostKnowledge::load(catalog);
@@ -44,92 +23,106 @@ class EmitCommand final : public Subcommand {
 public:
   std::string name() const override { return "emit"; }
   std::string help() const override {
-    return "Print a file that runs the work elsewhere: a job script, a container, a cloud machine or its "
-           "set-up";
+    return tr(
+        "Print a file that runs the work elsewhere: a job script, a container, a cloud machine or its "
+        "set-up");
   }
-  Strings* trailing_command() override { return &m_command; }
+  Strings* trailing_command() override { return &m_script.command; }
 
-  // Each flag's help starts with the kinds that take it.
   std::vector<Flag> flags() override {
-    return {
+    std::vector<Flag> flags{
         {"kind", "KIND",
-         "job (a batch script; its command follows --), apptainer (a container's definition), terraform (a "
-         "cloud machine) or host (a script that installs the driver, toolkit and compilers)",
-         &m_kind, suggest_words(value_names(EmittedKind()))},
-        {"--site", "SITE", "job, terraform: abci3, miyabi, slurm, pbs, gcp, aws, or a TOML file", &m_site,
-         [this](const catalog::Catalog& catalog) { return sites_for_kind(catalog); }},
-        {"--resource", "NAME", "job, terraform: the queue, partition or machine type", &m_resource,
-         [this](const catalog::Catalog& catalog) { return suggest_resources(m_site.value_or(""), catalog); }},
-        {"--account", "NAME", "job, terraform: the group, account or GCP project that pays", &m_account},
-        {"--name", "NAME", "job, terraform: its name", &m_name},
-        {"--time", "H:MM:SS", "job: how long it may run", &m_time},
-        {"--nodes", "N", "job: how many nodes (default 1)", &m_nodes},
-        {"--gpus", "N", "job: GPUs on each node (default: all of the resource's, else 1)", &m_gpus},
-        {"--cpus", "N", "job: CPUs on each node (default: the resource's, else 4 for each GPU)", &m_cpus},
-        {"--memory", "GB", "job: main memory on each node, for slurm and pbs", &m_memory},
-        {"--module", "NAME", "job: a further module to load; may be repeated", &m_modules},
-        {"--env", "NAME=VALUE", "job: a variable to set; may be repeated", &m_variables},
-        {"--secret", "NAME=FILE",
-         "job: a variable, such as a token, that the job reads from a file when it starts; may be repeated",
-         &m_secrets},
-        {"--image", "FILE.sif", "job: run inside this Apptainer image", &m_image},
-        {"--spot", "", "terraform: a cheaper machine that the cloud may stop; its disk stays", &m_spot},
-        {"--zone", "ZONE", "terraform: where the machine stands", &m_zone},
-        {"--disk", "GB", "terraform: the disk's size (default: from the GPUs' memory)", &m_disk},
-        {"--os", "SYSTEM",
-         "host: al2023, ubuntu2204, ubuntu2404, debian12, rhel9 or rocky9 (default: this machine's)",
-         &m_system, suggest_systems},
-        {"--toolkit", "VERSION",
-         "host: the CUDA toolkit (default: that of the project's torch, else the driver's)", &m_toolkit,
-         suggest_toolkits},
-        {"--reboot", "", "host: let the script reboot the machine when it must", &m_reboots},
-        {"--gpu", "NAME", "host, apptainer: the GPU that it is for", &m_gpu, suggest_gpus},
-        {"--driver", "VERSION", "host, apptainer: the driver, such as 580", &m_driver},
-        {"--base", "IMAGE", "apptainer: the Ubuntu or Debian image to start from", &m_base},
-        {"--dir", "DIR", "job, apptainer, host: the project's folder (default: the current one)", &m_folder}};
+         tr("job (a batch script; its command follows --), apptainer (a container's definition), terraform "
+            "(a cloud machine) or host (a script that installs the driver, toolkit and compilers)"),
+         &m_kind, suggest_words(value_names(FileKind()))}};
+    for (KindFlag& each : kind_flags()) {
+      each.flag.help = fmt::format("{}: {}", join(names_in_list(each.kinds), ", "), each.flag.help);
+      flags.push_back(each.flag);
+    }
+    return flags;
   }
 
-  bool takes(const Flag& flag) const override {
-    return flag.is_positional() || contains(split_once(flag.help, ":").first, lower(m_kind.value_or("")));
+  std::vector<Flag> applicable_flags() override {
+    std::vector<Flag> applicable = flags();
+    for (const KindFlag& each : kind_flags()) {
+      std::erase_if(applicable,
+                    [&](const Flag& flag) { return flag.name == each.flag.name && !accepts(each); });
+    }
+    return applicable;
   }
 
   Result<int> run(const catalog::Catalog& catalog) override {
     FlagValues values;
-    values.require(m_kind.has_value(), "emit needs a kind: job, apptainer, terraform or host");
-    const EmittedKind kind = values.choice("emit", m_kind, EmittedKind::job);
-    for (const Flag& flag : flags()) {
-      values.require(!is_given(flag) || takes(flag),
-                     fmt::format("{} is not for `emit {}`, but for: {}", flag.name, name_of(kind),
-                                 split_once(flag.help, ":").first));
+    values.require(m_kind.has_value(), tr("emit needs a kind: job, apptainer, terraform or host"));
+    const FileKind kind = values.choice<FileKind>("emit", m_kind).value_or(FileKind::job);
+    for (const KindFlag& each : kind_flags()) {
+      values.require(!each.flag.is_given() || accepts(each),
+                     tr("{flag} is not for `emit {kind}`, but for: {kinds}", each.flag.name, name_of(kind),
+                        join(names_in_list(each.kinds), ", ")));
     }
-    values.require(kind == EmittedKind::job || m_command.empty(), "only `emit job` takes a command");
-    if (const auto usable = m_folder ? os::require_folder(*m_folder) : Result<void>(); !usable) {
-      return fail("--dir {}: {}", *m_folder, usable.error().message);
+    values.require(kind == FileKind::job || m_script.command.empty(), tr("only `emit job` takes a command"));
+    if (!m_site && (kind == FileKind::job || kind == FileKind::terraform)) {
+      const Strings sites = mapped(sites_for_kind(catalog), [](const Suggestion& site) { return site.word; });
+      values.require(false, tr("--site is needed: a TOML file, or one of {sites}", join(sites, ", ")));
     }
+    parse_numbers(values);
     return values.result()
-        .and_then([&] {
-          return kind == EmittedKind::terraform ? Result<void>()
-                                                : project_search(*this, m_folder).require_trusted_start();
-        })
-        .and_then([&] { return emit(kind, catalog); })
-        .and_then([](const emit::Emitted& emitted) {
-          std::for_each(emitted.remarks.begin(), emitted.remarks.end(), os::print_progress);
-          return print_output(emitted.text);
-        })
-        .map([] { return 0; });
+        .and_then([&] { return generate(kind, catalog); })
+        .and_then([](const emit::GeneratedFile& file) {
+          std::for_each(file.remarks.begin(), file.remarks.end(), os::print_progress);
+          return print_and_succeed(file.text);
+        });
   }
 
 private:
-  using Text = std::optional<std::string>;
+  std::vector<KindFlag> kind_flags() {
+    const Suggester sites = [this](const catalog::Catalog& catalog) { return sites_for_kind(catalog); };
+    const Suggester resources = [this](const auto& catalog) {
+      return suggest_resources(m_site.value_or(""), catalog);
+    };
+    return {
+        {"job,terraform",
+         {"--site", "SITE", tr("abci3, miyabi, slurm, pbs, gcp, aws, or a TOML file"), &m_site, sites}},
+        {"job,terraform",
+         {"--resource", "NAME", tr("the queue, partition or machine type"), &m_script.resource, resources}},
+        {"job,terraform",
+         {"--account", "NAME", tr("the group, account or GCP project that pays"), &m_script.account}},
+        {"job,terraform", {"--name", "NAME", tr("its name"), &m_script.name}},
+        {"job", {"--time", "H:MM:SS", tr("how long it may run"), &m_time}},
+        {"job", {"--nodes", "N", tr("how many nodes (default 1)"), &m_nodes}},
+        {"job", {"--gpus", "N", tr("GPUs on each node (default: all of the resource's, else 1)"), &m_gpus}},
+        {"job",
+         {"--cpus", "N", tr("CPUs on each node (default: the resource's, else 4 for each GPU)"), &m_cpus}},
+        {"job", {"--memory", "GB", tr("main memory on each node, for slurm and pbs"), &m_memory}},
+        {"job", {"--module", "NAME", tr("a further module to load; may be repeated"), &m_script.modules}},
+        {"job", {"--env", "NAME=VALUE", tr("a variable to set; may be repeated"), &m_script.variables}},
+        {"job",
+         {"--secret", "NAME=FILE",
+          tr("a variable, such as a token, that the job reads from a file when it starts; may be repeated"),
+          &m_script.secrets}},
+        {"job", {"--image", "FILE.sif", tr("run inside this Apptainer image"), &m_script.image}},
+        {"terraform",
+         {"--spot", "", tr("a cheaper machine that the cloud may stop; its disk stays"), &m_spot}},
+        {"terraform", {"--zone", "ZONE", tr("where the machine stands"), &m_zone}},
+        {"terraform", {"--disk", "GB", tr("the disk's size (default: from the GPUs' memory)"), &m_disk}},
+        {"host",
+         {"--os", "SYSTEM",
+          tr("al2023, ubuntu2204, ubuntu2404, debian12, rhel9 or rocky9 (default: this machine's)"),
+          &m_host.system, suggest_systems}},
+        {"host",
+         {"--toolkit", "VERSION",
+          tr("the CUDA toolkit (default: that of the project's torch, else the driver's)"), &m_host.toolkit,
+          suggest_toolkits}},
+        {"host", {"--reboot", "", tr("let the script reboot the machine when it must"), &m_host.reboots}},
+        {"host,apptainer", {"--gpu", "NAME", tr("the GPU that it is for"), &m_host.gpu, suggest_gpus}},
+        {"host,apptainer", {"--driver", "VERSION", tr("the driver, such as 580"), &m_host.driver}},
+        {"apptainer", {"--base", "IMAGE", tr("the Ubuntu or Debian image to start from"), &m_base}},
+        {"job,apptainer,host",
+         {"--dir", "DIR", tr("the project's folder (default: the current one)"), &m_folder}}};
+  }
 
-  static bool is_given(const Flag& flag) {
-    if (bool* const* toggle = std::get_if<bool*>(&flag.destination)) {
-      return **toggle;
-    }
-    if (Strings* const* list = std::get_if<Strings*>(&flag.destination)) {
-      return !(*list)->empty();
-    }
-    return std::get<Text*>(flag.destination)->has_value();
+  bool accepts(const KindFlag& flag) const {
+    return !m_kind || has(names_in_list(flag.kinds), lower(*m_kind));
   }
 
   Suggestions sites_for_kind(const catalog::Catalog& catalog) const {
@@ -140,137 +133,43 @@ private:
     return suggest_titled(sites.site);
   }
 
-  std::string project_file(std::string_view name) const { return join_path(m_folder.value_or("."), name); }
-
-  Result<std::optional<emit::ImageProject>> read_planned_project() const {
-    const bool is_separate = os::exists(project_file(join_path(plan::k_separate_folder, "pyproject.toml")));
-    return install::ManagedProject::open(is_separate ? project_file(plan::k_separate_folder)
-                                                     : m_folder.value_or("."))
-        .map([&](const install::ManagedProject& managed) -> std::optional<emit::ImageProject> {
-          if (!managed.text) {
-            return std::nullopt;
-          }
-          emit::ImageProject project{managed.settings, is_separate, managed.is_workspace(),
-                                     managed.builds_with_torch()};
-          project.settings.env =
-              install::ManagedProject::open(m_folder.value_or(".")).value_or(managed).settings.env;
-          return project;
-        });
+  void parse_numbers(FlagValues& values) {
+    if (m_time) {
+      m_script.seconds = emit::parse_walltime(*m_time);
+      values.require(m_script.seconds.has_value(),
+                     tr("--time {text}: expected H:MM:SS, such as 2:30:00", *m_time));
+    }
+    m_script.nodes = static_cast<int>(values.whole("--nodes", m_nodes, 100'000).value_or(1));
+    m_script.gpus = values.whole("--gpus", m_gpus, 1024);
+    m_script.cpus = values.whole("--cpus", m_cpus, 100'000);
+    m_script.memory_gb = values.whole("--memory", m_memory, 1'000'000);
+    m_disk_gb = values.whole("--disk", m_disk, 16384);
   }
 
-  // A job or a host needs no project, so one that setup could not manage stands in nobody's way.
-  std::optional<std::string> project_cuda() const {
-    return cuda_of_project(read_planned_project().value_or(std::nullopt));
+  Result<emit::GeneratedFile> generate(FileKind kind, const catalog::Catalog& catalog) {
+    const setup::ProjectSearch search = project_search(*this, m_folder);
+    switch (kind) {
+      case FileKind::job:
+        return workflow::run_emit(m_script, *m_site, search, catalog);
+      case FileKind::apptainer:
+        return workflow::run_emit(emit::ImageRequest{m_base, m_host.gpu, m_host.driver}, search, catalog);
+      case FileKind::host:
+        return workflow::run_emit(m_host, search, catalog);
+      default:
+        const catalog::Tariff tariff = m_spot ? catalog::Tariff::spot : catalog::Tariff::regular;
+        return workflow::run_emit(
+            {m_script.resource, tariff, m_script.name, m_script.account, m_zone, m_disk_gb}, *m_site,
+            catalog);
+    }
   }
 
-  Result<catalog::Site> read_site(catalog::Sites& sites, const catalog::Catalog& catalog) const {
-    if (!m_site) {
-      return fail(
-          "--site is needed: a TOML file, or one of {}",
-          join(mapped(sites_for_kind(catalog), [](const Suggestion& site) { return site.word; }), ", "));
-    }
-    return sites_named(*m_site, sites).and_then([&](const Strings& names) -> Result<catalog::Site> {
-      if (names.size() > 1) {
-        return fail("--site {}: it holds several sites; put it under GPUREADY_DATA and name one", *m_site);
-      }
-      return sites.site.at(names.front());
-    });
-  }
-
-  Result<emit::Emitted> emit(EmittedKind kind, const catalog::Catalog& catalog) const {
-    const auto knowledge = emit::HostKnowledge::load(catalog);
-    if (!knowledge) {
-      return fail(knowledge.error());
-    }
-    if (kind == EmittedKind::apptainer) {
-      return image_request().and_then([&](const emit::ImageRequest& request) {
-        return emit::emit_apptainer(request, knowledge->image, catalog);
-      });
-    }
-    if (kind == EmittedKind::host) {
-      const Text system = m_system ? m_system : own_system(knowledge->host);
-      return system ? emit::emit_host({*system, m_gpu, m_driver, m_toolkit, project_cuda(), m_reboots},
-                                      knowledge->host, catalog)
-                    : fail("--os is needed: one of {}",
-                           join(mapped(knowledge->host.system, [](const auto& entry) { return entry.first; }),
-                                ", "));
-    }
-    auto sites = catalog::Sites::load(catalog);
-    const auto site = sites.and_then([&](catalog::Sites& known) { return read_site(known, catalog); });
-    if (!site) {
-      return fail(site.error());
-    }
-    if (kind == EmittedKind::job) {
-      return job_request().and_then(
-          [&](const emit::JobRequest& request) { return emit::emit_job(request, *site, *sites, catalog); });
-    }
-    FlagValues values;
-    const emit::MachineRequest request{m_resource, m_spot ? catalog::Tariff::spot : catalog::Tariff::regular,
-                                       m_name,     m_account,
-                                       m_zone,     values.whole("--disk", m_disk, 16384)};
-    return values.result().and_then(
-        [&] { return emit::emit_terraform(request, *site, knowledge->host, catalog); });
-  }
-
-  Result<emit::JobRequest> job_request() const {
-    FlagValues values;
-    const auto seconds = emit::parse_walltime(m_time.value_or(""));
-    values.require(seconds.has_value(),
-                   m_time ? fmt::format("--time {}: expected H:MM:SS, such as 2:30:00", *m_time)
-                          : "--time is needed, as in --time 2:30:00");
-    values.require(!m_command.empty() && !m_command.front().empty(),
-                   "the job needs a command after --, as in: -- train.py --epochs 3");
-    emit::JobRequest request{.resource = m_resource,
-                             .account = m_account,
-                             .name = m_name,
-                             .image = m_image,
-                             .nodes = static_cast<int>(values.whole("--nodes", m_nodes, 100'000).value_or(1)),
-                             .gpus = values.whole("--gpus", m_gpus, 1024),
-                             .cpus = values.whole("--cpus", m_cpus, 100'000),
-                             .memory_gb = values.whole("--memory", m_memory, 1'000'000),
-                             .seconds = seconds.value_or(0),
-                             .modules = m_modules,
-                             .variables = m_variables,
-                             .secrets = m_secrets,
-                             .command = m_command,
-                             .cuda = project_cuda(),
-                             .own_folder = parent_of(os::own_path()),
-                             .names_project = m_folder.has_value()};
-    return values.result().map([&] { return request; });
-  }
-
-  Result<emit::ImageRequest> image_request() const {
-    return read_planned_project().and_then(
-        [&](const std::optional<emit::ImageProject>& project) -> Result<emit::ImageRequest> {
-          emit::ImageRequest request{project,
-                                     std::nullopt,
-                                     os::exists(project_file(".python-version")),
-                                     cuda_of_project(project),
-                                     m_base,
-                                     m_gpu,
-                                     m_driver,
-                                     os::own_path()};
-          if (const std::string path = project_file(
-                  join_path(project && project->is_separate ? plan::k_separate_folder : "", "uv.lock"));
-              !os::is_absent(path)) {
-            const auto lock = os::read_text(path);
-            if (!lock) {
-              return fail("{}: {}", path, lock.error().message);
-            }
-            request.lock = *lock;
-          }
-          return request;
-        });
-  }
-
-  Text m_kind, m_site, m_resource, m_account, m_name, m_time, m_nodes, m_gpus, m_cpus, m_memory, m_image;
-  Text m_zone, m_disk, m_system, m_toolkit, m_gpu, m_driver, m_base, m_folder;
-  Strings m_modules;
-  Strings m_variables;
-  Strings m_secrets;
-  Strings m_command;
+  // These also hold the flags that they share with terraform and apptainer.
+  emit::BatchScriptRequest m_script;
+  emit::HostScriptRequest m_host;
+  FlagValues::Text m_kind, m_site, m_time, m_nodes, m_gpus, m_cpus, m_memory, m_zone, m_disk, m_base,
+      m_folder;
+  std::optional<std::int64_t> m_disk_gb;
   bool m_spot = false;
-  bool m_reboots = false;
 };
 
 }  // namespace

@@ -2,15 +2,16 @@
 
 #include "cli/command.h"
 
-// What is said to someone who asks for help, or calls the program wrongly.
+// The text of --help, and the messages for a wrong command line.
 namespace gpuready::cli {
 
-Result<void> print_program_help(const std::vector<SubcommandPointer>& commands);
-// `arguments` follow the command's name. In `emit job --help` they narrow the flags that are shown.
-Result<void> print_command_help(Subcommand& command, const Strings& arguments);
+std::string program_help();
+// Shows only the flags that apply to the typed arguments, as in `emit job --help`.
+std::string command_help(Subcommand& command);
+Suggestion version_flag();
 
-std::string unknown_command(const std::string& typed, const std::vector<SubcommandPointer>& commands);
-// Why the parser refused `arguments`, or nothing if it is none of the usual slips.
-std::optional<std::string> wrong_arguments(Subcommand& command, const Strings& arguments);
+Error unknown_command_error(const std::string& typed);
+// Why the parser refused the typed arguments. Nothing if it is not one of the common mistakes.
+std::optional<Error> argument_error(Subcommand& command);
 
 }  // namespace gpuready::cli

@@ -1,45 +1,36 @@
 #pragma once
 
-#include "cli/checked_project.h"
 #include "cli/command.h"
-#include "probe/probe.h"
-#include "snapshot/target.h"
+#include "workflow/machine.h"
 
 namespace gpuready::cli {
 
-// The flags that say which machine to look at, and which to judge for.
+// The flags that say which machine to read, and which to judge for.
 class MachineFlags {
 public:
   std::vector<Flag> environment_flags();
   std::vector<Flag> probe_flags();
   std::vector<Flag> target_flags();
 
-  // What the flags alone say.
-  Result<probe::ProbeRequest> machine_request() const;
-  // The same, with the environment of the project that `command` is run in.
-  Result<probe::ProbeRequest> probe_request(Subcommand& command);
-  // Empty before probe_request().
-  const CheckedProject& project() const { return m_project; }
-  // The flags replace their parts of the `saved` target, if there is one, and else of the snapshot's machine.
-  Result<snapshot::Target> target(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
-                                  const std::optional<snapshot::TargetFlags>& saved = std::nullopt) const;
-  bool names_project() const { return m_folder.has_value(); }
-  // Whether the flags leave nothing to be learnt from this machine's driver.
-  bool names_gpus() const { return !m_target.gpus.empty() || m_target_snapshot; }
+  Result<workflow::MachineOptions> options(Subcommand& command) const;
+
+  // Does not look for a project.
+  Result<probe::ProbeRequest> machine_request() const {
+    return parse().and_then(workflow::make_probe_request);
+  }
+  // Includes the environment of the project in which `command` runs.
+  Result<probe::ProbeRequest> probe_request(Subcommand& command) const;
+  Result<snapshot::Target> target(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog) const {
+    return workflow::choose_target(m_options, snapshot, catalog);
+  }
+  bool names_gpus() const { return m_options.names_gpus(); }
 
 private:
-  std::optional<std::string> m_root;
-  std::optional<std::string> m_driver_timeout;
-  snapshot::TargetFlags m_target;
-  std::optional<std::string> m_target_snapshot;
-  std::optional<std::string> m_python;
-  std::optional<std::string> m_folder;
-  CheckedProject m_project;
-  Strings m_projects;
-  bool m_no_cache = false;
-};
+  Result<workflow::MachineOptions> parse() const;
 
-// The error names the file.
-Result<snapshot::Snapshot> load_snapshot(const std::string& path);
+  workflow::MachineOptions m_options;
+  std::optional<std::string> m_folder;
+  std::optional<std::string> m_driver_timeout;
+};
 
 }  // namespace gpuready::cli

@@ -6,15 +6,11 @@ namespace {
 
 // Troff would typeset these marks, and a pasted flag or command would then not work.
 std::string troff_text(std::string_view text) {
-  std::string escaped = text.starts_with('.') ? "\\&" : "";
-  for (const char c : text) {
-    escaped += c == '\\'   ? "\\e"
-               : c == '-'  ? "\\-"
-               : c == '\'' ? "\\(aq"
-               : c == '`'  ? "\\(ga"
-                           : std::string(1, c);
+  std::string escaped(text);
+  for (const auto& [mark, escape] : {std::pair("\\", "\\e"), {"-", "\\-"}, {"'", "\\(aq"}, {"`", "\\(ga"}}) {
+    escaped = replace_all(escaped, mark, escape);
   }
-  return escaped;
+  return (text.starts_with('.') ? "\\&" : "") + escaped;
 }
 
 std::string troff_flag(const Flag& flag) {
@@ -27,28 +23,28 @@ std::string troff_flag(const Flag& flag) {
 }
 
 std::string troff_command(Subcommand& command) {
+  // untranslated: troff
   std::string text = fmt::format(".SS gpuready {}\n{}.\n", command.name(), troff_text(command.help()));
   for (const Flag& flag : command.flags()) {
     text += fmt::format(".TP\n{}\n{}.\n", troff_flag(flag), troff_text(flag.help));
   }
-  // A sentence that ends in an ellipsis needs no further full stop.
-  return std::string(trim(replace_all(text, "....\n", "...\n")));
+  return std::string(trim(text));
 }
 
 class ManualCommand final : public Subcommand {
 public:
   std::string name() const override { return "manual"; }
-  std::string help() const override { return "Print the man page; to read it: gpuready manual | man -l -"; }
+  std::string help() const override {
+    return tr("Print the man page; to read it: gpuready manual | man -l -");
+  }
   std::vector<Flag> flags() override { return {}; }
 
   Result<int> run(const catalog::Catalog& catalog) override {
     const Strings commands =
         mapped(all_commands(), [](const SubcommandPointer& command) { return troff_command(*command); });
-    return print_output(emit::fill_template(catalog.text_of("templates/manual.1.in"),
-                                            {{"version", GPUREADY_VERSION},
-                                             {"date", catalog.updated},
-                                             {"commands", join(commands, "\n")}}))
-        .map([] { return 0; });
+    return print_and_succeed(emit::fill_template(
+        catalog.text_of("templates/manual.1.in"),
+        {{"version", GPUREADY_VERSION}, {"date", catalog.updated}, {"commands", join(commands, "\n")}}));
   }
 };
 

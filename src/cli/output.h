@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "cli/command.h"
 #include "report/render.h"
 
@@ -9,7 +11,7 @@ namespace gpuready::cli {
 class Output {
 public:
   std::vector<Flag> flags();
-  // To be called before the work, so that a mistyped flag costs no time.
+  // Call it before the work, so that a mistyped flag is reported at once.
   Result<void> validate(const catalog::Catalog& catalog) const;
   std::vector<report::CauseId> ignored_ids() const;
   bool is_for_people() const { return !m_json && !m_markdown; }
@@ -18,6 +20,9 @@ public:
   bool has_error(report::Report report) const;
   // Prints the report on standard output and returns the exit status.
   Result<int> print(report::Report report, const catalog::Catalog& catalog) const;
+  // Validates the flags, does the work and prints its report.
+  Result<int> run_and_print(const catalog::Catalog& catalog,
+                            const std::function<Result<report::Report>()>& work) const;
 
 private:
   bool m_json = false;
@@ -27,7 +32,7 @@ private:
 
 report::TerminalStyle style_of(int descriptor);
 Result<void> print_output(std::string_view text);
-// For an id that the catalogue does not have.
-std::string unknown_cause(const std::string& id, const catalog::Catalog& catalog);
+// Like print_output, and returns the exit status 0.
+Result<int> print_and_succeed(std::string_view text);
 
 }  // namespace gpuready::cli

@@ -1,56 +1,28 @@
+// CLI11 only parses. Help and error messages are ours, so this is the only file that compiles the library.
 #include <CLI/CLI.hpp>
-#include <unistd.h>
 
-#include "cli/data_keys.h"
 #include "cli/help.h"
 #include "cli/output.h"
 #include "os/host.h"
 #include "os/process.h"
 #include "probe/python/tool_environment.h"
-#include "util/paths.h"
-#include "util/ranges.h"
+#include "workflow/user_data.h"
 
 namespace gpuready::cli {
 namespace {
 
-constexpr int k_wrong_call = 2;
+constexpr int k_usage_error = 2;
 
-Result<catalog::Catalog> load_catalog() {
-  std::vector<catalog::DataFile> files = catalog::embedded_data_files();
-  if (const auto folder = os::variable("GPUREADY_DATA")) {
-    if (const auto usable = os::require_folder(*folder); !usable) {
-      return fail("GPUREADY_DATA={}: {}", *folder, usable.error().message);
-    }
-    for (const os::FolderEntry& entry : os::list_folder(*folder).value_or(std::vector<os::FolderEntry>())) {
-      const std::string path = join_path(*folder, entry.name);
-      if (const auto usable = os::require_folder(path);
-          entry.is_folder && !usable && entry.name != "lost+found") {
-        return fail("{}: {}", path, usable.error().message);
-      }
-    }
-    Strings paths = os::glob_paths(join_path(*folder, "*.toml"));
-    append(paths, os::glob_paths(join_path(*folder, "*/*.toml")));
-    for (const std::string& path : paths) {
-      const auto text = os::read_text(path);
-      if (!text) {
-        return fail("{}: {}", path, text.error().message);
-      }
-      files.push_back({path, *text, true});
-    }
-  }
-  return check_data_keys(files).and_then([&] { return catalog::Catalog::load(files); });
-}
-
-void declare(CLI::App& app, const Flag& flag) {
+void declare_flag(CLI::App& parser, const Flag& flag) {
   if (bool* const* toggle = std::get_if<bool*>(&flag.destination)) {
-    app.add_flag(flag.name, **toggle, flag.help);
+    parser.add_flag(flag.name, **toggle);
     return;
   }
   const auto store = [flag](const CLI::results_t& values) {
     flag.store(values);
     return true;
   };
-  CLI::Option* option = app.add_option(flag.name, store, flag.help)->type_name(flag.value_name);
+  CLI::Option* option = parser.add_option(flag.name, store, "")->type_name(flag.value_name);
   if (!flag.is_positional()) {
     option->multi_option_policy(flag.is_list() ? CLI::MultiOptionPolicy::TakeAll
                                                : CLI::MultiOptionPolicy::TakeLast);
@@ -59,66 +31,57 @@ void declare(CLI::App& app, const Flag& flag) {
   }
 }
 
-Result<int> dispatch(Strings arguments) {
-  const std::vector<SubcommandPointer> commands = all_commands();
-  CLI::App app;
-  bool wants_version = false;
-  app.add_flag("--version", wants_version, std::string(k_version_help));
-  app.require_subcommand(0, 1);
-  for (const SubcommandPointer& command : commands) {
-    CLI::App* parser = app.add_subcommand(command->name(), command->help());
-    for (const Flag& flag : command->flags()) {
-      declare(*parser, flag);
-    }
+Result<int> run_command(Subcommand& command, Strings arguments) {
+  const auto separator = std::find(arguments.begin(), arguments.end(), "--");
+  if (Strings* trailing = command.trailing_command(); trailing != nullptr && separator != arguments.end()) {
+    trailing->assign(separator + 1, arguments.end());
+    arguments.erase(separator, arguments.end());
   }
+  command.typed_arguments = arguments;
+  CLI::App parser;
+  for (const Flag& flag : command.flags()) {
+    declare_flag(parser, flag);
+  }
+  try {
+    parser.parse(Strings(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    return print_and_succeed(command_help(command));
+  } catch (const CLI::ParseError& error) {
+    return fail(argument_error(command).value_or(
+        Error{tr("{reason} (see gpuready {command} --help)", error.what(), command.name())}));
+  }
+  auto catalog = workflow::load_catalog();
+  if (!catalog && command.must_run()) {
+    os::print_progress(tr("gpuready: {reason}; using the built-in data", catalog.error().message));
+    catalog = catalog::Catalog::load(catalog::embedded_data_files());
+  }
+  return catalog.and_then([&](const catalog::Catalog& loaded) { return command.run(loaded); });
+}
+
+Result<int> dispatch(Strings arguments) {
   if (!arguments.empty() && has(Strings{"help", "version"}, arguments.front())) {
-    // `help setup` is `setup --help`.
+    // `help setup` means `setup --help`.
     arguments.push_back("--" + arguments.front());
     arguments.erase(arguments.begin());
   }
-  if (arguments.empty() ||
-      (arguments.front().starts_with('-') && !has(Strings{"-h", "--help", "--version"}, arguments.front()))) {
-    arguments.emplace(arguments.begin(), k_default_command);
+  const std::string first_word = arguments.empty() ? "" : arguments.front();
+  if (first_word == "-h" || first_word == "--help") {
+    return print_and_succeed(program_help());
   }
-  const auto* chosen =
-      first(commands, [&](const SubcommandPointer& command) { return command->name() == arguments.front(); });
-  if (chosen == nullptr && !arguments.front().starts_with('-')) {
-    return fail("{}", unknown_command(arguments.front(), commands));
+  if (first_word == "--version" && arguments.size() > 1) {
+    return fail("--version takes no arguments");
   }
-  if (Strings* trailing = chosen != nullptr ? (*chosen)->trailing_command() : nullptr) {
-    if (const auto mark = std::find(arguments.begin(), arguments.end(), "--"); mark != arguments.end()) {
-      trailing->assign(mark + 1, arguments.end());
-      arguments.erase(mark, arguments.end());
-    }
-  }
-  const Strings own(arguments.begin() + 1, arguments.end());
-  try {
-    std::reverse(arguments.begin(), arguments.end());
-    app.parse(arguments);
-  } catch (const CLI::CallForHelp&) {
-    return (chosen != nullptr ? print_command_help(**chosen, own) : print_program_help(commands)).map([] {
-      return 0;
+  if (first_word == "--version") {
+    return workflow::load_catalog().and_then([](const catalog::Catalog& catalog) {
+      return print_and_succeed(tr("gpuready {version} (data of {date})", GPUREADY_VERSION, catalog.updated) +
+                               "\n");
     });
-  } catch (const CLI::ParseError& error) {
-    if (const auto slip = chosen != nullptr ? wrong_arguments(**chosen, own) : std::nullopt) {
-      return fail("{}", *slip);
-    }
-    return fail("{} (see gpuready{} --help)", error.what(), chosen != nullptr ? " " + (*chosen)->name() : "");
   }
-  auto loaded = load_catalog();
-  if (!loaded && chosen != nullptr && (*chosen)->must_run()) {
-    os::print_progress(fmt::format("gpuready: {}; using the built-in data", loaded.error().message));
-    loaded = catalog::Catalog::load(catalog::embedded_data_files());
+  const SubcommandPointer command = take_command(arguments);
+  if (!command) {
+    return fail(unknown_command_error(first_word));
   }
-  return loaded.and_then([&](const catalog::Catalog& catalog) -> Result<int> {
-    if (chosen != nullptr) {
-      (*chosen)->typed_arguments = own;
-      return (*chosen)->run(catalog);
-    }
-    return print_output(fmt::format("gpuready {} (data of {})\n", GPUREADY_VERSION, catalog.updated)).map([] {
-      return 0;
-    });
-  });
+  return run_command(*command, arguments);
 }
 
 }  // namespace
@@ -130,10 +93,10 @@ int run_program(const Strings& arguments) {
     if (!status) {
       os::print_progress("gpuready: " + status.error().message);
     }
-    return status.value_or(k_wrong_call);
+    return status.value_or(k_usage_error);
   } catch (const std::exception& error) {
-    os::print_progress(fmt::format("gpuready: internal error: {}", error.what()));
-    return k_wrong_call;
+    os::print_progress(tr("gpuready: internal error: {reason}", error.what()));
+    return k_usage_error;
   }
 }
 

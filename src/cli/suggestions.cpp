@@ -3,6 +3,7 @@
 #include "catalog/stacks.h"
 #include "cli/flag_values.h"
 #include "os/files.h"
+#include "workflow/user_data.h"
 
 namespace gpuready::cli {
 
@@ -18,12 +19,12 @@ Suggestions suggest_causes(const catalog::Catalog& catalog) {
   });
 }
 
-// Names are matched by their letters and digits alone, so a dash spares the quotes that a space needs.
+// Names are matched by their letters and digits alone, so a dash can replace a space, and needs no quotes.
 Suggestions suggest_gpus(const catalog::Catalog& catalog) {
   return mapped(catalog.gpu, [](const auto& entry) {
     const int capability = entry.second.capability;
     return Suggestion{replace_all(entry.first, " ", "-"),
-                      fmt::format("Compute capability {}.{}", capability / 10, capability % 10)};
+                      tr("Compute capability {major}.{minor}", capability / 10, capability % 10)};
   });
 }
 
@@ -57,13 +58,13 @@ Suggestions suggest_sites(const catalog::Catalog& catalog) {
 Suggestions suggest_resources(const std::string& site, const catalog::Catalog& catalog) {
   auto sites = catalog::Sites::load(catalog);
   Suggestions resources;
-  // A terminal or a pipe would keep the shell waiting.
+  // Reading a terminal or a pipe would block the shell.
   if (sites && (!os::exists(site) || os::file_size(site) > 0 || os::is_folder(site))) {
-    for (const std::string& name : sites_named(site, *sites).value_or(Strings())) {
+    for (const std::string& name : workflow::find_sites(site, *sites).value_or(Strings())) {
       append(resources, mapped(sites->site.at(name).resource, [](const auto& entry) {
                const catalog::Resource& offered = entry.second;
-               return Suggestion{
-                   entry.first, offered.gpu.empty() ? "" : fmt::format("{} x {}", offered.gpus, offered.gpu)};
+               return Suggestion{entry.first,
+                                 offered.gpu.empty() ? "" : tr("{count} x {gpu}", offered.gpus, offered.gpu)};
              }));
     }
   }

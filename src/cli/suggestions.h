@@ -5,7 +5,7 @@
 #include "catalog/catalog.h"
 #include "util/ranges.h"
 
-// The values that a shell offers for a flag. Data that cannot be read gives none: the command will say why.
+// The values that a shell offers for a flag. Unreadable data gives none; running the command reports it.
 namespace gpuready::cli {
 
 struct Suggestion {

@@ -4,7 +4,6 @@
 #include "formats/json.h"
 #include "formats/toml_document.h"
 #include "snapshot/target.h"
-#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -13,21 +12,21 @@ namespace {
 
 constexpr std::string_view k_project_in_image = "/opt/project";
 
-struct LockedImagePackage {
+struct LockedPackage {
   std::string name;
   std::map<std::string, std::string> source;
   GPUREADY_FIELDS(name, source)
 };
 
 struct LockFile {
-  std::vector<LockedImagePackage> package;
+  std::vector<LockedPackage> package;
   GPUREADY_FIELDS(package)
 };
 
 // Wheels, folders and indexes on this machine, which the image needs in the same places.
-Strings local_sources(const LockFile& lock, const std::string& lock_folder) {
+Strings local_sources(const LockFile& lock, std::string_view lock_folder) {
   Strings paths;
-  for (const LockedImagePackage& package : lock.package) {
+  for (const LockedPackage& package : lock.package) {
     for (const auto& [kind, place] : package.source) {
       if (has(Strings{"path", "directory", "editable", "registry"}, kind) &&
           normal_path(join_path(lock_folder, place)) != "." && !contains(place, "://")) {
@@ -38,13 +37,13 @@ Strings local_sources(const LockFile& lock, const std::string& lock_folder) {
   return paths;
 }
 
-// Apptainer hands these paths to a shell's expansion.
+// Apptainer expands these paths as a shell would, so special characters are refused.
 Result<std::string> files_line(const std::string& from, const std::string& to) {
   const auto is_special = [](char c) {
     return static_cast<unsigned char>(c) < ' ' || contains("\"'`$\\*?[]{}#%;&|<>()!", {&c, 1});
   };
   if (any(from + to, is_special) || from.starts_with('-') || from.starts_with('~')) {
-    return fail("the path {} cannot stand in a definition's %files; move it to a plainer one",
+    return fail("the path {path} cannot be used in a definition's %files; move it to a plainer one",
                 shell_quote(from));
   }
   const auto quoted = [](const std::string& path) { return contains(path, " ") ? '"' + path + '"' : path; };
@@ -52,12 +51,13 @@ Result<std::string> files_line(const std::string& from, const std::string& to) {
 }
 
 Result<std::string> files_section(const ImageRequest& request, const LockFile& lock) {
-  const std::string lock_folder(request.project && request.project->is_separate ? plan::k_separate_folder
-                                                                                : "");
+  const std::string_view lock_folder = request.lock_folder();
   Strings paths{join_path(lock_folder, "pyproject.toml"), join_path(lock_folder, "uv.lock")};
-  append(paths, request.pins_python ? Strings{".python-version"} : Strings());
+  if (request.has_python_version_file) {
+    paths.emplace_back(".python-version");
+  }
   append(paths, local_sources(lock, lock_folder));
-  auto section = files_line(request.own_path, "/usr/local/bin/gpuready");
+  auto section = files_line(request.gpuready_path, "/usr/local/bin/gpuready");
   for (const std::string& path : paths) {
     section = section.and_then([&](const std::string& text) {
       return files_line(path, normal_path(join_path(k_project_in_image, path)))
@@ -67,12 +67,12 @@ Result<std::string> files_section(const ImageRequest& request, const LockFile& l
   return section;
 }
 
-// The project's own package stays outside the image.
+// The flags of `uv sync`. The project's own package is not installed into the image.
 std::string sync_flags(const ImageProject& project, const LockFile& lock) {
   const auto is_name = [](const std::string& name) {
     return !name.empty() && all(name, [](char c) { return is_alphanumeric(c) || c == '-'; });
   };
-  // Only its members' files could prove a workspace's lock to be up to date.
+  // --locked would compare the lock with the members' files, which are not in the image.
   std::string flags = project.is_workspace || project.is_separate ? "--frozen" : "--locked";
   if (!project.is_separate) {
     for (const auto& [flag, names] : {std::pair(" --extra ", &project.settings.extras),
@@ -83,7 +83,7 @@ std::string sync_flags(const ImageProject& project, const LockFile& lock) {
     }
     return flags;
   }
-  for (const LockedImagePackage& package : lock.package) {
+  for (const LockedPackage& package : lock.package) {
     if (is_name(package.name) &&
         any(package.source, [](const auto& entry) { return normal_path(entry.second) == ".."; })) {
       flags += " --no-install-package " + package.name;
@@ -92,14 +92,14 @@ std::string sync_flags(const ImageProject& project, const LockFile& lock) {
   return fmt::format("{} --project {}", flags, plan::k_separate_folder);
 }
 
-// Compilers and folders belong to the host, as modules do, and stay there.
+// A variable that names a compiler or a folder of the host would be wrong inside the image.
 bool belongs_to_host(const std::string& name, const std::string& value) {
   return (contains(value, "/") && !contains(value, "://")) || name == "CC" || name == "CXX";
 }
 
 Strings image_remarks(const ImageRequest& request) {
   if (!request.project || !request.lock) {
-    return {"There is no locked project here yet. Run `gpuready setup`, then emit this again."};
+    return {tr("There is no locked project here yet. Run `gpuready setup`, then emit this again.")};
   }
   Strings left_out;
   for (const auto& [name, value] : plan::ShellSettings().merged(request.project->settings.env, "/").set) {
@@ -110,22 +110,21 @@ Strings image_remarks(const ImageRequest& request) {
   if (left_out.empty()) {
     return {};
   }
-  return {fmt::format(
-      "The image leaves out what names this machine's folders or compilers: {}. Apptainer passes on "
-      "the variables of the shell that starts it.",
-      format_list(left_out))};
+  return {
+      tr("The image leaves out what names this machine's folders or compilers: {names}. Apptainer passes on "
+         "the variables of the shell that starts it.",
+         format_list(left_out))};
 }
 
 Result<std::string> portable_exports(const plan::ProjectSettings& settings, const catalog::Catalog& catalog) {
   Strings exports;
   for (const auto& [name, value] : settings.shell.merged(settings.env, std::string(k_project_in_image)).set) {
-    // Leaving the variable out would not do: the image holds pyproject.toml too.
+    // To omit the variable is not enough, because the image also holds pyproject.toml.
     if (!catalog::find_secrets(catalog, fmt::format("{}={}", name, value), catalog::SecretSearch::certain)
              .empty()) {
       return fail(
-          "{} in [tool.gpuready] looks like a password or token, and whoever gets the image could read it. "
-          "Remove "
-          "it from pyproject.toml, and export it in the shell that starts the container",
+          "{name} in [tool.gpuready] looks like a password or token, and whoever gets the image could read "
+          "it. Remove it from pyproject.toml, and export it in the shell that starts the container",
           name);
     }
     if (belongs_to_host(name, value)) {
@@ -133,11 +132,11 @@ Result<std::string> portable_exports(const plan::ProjectSettings& settings, cons
     }
     const bool plain = !contains(value, "{{") && value.find_first_of("\n\r#") == std::string::npos;
     const auto line =
-        plain ? export_line(name, value) : fail("the value of {} cannot stand in a definition", name);
+        plain ? export_line(name, value) : fail("the value of {name} cannot be used in a definition", name);
     if (!line) {
-      return fail("in [tool.gpuready], {}", line.error().message);
+      return fail("in [tool.gpuready]: {reason}", line.error().message);
     }
-    // Apptainer's own shell keeps the backslash of \'.
+    // Apptainer's built-in shell would keep the backslash of \', so use double quotes.
     exports.push_back(replace_all(*line, R"('\'')", R"('"'"')"));
   }
   return join(exports, "\n");
@@ -145,31 +144,38 @@ Result<std::string> portable_exports(const plan::ProjectSettings& settings, cons
 
 Result<std::string> choose_base(const ImageRequest& request, bool compiles, const BaseImages& images) {
   if (request.base) {
-    return check_plain("--base", *request.base, "._-/:@").map([&] {
+    return require_plain_text("--base", *request.base, "._-/:@").map([&] {
       return replace_all(*request.base, "docker://", "");
     });
   }
   if (!compiles) {
     return images.plain;
   }
-  const auto image = images.with_toolkit.find(request.cuda.value_or(""));
+  const auto cuda = request.project ? request.project->cuda_of_torch() : std::nullopt;
+  if (!cuda) {
+    return fail(
+        "the project compiles CUDA code, and no image is known with the toolkit of its torch. Name an Ubuntu "
+        "image that has it with --base");
+  }
+  const auto image = images.with_toolkit.find(*cuda);
   if (image == images.with_toolkit.end()) {
     return fail(
-        "the project compiles CUDA code, and no image is known with {}. Name an Ubuntu image that has it "
-        "with --base",
-        request.cuda ? "CUDA " + *request.cuda : "the toolkit of its torch");
+        "the project compiles CUDA code, and no image is known with CUDA {release}. Name an Ubuntu image "
+        "that has it with --base",
+        *cuda);
   }
   return image->second;
 }
 
-// The machine that builds an image seldom has the GPU that it is for.
+// The flags of the final `gpuready check`. The machine that builds an image seldom has the target's GPU.
 Result<std::string> target_flags(const ImageRequest& request, const plan::ProjectSettings& settings,
                                  const catalog::Catalog& catalog) {
-  snapshot::TargetFlags flags =
-      request.gpu || request.driver
-          ? snapshot::TargetFlags{.gpus = request.gpu ? Strings{*request.gpu} : Strings(),
-                                  .driver = request.driver}
-          : settings.target.value_or(snapshot::TargetFlags());
+  snapshot::TargetFlags flags{.driver = request.driver};
+  if (request.gpu) {
+    flags.gpus = {*request.gpu};
+  } else if (!request.driver && settings.target) {
+    flags = *settings.target;
+  }
   return snapshot::apply_flags({}, {.gpus = flags.gpus, .driver = flags.driver}, catalog)
       .map([](const snapshot::Target& target) {
         std::string text;
@@ -183,17 +189,26 @@ Result<std::string> target_flags(const ImageRequest& request, const plan::Projec
 
 }  // namespace
 
-Result<Emitted> emit_apptainer(const ImageRequest& request, const BaseImages& images,
-                               const catalog::Catalog& catalog) {
+std::optional<std::string> ImageProject::cuda_of_torch() const {
+  const std::string digits(split_once(settings.torch.value_or(""), "+cu").second);
+  if (digits.size() < 3 || !all(digits, is_digit)) {
+    return std::nullopt;
+  }
+  return digits.substr(0, 2) + "." + digits.substr(2);
+}
+
+Result<GeneratedFile> emit_apptainer(const ImageRequest& request, const BaseImages& images,
+                                     const catalog::Catalog& catalog) {
   const auto lock = formats::parse_toml(request.lock.value_or("")).and_then(formats::decode<LockFile>);
   if (!lock) {
-    return fail("uv.lock: {}", lock.error().message);
+    return fail("uv.lock: {reason}", lock.error().message);
   }
   const ImageProject project = request.project.value_or(ImageProject());
-  const bool compiles = project.builds_with_torch || any(lock->package, [&](const LockedImagePackage& each) {
+  const bool compiles = project.builds_with_torch || any(lock->package, [&](const LockedPackage& each) {
                           return catalog.about(each.name).compiles == catalog::RunTimeBuild::cuda_code;
                         });
-  TemplateValues values{{"compiles", flag_value(compiles)}, {"sync_flags", sync_flags(project, *lock)}};
+  PlaceholderValues values{{"compiles", condition_value(compiles)},
+                           {"sync_flags", sync_flags(project, *lock)}};
   for (const auto& [name, value] : {std::pair("base", choose_base(request, compiles, images)),
                                     std::pair("files", files_section(request, *lock)),
                                     std::pair("exports", portable_exports(project.settings, catalog)),
@@ -203,7 +218,8 @@ Result<Emitted> emit_apptainer(const ImageRequest& request, const BaseImages& im
     }
     values[name] = *value;
   }
-  return Emitted{fill_template(catalog.text_of("templates/apptainer.def"), values), image_remarks(request)};
+  return GeneratedFile{fill_template(catalog.text_of("templates/apptainer.def"), values),
+                       image_remarks(request)};
 }
 
 }  // namespace gpuready::emit

@@ -33,7 +33,7 @@ struct HostSystem {
   GPUREADY_FIELDS(title, aliases, manager, distro, releases, oldest_toolkit, prepare, kernel)
 };
 
-struct HostFacts {
+struct HostSettings {
   std::string repository;
   int branch = 0;
   int open_from_capability = 0;
@@ -52,7 +52,7 @@ struct BaseImages {
 struct HostKnowledge {
   static Result<HostKnowledge> load(const catalog::Catalog& catalog);
 
-  HostFacts host;
+  HostSettings host;
   BaseImages image;
   GPUREADY_FIELDS(host, image)
 };

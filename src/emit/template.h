@@ -1,41 +1,35 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-
+#include "util/placeholders.h"
 #include "util/result.h"
-#include "util/text.h"
 
 namespace gpuready::emit {
 
-using TemplateValues = std::map<std::string, std::string, std::less<>>;
-
-// A file to print, and remarks for standard error.
-struct Emitted {
-  std::string text;
-  Strings remarks;
+struct GeneratedFile {
+  std::string text;  // never translated
+  Strings remarks;   // for standard error
 };
 
-// Replaces each {{name}}; values are never searched for placeholders. A line that starts with {{?name}} stays
-// only when that value is not empty, and one with {{!name}} only when it is. A line that holds only an empty
-// value goes. The later lines of a value are indented like its first.
-std::string fill_template(std::string_view pattern, const TemplateValues& values);
+// Fills a file of data/templates/. A shell's ${name} is not a placeholder.
+// - A line that starts with {?name} is kept only if that value is not empty, and with {!name} only if it is.
+// - A line that has nothing but empty values is dropped.
+// - The later lines of a value are indented like the template's line.
+std::string fill_template(std::string_view pattern, const PlaceholderValues& values);
 
-// For the short patterns of site files, with {name}. Nothing if a value is empty, unless that is in
-// [brackets].
-Result<std::optional<std::string>> fill_pattern(std::string_view pattern, const TemplateValues& values);
-
-// Refuses text that has more than letters, digits and `marks`, or starts with a dash: formats such as
-// scheduler directives have no quoting that every reader agrees on.
-Result<void> check_plain(std::string_view what, std::string_view text, std::string_view marks);
-// One word for bash, on one line: Grid Engine reads directives from any line of a script.
-std::string bash_word(std::string_view word);
-// A line for `export`, from NAME and its value.
-Result<std::string> export_line(const std::string& name, const std::string& value);
-
-inline std::string flag_value(bool set) {
-  return set ? "yes" : "";
+// A value for {?name} and {!name}.
+inline std::string condition_value(bool holds) {
+  return holds ? "yes" : "";
 }
+
+// Fills a directive or a command of a site file. If a value is empty, the [bracketed] part around it is
+// dropped; outside brackets, the whole result is empty. Fails for an unknown placeholder.
+Result<std::string> fill_site_pattern(std::string_view pattern, const PlaceholderValues& values);
+
+// Accepts only letters, digits and `marks`, and no leading dash. This is for formats without reliable
+// quoting, such as scheduler directives.
+Result<void> require_plain_text(std::string_view flag, std::string_view text, std::string_view marks);
+// Quotes a word for bash, on one line, because Grid Engine reads directives from any line of a script.
+std::string bash_word(std::string_view word);
+Result<std::string> export_line(std::string_view name, std::string_view value);
 
 }  // namespace gpuready::emit

@@ -6,7 +6,7 @@
 
 namespace gpuready::emit {
 
-struct MachineRequest {
+struct TerraformRequest {
   std::optional<std::string> resource;
   catalog::Tariff tariff = catalog::Tariff::regular;
   std::optional<std::string> name;
@@ -15,7 +15,7 @@ struct MachineRequest {
   std::optional<std::int64_t> disk_gb;
 };
 
-Result<Emitted> emit_terraform(const MachineRequest& request, const catalog::Site& site,
-                               const HostFacts& facts, const catalog::Catalog& catalog);
+Result<GeneratedFile> emit_terraform(const TerraformRequest& request, const catalog::Site& site,
+                                     const HostSettings& settings, const catalog::Catalog& catalog);
 
 }  // namespace gpuready::emit

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +13,7 @@ GPUREADY_ENUM(NormKind, rms, rms_fp32, layer, layer_fp32, layer_unweighted)
 GPUREADY_ENUM(HeadNorm, each_head, all_heads)
 GPUREADY_ENUM(Rotation, none, whole, partial)
 GPUREADY_ENUM(Activation, fused, relu, relu_squared, spelled_gelu, clamped)
+// The part of a layer that combines tokens, before its feed-forward part.
 GPUREADY_ENUM(Mixer, none, attention, sliding_attention, mamba, mamba2)
 GPUREADY_ENUM(FeedForward, none, dense, experts)
 
@@ -66,8 +66,8 @@ struct ExpertShape {
   bool shared_gate = false;
   bool bias = false;
   bool routes_in_fp32 = false;
-  bool weighs_in_fp32 = false;
-  bool take_adapters = false;
+  bool mixes_in_fp32 = false;
+  bool accepts_lora = false;
 };
 
 struct StateSpaceShape {
@@ -85,9 +85,9 @@ struct StateSpaceShape {
 
 struct Architecture {
   std::string type;
-  // Why the figures are only an approximation, if they are.
+  // Set if the figures are only an approximation: sentences that say why.
   std::optional<std::string> approximation;
-  // How the checkpoint says that it is quantised, and to how many bits, if it says so.
+  // Set if the checkpoint is quantised: the method's name, which may be empty.
   std::optional<std::string> quantization;
   int quantization_bits = 0;
 
@@ -95,7 +95,7 @@ struct Architecture {
   double hidden = 0;
   double embedding_width = 0;
   double learned_positions = 0;
-  double longest_sequence = 0;  // set where a longer one cannot run
+  double longest_sequence = 0;  // 0 if the model has no hard limit
   double vision_parameters = 0;
   bool tied = false;
   bool head_bias = false;
@@ -115,6 +115,8 @@ struct Architecture {
   MlpShape mlp;
   ExpertShape experts;
   StateSpaceShape state_space;
+
+  bool has_state_space() const { return state_space.width > 0; }
 };
 
 // From the text of a config.json. An error names the field; the caller names the file.

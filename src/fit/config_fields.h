@@ -8,7 +8,6 @@
 
 #include "util/fields.h"
 #include "util/result.h"
-#include "util/text.h"
 
 namespace gpuready::fit {
 
@@ -22,23 +21,23 @@ std::optional<Enum> value_named(std::string_view name) {
   return std::nullopt;
 }
 
-// Reads a config's fields by a family's names for them. After a mistake it goes on with harmless values, and
-// problem() has the first.
+// Reads fields of a config.json. Each model family has its own keys and defaults for a field. An invalid
+// field gives a harmless value, so that the caller can go on, and error() returns the first such error.
 class ConfigFields {
 public:
   // `prefix` is the config's place in its file, such as "text_config.".
   ConfigFields(const nlohmann::ordered_json& config, const nlohmann::ordered_json& family, std::string prefix)
       : m_config(config), m_family(family), m_prefix(std::move(prefix)) {}
 
-  // A whole number from 1 to `most`.
-  double size(const std::string& field, double most);
+  // A whole number from 1 to `maximum`.
+  double size(const std::string& field, double maximum);
   // `otherwise` where the field is absent, null, zero or "auto".
-  double size_or(const std::string& field, double most, double otherwise);
-  double number(const std::string& field, double most);
+  double size_or(const std::string& field, double maximum, double otherwise);
+  double number(const std::string& field, double maximum);
   bool flag(const std::string& field);
   std::string text(const std::string& field);
   Strings texts(const std::string& field);
-  std::vector<double> indices(const std::string& field);
+  std::vector<double> layer_numbers(const std::string& field);
   bool has_value(const std::string& field) const;
 
   template <typename Enum>
@@ -46,15 +45,15 @@ public:
     const std::string name = text(field);
     const auto value = value_named<Enum>(name);
     if (!value && !name.empty()) {
-      reject(field, fmt::format("one of {}", value_names(Enum())));
+      reject(field, tr("expected one of {names}", value_names(Enum())));
     }
     return value.value_or(Enum());
   }
 
   // The field as the file spells it.
   std::string key_of(const std::string& field) const;
-  void reject(const std::string& field, const std::string& expected);
-  const std::optional<Error>& problem() const { return m_problem; }
+  void reject(const std::string& field, const std::string& reason);
+  const std::optional<Error>& error() const { return m_error; }
 
 private:
   Strings keys_of(const std::string& field) const;
@@ -64,7 +63,7 @@ private:
   const nlohmann::ordered_json& m_config;
   const nlohmann::ordered_json& m_family;
   std::string m_prefix;
-  std::optional<Error> m_problem;
+  std::optional<Error> m_error;
 };
 
 }  // namespace gpuready::fit

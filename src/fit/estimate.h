@@ -1,11 +1,15 @@
 #pragma once
 
+// A model has many layers but few kinds of layer, and the searches need hundreds of estimates. So the
+// estimator runs the embedding, each kind of layer and the head once on a tape, and records how each changes
+// the memory in use. A training step is then a sum over those records, with sharding and the optimizer added.
+
 #include <map>
 #include <string>
 #include <vector>
 
-#include "fit/knowledge.h"
-#include "fit/network.h"
+#include "fit/fit_knowledge.h"
+#include "fit/forward_pass.h"
 
 namespace gpuready::fit {
 
@@ -15,7 +19,7 @@ GPUREADY_ENUM(Phase, forward, loss, backward, optimizer)
 struct Estimate {
   double trainable = 0;
   Phase phase = Phase::forward;
-  Usage peak;  // at the highest moment, as torch.cuda.max_memory_allocated counts
+  MemoryUsage peak;  // at the highest moment, as torch.cuda.max_memory_allocated counts
   std::map<Phase, double> phase_peaks;
   double allocator = 0;  // room for the gaps between torch's blocks
   double context = 0;    // outside torch's allocator
@@ -23,18 +27,18 @@ struct Estimate {
   double needed() const { return peak.total() + allocator + context; }
 };
 
-// What one stage of the model does to memory, each relative to what came before.
-struct Stage {
+// How one stage (the embedding, a layer or the head) changes the memory in use. Each value is relative to the
+// use before that pass.
+struct StageMemory {
   Weights weights;
-  Usage forward_peak;
-  Usage kept;
-  Usage released;  // when the whole forward pass ends
-  Usage backward_peak;
-  Usage backward_change;
+  MemoryUsage forward_peak;
+  MemoryUsage kept;
+  MemoryUsage released;  // when the whole forward pass ends
+  MemoryUsage backward_peak;
+  MemoryUsage backward_change;
   double largest_tensor = 0;
 };
 
-// Traces each kind of layer once, and plays a step from those traces.
 class Estimator {
 public:
   Estimator(const Architecture& model, const FitKnowledge& knowledge)
@@ -43,14 +47,14 @@ public:
   const Architecture& model() const { return m_model; }
   const FitKnowledge& knowledge() const { return m_knowledge; }
   double parameters();
-  // Whether the attention heads can be dealt out to this many GPUs.
-  bool divides_among(std::int64_t gpus) const;
+  // Whether the attention heads can be divided among this many GPUs.
+  bool supports_tensor_parallel(std::int64_t gpus) const;
   Estimate estimate(const Workload& workload);
 
 private:
   struct Trace {
     Computation computation;
-    std::vector<Stage> stages;
+    std::vector<StageMemory> stages;
     std::vector<std::size_t> order;  // embedding, layers, head
   };
 

@@ -8,42 +8,44 @@
 namespace gpuready::fit {
 namespace {
 
+// A list of labels.
 std::string describe_work(const Workload& workload, const FitKnowledge& knowledge, double trainable) {
-  Strings parts{workload.mode == Mode::full ? "full training"
-                : workload.adapts()         ? fmt::format("{} of rank {} ({} trainable parameters)",
-                                                  workload.mode == Mode::lora ? "LoRA" : "QLoRA",
-                                                          workload.lora_rank, grouped_digits(trainable))
-                                            : "inference",
-                workload.precision == Precision::mixed ? "fp32 weights under autocast" : "bf16",
-                fmt::format("batch {} x {} tokens", workload.batch, workload.sequence)};
-  const auto mention = [&](bool applies, std::string text) {
+  Strings labels;
+  const auto add_if = [&](bool applies, std::string label) {
     if (applies) {
-      parts.push_back(std::move(text));
+      labels.push_back(std::move(label));
     }
   };
-  mention(workload.weight_bits < 16, fmt::format("{}-bit linear layers", workload.weight_bits));
-  mention(workload.trains(), knowledge.optimizer.at(workload.optimizer).title);
-  mention(workload.checkpointing, "checkpointing");
-  mention(workload.accumulation > 1, "accumulating gradients");
-  mention(workload.attention == AttentionCode::eager, "eager attention");
-  mention(workload.trains() && workload.gpus > workload.tensor_parallel,
-          fmt::format("{} over {} GPUs", name_of(workload.sharding), workload.gpus));
-  mention(workload.tensor_parallel > 1, fmt::format("{}-way tensor parallelism", workload.tensor_parallel));
-  mention(workload.copies > 1, fmt::format("{} copies on each GPU", workload.copies));
-  return join(parts, ", ");
+  add_if(workload.mode == Mode::full, tr("full training"));
+  add_if(workload.mode == Mode::infer, tr("inference"));
+  add_if(workload.uses_lora(),
+         tr("{method} of rank {rank} ({number} trainable parameters)",
+            workload.mode == Mode::lora ? "LoRA" : "QLoRA", workload.lora_rank, grouped_digits(trainable)));
+  labels.push_back(workload.precision == Precision::mixed ? tr("fp32 weights under autocast") : "bf16");
+  labels.push_back(tr("batch {batch} x {sequence} tokens", workload.batch, workload.sequence));
+  add_if(workload.weight_bits < 16, tr("{bits}-bit linear layers", workload.weight_bits));
+  add_if(workload.trains(), knowledge.optimizer.at(workload.optimizer).title);
+  add_if(workload.checkpointing, tr("checkpointing"));
+  add_if(workload.accumulation > 1, tr("accumulating gradients"));
+  add_if(workload.attention == AttentionKernel::eager, tr("eager attention"));
+  add_if(workload.replicas() > 1,
+         tr("{sharding} over {gpus} GPUs", name_of(workload.sharding), workload.gpus));
+  add_if(workload.tensor_parallel > 1, tr("{ways}-way tensor parallelism", workload.tensor_parallel));
+  add_if(workload.copies > 1, tr("{copies} copies on each GPU", workload.copies));
+  return join(labels, ", ");
 }
 
-std::string_view describe_phase(Phase phase) {
-  switch (phase) {
-    case Phase::forward:
-      return "in the forward pass";
-    case Phase::loss:
-      return "in the loss";
-    case Phase::backward:
-      return "in the backward pass";
-    default:
-      return "in the optimizer's step";
+// A list of labels.
+std::string describe_peak(const Workload& workload, const Estimate& estimate) {
+  const std::map<Phase, std::string> phases{{Phase::forward, tr("in the forward pass")},
+                                            {Phase::loss, tr("in the loss")},
+                                            {Phase::backward, tr("in the backward pass")},
+                                            {Phase::optimizer, tr("in the optimizer's step")}};
+  Strings labels{tr("{size} of tensors", format_gib(estimate.peak.total())), phases.at(estimate.phase)};
+  if (workload.trains() && estimate.peak[MemoryPart::gradients] < 1) {
+    labels.push_back(tr("before any gradient exists"));
   }
+  return join(labels, ", ");
 }
 
 struct Segment {
@@ -61,10 +63,16 @@ Strings draw_bar(const std::vector<Segment>& segments, double needed, std::optio
     const long limit = capacity ? std::lround(*capacity * scale) : -1;
     std::string bar;
     for (long column = 0; column <= std::max(to, limit); ++column) {
-      bar += column == limit ? "|" : "";
-      bar += column >= from && column < to ? "█" : column == from && from == to ? "▏" : " ";
+      if (column == limit) {
+        bar += "|";
+      }
+      if (column >= from && column < to) {
+        bar += "█";
+      } else {
+        bar += column == from ? "▏" : " ";
+      }
     }
-    return fmt::format("{:<13}{:>11}  {}", segment.label, gib_text(segment.bytes),
+    return fmt::format("{:<13}{:>11}  {}", segment.label, format_gib(segment.bytes),
                        bar.substr(0, bar.find_last_not_of(' ') + 1));
   };
   Strings drawing;
@@ -75,28 +83,32 @@ Strings draw_bar(const std::vector<Segment>& segments, double needed, std::optio
       start += segment.bytes;
     }
   }
-  drawing.push_back(line({"total", needed}, 0));
+  drawing.push_back(line({tr("total"), needed}, 0));
   return drawing;
 }
 
 report::Row offer_row(const Offer& offer) {
-  Strings parts{fmt::format("{} {}{}{}: {} x {}", offer.site_title, offer.resource,
-                            offer.nodes > 1 ? fmt::format(" x {}", offer.nodes) : "",
-                            offer.tariff == catalog::Tariff::spot ? " spot" : "", offer.gpus, offer.gpu)};
+  std::string resource = offer.site_title + " " + offer.resource;
+  if (offer.nodes > 1) {
+    resource = tr("{resource} x {nodes}", resource, offer.nodes);
+  }
+  Strings parts{offer.tariff == catalog::Tariff::spot
+                    ? tr("{resource} spot: {gpus} x {gpu}", resource, offer.gpus, offer.gpu)
+                    : tr("{resource}: {gpus} x {gpu}", resource, offer.gpus, offer.gpu)};
   if (!offer.flags.empty()) {
-    parts.push_back("with " + join(offer.flags, " "));
+    parts.push_back(tr("with {flags}", join(offer.flags, " ")));
   }
   if (offer.lacks_bf16) {
-    parts.emplace_back("fp16 only");
+    parts.push_back(tr("fp16 only"));
   }
-  if (offer.longest_job) {
-    parts.push_back(fmt::format("in jobs of at most {:g} h", *offer.longest_job));
+  if (offer.max_job_hours) {
+    parts.push_back(tr("in jobs of at most {hours:g} h", *offer.max_job_hours));
   }
   parts.push_back(offer.cost.describe_date());
   return {offer.cost.describe(), join(parts, ", ")};
 }
 
-// The cheapest few that differ in more than their CPUs and their number of GPUs.
+// The cheapest few, with only one for each site and GPU model.
 std::vector<Offer> shortlist(const std::vector<Offer>& offers) {
   constexpr std::size_t k_listed = 4;
   std::vector<Offer> kept;
@@ -111,71 +123,72 @@ std::vector<Offer> shortlist(const std::vector<Offer>& offers) {
 
 }  // namespace
 
-std::string gib_text(double bytes) {
+std::string format_gib(double bytes) {
+  // untranslated: a unit
   return fmt::format("{:.{}f} GiB", bytes / k_gib, bytes < 10 * k_gib ? 2 : 1);
 }
 
 report::Section summary_section(const FitRequest& request, Estimator& estimator, const Estimate& estimate) {
   const Architecture& model = estimator.model();
-  report::Section section;
-  section.rows = {
-      {"Model", fmt::format("{}: {}, {}, {}{} parameters", request.model_name, model.type,
-                            counted(model.layers.size(), "layer"), model.approximation ? "roughly " : "",
-                            grouped_digits(estimator.parameters()))},
-      {"Work", describe_work(request.workload, estimator.knowledge(), estimate.trainable)}};
+  const std::string& name = request.options.model;
+  const std::string parameters = grouped_digits(estimator.parameters());
+  const std::string size = model.approximation ? tr("roughly {number} parameters", parameters)
+                                               : tr("{number} parameters", parameters);
+  const std::string layers = tr_plural("{count} layer", "{count} layers", model.layers.size());
+  report::Section section{
+      .rows = {{tr("Model"), fmt::format("{}: {}, {}, {}", name, model.type, layers, size)},
+               {tr("Work"), describe_work(request.workload, estimator.knowledge(), estimate.trainable)}}};
   if (const auto& gpu = request.gpu) {
-    const bool several = request.gpus_at_hand > 1;
+    const std::string usable = format_gib(gpu->bytes);
+    const std::string text = request.available_gpus > 1 ? tr("{gpus} x {gpu}, {size} usable on each",
+                                                             request.available_gpus, gpu->name, usable)
+                                                        : tr("{gpu}, {size} usable", gpu->name, usable);
     section.rows.push_back(
-        {"GPU", fmt::format("{}{}, {} usable{}{}", several ? fmt::format("{} x ", request.gpus_at_hand) : "",
-                            gpu->name, gib_text(gpu->bytes), several ? " on each" : "",
-                            gpu->remark.empty() ? "" : " (" + gpu->remark + ")")});
+        {tr("GPU"), gpu->remark.empty() ? text : fmt::format("{} ({})", text, gpu->remark)});
   }
   return section;
 }
 
 report::Section memory_section(const FitRequest& request, const Estimate& estimate,
                                std::optional<std::int64_t> largest_batch) {
-  report::Section section{"Memory on each GPU, at its peak"};
-  std::string peak =
-      fmt::format("{} of tensors, {}", gib_text(estimate.peak.total()), describe_phase(estimate.phase));
-  if (request.workload.trains() && estimate.peak[Part::gradients] < 1) {
-    peak += ", before any gradient exists";
-  }
-  section.rows.push_back({"Peak", peak});
+  report::Section section{tr("Memory on each GPU, at its peak"),
+                          {{tr("Peak"), describe_peak(request.workload, estimate)}}};
   if (largest_batch) {
-    section.rows.push_back({"Largest batch", *largest_batch > 0 ? std::to_string(*largest_batch) : "none"});
+    section.rows.push_back(
+        {tr("Largest batch"), *largest_batch > 0 ? std::to_string(*largest_batch) : tr("none")});
   }
-  std::vector<Segment> segments;
-  for (std::size_t i = 0; i < k_part_count; ++i) {
-    const auto part = static_cast<Part>(i);
-    segments.push_back(
-        {part == Part::kv_cache ? "KV cache" : std::string(name_of(part)), estimate.peak[part]});
-  }
-  append(segments, {{"allocator", estimate.allocator}, {"CUDA context", estimate.context}});
+  const MemoryUsage& peak = estimate.peak;
+  const std::vector<Segment> segments{
+      {tr("weights"), peak[MemoryPart::weights]},     {tr("gradients"), peak[MemoryPart::gradients]},
+      {tr("optimizer"), peak[MemoryPart::optimizer]}, {tr("activations"), peak[MemoryPart::activations]},
+      {tr("logits"), peak[MemoryPart::logits]},       {tr("KV cache"), peak[MemoryPart::kv_cache]},
+      {tr("buffers"), peak[MemoryPart::buffers]},     {tr("allocator"), estimate.allocator},
+      {tr("CUDA context"), estimate.context}};
   section.drawing =
       draw_bar(segments, estimate.needed(), request.gpu ? std::optional(request.gpu->bytes) : std::nullopt);
   return section;
 }
 
 std::vector<report::Section> offer_sections(const FitRequest& request, const Offers& offers) {
-  const double hours = request.offers.hours;
+  const double hours = request.options.hours;
   std::map<std::pair<std::string, catalog::Tariff>, std::vector<Offer>> groups;
   for (const Offer& offer : offers.fitting) {
-    groups[{offer.denomination(), offer.tariff}].push_back(offer);
+    groups[{offer.price_unit(), offer.tariff}].push_back(offer);
   }
   std::vector<report::Section> sections;
   sections.reserve(groups.size() + 1);
   for (const auto& [kind, group] : groups) {
-    sections.push_back({fmt::format("Cost of {:g} hour{} in {}{}", hours, hours == 1 ? "" : "s", kind.first,
-                                    kind.second == catalog::Tariff::spot ? ", spot" : ""),
-                        mapped(request.lists_all_offers ? group : shortlist(group), offer_row)});
+    const std::string title = hours == 1 ? tr("Cost of 1 hour in {currency}", kind.first)
+                                         : tr("Cost of {hours:g} hours in {currency}", hours, kind.first);
+    sections.push_back({kind.second == catalog::Tariff::spot ? tr("{title}, spot", title) : title,
+                        mapped(request.options.lists_all_offers ? group : shortlist(group), offer_row)});
   }
   report::Section remarks;
   if (groups.empty()) {
-    remarks.rows.push_back({"Cost", "No resource with a known price holds this work."});
+    remarks.rows.push_back({tr("Cost"), tr("No resource with a known price holds this work.")});
   }
   for (const auto& [gpu, package] : offers.dropped) {
-    remarks.rows.push_back({"Left out", fmt::format("{}, on which {} does not run", gpu, package)});
+    remarks.rows.push_back({tr("Left out"), tr("{gpu}, on which {package} does not run", gpu, package)});
   }
   if (!remarks.rows.empty()) {
     sections.push_back(remarks);

@@ -2,10 +2,10 @@
 
 #include "fit/fit.h"
 
-// The parts of fit's report that are for people.
+// The sections of fit's report. fit.cpp makes its findings and JSON.
 namespace gpuready::fit {
 
-std::string gib_text(double bytes);
+std::string format_gib(double bytes);
 
 report::Section summary_section(const FitRequest& request, Estimator& estimator, const Estimate& estimate);
 report::Section memory_section(const FitRequest& request, const Estimate& estimate,

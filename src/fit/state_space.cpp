@@ -3,11 +3,11 @@
 
 #include <cmath>
 
-#include "fit/network.h"
+#include "fit/forward_pass.h"
 
 namespace gpuready::fit {
 
-Tensor Network::convolve(const Tensor& x) {
+Tensor ForwardPass::convolve(const Tensor& x) {
   const StateSpaceShape& shape = m_model.state_space;
   const double channels = std::round(x.elements / m_tokens);
   const Tensor filters = weight(channels * shape.kernel);
@@ -15,24 +15,24 @@ Tensor Network::convolve(const Tensor& x) {
     weight(channels);
   }
   if (!m_run.trains()) {
-    const double states = shape.width * shape.state * k_fp32 + channels * shape.kernel * m_width;
-    m_tape.keep(Part::kv_cache, static_cast<double>(m_run.batch) * states);
+    const double states = shape.width * shape.state * k_fp32 + channels * shape.kernel * m_itemsize;
+    m_tape.keep(MemoryPart::kv_cache, static_cast<double>(m_run.batch) * states);
   }
-  const Tensor input = autocast(m_tape.cast(x, m_width));
+  const Tensor input = autocast(m_tape.cast(x, m_itemsize));
   Tensor h = m_tape.apply({.inputs = {input, filters},
                            .elements = x.elements,
-                           .width = k_bf16,
+                           .itemsize = k_bf16,
                            .saved = {input},
                            .backward_scratch = x.bytes()});
   return m_run.state_space_kernels ? h : m_tape.map(h, Saves::input);
 }
 
-Tensor Network::scan_step_by_step(const Tensor& x, const Tensor& step, const Tensor& b, const Tensor& c) {
+Tensor ForwardPass::scan_step_by_step(const Tensor& x, const Tensor& step, const Tensor& b, const Tensor& c) {
   const StateSpaceShape& shape = m_model.state_space;
   const double states = x.elements * shape.state;
   const Tensor rates = m_tape.cast(weight(shape.width * shape.state), k_fp32);
   Tensor interval = m_tape.map(step, Saves::nothing);
-  interval = m_tape.map(autocast_up(interval), Saves::input);
+  interval = m_tape.map(autocast_to_fp32(interval), Saves::input);
   const Tensor decay = m_tape.map(m_tape.multiply(rates, interval, states), Saves::result);
   const Tensor gain = m_tape.multiply(interval, m_tape.cast(b, k_fp32), states);
   const Tensor input = m_tape.multiply(gain, m_tape.cast(x, k_fp32));
@@ -42,21 +42,23 @@ Tensor Network::scan_step_by_step(const Tensor& x, const Tensor& step, const Ten
   const Tensor outputs = m_tape.allocate(x.elements, k_bf16);
   Tensor result = m_tape.apply({.inputs = {decay, input, c},
                                 .elements = x.elements,
-                                .width = k_bf16,
+                                .itemsize = k_bf16,
                                 .saved = {decay, history, c},
                                 .backward_scratch = states * k_fp32});
   return m_tape.add(result, m_tape.multiply(x, m_tape.cast(weight(shape.width), k_fp32)));
 }
 
-Tensor Network::mamba(const Tensor& x) {
+Tensor ForwardPass::mamba(const Tensor& x) {
   const StateSpaceShape& shape = m_model.state_space;
   const double size = m_tokens * shape.width;
   const auto halves = m_tape.split(linear(x, 2 * shape.width, shape.bias), {size, size});
   const Tensor h = convolve(halves[0]);
   auto terms = m_tape.split(linear(m_tape.gather(h, size), shape.step_rank + 2 * shape.state, false),
                             {m_tokens * shape.step_rank, m_tokens * shape.state, m_tokens * shape.state});
-  for (Tensor& term : terms) {
-    term = shape.inner_norms ? normalize(term, std::round(term.elements / m_tokens)) : term;
+  if (shape.inner_norms) {
+    for (Tensor& term : terms) {
+      term = normalize(term, std::round(term.elements / m_tokens));
+    }
   }
   const Tensor step = multiply_matrices(terms[0], weight((shape.step_rank + 1) * shape.width), size);
   Tensor result;
@@ -70,15 +72,15 @@ Tensor Network::mamba(const Tensor& x) {
     result = scan_step_by_step(h, step, terms[1], terms[2]);
     result = m_tape.multiply(result, m_tape.map(halves[1], Saves::input));
   }
-  return linear(m_tape.cast(result, x.width), m_model.hidden, shape.bias);
+  return linear(m_tape.cast(result, x.itemsize), m_model.hidden, shape.bias);
 }
 
-// (a * b).sum(), with every product stored on the way.
-Tensor Network::contract(const Tensor& a, const Tensor& b, double products, double elements) {
+// (a * b).sum(), which stores every product before it sums them.
+Tensor ForwardPass::contract(const Tensor& a, const Tensor& b, double products, double elements) {
   return m_tape.sum(m_tape.multiply(a, b, products), elements);
 }
 
-Tensor Network::scan_in_chunks(const Tensor& x, const Tensor& step, const Tensor& b, const Tensor& c) {
+Tensor ForwardPass::scan_in_chunks(const Tensor& x, const Tensor& step, const Tensor& b, const Tensor& c) {
   const StateSpaceShape& shape = m_model.state_space;
   const auto batch = static_cast<double>(m_run.batch);
   const double chunks = std::ceil(static_cast<double>(m_run.sequence) / shape.chunk);
@@ -110,7 +112,7 @@ Tensor Network::scan_in_chunks(const Tensor& x, const Tensor& step, const Tensor
   return m_tape.slice(result, x.elements);
 }
 
-Tensor Network::mamba2(const Tensor& x) {
+Tensor ForwardPass::mamba2(const Tensor& x) {
   const StateSpaceShape& shape = m_model.state_space;
   const double size = m_tokens * shape.width;
   const double keys = m_tokens * shape.groups * shape.state;
@@ -126,7 +128,7 @@ Tensor Network::mamba2(const Tensor& x) {
     result = m_tape.apply(
         {.inputs = {terms[0], terms[1], terms[2], parts[0], step, weight(shape.heads + shape.width)},
          .elements = size,
-         .width = k_bf16,
+         .itemsize = k_bf16,
          .saved = {terms[0], parts[0], m_tape.allocate(size, k_bf16)},
          .backward_scratch = 3 * states.bytes()});
   } else {
@@ -134,7 +136,7 @@ Tensor Network::mamba2(const Tensor& x) {
     result = m_tape.multiply(result, m_tape.map(m_tape.cast(parts[0], k_fp32), Saves::input));
     result = normalize(result, shape.width);
   }
-  return linear(m_tape.cast(result, x.width), m_model.hidden, shape.bias);
+  return linear(m_tape.cast(result, x.itemsize), m_model.hidden, shape.bias);
 }
 
 }  // namespace gpuready::fit

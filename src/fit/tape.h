@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "fit/usage.h"
+#include "fit/memory_usage.h"
 
 namespace gpuready::fit {
 
@@ -18,7 +18,7 @@ class Tape;
 
 class Allocation {
 public:
-  Allocation(Tape& tape, Part part, double bytes);
+  Allocation(Tape& tape, MemoryPart part, double bytes);
   Allocation(const Allocation&) = delete;
   ~Allocation();
 
@@ -26,19 +26,19 @@ public:
 
 private:
   Tape& m_tape;
-  Part m_part;
+  MemoryPart m_part;
   double m_bytes;
 };
 
-// Views share their memory. A parameter has none, since weights are counted apart.
+// Views share their memory. A parameter has none, because weights are counted separately.
 struct Tensor {
   std::shared_ptr<Allocation> memory;
   double elements = 0;
-  int width = 0;  // bytes an element
-  int node = -1;  // in the graph, if a gradient flows here
+  int itemsize = 0;  // bytes for each element
+  int node = -1;     // in the graph, if a gradient flows here
 
   bool needs_gradient() const { return node >= 0; }
-  double bytes() const { return elements * width; }
+  double bytes() const { return elements * itemsize; }
 };
 
 enum class Gradient {
@@ -51,7 +51,7 @@ enum class Gradient {
 struct Operation {
   std::vector<Tensor> inputs;
   double elements = 0;
-  int width = 0;
+  int itemsize = 0;
   std::vector<Tensor> saved;
   bool saves_result = false;
   Gradient gradient = Gradient::fresh;
@@ -66,15 +66,15 @@ public:
   Tape() = default;
   Tape(const Tape&) = delete;
 
-  Tensor allocate(double elements, int width);
-  // A tensor that takes no memory here, and whose gradient stays.
-  Tensor parameter(double elements, int width);
-  // Makes `tensor` a start of the graph, whose gradient belongs to an earlier stage.
+  Tensor allocate(double elements, int itemsize);
+  // A trainable weight. The tape counts only its gradient, which is never freed.
+  Tensor parameter(double elements, int itemsize);
+  // Makes `tensor` a leaf of the graph that needs a gradient, which an earlier stage will receive.
   Tensor track(Tensor tensor);
   Tensor apply(Operation operation);
   void backward(int node, Tensor gradient);
 
-  Tensor cast(const Tensor& x, int width);
+  Tensor cast(const Tensor& x, int itemsize);
   // `scratch` counts the temporaries of the backward pass, in tensors like x.
   Tensor map(const Tensor& x, Saves saves, double scratch = 0);
   Tensor add(const Tensor& a, const Tensor& b);
@@ -92,16 +92,17 @@ public:
   // Keeps a tensor until the model's forward pass has ended.
   void hold(const Tensor& tensor) { m_held.push_back(tensor); }
   void release_held() { m_held.clear(); }
-  // Keeps memory for good.
-  void keep(Part part, double bytes);
+  // Counts memory that is never freed.
+  void keep(MemoryPart part, double bytes);
 
-  void label(Part part) { m_part = part; }
-  // Off, nothing is saved for a backward pass.
+  // Later allocations count towards this part.
+  void label(MemoryPart part) { m_part = part; }
+  // When off, nothing is saved for a backward pass, as under torch.no_grad().
   void record(bool on) { m_recording = on; }
   bool is_recording() const { return m_recording; }
-  const Usage& live() const { return m_live; }
+  const MemoryUsage& live() const { return m_live; }
   // The highest use since the last call.
-  Usage take_peak();
+  MemoryUsage take_peak();
   double largest_tensor() const { return m_largest; }
 
 private:
@@ -110,7 +111,7 @@ private:
   struct Edge {
     int node;
     double elements;
-    int width;
+    int itemsize;
   };
   struct Node {
     std::vector<Edge> inputs;
@@ -118,21 +119,21 @@ private:
     std::vector<Tensor> gradients;
     Gradient rule = Gradient::fresh;
     double scratch = 0;
-    Part part = Part::activations;
+    MemoryPart part = MemoryPart::activations;
     bool is_parameter = false;
   };
 
   int add_node(const std::vector<Tensor>& inputs, Gradient rule);
   std::vector<Tensor> differentiate(Node& node);
-  void deposit(int node, Tensor gradient);
+  void accumulate_gradient(int node, Tensor gradient);
 
-  Usage m_live;
-  Usage m_peak;
+  MemoryUsage m_live;
+  MemoryUsage m_peak;
   double m_peak_total = 0;
   double m_largest = 0;
-  Part m_part = Part::activations;
+  MemoryPart m_part = MemoryPart::activations;
   bool m_recording = true;
-  // Last, so that their tensors are freed while the counts above still exist.
+  // Declared last, so that their tensors are freed while the counts above still exist.
   std::vector<Node> m_nodes;
   std::vector<Tensor> m_held;
 };

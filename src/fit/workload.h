@@ -10,8 +10,9 @@ namespace gpuready::fit {
 GPUREADY_ENUM(Mode, full, lora, qlora, infer)
 // Pure bf16, or fp32 weights under autocast.
 GPUREADY_ENUM(Precision, bf16, mixed)
-GPUREADY_ENUM(AttentionCode, sdpa, eager)
-// What the GPUs divide among them: nothing, the optimizer's state, gradients too, weights too.
+GPUREADY_ENUM(AttentionKernel, sdpa, eager)
+// What is sharded among the GPUs. Each adds to the one before: nothing, the optimizer's state, gradients,
+// weights.
 GPUREADY_ENUM(Sharding, ddp, zero1, zero2, fsdp)
 
 // What one GPU computes, which decides the memory of each layer.
@@ -24,13 +25,13 @@ struct Computation {
   std::int64_t lora_rank = 16;
   std::int64_t weight_bits = 16;  // of the linear layers, when they are frozen
   std::int64_t tensor_parallel = 1;
-  AttentionCode attention = AttentionCode::sdpa;
+  AttentionKernel attention = AttentionKernel::sdpa;
   bool state_space_kernels = false;
   bool flash_kernels = true;
 
   bool operator==(const Computation&) const = default;
   bool trains() const { return mode != Mode::infer; }
-  bool adapts() const { return mode == Mode::lora || mode == Mode::qlora; }
+  bool uses_lora() const { return mode == Mode::lora || mode == Mode::qlora; }
 };
 
 struct Workload : Computation {
@@ -39,6 +40,11 @@ struct Workload : Computation {
   std::int64_t gpus = 1;
   Sharding sharding = Sharding::ddp;
   std::int64_t copies = 1;
+
+  // How many groups of GPUs train on different data.
+  double replicas() const {
+    return trains() ? static_cast<double>(gpus) / static_cast<double>(tensor_parallel) : 1;
+  }
 };
 
 }  // namespace gpuready::fit

@@ -14,7 +14,7 @@ AWKWARD = [
     "[1,2]",
     "*",
     "x\n#PBS -q y",
-    "{{launch}}",
+    "{launch}",
     "日本語",
 ]
 ABCI2 = REPOSITORY / "examples/abci2.toml"

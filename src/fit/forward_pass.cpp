@@ -1,44 +1,44 @@
-#include "fit/network.h"
+#include "fit/forward_pass.h"
 
 #include <cmath>
 
 namespace gpuready::fit {
 
-Network::Network(Tape& tape, const Architecture& model, const Computation& run)
+ForwardPass::ForwardPass(Tape& tape, const Architecture& model, const Computation& run)
     : m_tape(tape),
       m_model(model),
       m_run(run),
       m_tokens(static_cast<double>(run.batch) * static_cast<double>(run.sequence)),
-      m_width(run.precision == Precision::mixed ? k_fp32 : k_bf16) {}
+      m_itemsize(run.precision == Precision::mixed ? k_fp32 : k_bf16) {}
 
-double Network::share(double size) const {
+double ForwardPass::per_gpu(double size) const {
   return std::ceil(size / static_cast<double>(m_run.tensor_parallel));
 }
 
-Tensor Network::weight(double elements) {
+Tensor ForwardPass::weight(double elements) {
   m_weights.parameters += elements;
   if (m_run.mode == Mode::full) {
-    return adapter(elements, m_width);
+    return trainable_weight(elements, m_itemsize);
   }
-  m_weights.bytes += elements * m_width;
-  return {nullptr, elements, m_width};
+  m_weights.bytes += elements * m_itemsize;
+  return {nullptr, elements, m_itemsize};
 }
 
-Tensor Network::adapter(double elements, int width) {
-  m_weights.bytes += elements * width;
+Tensor ForwardPass::trainable_weight(double elements, int itemsize) {
+  m_weights.bytes += elements * itemsize;
   m_weights.trainable += elements;
-  m_weights.trainable_bytes += elements * width;
-  return m_tape.parameter(elements, width);
+  m_weights.trainable_bytes += elements * itemsize;
+  return m_tape.parameter(elements, itemsize);
 }
 
 // One byte of scale for each block of 64, and one fp32 for each 256 of those, as in bitsandbytes' NF4.
-void Network::count_quantized(double elements) {
+void ForwardPass::count_quantized(double elements) {
   m_weights.parameters += elements;
   m_weights.bytes += elements * (static_cast<double>(m_run.weight_bits) / 8 + (1 + 4.0 / 256) / 64);
 }
 
 // Autocast copies an activation for each use, and caches its copy of a trainable weight.
-Tensor Network::autocast(const Tensor& x) {
+Tensor ForwardPass::autocast(const Tensor& x) {
   if (m_run.precision != Precision::mixed) {
     return x;
   }
@@ -50,61 +50,61 @@ Tensor Network::autocast(const Tensor& x) {
 }
 
 // For the operations that autocast runs in fp32.
-Tensor Network::autocast_up(const Tensor& x) {
+Tensor ForwardPass::autocast_to_fp32(const Tensor& x) {
   return m_run.precision == Precision::mixed ? m_tape.cast(x, k_fp32) : x;
 }
 
-Tensor Network::multiply_matrices(const Tensor& x, const Tensor& matrix, double elements) {
+Tensor ForwardPass::multiply_matrices(const Tensor& x, const Tensor& matrix, double elements) {
   const Tensor right = autocast(matrix);
   return m_tape.product(autocast(x), right, elements);
 }
 
 // The weight is expanded to bf16 for each pass, and not saved.
-Tensor Network::quantized_product(const Tensor& x, double weight_elements, double elements) {
+Tensor ForwardPass::quantized_product(const Tensor& x, double weight_elements, double elements) {
   count_quantized(weight_elements);
   const Tensor input = m_tape.cast(x, k_bf16);
   Tensor expanded = m_tape.allocate(weight_elements, k_bf16);
   const Tensor result = m_tape.apply(
-      {.inputs = {input}, .elements = elements, .width = k_bf16, .backward_scratch = expanded.bytes()});
+      {.inputs = {input}, .elements = elements, .itemsize = k_bf16, .backward_scratch = expanded.bytes()});
   expanded = {};
-  return m_tape.cast(result, x.width);
+  return m_tape.cast(result, x.itemsize);
 }
 
-Tensor Network::linear(const Tensor& x, double outputs, bool bias) {
+Tensor ForwardPass::linear(const Tensor& x, double outputs, bool bias) {
   const double inputs = std::round(x.elements / m_tokens);
   Tensor result = m_run.weight_bits < 16 ? quantized_product(x, inputs * outputs, m_tokens * outputs)
                                          : multiply_matrices(x, weight(inputs * outputs), m_tokens * outputs);
   if (bias) {
     weight(outputs);
   }
-  if (!m_run.adapts()) {
+  if (!m_run.uses_lora()) {
     return result;
   }
   // peft keeps its adapters in fp32, so each of them saves an fp32 copy of its input.
   const auto rank = static_cast<double>(m_run.lora_rank);
-  const int width = result.width;
+  const int itemsize = result.itemsize;
   const bool quantized = m_run.weight_bits < 16;
   const Tensor input = m_tape.cast(x, k_fp32);
-  Tensor change = multiply_matrices(input, adapter(inputs * rank), m_tokens * rank);
-  change = multiply_matrices(change, adapter(rank * outputs), m_tokens * outputs);
+  Tensor change = multiply_matrices(input, trainable_weight(inputs * rank), m_tokens * rank);
+  change = multiply_matrices(change, trainable_weight(rank * outputs), m_tokens * outputs);
   change = m_tape.map(change, Saves::nothing);
   if (quantized) {
-    change = m_tape.cast(change, std::min(width, change.width));
+    change = m_tape.cast(change, std::min(itemsize, change.itemsize));
   }
   result = m_tape.add(result, change);
   change = {};
-  return m_tape.cast(result, width);
+  return m_tape.cast(result, itemsize);
 }
 
-Tensor Network::normalize(const Tensor& x, double size) {
+Tensor ForwardPass::normalize(const Tensor& x, double size) {
   if (m_model.norm == NormKind::layer) {
-    const Tensor input = autocast_up(x);
-    return m_tape.apply({{input, weight(size), weight(size)}, x.elements, input.width, {input}});
+    const Tensor input = autocast_to_fp32(x);
+    return m_tape.apply({{input, weight(size), weight(size)}, x.elements, input.itemsize, {input}});
   }
   Tensor h = m_tape.cast(x, k_fp32);
   if (m_model.norm == NormKind::layer_unweighted) {
     h = m_tape.map(h, Saves::input);
-    return m_tape.cast(h, x.width);
+    return m_tape.cast(h, x.itemsize);
   }
   const bool centres = m_model.norm == NormKind::layer_fp32;
   Tensor scale = centres ? m_tape.map(h, Saves::nothing) : h;
@@ -115,35 +115,35 @@ Tensor Network::normalize(const Tensor& x, double size) {
   }
   h = m_tape.multiply(h, scale);
   if (m_model.norm == NormKind::rms) {
-    return m_tape.multiply(weight(size), m_tape.cast(h, x.width));
+    return m_tape.multiply(weight(size), m_tape.cast(h, x.itemsize));
   }
   h = m_tape.multiply(weight(size), h);
-  return m_tape.cast(h, x.width);
+  return m_tape.cast(h, x.itemsize);
 }
 
-Tensor Network::drop_out(const Tensor& x) {
+Tensor ForwardPass::dropout(const Tensor& x) {
   if (!m_model.dropout || !m_run.trains()) {
     return x;
   }
-  return m_tape.apply({{x}, x.elements, x.width, {m_tape.allocate(x.elements, 1)}});
+  return m_tape.apply({{x}, x.elements, x.itemsize, {m_tape.allocate(x.elements, 1)}});
 }
 
-Tensor Network::hidden_state() {
-  return m_tape.allocate(m_tokens * m_model.hidden, m_model.fp32_residual ? k_fp32 : m_width);
+Tensor ForwardPass::hidden_state() {
+  return m_tape.allocate(m_tokens * m_model.hidden, m_model.fp32_residual ? k_fp32 : m_itemsize);
 }
 
-Tensor Network::embed() {
+Tensor ForwardPass::embed() {
   const Tensor table = weight(m_model.vocabulary * m_model.embedding_width);
   weight(m_model.learned_positions * m_model.hidden);
   // No gradient reaches a vision tower in a step on text.
   m_weights.parameters += m_model.vision_parameters;
-  m_weights.bytes += m_model.vision_parameters * m_width;
+  m_weights.bytes += m_model.vision_parameters * m_itemsize;
 
   // A tied table already has the head's gradient. The new one is added to it: in place under autocast, and
   // otherwise into a third tensor, because the head's is a transposed view.
-  Operation lookup{{table}, m_tokens * m_model.embedding_width, m_width};
+  Operation lookup{{table}, m_tokens * m_model.embedding_width, m_itemsize};
   if (m_model.tied && table.needs_gradient()) {
-    lookup.inputs = {m_tape.parameter(0, m_width)};
+    lookup.inputs = {m_tape.parameter(0, m_itemsize)};
     lookup.backward_scratch = table.bytes() * (m_run.precision == Precision::mixed ? 1 : 2);
   }
   Tensor h = m_tape.apply(lookup);
@@ -154,33 +154,33 @@ Tensor Network::embed() {
     m_tape.hold(h);
     h = m_tape.map(h, Saves::nothing);
   }
-  h = drop_out(h);
+  h = dropout(h);
   const auto sequence = static_cast<double>(m_run.sequence);
   if (m_model.attention.window > 0 && sequence >= m_model.attention.window) {
-    m_tape.keep(Part::activations, sequence * sequence);
+    m_tape.keep(MemoryPart::activations, sequence * sequence);
   }
-  return m_tape.cast(h, m_model.fp32_residual ? k_fp32 : m_width);
+  return m_tape.cast(h, m_model.fp32_residual ? k_fp32 : m_itemsize);
 }
 
-Tensor Network::mix(const LayerKind& kind, const Tensor& x) {
+Tensor ForwardPass::mix(const LayerKind& kind, const Tensor& x) {
   switch (kind.mixer) {
     case Mixer::mamba:
       return mamba(x);
     case Mixer::mamba2:
       return mamba2(x);
     default:
-      return drop_out(m_model.attention.latent ? latent_attention(x)
-                                               : attention(x, kind.mixer == Mixer::sliding_attention));
+      return dropout(m_model.attention.latent ? latent_attention(x)
+                                              : attention(x, kind.mixer == Mixer::sliding_attention));
   }
 }
 
-Tensor Network::feed_forward(const LayerKind& kind, const Tensor& x) {
-  return drop_out(kind.feed_forward == FeedForward::experts ? experts(x) : mlp(x, m_model.mlp.width));
+Tensor ForwardPass::feed_forward(const LayerKind& kind, const Tensor& x) {
+  return dropout(kind.feed_forward == FeedForward::experts ? experts(x) : mlp(x, m_model.mlp.width));
 }
 
-Tensor Network::layer(const LayerKind& kind, const Tensor& input) {
+Tensor ForwardPass::layer(const LayerKind& kind, const Tensor& input) {
   const auto before = [&](const Tensor& x) {
-    return m_model.norm_before ? normalize(m_tape.cast(x, m_width), m_model.hidden) : x;
+    return m_model.norm_before ? normalize(m_tape.cast(x, m_itemsize), m_model.hidden) : x;
   };
   const auto after = [&](const Tensor& x) { return m_model.norm_after ? normalize(x, m_model.hidden) : x; };
   if (m_model.parallel) {
@@ -209,23 +209,26 @@ Tensor Network::layer(const LayerKind& kind, const Tensor& input) {
   return residual;
 }
 
-Tensor Network::head(const Tensor& input) {
+Tensor ForwardPass::head(const Tensor& input) {
   Tensor h = m_model.final_norm ? normalize(input, m_model.hidden) : input;
   if (m_model.embedding_width != m_model.hidden) {
     h = linear(h, m_model.embedding_width, false);
   }
-  h = m_tape.cast(h, m_width);
+  h = m_tape.cast(h, m_itemsize);
   const double size = m_model.vocabulary * m_model.embedding_width;
-  const Tensor matrix = !m_model.tied ? weight(share(m_model.vocabulary) * m_model.embedding_width)
-                        : m_run.mode == Mode::full ? m_tape.parameter(size, m_width)
-                                                   : Tensor{nullptr, size, m_width};
+  Tensor matrix{nullptr, size, m_itemsize};
+  if (!m_model.tied) {
+    matrix = weight(per_gpu(m_model.vocabulary) * m_model.embedding_width);
+  } else if (m_run.mode == Mode::full) {
+    matrix = m_tape.parameter(size, m_itemsize);
+  }
   if (m_model.head_bias) {
     weight(m_model.vocabulary);
   }
   const double rows = m_run.trains() ? m_tokens : static_cast<double>(m_run.batch);
   const Tensor right = autocast(matrix);
   const Tensor left = m_run.trains() ? autocast(h) : Tensor{nullptr, 0, k_bf16};
-  m_tape.label(Part::logits);
+  m_tape.label(MemoryPart::logits);
   Tensor logits = m_tape.product(left, right, rows * m_model.vocabulary);
   if (m_model.caps_logits) {
     logits = m_tape.map(logits, Saves::nothing);

@@ -1,4 +1,4 @@
-#include "fit/knowledge.h"
+#include "fit/fit_knowledge.h"
 
 #include "catalog/topics.h"
 

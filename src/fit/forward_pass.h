@@ -1,7 +1,8 @@
 #pragma once
 
-// The forward pass of transformers' models, operation for operation, on the tape. Variables are assigned as
-// in the Python source, one operation a statement, because their lifetimes decide the peak.
+// The forward pass of transformers' models, replayed on the tape. The peak depends on when each tensor
+// is freed, so variables are assigned as in the Python source, with one operation in each statement.
+// `x = {}` frees a tensor where Python would.
 
 #include "fit/architecture.h"
 #include "fit/tape.h"
@@ -17,16 +18,16 @@ struct Weights {
 };
 
 // Each call also counts the weights that it uses, so parameters and memory come from one description.
-class Network {
+class ForwardPass {
 public:
-  Network(Tape& tape, const Architecture& model, const Computation& run);
+  ForwardPass(Tape& tape, const Architecture& model, const Computation& run);
 
   Tensor embed();
   Tensor layer(const LayerKind& kind, const Tensor& input);
   // The loss, or the logits of the last position for inference.
   Tensor head(const Tensor& input);
 
-  // What one layer hands to the next.
+  // A tensor of the shape that one layer passes to the next.
   Tensor hidden_state();
   const Weights& weights() const { return m_weights; }
 
@@ -37,20 +38,20 @@ private:
     Tensor value;
   };
 
-  // network.cpp
+  // forward_pass.cpp
   Tensor weight(double elements);
-  Tensor adapter(double elements, int width = k_fp32);
+  Tensor trainable_weight(double elements, int itemsize = k_fp32);
   Tensor autocast(const Tensor& x);
-  Tensor autocast_up(const Tensor& x);
+  Tensor autocast_to_fp32(const Tensor& x);
   Tensor multiply_matrices(const Tensor& x, const Tensor& matrix, double elements);
   Tensor quantized_product(const Tensor& x, double weight_elements, double elements);
   Tensor linear(const Tensor& x, double outputs, bool bias);
   Tensor normalize(const Tensor& x, double size);
-  Tensor drop_out(const Tensor& x);
+  Tensor dropout(const Tensor& x);
   Tensor mix(const LayerKind& kind, const Tensor& x);
   Tensor feed_forward(const LayerKind& kind, const Tensor& x);
   // One GPU's share under tensor parallelism.
-  double share(double size) const;
+  double per_gpu(double size) const;
   void count_quantized(double elements);
 
   // attention.cpp
@@ -59,8 +60,8 @@ private:
   Tensor rotate(const Tensor& x);
   void rotate(Projections& projections);
   void cache(Tensor& x);
-  Tensor attend(const Projections& projections, bool masked, bool concatenated);
-  Tensor attend_by_matrices(Projections projections, int width);
+  Tensor scaled_dot_product(const Projections& projections, bool masked, bool concatenated);
+  Tensor eager_attention(Projections projections, int itemsize);
 
   // feed_forward.cpp
   Tensor activate(const Tensor& x);
@@ -68,7 +69,7 @@ private:
   Tensor mlp(const Tensor& x, double width);
   Tensor route(const Tensor& x);
   Tensor expert_weights(double inputs, double outputs, double rank);
-  Tensor run_experts(const Tensor& x, const Tensor& shares);
+  Tensor run_experts(const Tensor& x, const Tensor& routing);
   Tensor experts(const Tensor& x);
 
   // state_space.cpp
@@ -83,7 +84,7 @@ private:
   const Architecture& m_model;
   const Computation& m_run;
   double m_tokens;
-  int m_width;  // of the weights
+  int m_itemsize;  // of the weights
   Weights m_weights;
 };
 

@@ -1,4 +1,4 @@
-#include "fit/capacity.h"
+#include "fit/gpu_capacity.h"
 
 #include "util/ranges.h"
 
@@ -30,10 +30,10 @@ std::optional<int> size_in_name(std::string_view name, const catalog::GpuModel& 
 }
 
 // The variants that the name allows, smallest first.
-std::vector<MemoryVariant> variants_named(std::string_view name, const catalog::GpuModel& model,
-                                          const FitKnowledge& knowledge) {
+std::vector<MemoryVariant> matching_variants(std::string_view name, const catalog::GpuModel& model,
+                                             const FitKnowledge& knowledge) {
   const auto listed = knowledge.gpu_memory.find(model.name);
-  // A laptop's GPU has its desktop twin's name, and less memory.
+  // A laptop's GPU has the name of a desktop GPU, and less memory.
   const auto variants = listed == knowledge.gpu_memory.end() || contains(lower(name), "laptop")
                             ? std::vector<MemoryVariant>()
                             : listed->second;
@@ -46,11 +46,11 @@ std::vector<MemoryVariant> variants_named(std::string_view name, const catalog::
   if (size && (model.platform.empty() || variants.empty())) {
     return {{*size}};
   }
-  auto worded = filtered(variants, [&](const MemoryVariant& each) {
+  auto by_word = filtered(variants, [&](const MemoryVariant& each) {
     return !each.word.empty() && contains(compact_name(name), each.word);
   });
-  if (!worded.empty()) {
-    return worded;
+  if (!by_word.empty()) {
+    return by_word;
   }
   return filtered(variants, [](const MemoryVariant& each) { return each.word.empty(); });
 }
@@ -61,43 +61,44 @@ double usable_bytes(double mib, const FitKnowledge& knowledge) {
 
 }  // namespace
 
-Result<Capacity> capacity_named(std::string_view name, std::optional<double> mib,
-                                const catalog::Catalog& catalog, const FitKnowledge& knowledge) {
+Result<GpuCapacity> capacity_by_name(std::string_view name, std::optional<double> mib,
+                                     const catalog::Catalog& catalog, const FitKnowledge& knowledge) {
   const auto model = catalog.gpu_named(name);
   if (mib) {
-    return Capacity{model ? model->name : std::string(name),
-                    model ? std::optional(model->capability) : std::nullopt, usable_bytes(*mib, knowledge)};
+    return GpuCapacity{model ? model->name : std::string(name),
+                       model ? std::optional(model->capability) : std::nullopt,
+                       usable_bytes(*mib, knowledge)};
   }
   if (!model) {
-    return fail("no such GPU is known. The known ones are {}",
+    return fail("no such GPU is known. The known ones are {names}",
                 join(mapped(catalog.gpu, [](const auto& entry) { return entry.first; }), ", "));
   }
-  const auto variants = variants_named(name, *model, knowledge);
+  const auto variants = matching_variants(name, *model, knowledge);
   if (variants.empty()) {
     return fail("the size of its memory is not known");
   }
   const MemoryVariant& variant = variants.front();
-  return Capacity{fmt::format("{} {}GB", model->name, variant.gb), model->capability,
-                  usable_bytes(variant.mib > 0 ? variant.mib : variant.gb * 1024.0, knowledge),
-                  variants.size() > 1 ? fmt::format("the smaller one was assumed; the other is '{} {}GB'",
-                                                    model->name, variants.back().gb)
-                                      : ""};
+  return GpuCapacity{fmt::format("{} {}GB", model->name, variant.gb), model->capability,
+                     usable_bytes(variant.mib > 0 ? variant.mib : variant.gb * 1024.0, knowledge),
+                     variants.size() > 1 ? tr("the smaller one was assumed; the other is '{gpu} {size}GB'",
+                                              model->name, variants.back().gb)
+                                         : ""};
 }
 
-Result<Capacity> capacity_of(const snapshot::Gpu& gpu, const catalog::Catalog& catalog,
-                             const FitKnowledge& knowledge) {
+Result<GpuCapacity> capacity_of(const snapshot::Gpu& gpu, const catalog::Catalog& catalog,
+                                const FitKnowledge& knowledge) {
   if (gpu.mig_instances) {
     return fail("it is divided by MIG");
   }
   if (!gpu.memory_total) {
-    return capacity_named(gpu.name, std::nullopt, catalog, knowledge);
+    return capacity_by_name(gpu.name, std::nullopt, catalog, knowledge);
   }
   const auto used = static_cast<double>(gpu.memory_used.value_or(0));
-  constexpr double k_worth_saying = 0.1 * k_gib;
-  return Capacity{
+  constexpr double k_min_reported = 0.1 * k_gib;
+  return GpuCapacity{
       gpu.name, gpu.capability,
       usable_bytes((static_cast<double>(*gpu.memory_total) - used) / k_mib, knowledge),
-      used > k_worth_saying ? fmt::format("other processes hold {:.1f} GiB more", used / k_gib) : ""};
+      used > k_min_reported ? tr("other processes hold {size:.1f} GiB more", used / k_gib) : ""};
 }
 
 }  // namespace gpuready::fit

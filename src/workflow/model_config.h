@@ -5,7 +5,7 @@
 
 #include "util/result.h"
 
-namespace gpuready::hub {
+namespace gpuready::workflow {
 
 struct ModelConfig {
   std::string origin;  // the file or address, for messages
@@ -16,4 +16,4 @@ struct ModelConfig {
 // looked up in the hub's local cache first; nothing is written there.
 Result<ModelConfig> find_model_config(const std::string& model, const std::optional<std::string>& revision);
 
-}  // namespace gpuready::hub
+}  // namespace gpuready::workflow

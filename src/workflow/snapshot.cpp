@@ -1,0 +1,13 @@
+#include "catalog/redactor.h"
+#include "workflow/commands.h"
+
+namespace gpuready::workflow {
+
+Result<std::string> run_snapshot(const SnapshotOptions& options, const catalog::Catalog& catalog) {
+  return take_project_snapshot(options.machine, catalog).map([&](const snapshot::Snapshot& snapshot) {
+    const snapshot::Snapshot shared = snapshot::without_secrets(snapshot, catalog::Redactor(catalog, {}));
+    return snapshot::write_snapshot(options.redact ? snapshot::redacted(shared) : shared);
+  });
+}
+
+}  // namespace gpuready::workflow
