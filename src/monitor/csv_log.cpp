@@ -10,7 +10,7 @@ namespace gpuready::monitor {
 
 struct CsvLog::Field {
   std::string name;
-  std::string short_name;
+  std::string alias;
   std::optional<Measure> measure;
   std::string unit;
   std::string (*text)(const GpuReading&) = nullptr;
@@ -29,13 +29,9 @@ const std::vector<CsvLog::Field>& csv_fields() {
   static const std::vector<CsvLog::Field> fields{
       {.name = "timestamp", .text = smi_timestamp},
       {.name = "index", .text = [](Reading gpu) { return std::to_string(gpu.index); }},
-      {.name = "name",
-       .short_name = "gpu_name",
-       .text = [](Reading gpu) { return printable(gpu.name.text()); }},
-      {.name = "uuid", .short_name = "gpu_uuid", .text = [](Reading gpu) { return gpu.uuid.text(); }},
-      {.name = "pci.bus_id",
-       .short_name = "gpu_bus_id",
-       .text = [](Reading gpu) { return gpu.address.text(); }},
+      {.name = "name", .alias = "gpu_name", .text = [](Reading gpu) { return printable(gpu.name.text()); }},
+      {.name = "uuid", .alias = "gpu_uuid", .text = [](Reading gpu) { return gpu.uuid.text(); }},
+      {.name = "pci.bus_id", .alias = "gpu_bus_id", .text = [](Reading gpu) { return gpu.address.text(); }},
       {.name = "driver_version", .text = [](Reading gpu) { return gpu.driver.text(); }},
       {"pstate", "", Measure::performance_state, "",
        [](Reading gpu) { return fmt::format("P{:.0f}", *gpu[Measure::performance_state]); }},
@@ -80,10 +76,10 @@ Result<CsvLog> CsvLog::with_fields(const std::optional<std::string>& fields) {
   CsvLog log;
   for (const std::string_view entry : split(list, ',')) {
     const std::string_view name = trim(entry);
-    const Field* field = first(
-        csv_fields(), [&](const Field& known) { return known.name == name || known.short_name == name; });
+    const Field* field =
+        first(csv_fields(), [&](const Field& known) { return known.name == name || known.alias == name; });
     if (field == nullptr || name.empty()) {
-      return fail("'{}' is not a field; they are {}", name, join(field_names(), ", "));
+      return fail("'{name}' is not a field; they are {fields}", name, join(field_names(), ", "));
     }
     log.m_fields.push_back(field);
   }
@@ -97,7 +93,9 @@ Strings CsvLog::field_names() {
 Measures CsvLog::measures() const {
   Measures wanted;
   for (const Field* field : m_fields) {
-    wanted |= field->measure ? measures_of({*field->measure}) : Measures();
+    if (field->measure) {
+      wanted |= measures_of({*field->measure});
+    }
   }
   return wanted;
 }
@@ -117,7 +115,7 @@ std::string CsvLog::row(const GpuReading& reading) const {
     if (cell.find_first_of(",\"") == std::string::npos) {
       text += fmt::format("{}{}", separator, cell);
     } else {
-      // CSV readers see a quotation mark only directly after the comma.
+      // CSV readers accept an opening quotation mark only directly after the comma.
       text += fmt::format("{}\"{}\"", trim(separator), replace_all(cell, "\"", "\"\""));
     }
     separator = ", ";

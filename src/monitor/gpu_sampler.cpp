@@ -3,17 +3,21 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <cstring>
+#include <climits>
 #include <thread>
 
 #include "nvidia/nvml.h"
-#include "os/process.h"
+#include "snapshot/throttling.h"
 #include "util/ranges.h"
 
 namespace gpuready::monitor {
+
+namespace nvml = nvidia::nvml;
+
 namespace {
 
-static_assert(std::is_trivially_copyable_v<GpuReading>);
+// Each reading is one atomic write to the pipe.
+static_assert(std::is_trivially_copyable_v<GpuReading> && sizeof(GpuReading) <= PIPE_BUF);
 
 struct ProcessStatus {
   std::string name;
@@ -37,7 +41,8 @@ bool has_loaded_cuda(std::int64_t id) {
   return contains(os::read_bytes(fmt::format("/proc/{}/maps", id)).value_or(""), "libcuda");
 }
 
-void identify(GpuProcessUse& process) {
+// Fills in the name and the relation, if the id is valid in our PID namespace.
+void identify(GpuProcess& process) {
   const auto status = status_of_process(process.id);
   if (!status) {
     return;
@@ -46,12 +51,15 @@ void identify(GpuProcessUse& process) {
   for (int depth = 0; ancestor && ancestor->parent != getppid() && depth < 64; ++depth) {
     ancestor = status_of_process(ancestor->parent);
   }
-  // The kernel gives the machine's own namespace this number.
-  const bool ids_are_ours = os::link_target("/proc/self/ns/pid") == "pid:[4026531836]";
-  if (ancestor || ids_are_ours || has_loaded_cuda(process.id)) {
+  // The initial PID namespace always has this number.
+  const bool is_host_namespace = os::link_target("/proc/self/ns/pid") == "pid:[4026531836]";
+  if (ancestor || is_host_namespace || has_loaded_cuda(process.id)) {
     process.name.set(status->name);
-    const bool older = status->started < status_of_process(getppid()).value_or(ProcessStatus()).started;
-    process.kin = ancestor ? GpuProcessUse::Kin::descendant : older ? GpuProcessUse::Kin::older : process.kin;
+    if (ancestor) {
+      process.relation = GpuProcess::Relation::descendant;
+    } else if (status->started < status_of_process(getppid()).value_or(ProcessStatus()).started) {
+      process.relation = GpuProcess::Relation::older;
+    }
   }
 }
 
@@ -62,34 +70,34 @@ void read_main_memory(GpuReading& reading) {
                parse_integer(trim(split_once(split_once(text, label).second, "kB").first)).value_or(0)) *
            1024;
   };
-  reading.unified = true;
+  reading.is_unified = true;
   reading[Measure::memory_total] = bytes("MemTotal:");
   reading[Measure::memory_free] = bytes("MemAvailable:");
   reading[Measure::memory_used] = bytes("MemTotal:") - bytes("MemAvailable:");
 }
 
-class GpuMeter {
+class GpuReader {
 public:
-  GpuMeter(const nvidia::nvml::Library& library, unsigned index, unsigned count)
-      : m_library(library), m_reading{.index = index, .gpu_count = count} {
-    const int status = library.call(nvidia::nvml::k_device, index, &m_device);
-    m_reading.driver.set(library.read_text(nvidia::nvml::k_driver_version).value_or(""));
-    if (status != nvidia::nvml::k_success) {
+  GpuReader(const nvml::Library& library, unsigned index) : m_library(library), m_reading{.index = index} {
+    const int status = library.call(nvml::k_device, index, &m_device);
+    m_reading.driver.set(library.read_text(nvml::k_driver_version).value_or(""));
+    if (status != nvml::k_success) {
       m_device = nullptr;
       m_reading.problem.set(library.error_text(status));
       return;
     }
-    m_reading.name.set(library.read_text(nvidia::nvml::k_name, m_device).value_or("NVIDIA GPU"));
-    m_reading.uuid.set(library.read_text(nvidia::nvml::k_uuid, m_device).value_or(""));
-    if (const auto pci = library.read<nvidia::nvml::PciInfo>(nvidia::nvml::k_pci_info, m_device)) {
+    m_reading.name.set(library.read_text(nvml::k_name, m_device).value_or(tr("NVIDIA GPU")));
+    m_reading.uuid.set(library.read_text(nvml::k_uuid, m_device).value_or(""));
+    if (const auto pci = library.read<nvml::PciInfo>(nvml::k_pci_info, m_device)) {
       m_reading.address.set(fmt::format("{:08X}:{:02X}:{:02X}.0", pci->domain, pci->bus, pci->device));
     }
   }
 
   // What is not wanted keeps its last value.
   const GpuReading& read(const Measures& wanted) {
+    const Measures readable = m_device != nullptr ? wanted : Measures();
     const auto wants = [&](const std::vector<Measure>& measures) {
-      return m_device != nullptr && (wanted & measures_of(measures)).any();
+      return (readable & measures_of(measures)).any();
     };
     const auto before = m_reading[Measure::memory_used];
     if (wants(
@@ -97,46 +105,45 @@ public:
       read_memory();
     }
     if (wants({Measure::utilization, Measure::memory_utilization})) {
-      const auto rates = m_library.read<nvidia::nvml::Utilization>(nvidia::nvml::k_utilization, m_device);
+      const auto rates = m_library.read<nvml::Utilization>(nvml::k_utilization, m_device);
       m_reading[Measure::utilization] = rates ? std::optional<double>(rates->gpu) : std::nullopt;
       m_reading[Measure::memory_utilization] = rates ? std::optional<double>(rates->memory) : std::nullopt;
     }
-    read_numbers(m_device != nullptr ? wanted : Measures());
+    read_numbers(readable);
     m_reading.time = os::steady_seconds();
     m_reading.unix_milliseconds = std::chrono::duration_cast<std::chrono::milliseconds>(
                                       std::chrono::system_clock::now().time_since_epoch())
                                       .count();
-    m_memory_moved = !m_reading.unified && before && before != m_reading[Measure::memory_used];
+    m_memory_changed = !m_reading.is_unified && before && before != m_reading[Measure::memory_used];
     // The list is slow to get, and hardly changes unless memory does.
     if (wants({Measure::processes}) &&
-        (m_memory_moved || m_reading.unified || m_reading.time > m_listed + 0.5)) {
+        (m_memory_changed || m_reading.is_unified || m_reading.time > m_process_list_time + 0.5)) {
       read_processes();
     }
     return m_reading;
   }
 
-  bool memory_moved() const { return m_memory_moved; }
+  bool memory_changed() const { return m_memory_changed; }
 
 private:
   void read_memory() {
-    nvidia::nvml::MemoryV2 memory;
-    nvidia::nvml::Memory old{};
-    int status = m_library.call(nvidia::nvml::k_memory_v2, m_device, &memory);
-    if (status != nvidia::nvml::k_success) {
-      status = m_library.call(nvidia::nvml::k_memory, m_device, &old);
+    nvml::MemoryV2 memory;
+    nvml::Memory old{};
+    int status = m_library.call(nvml::k_memory_v2, m_device, &memory);
+    if (status != nvml::k_success) {
+      status = m_library.call(nvml::k_memory, m_device, &old);
       memory = {.total = old.total, .free = old.free, .used = old.used};
     }
     const auto known = [&](unsigned long long bytes) {
-      return status == nvidia::nvml::k_success ? std::optional<double>(bytes) : std::nullopt;
+      return status == nvml::k_success ? std::optional<double>(bytes) : std::nullopt;
     };
     m_reading[Measure::memory_total] = known(memory.total);
     m_reading[Measure::memory_used] = known(memory.used);
     m_reading[Measure::memory_free] = known(memory.free);
     m_reading[Measure::memory_reserved] = known(memory.reserved);
-    m_reading.problem.set(status == nvidia::nvml::k_success || status == nvidia::nvml::k_not_supported
-                              ? ""
-                              : m_library.error_text(status));
-    if (status == nvidia::nvml::k_not_supported || (status == nvidia::nvml::k_success && memory.total == 0)) {
+    m_reading.problem.set(
+        status == nvml::k_success || status == nvml::k_not_supported ? "" : m_library.error_text(status));
+    if (status == nvml::k_not_supported || (status == nvml::k_success && memory.total == 0)) {
       read_main_memory(m_reading);
     }
   }
@@ -148,67 +155,70 @@ private:
         m_reading[measure] = value ? std::optional(*value * unit) : std::nullopt;
       }
     };
-    take(Measure::power, 1e-3, nvidia::nvml::k_power);
-    take(Measure::power_limit, 1e-3, nvidia::nvml::k_power_limit);
-    take(Measure::temperature, 1, nvidia::nvml::k_temperature, nvidia::nvml::Thermometer::core);
-    take(Measure::sm_clock, 1, nvidia::nvml::k_clock, nvidia::nvml::Clock::multiprocessor);
-    take(Measure::memory_clock, 1, nvidia::nvml::k_clock, nvidia::nvml::Clock::memory);
-    take(Measure::fan, 1, nvidia::nvml::k_fan);
+    take(Measure::power, 1e-3, nvml::k_power);
+    take(Measure::power_limit, 1e-3, nvml::k_power_limit);
+    take(Measure::temperature, 1, nvml::k_temperature, nvml::Thermometer::core);
+    take(Measure::sm_clock, 1, nvml::k_clock, nvml::Clock::multiprocessor);
+    take(Measure::memory_clock, 1, nvml::k_clock, nvml::Clock::memory);
+    take(Measure::fan, 1, nvml::k_fan);
     if (wanted.test(static_cast<std::size_t>(Measure::performance_state))) {
-      const auto state =
-          m_library.read<nvidia::nvml::PerformanceState>(nvidia::nvml::k_performance_state, m_device);
-      m_reading[Measure::performance_state] = state && *state <= nvidia::nvml::PerformanceState::p15
+      const auto state = m_library.read<nvml::PerformanceState>(nvml::k_performance_state, m_device);
+      m_reading[Measure::performance_state] = state && *state <= nvml::PerformanceState::p15
                                                   ? std::optional<double>(static_cast<int>(*state))
                                                   : std::nullopt;
     }
     if (wanted.test(static_cast<std::size_t>(Measure::throttle_reasons))) {
       m_reading[Measure::throttle_reasons] =
-          m_library.read<unsigned long long>(nvidia::nvml::k_throttle_reasons, m_device);
+          m_library.read<unsigned long long>(nvml::k_throttle_reasons, m_device);
     }
   }
 
   void read_processes() {
-    std::vector<nvidia::nvml::ProcessInfo> listed(512);
+    std::vector<nvml::ProcessInfo> listed(512);
     auto count = static_cast<unsigned>(listed.size());
-    const int status = m_library.call(nvidia::nvml::k_processes, m_device, &count, listed.data());
-    listed.resize(
-        status == nvidia::nvml::k_success ? std::min<std::size_t>(count, m_reading.process_list.size()) : 0);
-    const std::vector<GpuProcessUse> before(m_reading.processes().begin(), m_reading.processes().end());
+    const int status = m_library.call(nvml::k_processes, m_device, &count, listed.data());
+    listed.resize(status == nvml::k_success ? std::min<std::size_t>(count, m_reading.process_list.size())
+                                            : 0);
+    const std::vector<GpuProcess> before(m_reading.processes().begin(), m_reading.processes().end());
     for (std::size_t i = 0; i < listed.size(); ++i) {
-      const GpuProcessUse* known =
-          first(before, [&](const GpuProcessUse& use) { return use.id == listed[i].id; });
-      GpuProcessUse& process = m_reading.process_list.at(i) =
-          known != nullptr ? *known : GpuProcessUse{listed[i].id};
-      process.memory = listed[i].memory == nvidia::nvml::k_unknown_amount
-                           ? std::nullopt
-                           : std::optional<double>(listed[i].memory);
+      const GpuProcess* known = first(before, [&](const GpuProcess& use) { return use.id == listed[i].id; });
+      GpuProcess& process = m_reading.process_list.at(i) =
+          known != nullptr ? *known : GpuProcess{listed[i].id};
+      process.memory =
+          listed[i].memory == nvml::k_unknown_amount ? std::nullopt : std::optional<double>(listed[i].memory);
       if (known == nullptr) {
         identify(process);
       }
     }
     m_reading[Measure::processes] =
-        status == nvidia::nvml::k_success ? std::optional<double>(listed.size()) : std::nullopt;
-    m_listed = m_reading.time;
+        status == nvml::k_success ? std::optional<double>(listed.size()) : std::nullopt;
+    m_process_list_time = m_reading.time;
   }
 
-  const nvidia::nvml::Library& m_library;
-  nvidia::nvml::Device m_device = nullptr;
+  const nvml::Library& m_library;
+  nvml::Device m_device = nullptr;
   GpuReading m_reading;
-  bool m_memory_moved = false;
-  double m_listed = -1;
+  bool m_memory_changed = false;
+  double m_process_list_time = -1;
 };
 
-Result<unsigned> count_gpus(const std::optional<nvidia::nvml::Library>& library) {
+Result<unsigned> count_gpus(const std::optional<nvml::Library>& library) {
   if (!library) {
     return fail("NVIDIA's driver library, libnvidia-ml.so.1, is not here");
   }
   unsigned count = 0;
-  int status = library->call(nvidia::nvml::k_init);
-  status = status == nvidia::nvml::k_success ? library->call(nvidia::nvml::k_device_count, &count) : status;
-  if (status != nvidia::nvml::k_success) {
-    return fail("the NVIDIA driver does not work: {}", library->error_text(status));
+  int status = library->call(nvml::k_init);
+  if (status == nvml::k_success) {
+    status = library->call(nvml::k_device_count, &count);
+  }
+  if (status != nvml::k_success) {
+    return fail("the NVIDIA driver does not work: {reason}", library->error_text(status));
   }
   return count > 0 ? Result<unsigned>(count) : fail("the NVIDIA driver shows no GPU");
+}
+
+std::uint64_t throttle_reasons(const GpuReading& reading) {
+  return static_cast<std::uint64_t>(reading[Measure::throttle_reasons].value_or(0));
 }
 
 std::string_view bytes_of(const GpuReading& reading) {
@@ -220,7 +230,7 @@ void send_samples(int pipe, const Measures& wanted, std::optional<double> interv
     return all(sample, [&](const GpuReading& reading) { return os::write_all(pipe, bytes_of(reading)); });
   });
   if (!sampled) {
-    GpuReading failure;
+    GpuReading failure{.is_driver_failure = true};
     failure.problem.set(sampled.error().message);
     os::write_all(pipe, bytes_of(failure));
   }
@@ -230,38 +240,54 @@ void send_samples(int pipe, const Measures& wanted, std::optional<double> interv
 
 Result<void> sample_gpus(const Measures& wanted, std::optional<double> interval,
                          const std::function<bool(const GpuSample&)>& take) {
-  // A process that opens a GPU holds its memory for a tenth of a second at least.
-  constexpr double k_quick = 0.04;
-  constexpr double k_calm = 0.25;
-  const auto library = nvidia::nvml::Library::open();
+  // Even the briefest CUDA process holds GPU memory for 0.1 s, so the fast interval cannot miss it.
+  constexpr double k_fast_interval = 0.04;
+  constexpr double k_slow_interval = 0.25;
+  const auto library = nvml::Library::open();
   const auto count = count_gpus(library);
   if (!count) {
     return fail(count.error());
   }
-  std::vector<GpuMeter> meters;
-  meters.reserve(*count);
+  std::vector<GpuReader> readers;
+  readers.reserve(*count);
   for (unsigned index = 0; index < *count; ++index) {
-    meters.emplace_back(*library, index, *count);
+    readers.emplace_back(*library, index);
   }
-  // What changes slowly is read only at the calm pace.
+  // These change slowly, so they are read at most once in a slow interval.
   Measures slow = measures_of({Measure::temperature, Measure::fan, Measure::power_limit});
-  slow |= interval ? Measures() : measures_of({Measure::power, Measure::throttle_reasons});
+  if (!interval) {
+    slow |= measures_of({Measure::power, Measure::throttle_reasons});
+  }
   GpuSample sample(*count);
-  std::optional<double> moved;
-  for (double due = os::steady_seconds(), full = -1;;) {
-    const bool in_full = due >= full + k_calm * 0.9;
-    full = in_full ? due : full;
+  std::optional<double> last_change;
+  for (double due = os::steady_seconds(), last_full_sample = -1;;) {
+    Measures measures = wanted & ~slow;
+    if (due >= last_full_sample + k_slow_interval * 0.9) {
+      measures = wanted;
+      last_full_sample = due;
+    }
     for (unsigned index = 0; index < *count; ++index) {
-      sample[index] = meters[index].read(in_full ? wanted : wanted & ~slow);
-      moved = meters[index].memory_moved() ? due : moved;
+      sample[index] = readers[index].read(measures);
+      if (readers[index].memory_changed()) {
+        last_change = due;
+      }
     }
     if (!take(sample)) {
       return {};
     }
-    due = std::max(due + interval.value_or(!moved || due < *moved + 3 ? k_quick : k_calm),
+    const bool is_stable = last_change && due >= *last_change + 3;
+    due = std::max(due + interval.value_or(is_stable ? k_slow_interval : k_fast_interval),
                    os::steady_seconds());
     std::this_thread::sleep_for(os::Seconds(due - os::steady_seconds()));
   }
+}
+
+bool GpuReading::is_throttled() const {
+  return !snapshot::throttling_faults(throttle_reasons(*this)).empty();
+}
+
+bool GpuReading::is_power_capped() const {
+  return (throttle_reasons(*this) & nvml::k_power_cap) != 0;
 }
 
 Measures measures_of(const std::vector<Measure>& measures) {
@@ -272,35 +298,26 @@ Measures measures_of(const std::vector<Measure>& measures) {
   return set;
 }
 
-GpuSampler::GpuSampler(Measures wanted, std::optional<double> interval) {
-  os::PipeEnds ends = os::PipeEnds::open();
-  const int pipe = ends.writing.number();
-  m_helper = os::Helper::start("gpu-sampler", {pipe}, [&] { send_samples(pipe, wanted, interval); });
-  m_pipe = std::move(ends.reading);
+Measures overview_measures() {
+  return measures_of({Measure::memory_used, Measure::utilization, Measure::power, Measure::power_limit,
+                      Measure::temperature, Measure::throttle_reasons, Measure::processes});
 }
 
-Result<std::vector<GpuSample>> GpuSampler::receive() {
-  const std::string bytes = os::read_some(m_pipe.number());
-  if (bytes.empty()) {
-    close_descriptor();
-    return fail("the NVIDIA driver's library crashed");
+GpuSampler::GpuSampler(Measures wanted, std::optional<double> interval) {
+  os::Pipe samples = os::Pipe::open();
+  const int pipe = samples.write_end.number();
+  m_helper = os::Process::fork_helper("gpu-sampler", {pipe}, [&] { send_samples(pipe, wanted, interval); });
+  m_pipe = std::move(samples.read_end);
+}
+
+Result<GpuReading> GpuSampler::receive() {
+  GpuReading reading;
+  const bool has_arrived = read(m_pipe.number(), &reading, sizeof reading) == sizeof reading;
+  if (has_arrived && !reading.is_driver_failure) {
+    return reading;
   }
-  m_received += bytes;
-  std::vector<GpuSample> samples;
-  std::size_t taken = 0;
-  for (; m_received.size() - taken >= sizeof(GpuReading); taken += sizeof(GpuReading)) {
-    GpuReading& reading = m_incomplete.emplace_back();
-    std::memcpy(&reading, m_received.data() + taken, sizeof reading);
-    if (reading.gpu_count == 0) {
-      close_descriptor();
-      return fail("{}", reading.problem.text());
-    }
-    if (m_incomplete.size() == reading.gpu_count) {
-      samples.push_back(std::exchange(m_incomplete, {}));
-    }
-  }
-  m_received.erase(0, taken);
-  return samples;
+  close_descriptor();
+  return has_arrived ? fail(Error{reading.problem.text()}) : fail("the NVIDIA driver's library crashed");
 }
 
 Strings local_cuda_processes() {

@@ -1,7 +1,7 @@
 #include "monitor/job_page.h"
 
 #include "catalog/redactor.h"
-#include "os/host.h"
+#include "os/machine_files.h"
 #include "report/render.h"
 #include "util/clock_text.h"
 #include "util/ranges.h"
@@ -9,17 +9,18 @@
 namespace gpuready::monitor {
 
 report::Report with_job_context(report::Report report, const Strings& command, const report::Report& checked,
-                                const Observation& seen) {
+                                const Observation& observed) {
   const os::MachineFiles files;
   std::vector<report::Row>& rows = report.sections.front().rows;
-  rows.insert(rows.begin(), {{"Command", join(mapped(command, shell_quote), " ")},
-                             {"Host", files.text("/proc/sys/kernel/hostname").value_or("unknown")},
-                             {"Ended", clock_text(time(nullptr), "%Y-%m-%d %H:%M:%S %z", TimeZone::local)}});
-  if (!seen.last_lines.empty()) {
-    report.sections.push_back({"The end of the output", {}, seen.last_lines});
+  rows.insert(rows.begin(),
+              {{tr("Command"), join(mapped(command, shell_quote), " ")},
+               {tr("Host"), files.text("/proc/sys/kernel/hostname").value_or(tr("unknown"))},
+               {tr("Ended"), clock_text(time(nullptr), "%Y-%m-%d %H:%M:%S %z", TimeZone::local)}});
+  if (!observed.last_lines.empty()) {
+    report.sections.push_back({tr("The end of the output"), {}, observed.last_lines});
   }
   if (!checked.sections.empty()) {
-    report.sections.push_back({"Machine and environment", checked.sections.front().rows});
+    report.sections.push_back({tr("Machine and environment"), checked.sections.front().rows});
   }
   return report;
 }

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "catalog/cause_ids.h"
-#include "monitor/growth.h"
+#include "monitor/memory_growth.h"
 #include "util/message.h"
 #include "util/ranges.h"
 
@@ -19,7 +19,15 @@ std::string memory_text(double bytes) {
 }
 
 std::string label_of(const GpuUsage* gpu) {
-  return fmt::format("GPU {}", gpu->latest.index);
+  return tr("GPU {index}", gpu->latest.index);
+}
+
+std::string labels_of(const Usages& gpus) {
+  return format_list(mapped(gpus, label_of), 8);
+}
+
+double free_before_job(const GpuUsage& gpu) {
+  return gpu.baseline[Measure::memory_free].value_or(0);
 }
 
 // The GPUs that CUDA_VISIBLE_DEVICES gives the job, and any other that it is known to have used.
@@ -35,137 +43,164 @@ Usages gpus_of(const JobRecord& job) {
       gpus.push_back(&gpu);
     }
   }
-  // CUDA may number unlike GPUs in another order than the driver does.
-  const bool alike = all(job.gpus, [&](const GpuUsage& gpu) {
+  // If the models differ, CUDA may number the GPUs in another order than NVML does.
+  const bool same_model = all(job.gpus, [&](const GpuUsage& gpu) {
     return gpu.latest.name.text() == job.gpus[0].latest.name.text();
   });
-  if (!alike && !gpus.empty() && !any(gpus, [](const GpuUsage* gpu) { return gpu->used; })) {
+  if (!same_model && !gpus.empty() && !any(gpus, [](const GpuUsage* gpu) { return gpu->used; })) {
     for (const GpuUsage& gpu : job.gpus) {
-      append(gpus, gpu.used ? Usages{&gpu} : Usages());
+      if (gpu.used) {
+        gpus.push_back(&gpu);
+      }
     }
   }
   return gpus;
 }
 
+std::string describe_peak_memory(const GpuUsage& gpu) {
+  const std::string peak = memory_text(gpu.peak_memory);
+  const auto total = gpu.baseline[Measure::memory_total];
+  if (!total) {
+    return tr("peak memory {peak}", peak);
+  }
+  return gpu.latest.is_unified
+             ? tr("peak memory {peak} of {total} shared with the CPU", peak, memory_text(*total))
+             : tr("peak memory {peak} of {total}", peak, memory_text(*total));
+}
+
+std::string energy_text(double joules) {
+  const double watt_hours = joules / 3600;
+  if (watt_hours >= 1000) {
+    return fmt::format("{:.1f} kWh", watt_hours / 1000);
+  }
+  return fmt::format("{:.{}f} Wh", watt_hours, watt_hours < 10 ? 2 : 0);
+}
+
 std::string describe_use(const GpuUsage& gpu) {
   const std::string name = gpu.latest.name.text();
   if (!gpu.used) {
-    return name + (gpu.is_measurable() ? ": idle" : ": the driver does not say whether it was used");
-  }
-  Strings parts{gpu.peak_memory == 0 ? "used" : "used, peak memory " + memory_text(gpu.peak_memory)};
-  if (const auto total = gpu.baseline[Measure::memory_total]; total && gpu.peak_memory > 0) {
-    parts.back() +=
-        fmt::format(" of {}{}", memory_text(*total), gpu.latest.unified ? " shared with the CPU" : "");
+    return gpu.is_measurable() ? tr("{gpu}: idle", name)
+                               : tr("{gpu}: the driver does not say whether it was used", name);
   }
   const double seconds = std::max(gpu.seconds, 1e-3);
+  Strings parts{tr("used")};
+  if (gpu.peak_memory > 0) {
+    parts.push_back(describe_peak_memory(gpu));
+  }
   if (gpu.latest[Measure::utilization]) {
-    parts.push_back(gpu.peak_utilization == 0
-                        ? "utilisation too brief or low to register"
-                        : fmt::format("utilisation {:.0f}% (peak {:.0f}%)", 100 * gpu.busy_seconds / seconds,
-                                      gpu.peak_utilization));
+    parts.push_back(gpu.peak_utilization == 0 ? tr("utilisation too brief or low to register")
+                                              : tr("utilisation {mean:.0f}% (peak {peak:.0f}%)",
+                                                   100 * gpu.busy_seconds / seconds, gpu.peak_utilization));
   }
   if (gpu.energy > 0) {
-    const double watt_hours = gpu.energy / 3600;
-    parts.push_back(fmt::format("energy {} ({:.0f} W)",
-                                watt_hours < 1000
-                                    ? fmt::format("{:.{}f} Wh", watt_hours, watt_hours < 10 ? 2 : 0)
-                                    : fmt::format("{:.1f} kWh", watt_hours / 1000),
-                                gpu.energy / seconds));
+    parts.push_back(tr("energy {energy} ({power:.0f} W)", energy_text(gpu.energy), gpu.energy / seconds));
   }
-  if (gpu.latest[Measure::throttle_reasons]) {
-    parts.push_back(gpu.slowed_seconds > 0
-                        ? fmt::format("throttled {:.0f}% of the time", 100 * gpu.slowed_seconds / seconds)
-                    : gpu.power_capped_seconds > 0 ? fmt::format("at its power limit {:.0f}% of the time",
-                                                                 100 * gpu.power_capped_seconds / seconds)
-                                                   : "not throttled");
+  if (gpu.throttled_seconds > 0) {
+    parts.push_back(tr("throttled {share:.0f}% of the time", 100 * gpu.throttled_seconds / seconds));
+  } else if (gpu.power_capped_seconds > 0) {
+    parts.push_back(
+        tr("at its power limit {share:.0f}% of the time", 100 * gpu.power_capped_seconds / seconds));
+  } else if (gpu.latest[Measure::throttle_reasons]) {
+    parts.push_back(tr("not throttled"));
   }
   return name + ": " + join(parts, ", ");
 }
 
 void judge_idleness(const JobRecord& job, const Usages& gpus, report::Report& report) {
-  constexpr double k_longest_blind_spell = 1.5;
+  constexpr double k_max_gap_seconds = 1.5;
   const Usages idle = filtered(gpus, [](const GpuUsage* gpu) { return !gpu->used; });
   const bool none_used = idle.size() == gpus.size();
-  const bool blind = any(idle, [&](const GpuUsage* gpu) {
+  const bool has_gap = any(idle, [&](const GpuUsage* gpu) {
     return !gpu->is_measurable() ||
-           std::max(gpu->longest_gap, job.end - gpu->latest.time) > k_longest_blind_spell;
+           std::max(gpu->longest_gap, job.exit.time - gpu->latest.time) > k_max_gap_seconds;
   });
-  if (job.unmeasured || blind) {
-    report.skip({cause::gpu_unused}, "GPU use was not measured: " +
-                                         job.unmeasured.value_or("the driver did not report it throughout"));
+  if (job.why_unmeasured || has_gap) {
+    const std::string reason = job.why_unmeasured.value_or(tr("the driver did not report it throughout"));
+    report.skip({cause::gpu_unused}, tr("GPU use was not measured: {reason}", reason));
     return;
   }
-  // A job that failed has its own reason for not getting that far.
+  // A job that failed may have ended before it reached the GPU.
   if ((job.exit.status != 0 && job.exit.interruption == 0) || (idle.empty() && !none_used)) {
     return;
   }
   if (!none_used) {
     report.add({cause::gpu_unused,
                 report::Severity::note,
-                format_list(mapped(idle, label_of), 8),
-                fmt::format("{} of the job's {} GPUs sat idle.", idle.size(), gpus.size()),
+                labels_of(idle),
+                tr("{idle} of the job's {total} GPUs sat idle.", idle.size(), gpus.size()),
                 {},
                 {{fix::some, {}}}});
     return;
   }
   report::Finding finding{cause::gpu_unused, report::Severity::warning,
-                          gpus.empty() ? "this job" : format_list(mapped(idle, label_of), 8),
-                          fmt::format("In {}, the job put nothing on a GPU of this machine.",
-                                      report::duration_text(job.end - job.start))};
+                          gpus.empty() ? tr("this job") : labels_of(idle),
+                          tr("In {duration}, the job put nothing on a GPU of this machine.",
+                             report::duration_text(job.exit.time - job.start))};
   if (gpus.empty()) {
-    finding.evidence.push_back(fmt::format("CUDA_VISIBLE_DEVICES={} hides every GPU",
-                                           shell_quote(job.visible_devices.value_or(""))));
+    finding.evidence.push_back(
+        tr("CUDA_VISIBLE_DEVICES={value} hides every GPU", shell_quote(job.visible_devices.value_or(""))));
   }
   if (any(idle, [](const GpuUsage* gpu) { return !gpu->baseline.processes().empty(); })) {
-    finding.evidence.emplace_back(
-        "Processes that were there before the job do not count, even if it sent them work");
+    finding.evidence.push_back(
+        tr("Processes that were there before the job do not count, even if it sent them work"));
   }
   report.add(std::move(finding));
 }
 
-void judge_growth(const Usages& gpus, MemoryEnd end, report::Report& report) {
-  std::optional<MemoryGrowth> shown;
+std::string describe_growth(const MemoryGrowth& growth, MemoryOutcome outcome) {
+  const std::string step = memory_text(growth.step_size);
+  const std::string peak = memory_text(growth.peak);
+  if (growth.steps == 0) {
+    return tr(
+        "Memory rose in one climb, to {peak} in {duration}, until it ran out. Either many copies of a model "
+        "are loaded, or one is too large.",
+        peak, report::duration_text(growth.seconds));
+  }
+  return join_sentences(
+      {outcome == MemoryOutcome::ran_out
+           ? tr_plural("Memory rose in {count} step of {step}, to {peak}, until it ran out.",
+                       "Memory rose in {count} equal steps of {step}, to {peak}, until it ran out.",
+                       growth.steps, step, peak)
+           : tr_plural("Memory rose in {count} step of {step}, to {peak}, without levelling off.",
+                       "Memory rose in {count} equal steps of {step}, to {peak}, without levelling off.",
+                       growth.steps, step, peak),
+       tr("It looks as if a model of that size is loaded again and again.")});
+}
+
+void judge_growth(const Usages& gpus, MemoryOutcome outcome, report::Report& report) {
+  std::optional<MemoryGrowth> most_steps;
   Usages growing;
   for (const GpuUsage* gpu : gpus) {
-    if (const auto growth =
-            find_growth(gpu->history.points(), gpu->baseline[Measure::memory_free].value_or(0), end)) {
-      shown = shown && shown->steps >= growth->steps ? shown : growth;
+    if (const auto growth = find_growth(gpu->history.points(), free_before_job(*gpu), outcome)) {
+      if (!most_steps || growth->steps > most_steps->steps) {
+        most_steps = growth;
+      }
       growing.push_back(gpu);
     }
   }
-  if (!shown) {
-    return;
+  if (most_steps) {
+    report.add({cause::gpu_memory_growing, report::Severity::warning, labels_of(growing),
+                describe_growth(*most_steps, outcome)});
   }
-  const std::string_view ending = end == MemoryEnd::ran_out ? "until it ran out" : "without levelling off";
-  report.add(
-      {cause::gpu_memory_growing, report::Severity::warning, format_list(mapped(growing, label_of), 8),
-       shown->steps > 0
-           ? fmt::format("Memory rose in {} equal steps of {}, to {}, {}. It looks as if a model of that "
-                         "size is loaded again and again.",
-                         shown->steps, memory_text(shown->step_size), memory_text(shown->peak), ending)
-           : fmt::format("Memory rose in one climb, to {} in {}, {}. Either many copies of a model are "
-                         "loaded, or one is too large.",
-                         memory_text(shown->peak), report::duration_text(shown->seconds), ending)});
 }
 
 void judge_health(const Usages& gpus, report::Report& report) {
   for (const GpuUsage* gpu : gpus) {
     const report::FixValues values{{fix::index, {std::to_string(gpu->latest.index)}}, {fix::reset, {}}};
-    if (gpu->used && gpu->slowed_seconds > 0.05 * gpu->seconds) {
-      report.add(
-          {cause::gpu_throttled,
-           report::Severity::warning,
-           label_of(gpu),
-           fmt::format("Heat or a power brake lowered its clocks for {} of the job's {}.",
-                       report::duration_text(gpu->slowed_seconds), report::duration_text(gpu->seconds)),
-           {},
-           values});
+    if (gpu->used && gpu->throttled_seconds > 0.05 * gpu->seconds) {
+      report.add({cause::gpu_throttled,
+                  report::Severity::warning,
+                  label_of(gpu),
+                  tr("Heat or a power brake lowered its clocks for {throttled} of the job's {duration}.",
+                     report::duration_text(gpu->throttled_seconds), report::duration_text(gpu->seconds)),
+                  {},
+                  values});
     }
     if (gpu->baseline.problem.text().empty() && !gpu->latest.problem.text().empty()) {
       report.add({cause::gpu_hardware_fault,
                   report::Severity::warning,
                   label_of(gpu),
-                  "It stopped answering during the job.",
+                  tr("It stopped answering during the job."),
                   {gpu->latest.problem.text()},
                   values});
     }
@@ -174,43 +209,46 @@ void judge_health(const Usages& gpus, report::Report& report) {
 
 void add_measurements(report::Finding& finding, const JobRecord& job, const Usages& gpus) {
   const auto fullest = std::min_element(gpus.begin(), gpus.end(), [](const GpuUsage* a, const GpuUsage* b) {
-    return a->baseline[Measure::memory_free].value_or(0) - a->peak_memory <
-           b->baseline[Measure::memory_free].value_or(0) - b->peak_memory;
+    return free_before_job(*a) - a->peak_memory < free_before_job(*b) - b->peak_memory;
   });
-  if (finding.id.text().starts_with("gpu-") && contains(finding.id.text(), "memory") &&
-      fullest != gpus.end() && !job.unmeasured) {
+  const std::vector<report::CauseId> memory_causes{cause::gpu_out_of_memory, cause::gpu_memory_fragmented,
+                                                   cause::gpu_memory_held_by_others};
+  if (has(memory_causes, finding.id) && fullest != gpus.end() && !job.why_unmeasured) {
     const GpuUsage& gpu = **fullest;
     const double others = gpu.baseline[Measure::memory_used].value_or(0);
     finding.evidence.push_back(
-        fmt::format("Measured on {}: the job's peak was {}, and {} was in use before it started",
-                    label_of(&gpu), memory_text(gpu.peak_memory), memory_text(others)));
-    // The message itself may have had no numbers to show this.
+        tr("Measured on GPU {index}: the job's peak was {peak}, and {other} was in use before it started",
+           gpu.latest.index, memory_text(gpu.peak_memory), memory_text(others)));
+    // If the error message had no figures, only our measurement can show that others held the memory.
     if (finding.id == cause::gpu_out_of_memory && !finding.values.contains(fix::figures) &&
         others > 0.3 * gpu.baseline[Measure::memory_total].value_or(0)) {
       finding.id = cause::gpu_memory_held_by_others;
       finding.summary =
-          fmt::format("The job ran out of memory on a GPU of which others held {}.", memory_text(others));
+          tr("The job ran out of memory on a GPU of which others held {size}.", memory_text(others));
     }
     finding.values.try_emplace(fix::figures);
   }
-  if (finding.id == cause::host_out_of_memory && job.kernel_killed == true) {
-    finding.evidence.emplace_back(
-        "Measured: the kernel did kill a process for want of memory during the job");
-  } else if (finding.values.contains(fix::inferred) && job.kernel_killed == false) {
+  if (finding.id == cause::host_out_of_memory && job.had_oom_kill == true) {
+    finding.evidence.push_back(
+        tr("Measured: the kernel did kill a process for want of memory during the job"));
+  } else if (finding.values.contains(fix::inferred) && job.had_oom_kill == false) {
     finding.severity = report::Severity::warning;
-    finding.evidence.emplace_back(
-        "Measured: this machine's kernel killed nothing for want of memory, so it may have been a scheduler "
-        "or a person");
+    finding.evidence.push_back(
+        tr("Measured: this machine's kernel killed nothing for want of memory, so it may have been a "
+           "scheduler or a person"));
   }
 }
 
-std::string describe_end(const JobRecord& job) {
-  const std::string duration = report::duration_text(job.end - job.start);
-  return job.exit.signal != 0 ? fmt::format("gpuready: the job was ended by signal {} ({}) after {}.",
-                                            job.exit.signal, strsignal(job.exit.signal), duration)
-         : job.exit.status != 0
-             ? fmt::format("gpuready: the job failed with status {} after {}.", job.exit.status, duration)
-             : fmt::format("gpuready: the job succeeded in {}.", duration);
+std::string describe_exit(const JobRecord& job) {
+  const std::string duration = report::duration_text(job.exit.time - job.start);
+  if (job.exit.signal != 0) {
+    return tr("gpuready: the job was ended by signal {number} ({name}) after {duration}.", job.exit.signal,
+              strsignal(job.exit.signal), duration);
+  }
+  if (job.exit.status != 0) {
+    return tr("gpuready: the job failed with status {status} after {duration}.", job.exit.status, duration);
+  }
+  return tr("gpuready: the job succeeded in {duration}.", duration);
 }
 
 }  // namespace
@@ -219,10 +257,10 @@ report::Report summarize_job(const JobRecord& job, std::vector<report::Finding> 
   const Usages gpus = gpus_of(job);
   report::Report report{.sections = {{}},
                         .findings = std::move(explained),
-                        .success = describe_end(job),
-                        .failure = describe_end(job)};
+                        .success = describe_exit(job),
+                        .failure = describe_exit(job)};
   for (const GpuUsage* gpu : gpus) {
-    if (gpu->used || !job.unmeasured) {
+    if (gpu->used || !job.why_unmeasured) {
       report.sections.back().rows.push_back({label_of(gpu), describe_use(*gpu)});
     }
   }
@@ -230,24 +268,21 @@ report::Report summarize_job(const JobRecord& job, std::vector<report::Finding> 
     add_measurements(finding, job, gpus);
   }
   const bool ran_out = report.has_finding(cause::gpu_out_of_memory) && job.exit.status != 0;
-  judge_growth(gpus, ran_out ? MemoryEnd::ran_out : MemoryEnd::sufficed, report);
+  judge_growth(gpus, ran_out ? MemoryOutcome::ran_out : MemoryOutcome::enough, report);
   judge_idleness(job, gpus, report);
   judge_health(gpus, report);
   return report;
 }
 
-report::Section memory_sparklines(const JobRecord& job) {
+Strings memory_sparklines(const JobRecord& job) {
   constexpr std::size_t k_columns = 48;
-  report::Section section;
-  for (const GpuUsage* gpu :
-       filtered(gpus_of(job), [](const GpuUsage* gpu) { return gpu->peak_memory > 0; })) {
-    const std::vector<double> levels =
-        mapped(gpu->history.thinned(k_columns), [](const UsagePoint& point) { return point.memory; });
-    section.drawing.push_back(fmt::format("{}  memory |{}| 0 to {}", label_of(gpu),
-                                          report::sparkline(levels, gpu->peak_memory),
-                                          memory_text(gpu->peak_memory)));
-  }
-  return section;
+  const Usages gpus = filtered(gpus_of(job), [](const GpuUsage* gpu) { return gpu->peak_memory > 0; });
+  return mapped(gpus, [](const GpuUsage* gpu) {
+    const auto levels =
+        mapped(gpu->history.downsampled(k_columns), [](const UsagePoint& point) { return point.memory; });
+    return tr("GPU {index}  memory |{graph}| 0 to {peak}", gpu->latest.index,
+              report::sparkline(levels, gpu->peak_memory), memory_text(gpu->peak_memory));
+  });
 }
 
 std::vector<report::Chart> job_charts(const JobRecord& job) {
@@ -258,20 +293,21 @@ std::vector<report::Chart> job_charts(const JobRecord& job) {
     std::optional<Measure> limit;
     double unit = 1;
   };
-  const std::vector<Plot> plots{{{"The job's GPU memory", "GiB"},
-                                 Measure::memory_used,
-                                 &UsagePoint::memory,
-                                 Measure::memory_total,
-                                 1 << 30},
-                                {{"Utilisation", "%", 100}, Measure::utilization, &UsagePoint::utilization},
-                                {{"Power", "W"}, Measure::power, &UsagePoint::power, Measure::power_limit},
-                                {{"Temperature", "°C"}, Measure::temperature, &UsagePoint::temperature}};
+  const std::vector<Plot> plots{
+      {{tr("The job's GPU memory"), "GiB"},
+       Measure::memory_used,
+       &UsagePoint::memory,
+       Measure::memory_total,
+       1 << 30},
+      {{tr("Utilisation"), "%", 100}, Measure::utilization, &UsagePoint::utilization},
+      {{tr("Power"), "W"}, Measure::power, &UsagePoint::power, Measure::power_limit},
+      {{tr("Temperature"), "°C"}, Measure::temperature, &UsagePoint::temperature}};
   std::vector<report::Chart> charts;
   for (Plot plot : plots) {
     for (const GpuUsage* gpu : filtered(
              gpus_of(job), [&](const GpuUsage* gpu) { return gpu->baseline[plot.measure].has_value(); })) {
       plot.chart.lines.push_back(
-          {label_of(gpu), mapped(gpu->history.thinned(700), [&](const UsagePoint& point) {
+          {label_of(gpu), mapped(gpu->history.downsampled(700), [&](const UsagePoint& point) {
              return std::pair(point.time, point.*plot.value / plot.unit);
            })});
       if (plot.limit && gpu->baseline[*plot.limit]) {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "monitor/gpu_usage.h"
 #include "monitor/job/job_supervisor.h"
-#include "monitor/usage.h"
 #include "report/charts.h"
 #include "report/report.h"
 
@@ -14,20 +14,19 @@ namespace gpuready::monitor {
 // All that was measured of a job.
 struct JobRecord {
   double start = 0;
-  double end = 0;
   JobExit exit;
   std::vector<GpuUsage> gpus;
-  // Why the GPUs were not measured, or not throughout.
-  std::optional<std::string> unmeasured;
+  // Set if the GPUs were not measured during the whole job.
+  std::optional<std::string> why_unmeasured;
   std::optional<std::string> visible_devices;
-  // Whether the kernel killed any process for want of memory meanwhile, if it says.
-  std::optional<bool> kernel_killed;
+  // Whether the kernel's OOM killer ended any process during the job. Nothing if unknown.
+  std::optional<bool> had_oom_kill;
 };
 
 // `explained` is what the job's output showed, root cause first.
 report::Report summarize_job(const JobRecord& job, std::vector<report::Finding> explained);
 // For a terminal; a page has the charts.
-report::Section memory_sparklines(const JobRecord& job);
+Strings memory_sparklines(const JobRecord& job);
 std::vector<report::Chart> job_charts(const JobRecord& job);
 
 }  // namespace gpuready::monitor

@@ -11,10 +11,8 @@ namespace gpuready::monitor {
 // The latest sample of each GPU with its recent history and its processes, as lines of text.
 class LiveView {
 public:
-  static Measures measures();
-
   void add(const GpuSample& sample);
-  // It fits the size given, leaving out history and then processes if it must.
+  // To fit the size, it leaves out processes, and then the history.
   Strings draw(std::size_t columns, std::size_t rows) const;
 
 private:
@@ -27,7 +25,8 @@ private:
 
   GpuSample m_latest;
   std::vector<Recent> m_recent;
-  // In a container the driver's process ids cannot be named, so the processes here are listed apart.
+  // In a container the driver's process ids have no names, so the container's processes are listed
+  // separately.
   std::vector<unsigned> m_unnamed;
   Strings m_local_processes;
 };

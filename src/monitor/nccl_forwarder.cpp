@@ -7,7 +7,8 @@
 
 #include "monitor/nccl_warnings.h"
 #include "os/file_writing.h"
-#include "os/host.h"
+#include "os/terminal.h"
+#include "os/user.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -16,16 +17,17 @@ namespace {
 
 constexpr std::string_view k_nccl_file_name = "nccl.%h.%p.log";
 
-// A variable would override NCCL's configuration files.
+// Whether NCCL's configuration files set NCCL_DEBUG. Our variable must not override them.
 bool is_debugging_configured(const os::VariableChanges& variables) {
-  const Strings files{job_variable(variables, "NCCL_CONF_FILE").value_or(os::expand_home("~/.nccl.conf")),
-                      "/etc/nccl.conf"};
+  const Strings files{
+      os::variable_after(variables, "NCCL_CONF_FILE").value_or(os::expand_home("~/.nccl.conf")),
+      "/etc/nccl.conf"};
   return any(files, [](const std::string& file) {
     return contains("\n" + os::read_text(file).value_or(""), "\nNCCL_DEBUG=");
   });
 }
 
-// `process` is a folder in /proc.
+// Whether a process, given as /proc/PID, may still log into `folder`.
 bool may_write_in(const std::string& process, const std::string& folder) {
   const auto variables = os::read_bytes(process + "/environ");
   if (!variables || contains(*variables, "NCCL_DEBUG_FILE=" + folder)) {
@@ -35,7 +37,7 @@ bool may_write_in(const std::string& process, const std::string& folder) {
   if (variables->empty() && os::link_target(process + "/exe") && os::read_bytes(process + "/cmdline") == "") {
     return true;
   }
-  // setproctitle overwrites the variables.
+  // setproctitle() overwrites the variables, so look at the open files too.
   return !os::names_in(folder).empty() && any(os::names_in(process + "/fd"), [&](const std::string& number) {
     return contains(os::link_target(fmt::format("{}/fd/{}", process, number)).value_or(""),
                     file_name(folder));
@@ -65,11 +67,10 @@ void print_nccl_warnings(NcclWarnings& files) {
   }
 }
 
-// The reader of a pipe or terminal waits until all have closed it, so we hold one no longer than the job
-// does.
-void release_errors_unless_used_by(const Strings& processes) {
+// The reader of a pipe or terminal waits until every writer has closed it, so we close it when the job has.
+void close_stderr_unless_used_by(const Strings& processes) {
   struct stat status {};
-  const auto ours = os::identity_of_open(STDERR_FILENO);
+  const auto ours = os::identity_of_descriptor(STDERR_FILENO);
   const bool used = any(processes, [&](const std::string& process) {
     return os::identity_of(process + "/fd/2") == ours || os::identity_of(process + "/fd/1") == ours;
   });
@@ -86,8 +87,8 @@ void forward_nccl_warnings(const std::string& folder, os::Descriptor control) {
   }
   for (Strings writers = processes_writing_in(folder); !writers.empty();) {
     print_nccl_warnings(files);
-    release_errors_unless_used_by(writers);
-    control = os::Descriptor();
+    close_stderr_unless_used_by(writers);
+    control.close();
     poll(nullptr, 0, k_interval_milliseconds);
     if (!all(writers, [&](const std::string& process) { return may_write_in(process, folder); })) {
       writers = processes_writing_in(folder);
@@ -101,11 +102,11 @@ void forward_nccl_warnings(const std::string& folder, os::Descriptor control) {
 }  // namespace
 
 NcclForwarder::NcclForwarder(os::VariableChanges& variables, int job_errors) {
-  const std::string level = lower(job_variable(variables, "NCCL_DEBUG").value_or(""));
+  const std::string level = lower(os::variable_after(variables, "NCCL_DEBUG").value_or(""));
   if (level != "version" && (!level.empty() || is_debugging_configured(variables))) {
     return;
   }
-  if (level.empty() && job_variable(variables, "NCCL_DEBUG_FILE").value_or("").empty()) {
+  if (level.empty() && os::variable_after(variables, "NCCL_DEBUG_FILE").value_or("").empty()) {
     auto folder = os::TemporaryFolder::create();
     if (!folder) {
       return;
@@ -122,30 +123,32 @@ NcclForwarder::NcclForwarder(os::VariableChanges& variables, int job_errors) {
 }
 
 void NcclForwarder::start(int errors) {
-  os::PipeEnds control = os::PipeEnds::open_both_ways();
+  os::Pipe control = os::Pipe::open_socket_pair();
   const auto forward = [&] {
-    // The last warnings matter most, also when the whole process group is killed.
+    // Leave the process group, so that the last warnings are copied even if the whole group is killed.
     setsid();
-    os::write_all(control.writing.number(), "ready");
+    os::write_all(control.write_end.number(), "ready");
     std::ignore = chdir("/");
     if (errors != STDERR_FILENO) {
       dup2(errors, STDERR_FILENO);
       close(errors);
     }
-    forward_nccl_warnings(m_folder, std::move(control.writing));
+    forward_nccl_warnings(m_folder, std::move(control.write_end));
   };
-  m_helper = control.reading ? os::Helper::start("job-nccl", {errors, control.writing.number()}, forward,
-                                                 os::Helper::Life::outlives_us)
-                             : os::Helper();
-  m_control = m_helper ? std::move(control.reading) : os::Descriptor();
-  control.writing = os::Descriptor();
+  m_helper = os::Process();
+  if (control.read_end) {
+    m_helper = os::Process::fork_helper("job-nccl", {errors, control.write_end.number()}, forward,
+                                        os::Lifetime::outlives_parent);
+  }
+  m_control = m_helper ? std::move(control.read_end) : os::Descriptor();
+  control.write_end.close();
   if (os::wait_for_input(m_control.number(), 5)) {
     os::read_some(m_control.number());
   }
 }
 
 int NcclForwarder::ask_to_flush() {
-  // If it was killed, a warning is better shown twice than never.
+  // If the helper was killed, start another. It repeats the earlier warnings, but loses none.
   if (m_control && os::wait_for_input(m_control.number(), 0)) {
     start(STDERR_FILENO);
   }

@@ -1,17 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
-
-#include "os/process.h"
 
 namespace gpuready::monitor {
 
-// Follows the files in which NCCL logs.
+// Follows the log files of NCCL, of which each process has its own.
 class NcclWarnings {
 public:
-  // Files that are there already are skipped until they change.
+  // A `skipped` file is read only once its size changes.
   enum class OldFiles { skipped, read };
 
   // `setting` is a value of NCCL_DEBUG_FILE, or empty.
@@ -22,12 +20,8 @@ public:
 
 private:
   std::string m_pattern;
-  // What was there before the job.
   std::map<std::string, std::uint64_t> m_old_sizes;
-  std::map<std::string, std::uint64_t> m_read;
+  std::map<std::string, std::uint64_t> m_offsets;
 };
-
-// The value that the job will have.
-std::optional<std::string> job_variable(const os::VariableChanges& changes, const std::string& name);
 
 }  // namespace gpuready::monitor

@@ -3,13 +3,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include <csignal>
 
 #include "checks/checks.h"
 #include "formats/json.h"
-#include "os/host.h"
+#include "os/machine_files.h"
+#include "os/terminal.h"
 #include "probe/probe.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::monitor {
 namespace {
@@ -22,14 +24,14 @@ struct StoredCheck {
 };
 
 // What follows "#!"; empty for any other file.
-std::string first_line_of_script(const std::string& path) {
+std::string shebang_of(const std::string& path) {
   const std::string start = os::OpenFile::open(path)
                                 .and_then([](const os::OpenFile& file) { return file.read_start(512); })
                                 .value_or("");
   return start.starts_with("#!") ? std::string(split_once(start, "\n").first.substr(2)) : "";
 }
 
-// The interpreter that the command is, or that its first line names, as torchrun's does.
+// The program itself if it is Python, or the Python in its shebang line, as for torchrun.
 std::optional<std::string> python_of(const std::string& program) {
   const auto is_python = [](std::string_view path) {
     return file_name(path).starts_with("python") && !contains(file_name(path), ".py");
@@ -38,7 +40,7 @@ std::optional<std::string> python_of(const std::string& program) {
   if (!path || is_python(*path)) {
     return path;
   }
-  const std::string line = first_line_of_script(*path);
+  const std::string line = shebang_of(*path);
   for (const std::string_view word : words(line)) {
     if (is_python(word)) {
       return os::find_program(std::string(word));
@@ -47,8 +49,8 @@ std::optional<std::string> python_of(const std::string& program) {
   return std::nullopt;
 }
 
-// The program may come after a wrapper such as `env` or `srun`. A bare name there is left to the wrapper,
-// which may have another PATH, as `uv run` has.
+// The program may come after a wrapper such as `env` or `srun`. There only a path counts, because a
+// wrapper such as `uv run` may search another PATH.
 std::optional<std::string> python_of_command(const Strings& command) {
   for (const std::string& word : command) {
     if (auto python = &word == &command.front() || contains(word, "/") ? python_of(word) : std::nullopt) {
@@ -61,23 +63,22 @@ std::optional<std::string> python_of_command(const Strings& command) {
   return std::nullopt;
 }
 
-Result<report::Report> check_for(const Strings& command, const std::optional<std::string>& python,
-                                 Preflight::Scope scope, const catalog::Catalog& catalog) {
-  const auto interpreter = python ? python : python_of_command(command);
-  const bool exact = scope == Preflight::Scope::exact;
+Result<report::Report> check_job(const JobRequest& job, const catalog::Catalog& catalog) {
+  const auto interpreter = job.python ? job.python : python_of_command(job.command);
+  const bool is_strict = job.check == CheckMode::strict;
   probe::ProbeRequest request{.python = interpreter};
-  for (const std::string& word : command) {
+  for (const std::string& word : job.command) {
     if (word.ends_with(".py") && os::exists(word) && request.projects.empty()) {
       request.projects.push_back(os::absolute_path(word));
     }
   }
   auto snapshot = probe::take_snapshot(request, catalog);
-  // What looked like an interpreter may be a wrapper.
-  if (!snapshot && !python && interpreter && (!exact || !first_line_of_script(*interpreter).empty())) {
+  // A program named python may be a wrapper script. Try the default environment then.
+  if (!snapshot && !job.python && interpreter && (!is_strict || !shebang_of(*interpreter).empty())) {
     request.python.reset();
     snapshot = probe::take_snapshot(request, catalog);
   }
-  if (exact && snapshot && !snapshot->environment && (interpreter || !request.projects.empty())) {
+  if (is_strict && snapshot && !snapshot->environment && (interpreter || !request.projects.empty())) {
     return fail("the job's Python environment was not found; name it with --python");
   }
   return snapshot.map([&](const snapshot::Snapshot& facts) {
@@ -87,51 +88,47 @@ Result<report::Report> check_for(const Strings& command, const std::optional<std
 
 }  // namespace
 
-report::Report join_check(report::Report& report, const report::Report& checked) {
-  for (report::Finding& finding : report.findings) {
+report::Report merge_check(report::Report& summary, const report::Report& checked) {
+  for (report::Finding& finding : summary.findings) {
     if (const report::Finding* same =
             first(checked.findings, [&](const report::Finding& other) { return other.id == finding.id; })) {
-      finding.evidence.push_back("The check before the job found this too: " + same->summary);
+      finding.evidence.push_back(tr("The check before the job found this too: {summary}", same->summary));
       finding.values = same->values;
       finding.remedies = same->remedies;
     }
   }
-  report::Report in_full = report;
+  report::Report complete = summary;
   for (report::Finding finding : checked.findings) {
-    if (!report.has_finding(finding.id)) {
-      finding.summary += " (Found by the check before the job.)";
-      in_full.add(std::move(finding));
+    if (!summary.has_finding(finding.id)) {
+      finding.summary = join_sentences({finding.summary, tr("(Found by the check before the job.)")});
+      complete.add(std::move(finding));
     }
   }
-  append(in_full.skipped, checked.skipped);
-  return in_full;
+  append(complete.skipped, checked.skipped);
+  return complete;
 }
 
-Preflight::Preflight(const Strings& command, const os::VariableChanges& variables,
-                     const std::optional<std::string>& python, Scope scope, const catalog::Catalog& catalog,
-                     const std::function<bool(const report::Report&)>& announce)
-    : m_stored(os::above_standard_streams(os::Descriptor(memfd_create("check", MFD_CLOEXEC)))) {
-  os::PipeEnds verdict = os::PipeEnds::open();
-  m_helper =
-      os::Helper::start("job-check", {m_stored.number(), verdict.writing.number(), STDERR_FILENO}, [&] {
-        const auto send = [&](Verdict result) {
-          os::write_all(verdict.writing.number(), std::string(1, static_cast<char>(result)));
-        };
-        dup2(STDERR_FILENO, STDOUT_FILENO);
-        std::signal(SIGCHLD, SIG_DFL);
-        os::change_variables(variables);
-        const auto report = check_for(command, python, scope, catalog);
-        if (!report) {
-          os::print_progress("gpuready: " + report.error().message);
-          send(Verdict::failed);
-          return;
-        }
-        const StoredCheck stored{report->sections, mapped(report->findings, report::FindingRecord::of),
-                                 report->skipped};
-        os::write_all(m_stored.number(), formats::json_text(formats::encode(stored)));
-        send(announce(*report) ? Verdict::stop : Verdict::go);
-      });
-  m_verdict = std::move(verdict.reading);
+Preflight::Preflight(const JobRequest& job, const catalog::Catalog& catalog,
+                     const std::function<Verdict(const report::Report&)>& judge)
+    : m_report_file(os::above_standard_streams(memfd_create("check", MFD_CLOEXEC))) {
+  os::Pipe pipe = os::Pipe::open();
+  const std::vector<int> kept{m_report_file.number(), pipe.write_end.number(), STDERR_FILENO};
+  m_helper = os::Process::fork_helper("job-check", kept, [&] {
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    std::signal(SIGCHLD, SIG_DFL);
+    os::change_variables(job.variables);
+    Verdict verdict = Verdict::failed;
+    if (const auto report = check_job(job, catalog)) {
+      const StoredCheck stored{report->sections, mapped(report->findings, report::FindingRecord::of),
+                               report->skipped};
+      os::write_all(m_report_file.number(), formats::json_text(formats::encode(stored)));
+      verdict = judge(*report);
+    } else {
+      os::print_progress("gpuready: " + report.error().message);
+    }
+    os::write_all(pipe.write_end.number(), std::string(1, static_cast<char>(verdict)));
+  });
+  m_verdict = std::move(pipe.read_end);
 }
 
 Preflight::Verdict Preflight::wait(double seconds) const {
@@ -143,8 +140,8 @@ Preflight::Verdict Preflight::wait(double seconds) const {
 }
 
 std::optional<report::Report> Preflight::report() const {
-  std::string text(std::max<off_t>(lseek(m_stored.number(), 0, SEEK_END), 0), '\0');
-  text.resize(std::max<ssize_t>(pread(m_stored.number(), text.data(), text.size(), 0), 0));
+  const int file = m_report_file.number();
+  const std::string text = os::read_at(file, 0, std::max<off_t>(lseek(file, 0, SEEK_END), 0));
   auto stored = formats::parse_json(text).and_then(formats::decode<StoredCheck>);
   if (!stored) {
     return std::nullopt;

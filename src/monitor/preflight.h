@@ -4,39 +4,44 @@
 #include <optional>
 
 #include "catalog/catalog.h"
-#include "os/helper.h"
 #include "os/process.h"
 
 namespace gpuready::monitor {
 
-// Lets the check's findings bear out the job's. The result has the others too, which people have already
-// seen.
-report::Report join_check(report::Report& report, const report::Report& checked);
+// With `strict`, the job starts only after a check of its own Python environment that finds no error.
+enum class CheckMode { none, advisory, strict };
 
-// Runs `check` for a job that is about to start, in a process of its own and with the job's variables.
+struct JobRequest {
+  Strings command;
+  os::VariableChanges variables;
+  CheckMode check = CheckMode::advisory;
+  std::optional<std::string> python;  // the environment to check, if not the command's own
+};
+
+// Adds the check's evidence and fixes to the findings of `summary` that have the same cause. Returns that
+// report with the check's other findings too.
+report::Report merge_check(report::Report& summary, const report::Report& checked);
+
+// Runs `check` for a job that is about to start, in a helper process that has the job's variables.
 class Preflight {
 public:
-  // With `exact`, a Python job whose own environment cannot be found is `failed`.
-  enum class Scope { best_effort, exact };
   // After `failed`, the reason has been printed.
-  enum class Verdict : char { go, stop, failed, crashed, unfinished };
+  enum class Verdict : char { start, refuse, failed, crashed, unfinished };
 
-  // `announce` is called in that process, whose standard output is our standard error. It says whether the
-  // job should be stopped.
-  Preflight(const Strings& command, const os::VariableChanges& variables,
-            const std::optional<std::string>& python, Scope scope, const catalog::Catalog& catalog,
-            const std::function<bool(const report::Report&)>& announce);
+  // `judge` is called in the helper, whose standard output is our standard error.
+  Preflight(const JobRequest& job, const catalog::Catalog& catalog,
+            const std::function<Verdict(const report::Report&)>& judge);
 
   Verdict wait(double seconds) const;
-  // The check's report, if it has finished. Any process that keeps descriptor() can ask.
+  // The check's report, if it has finished. It works in any process that has descriptor() open.
   std::optional<report::Report> report() const;
-  int descriptor() const { return m_stored.number(); }
-  void stop() { m_helper = os::Helper(); }
+  int descriptor() const { return m_report_file.number(); }
+  void stop() { m_helper = os::Process(); }
 
 private:
-  os::Descriptor m_stored;
+  os::Descriptor m_report_file;
   os::Descriptor m_verdict;
-  os::Helper m_helper;
+  os::Process m_helper;
 };
 
 }  // namespace gpuready::monitor

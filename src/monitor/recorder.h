@@ -4,14 +4,8 @@
 
 namespace gpuready::monitor {
 
-// What the supervising process tells the observer, once.
-struct JobEnding {
-  JobExit exit;
-  double time = 0;
-};
-
-// Takes the sampler's readings until a JobEnding arrives on `ending`. Its pipe holds only two samples of
-// eight GPUs, and sampling stops while it is full, so this needs a thread that does nothing else.
-Result<JobRecord> record_job(GpuSampler& sampler, int ending, double start);
+// Collects the sampler's readings until a JobExit arrives on `exit_socket`. The sampler's pipe holds only two
+// samples of eight GPUs, and sampling stops while it is full, so this needs a thread of its own.
+Result<JobRecord> record_job(GpuSampler& sampler, int exit_socket, double start);
 
 }  // namespace gpuready::monitor

@@ -20,7 +20,7 @@ void* DynamicLibrary::address_of(const char* name, const char* other_name) const
 std::string DynamicLibrary::describe(const Function<const char*(int)>& function, int status) const {
   auto* found = status == k_no_such_function ? nullptr : find(function);
   const char* text = found != nullptr ? found(status) : nullptr;
-  return text != nullptr ? text : fmt::format("status {}", status);
+  return text != nullptr ? text : tr("status {number}", status);
 }
 
 }  // namespace gpuready::nvidia

@@ -8,13 +8,13 @@
 
 namespace gpuready::nvidia {
 
-// A library with a C interface whose functions return a status, 0 for success, as NVIDIA's do. It stays
-// loaded: these start threads, which unloading would strand.
+// A library with a C interface whose functions return a status, 0 for success, as NVIDIA's do. It is never
+// unloaded, because these libraries start threads.
 class DynamicLibrary {
 public:
   static constexpr int k_no_such_function = -1;
 
-  // The error is the loader's.
+  // The error is the text of dlerror().
   static Result<DynamicLibrary> open(const std::string& name);
 
   template <typename... Parameters>
@@ -24,7 +24,7 @@ public:
     return found == nullptr ? k_no_such_function : found(arguments...);
   }
 
-  // For a function that puts a status into words.
+  // `function` is the library's own function that names a status.
   std::string describe(const Function<const char*(int)>& function, int status) const;
 
   // Null when the library lacks it.

@@ -14,8 +14,8 @@ std::optional<Library> Library::open() {
 std::string Library::error_text(int status) const {
   auto* function = m_library.find(k_error_text);
   const char* text = function != nullptr ? function(status) : nullptr;
-  return text != nullptr ? fmt::format("{} (NVML error {})", text, status)
-                         : fmt::format("NVML error {}", status);
+  return text != nullptr ? tr("{text} (NVML error {number})", text, status)
+                         : tr("NVML error {number}", status);
 }
 
 }  // namespace gpuready::nvidia::nvml

@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -30,7 +29,7 @@ int whole_milliseconds(Seconds time) {
 }
 
 // The reason for a failure is left in errno.
-Descriptor connect_socket(const addrinfo& address, Seconds patience) {
+Descriptor connect_socket(const addrinfo& address, Seconds timeout) {
   Descriptor socket = open_socket(address.ai_family);
   if (!socket ||
       (connect(socket.number(), address.ai_addr, address.ai_addrlen) != 0 && errno != EINPROGRESS)) {
@@ -39,7 +38,7 @@ Descriptor connect_socket(const addrinfo& address, Seconds patience) {
   pollfd waiting{socket.number(), POLLOUT, 0};
   int error = ETIMEDOUT;
   socklen_t size = sizeof(error);
-  if (poll(&waiting, 1, whole_milliseconds(patience)) > 0) {
+  if (poll(&waiting, 1, whole_milliseconds(timeout)) > 0) {
     getsockopt(socket.number(), SOL_SOCKET, SO_ERROR, &error, &size);
   }
   errno = error;
@@ -59,7 +58,7 @@ Connection::Connection(Descriptor socket) : m_socket(std::move(socket)) {
   set_socket_option(m_socket, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
-Result<Connection> Connection::to(const std::string& host, int port, Seconds patience) {
+Result<Connection> Connection::to(const std::string& host, int port, Seconds timeout) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found); error != 0) {
@@ -67,21 +66,21 @@ Result<Connection> Connection::to(const std::string& host, int port, Seconds pat
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, freeaddrinfo);
   for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
-    if (Descriptor socket = connect_socket(*address, patience)) {
+    if (Descriptor socket = connect_socket(*address, timeout)) {
       return Connection(std::move(socket));
     }
   }
-  return fail(Error{system_error_text()});
+  return system_failure();
 }
 
-void Connection::wait_for_any(const std::vector<const Connection*>& connections, Seconds pause,
+void Connection::wait_for_any(const std::vector<const Connection*>& connections, Seconds timeout,
                               int listener) {
   std::vector<pollfd> sockets{{listener, POLLIN, 0}};
   for (const Connection* connection : connections) {
     const auto events = static_cast<short>(connection->is_sending() ? POLLIN | POLLOUT : POLLIN);
     sockets.push_back({connection->m_socket.number(), events, 0});
   }
-  poll(sockets.data(), sockets.size(), whole_milliseconds(pause));
+  poll(sockets.data(), sockets.size(), whole_milliseconds(timeout));
 }
 
 void Connection::send(std::string_view message) {
@@ -95,8 +94,12 @@ void Connection::send(std::string_view message) {
 void Connection::flush() {
   if (is_sending()) {
     const ssize_t count = ::send(m_socket.number(), m_outgoing.data(), m_outgoing.size(), MSG_NOSIGNAL);
-    // After an error it stays open: what the other end said before leaving can still be read.
-    m_outgoing.erase(0, count >= 0 ? count : errno == EAGAIN || errno == EINTR ? 0 : m_outgoing.size());
+    if (count >= 0) {
+      m_outgoing.erase(0, count);
+    } else if (errno != EAGAIN && errno != EINTR) {
+      // The socket stays open, so that the peer's last messages can still be read.
+      m_outgoing.clear();
+    }
   }
 }
 
@@ -144,21 +147,13 @@ Result<Listener> Listener::open(int port, Reach reach) {
     listening = start_listening(socket, sockaddr_in{AF_INET, number, address});
   }
   if (!listening) {
-    return fail("port {}: {}", port, system_error_text());
+    return fail("port {port}: {reason}", port, system_error_text());
   }
   return Listener(std::move(socket));
 }
 
 Connection Listener::accept() const {
   return Connection(Descriptor(accept4(m_socket.number(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)));
-}
-
-void allow_many_connections() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
 }
 
 }  // namespace gpuready::os

@@ -5,23 +5,24 @@
 #include <vector>
 
 #include "os/process.h"
+#include "os/this_process.h"
 
 namespace gpuready::os {
 
-// A TCP connection that carries whole messages, each after its length in four bytes. Nothing here blocks
-// unless it is given a time.
+// A TCP connection that carries whole messages, each prefixed with its length in four bytes. Only the
+// functions with a timeout block.
 class Connection {
 public:
   Connection() = default;
   explicit Connection(Descriptor socket);
-  static Result<Connection> to(const std::string& host, int port, Seconds patience);
-  // Returns when one of them, or `listener`, has something to do, or after `pause`.
-  static void wait_for_any(const std::vector<const Connection*>& connections, Seconds pause,
+  static Result<Connection> to(const std::string& host, int port, Seconds timeout);
+  // Returns when one of them, or `listener`, is ready, or after `timeout`.
+  static void wait_for_any(const std::vector<const Connection*>& connections, Seconds timeout,
                            int listener = -1);
 
   bool is_open() const { return static_cast<bool>(m_socket); }
   bool is_sending() const { return is_open() && !m_outgoing.empty(); }
-  void close() { m_socket = Descriptor(); }
+  void close() { m_socket.close(); }
 
   void send(std::string_view message);
   // Also sends what is still waiting. A message longer than `limit` closes the connection.
@@ -41,7 +42,7 @@ public:
 
   static Result<Listener> open(int port, Reach reach);
 
-  // Not open when nobody is waiting.
+  // The result is not open if no client is waiting.
   Connection accept() const;
   int number() const { return m_socket.number(); }
 
@@ -50,8 +51,5 @@ private:
 
   Descriptor m_socket;
 };
-
-// Raises the limit on open files, often 1024, as far as is allowed.
-void allow_many_connections();
 
 }  // namespace gpuready::os

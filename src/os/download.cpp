@@ -13,6 +13,7 @@ std::string curl_string(std::string_view text) {
 }
 
 // Other users can read a command line, so curl gets the URL and the headers from a file.
+// untranslated: curl's configuration file
 std::string curl_settings(const Download& request) {
   std::string settings = fmt::format("url = {}\n", curl_string(request.url));
   for (const std::string& header : request.headers) {
@@ -64,9 +65,12 @@ Result<Downloaded> download(const Download& request) {
   if (const auto status = parse_integer(completion->output); status >= 400) {
     return Downloaded{static_cast<int>(*status)};
   }
-  const auto said = lines(trim(completion->errors));
-  return fail("{} could not be fetched: {}", without_credentials(request.url),
-              completion->timed_out || said.empty() ? "no answer in time" : without_credentials(said.back()));
+  const std::string url = without_credentials(request.url);
+  const auto errors = lines(trim(completion->errors));
+  if (completion->timed_out || errors.empty()) {
+    return fail("{url} could not be fetched: no answer in time", url);
+  }
+  return fail("{url} could not be fetched: {reason}", url, without_credentials(errors.back()));
 }
 
 }  // namespace gpuready::os

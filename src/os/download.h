@@ -5,8 +5,7 @@
 
 #include "os/process.h"
 
-// Fetches a URL with curl, so that the user's proxies and certificates apply as they do
-// elsewhere.
+// Downloads with curl, so that the user's settings for proxies and certificates apply.
 namespace gpuready::os {
 
 struct Download {
@@ -15,11 +14,11 @@ struct Download {
   VariableChanges variables;
   std::optional<std::string> certificates;
   std::optional<Seconds> deadline;
-  bool only_asks = false;  // whether the file is there; nothing is fetched
+  bool only_asks = false;  // a HEAD request
 };
 
 struct Downloaded {
-  int status = 200;  // HTTP's; there is content only with 200
+  int status = 200;  // there is content only with 200
   std::string content;
 };
 

@@ -1,13 +1,14 @@
 #include "os/file_transaction.h"
 
 #include "os/file_writing.h"
-#include "os/host.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
 
 namespace gpuready::os {
 namespace {
 
 std::string backup_of(const std::string& path) {
-  return path + ".before-gpuready";
+  return path + ".before-" + program_name();
 }
 
 std::string resolved_file(const std::string& path) {
@@ -22,7 +23,7 @@ Result<std::optional<std::string>> read_if_present(const std::string& path) {
   }
   auto content = read_bytes(path);
   if (!content) {
-    return fail("{}: {}", path, content.error().message);
+    return fail("{path}: {reason}", path, content.error().message);
   }
   return std::move(*content);
 }
@@ -51,8 +52,9 @@ Result<void> FileTransaction::write(const std::string& path, const std::optional
     return fail(present.error());
   }
   if (*present != expected) {
-    return fail("{} was changed by another program meanwhile, so it was left alone; run this command again",
-                path);
+    return fail(
+        "{path} was changed by another program meanwhile, so it was left alone; run this command again",
+        path);
   }
   if (*present == content) {
     return {};
@@ -76,8 +78,8 @@ void FileTransaction::roll_back() {
     if (present == change.original || change.written == change.original) {
       remove_tree(backup_of(file));
     } else if (present != change.written) {
-      print_progress(
-          fmt::format("{} was edited meanwhile. It keeps that edit, and gpuready's changes too.", file));
+      print_progress(tr("{path} was edited meanwhile. It keeps that edit, and {program}'s changes too.", file,
+                        program_name()));
       remove_tree(backup_of(file));
     } else if (!change.original) {
       remove_tree(file);

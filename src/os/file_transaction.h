@@ -5,13 +5,11 @@
 #include <string>
 
 #include "util/result.h"
-#include "util/text.h"
 
 namespace gpuready::os {
 
-// Changes a user's files, and puts them back unless keep_changes() is called. The old content waits in a copy
-// beside each file, so going back needs no room on the disk. A file that someone else changes meanwhile is
-// neither overwritten nor put back.
+// Changes a user's files, and restores them unless keep_changes() is called. Each file has a backup beside
+// it, so a rollback needs no disk space. A file that someone else changes meanwhile is left as it is.
 class FileTransaction {
 public:
   FileTransaction() = default;
@@ -21,14 +19,14 @@ public:
   // Fails unless the file still holds `expected`, where nothing means that there is no file.
   Result<void> write(const std::string& path, const std::optional<std::string>& expected,
                      const std::string& content);
-  // Call the first before a child process writes the file, and the second when it has ended.
+  // For a file that a child process writes: call the first before the child, and the second after it.
   Result<void> save_original(const std::string& path);
   void note_content(const std::string& path);
 
   void keep_changes();
   void roll_back();
 
-  // Removes what a killed transaction left beside `path`. If the kill left the file empty, it is put back.
+  // Removes what a killed transaction left beside `path`. If the kill left the file empty, it is restored.
   static void recover(const std::string& path);
 
 private:

@@ -23,70 +23,34 @@
 namespace gpuready::os {
 namespace {
 
-constexpr std::size_t k_largest_file = 64U << 20;
+constexpr std::size_t k_max_file_size = 64U << 20;
 
 std::optional<struct stat> status_of(const std::string& path) {
   struct stat status {};
   const bool found = stat(path.c_str(), &status) == 0;
-  Observations::note_status(path, found ? &status : nullptr);
+  Observations::record_status(path, found ? &status : nullptr);
   return found ? std::optional(status) : std::nullopt;
 }
 
-// For a path that could not be opened.
+// Records the failure to open `path`, and returns it.
 tl::unexpected<Error> open_failure(const std::string& path) {
   const bool absent = errno == ENOENT || errno == ENOTDIR;
   const bool denied = errno == EACCES;
-  auto failure = fail("{}", system_error_text());
-  // Run paths often point into a builder's home folder, which others may not enter.
+  auto failure = system_failure();
+  // A path behind a folder that we may not enter is as stable as an absent one.
   if (absent || (denied && !status_of(path))) {
-    Observations::note_status(path, nullptr);
+    Observations::record_status(path, nullptr);
   } else {
-    Observations::spoil();
+    Observations::invalidate();
   }
   return failure;
 }
 
-Result<std::string> read_stream(int descriptor, std::size_t expected, std::size_t limit) {
-  std::string bytes(std::min(expected + 1, limit), '\0');
-  std::size_t filled = 0;
-  while (filled < limit) {
-    if (filled == bytes.size()) {
-      bytes.resize(std::min(limit, filled * 2 + 4096));
-    }
-    const ssize_t count = ::read(descriptor, bytes.data() + filled, bytes.size() - filled);
-    if (count < 0 && errno != EINTR) {
-      Observations::spoil();
-      return fail("{}", system_error_text());
-    }
-    filled += std::max<ssize_t>(count, 0);
-    // Stopping at the stated size spares a system call for each ordinary file.
-    if (count == 0 || (expected > 0 && filled == expected)) {
-      break;
-    }
-  }
-  bytes.resize(filled);
-  return bytes;
-}
-
-Result<std::string> within_limit(std::string bytes) {
-  if (bytes.size() > k_largest_file) {
-    return fail("it is larger than {}", format_bytes(k_largest_file));
-  }
-  return bytes;
+tl::unexpected<Error> too_large() {
+  return fail("it is larger than {size}", format_bytes(k_max_file_size));
 }
 
 }  // namespace
-
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  std::swap(m_number, other.m_number);
-  return *this;
-}
-
-Descriptor::~Descriptor() {
-  if (m_number >= 0) {
-    close(m_number);
-  }
-}
 
 Result<OpenFile> OpenFile::open(const std::string& path) {
   OpenFile file;
@@ -95,7 +59,7 @@ Result<OpenFile> OpenFile::open(const std::string& path) {
   if (!file.m_descriptor || fstat(file.m_descriptor.number(), &status) != 0) {
     return open_failure(path);
   }
-  Observations::note_status(path, &status);
+  Observations::record_status(path, &status);
   if (!S_ISREG(status.st_mode)) {
     return fail("it is not a regular file");
   }
@@ -113,9 +77,10 @@ std::optional<std::string> OpenFile::read(std::uint64_t offset, std::uint64_t le
     const ssize_t count = pread(m_descriptor.number(), bytes.data() + filled, length - filled,
                                 static_cast<off_t>(offset + filled));
     if (count == 0 || (count < 0 && errno != EINTR)) {
-      m_read_problem = count == 0 ? "it was cut short while it was being read; is an installation running?"
-                                  : "it failed while it was being read: " + system_error_text();
-      Observations::spoil();
+      m_read_problem = count == 0
+                           ? tr("it was cut short while it was being read; is an installation running?")
+                           : tr("it failed while it was being read: {reason}", system_error_text());
+      Observations::invalidate();
       return std::nullopt;
     }
     filled += std::max<ssize_t>(count, 0);
@@ -125,7 +90,25 @@ std::optional<std::string> OpenFile::read(std::uint64_t offset, std::uint64_t le
 
 Result<std::string> OpenFile::read_start(std::size_t limit) const {
   lseek(m_descriptor.number(), 0, SEEK_SET);
-  return read_stream(m_descriptor.number(), m_size, limit);
+  std::string bytes(std::min<std::size_t>(m_size + 1, limit), '\0');
+  std::size_t filled = 0;
+  while (filled < limit) {
+    if (filled == bytes.size()) {
+      bytes.resize(std::min(limit, filled * 2 + 4096));
+    }
+    const ssize_t count = ::read(m_descriptor.number(), bytes.data() + filled, bytes.size() - filled);
+    if (count < 0 && errno != EINTR) {
+      Observations::invalidate();
+      return system_failure();
+    }
+    filled += std::max<ssize_t>(count, 0);
+    // Stopping at the stated size saves one system call for each ordinary file.
+    if (count == 0 || (m_size > 0 && filled == m_size)) {
+      break;
+    }
+  }
+  bytes.resize(filled);
+  return bytes;
 }
 
 void OpenFile::expect_scattered_reads() const {
@@ -136,10 +119,14 @@ std::string system_error_text() {
   return std::generic_category().message(errno);
 }
 
+tl::unexpected<Error> system_failure() {
+  return fail(Error{system_error_text()});
+}
+
 Result<std::string> read_bytes(const std::string& path) {
-  return OpenFile::open(path)
-      .and_then([](const OpenFile& file) { return file.read_start(k_largest_file + 1); })
-      .and_then(within_limit);
+  auto bytes = OpenFile::open(path).and_then(
+      [](const OpenFile& file) { return file.read_start(k_max_file_size + 1); });
+  return bytes && bytes->size() > k_max_file_size ? too_large() : std::move(bytes);
 }
 
 Result<std::string> read_text(const std::string& path) {
@@ -147,11 +134,31 @@ Result<std::string> read_text(const std::string& path) {
 }
 
 Result<std::string> read_input(const std::string& path) {
-  const Descriptor input(path == "-" ? dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string bytes;
+  const auto take = [&](std::string_view piece) {
+    bytes += piece;
+    return bytes.size() > k_max_file_size ? too_large() : Result<void>();
+  };
+  return read_in_pieces(path, take).map([&] { return decode_text(std::move(bytes)); });
+}
+
+Result<void> read_in_pieces(const std::string& path,
+                            const std::function<Result<void>(std::string_view)>& take) {
+  const Descriptor input(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!input) {
-    return fail("{}", system_error_text());
+    return system_failure();
   }
-  return read_stream(input.number(), 0, k_largest_file + 1).and_then(within_limit).map(decode_text);
+  std::string piece(128U << 10, '\0');
+  for (;;) {
+    const ssize_t count = read(input.number(), piece.data(), piece.size());
+    if (count < 0 && (errno == EINTR || errno == EAGAIN)) {
+      wait_for_input(input.number(), 60);
+    } else if (count <= 0) {
+      return count == 0 ? Result<void>() : system_failure();
+    } else if (auto taken = take({piece.data(), static_cast<std::size_t>(count)}); !taken) {
+      return taken;
+    }
+  }
 }
 
 Result<std::vector<FolderEntry>> list_folder(const std::string& path) {
@@ -160,7 +167,7 @@ Result<std::vector<FolderEntry>> list_folder(const std::string& path) {
   if (!folder || fstat(dirfd(folder.get()), &status) != 0) {
     return open_failure(path);
   }
-  Observations::note_status(path, &status);
+  Observations::record_status(path, &status);
   std::vector<FolderEntry> entries;
   while (const dirent* entry = readdir(folder.get())) {
     const std::string_view name = entry->d_name;
@@ -181,6 +188,25 @@ Result<std::vector<FolderEntry>> list_folder(const std::string& path) {
 Strings names_in(const std::string& folder) {
   const auto entries = list_folder(folder);
   return entries ? mapped(*entries, [](const FolderEntry& entry) { return entry.name; }) : Strings();
+}
+
+Result<Strings> files_under(const std::string& folder) {
+  return list_folder(folder).map([&](const std::vector<FolderEntry>& entries) {
+    Strings files;
+    for (const FolderEntry& entry : entries) {
+      const std::string path = join_path(folder, entry.name);
+      if (entry.name.starts_with('.') || (entry.is_folder && entry.is_link)) {
+        continue;
+      }
+      if (entry.is_folder) {
+        // A folder that cannot be listed is returned as a file, so that reading it gives the error.
+        append(files, files_under(path).value_or(Strings{path}));
+      } else if (OpenFile::open(path) || access(path.c_str(), R_OK) != 0) {
+        files.push_back(path);
+      }
+    }
+    return files;
+  });
 }
 
 Strings glob_paths(const std::string& pattern) {
@@ -217,14 +243,14 @@ Result<void> require_readable(const std::string& path) {
   if (is_absent(path)) {
     return fail("there is no such file or folder");
   }
-  return access(path.c_str(), is_folder(path) ? R_OK | X_OK : R_OK) == 0 ? Result<void>()
-                                                                         : fail("{}", system_error_text());
+  return access(path.c_str(), is_folder(path) ? R_OK | X_OK : R_OK) == 0 ? Result<void>() : system_failure();
 }
 
 Result<void> require_folder(const std::string& path) {
-  return is_absent(path)                    ? fail("there is no such folder")
-         : exists(path) && !is_folder(path) ? fail("it is not a folder")
-                                            : require_readable(path);
+  if (is_absent(path)) {
+    return fail("there is no such folder");
+  }
+  return exists(path) && !is_folder(path) ? fail("it is not a folder") : require_readable(path);
 }
 
 bool can_write_in(std::string folder) {
@@ -270,22 +296,22 @@ std::optional<FileIdentity> identity_of(const std::string& path) {
 std::optional<std::string> link_target(const std::string& path) {
   std::array<char, PATH_MAX> target{};
   const ssize_t length = readlink(path.c_str(), target.data(), target.size());
-  auto answer = length > 0 ? std::optional(std::string(target.data(), length)) : std::nullopt;
-  Observations::note(Observations::Question::link, path, answer);
-  return answer;
+  auto result = length > 0 ? std::optional(std::string(target.data(), length)) : std::nullopt;
+  Observations::record(Observations::Kind::link, path, result);
+  return result;
 }
 
 std::optional<std::string> real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
-  auto answer = realpath(path.c_str(), resolved.data()) != nullptr
+  auto result = realpath(path.c_str(), resolved.data()) != nullptr
                     ? std::optional<std::string>(resolved.data())
                     : std::nullopt;
-  Observations::note(Observations::Question::real_path, path, answer);
-  return answer;
+  Observations::record(Observations::Kind::real_path, path, result);
+  return result;
 }
 
 std::string absolute_path(const std::string& path) {
-  // A deleted folder has no other name.
+  // If the current folder has been deleted, only /proc still has a name for it.
   return normal_path(path.starts_with('/') ? path
                                            : join_path(real_path(".").value_or("/proc/self/cwd"), path));
 }

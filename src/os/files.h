@@ -1,34 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "os/descriptor.h"
 #include "util/byte_source.h"
 #include "util/result.h"
 #include "util/text.h"
 
 namespace gpuready::os {
-
-class Descriptor {
-public:
-  Descriptor() = default;
-  explicit Descriptor(int number) : m_number(number) {}
-  Descriptor(Descriptor&& other) noexcept : m_number(std::exchange(other.m_number, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
-
-  int number() const { return m_number; }
-  explicit operator bool() const { return m_number >= 0; }
-
-private:
-  int m_number = -1;
-};
-
-// Device and inode: the same for every path to one file.
-using FileIdentity = std::pair<std::uint64_t, std::uint64_t>;
 
 // A regular file, read piece by piece. It is not mapped, so a file that shrinks cannot crash the reader.
 class OpenFile final : public ByteSource {
@@ -38,12 +21,12 @@ public:
 
   std::uint64_t size() const override { return m_size; }
   std::optional<std::string> read(std::uint64_t offset, std::uint64_t length) const override;
-  // Up to `limit` bytes. Unlike read(), it does not trust the size, which files in /proc and /sys misstate.
+  // Up to `limit` bytes. Unlike read(), it works in /proc and /sys, where the stated size is wrong.
   Result<std::string> read_start(std::size_t limit) const;
-  // Turns read-ahead off, which would fetch far more than the tables.
+  // Turns read-ahead off, for a reader that wants a few small parts of a large file.
   void expect_scattered_reads() const;
   FileIdentity identity() const { return m_identity; }
-  // Set once read() has failed inside the file. What was parsed from it is then not to be trusted.
+  // Set after an I/O error in read(). Whatever was parsed from the file may then be wrong.
   const std::optional<std::string>& read_problem() const { return m_read_problem; }
 
 private:
@@ -53,14 +36,19 @@ private:
   mutable std::optional<std::string> m_read_problem;
 };
 
+// The text of errno.
 std::string system_error_text();
+tl::unexpected<Error> system_failure();
 
 // Errors give the reason alone; the caller names the file. Files over 64 MiB are refused.
 Result<std::string> read_bytes(const std::string& path);
-// As UTF-8, whatever Unicode encoding the file has.
+// As UTF-8, converted if the file has a byte-order mark.
 Result<std::string> read_text(const std::string& path);
 // Like read_text, for a file that the user names: it may be a pipe, or "-" for standard input.
 Result<std::string> read_input(const std::string& path);
+// Passes such a file, of any size, to `take` piece by piece.
+Result<void> read_in_pieces(const std::string& path,
+                            const std::function<Result<void>(std::string_view)>& take);
 
 struct FolderEntry {
   std::string name;
@@ -72,8 +60,10 @@ struct FolderEntry {
 Result<std::vector<FolderEntry>> list_folder(const std::string& path);
 // Empty when the folder cannot be read.
 Strings names_in(const std::string& folder);
-// The paths that match a pattern with * and ? in any of its parts, sorted. A folder that really has those
-// characters in its name stands for itself.
+// The regular files in a folder and below it, sorted. Hidden entries and links to folders are left out.
+Result<Strings> files_under(const std::string& folder);
+// The paths that match a pattern with * and ? in any of its parts, sorted. If a folder exists with those
+// characters in its name, they are taken literally.
 Strings glob_paths(const std::string& pattern);
 
 struct DiskSpace {
@@ -86,8 +76,9 @@ std::optional<DiskSpace> disk_space(const std::string& path);
 bool exists(const std::string& path);
 // Unlike !exists(), false for a broken link and for a path behind a folder that may not be entered.
 bool is_absent(const std::string& path);
-// For a path that the user names. The error is the reason alone. The first passes any absolute path.
+// Fails if `path` is relative and the current folder has been deleted.
 Result<void> require_current_folder(const std::string& path);
+// For a path that the user names. The error is the reason alone.
 Result<void> require_readable(const std::string& path);
 Result<void> require_folder(const std::string& path);
 // Whether files could be made in this folder, once it has been created.

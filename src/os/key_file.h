@@ -6,11 +6,8 @@
 
 namespace gpuready::os {
 
-// 256 bits from the kernel's random source, in hexadecimal.
-Result<std::string> random_key();
-
-// The key in a file that only this user can read or write. If there is no file, one is made; processes that
-// race to make it, on one host or over NFS, all get the same key. Any other file at `path` is refused.
+// Returns a random key of 256 bits, in hexadecimal, from a file that only this user may read or write. If
+// there is no file, one is made. Processes that race to make it, on one host or over NFS, get the same key.
 Result<std::string> read_or_create_key(const std::string& path);
 
 }  // namespace gpuready::os

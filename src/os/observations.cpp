@@ -2,32 +2,31 @@
 
 #include <fcntl.h>
 
-#include <array>
 #include <atomic>
 #include <ctime>
 
 #include "os/files.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "util/parallel.h"
 
 namespace gpuready::os {
 namespace {
 
-// Some file systems keep times in whole seconds.
-constexpr time_t k_settling_seconds = 2;
+// Some file systems keep timestamps in whole seconds.
+constexpr time_t k_timestamp_resolution = 2;
 
-std::atomic<Observations*>& active_observations() {
+std::atomic<Observations*>& active_recorder() {
   static std::atomic<Observations*> active = nullptr;
   return active;
 }
 
-// The change time is the kernel's own: unlike the modification time, no program can set it back.
+// Uses ctime, because a program can set mtime back.
 std::string signature(std::uint64_t inode, std::uint64_t size, std::int64_t seconds,
                       std::int64_t nanoseconds) {
   return fmt::format("{:x} {:x} {:x} {:x}", inode, size, seconds, nanoseconds);
 }
 
-std::string present_signature(const std::string& path) {
+std::string current_signature(const std::string& path) {
   // A network file system would otherwise answer from attributes that are up to a minute old.
   struct statx fresh {};
   if (statx(AT_FDCWD, path.c_str(), AT_STATX_FORCE_SYNC, STATX_INO | STATX_SIZE | STATX_CTIME, &fresh) != 0) {
@@ -36,69 +35,68 @@ std::string present_signature(const std::string& path) {
   return signature(fresh.stx_ino, fresh.stx_size, fresh.stx_ctime.tv_sec, fresh.stx_ctime.tv_nsec);
 }
 
-std::string present_answer(std::string_view key) {
+std::string current_result(std::string_view key) {
   const std::string subject(key.substr(1));
-  switch (static_cast<Observations::Question>(key.front())) {
-    case Observations::Question::status:
-      return present_signature(subject);
-    case Observations::Question::link:
+  switch (static_cast<Observations::Kind>(key.front())) {
+    case Observations::Kind::status:
+      return current_signature(subject);
+    case Observations::Kind::link:
       return link_target(subject).value_or("");
-    case Observations::Question::real_path:
+    case Observations::Kind::real_path:
       return real_path(subject).value_or("");
-    case Observations::Question::variable:
+    case Observations::Kind::variable:
       return variable(subject).value_or("");
   }
-  return "unknown question";
+  return "?";
 }
 
 }  // namespace
 
 Observations::Observations() : m_start(time(nullptr)) {
-  active_observations() = this;
+  active_recorder() = this;
 }
 
 Observations::~Observations() {
-  active_observations() = nullptr;
+  active_recorder() = nullptr;
 }
 
-void Observations::note(Question question, const std::string& subject,
-                        const std::optional<std::string>& answer) {
-  if (Observations* active = active_observations()) {
-    std::string key = static_cast<char>(question) + subject;
+void Observations::record(Kind kind, const std::string& subject, const std::optional<std::string>& result) {
+  if (Observations* active = active_recorder()) {
+    std::string key = static_cast<char>(kind) + subject;
     const std::lock_guard lock(active->m_mutex);
-    const auto [entry, added] = active->m_answers.emplace(std::move(key), answer.value_or(""));
-    active->m_spoiled |= !added && entry->second != answer.value_or("");
+    const auto [entry, added] = active->m_results.emplace(std::move(key), result.value_or(""));
+    active->m_is_invalid |= !added && entry->second != result.value_or("");
   }
 }
 
-void Observations::note_status(const std::string& path, const struct stat* status) {
-  const Observations* active = active_observations();
+void Observations::record_status(const std::string& path, const struct stat* status) {
+  const Observations* active = active_recorder();
   if (active == nullptr) {
     return;
   }
-  if (status != nullptr && status->st_ctim.tv_sec > active->m_start - k_settling_seconds) {
-    spoil();
+  if (status != nullptr && status->st_ctim.tv_sec > active->m_start - k_timestamp_resolution) {
+    invalidate();
   }
-  note(Question::status, path,
-       status != nullptr
-           ? signature(status->st_ino, status->st_size, status->st_ctim.tv_sec, status->st_ctim.tv_nsec)
-           : "");
+  record(Kind::status, path,
+         status != nullptr
+             ? signature(status->st_ino, status->st_size, status->st_ctim.tv_sec, status->st_ctim.tv_nsec)
+             : "");
 }
 
-void Observations::spoil() {
-  if (Observations* active = active_observations()) {
+void Observations::invalidate() {
+  if (Observations* active = active_recorder()) {
     const std::lock_guard lock(active->m_mutex);
-    active->m_spoiled = true;
+    active->m_is_invalid = true;
   }
 }
 
 std::optional<std::string> Observations::serialize() const {
-  if (m_spoiled) {
+  if (m_is_invalid) {
     return std::nullopt;
   }
   std::string text;
-  for (const auto& [key, answer] : m_answers) {
-    text.append(key).append(1, '\0').append(answer).append(1, '\0');
+  for (const auto& [key, result] : m_results) {
+    text.append(key).append(1, '\0').append(result).append(1, '\0');
   }
   return text;
 }
@@ -110,7 +108,7 @@ bool Observations::still_hold(std::string_view serialized) {
   std::atomic<bool> same = count > 0;
   parallel_for((count + k_batch - 1) / k_batch, [&](std::size_t batch) {
     for (std::size_t i = batch * k_batch; i < std::min(count, (batch + 1) * k_batch) && same; ++i) {
-      if (parts[2 * i].empty() || present_answer(parts[2 * i]) != parts[2 * i + 1]) {
+      if (parts[2 * i].empty() || current_result(parts[2 * i]) != parts[2 * i + 1]) {
         same = false;
       }
     }

@@ -9,32 +9,32 @@
 
 namespace gpuready::os {
 
-// While it lives, records every question that os/files.h and variable() answer. A result computed from
-// those answers alone stays right for as long as they stay the same, which still_hold() tests without
-// reading any file. Only one may exist at a time.
+// While it lives, records the result of every lookup through os/files.h and variable(). A value that is
+// computed from those lookups alone can be cached, and still_hold() tells whether it is still valid without
+// reading any file's content. Only one may exist at a time.
 class Observations {
 public:
-  enum class Question : char { status = 's', link = 'l', real_path = 'r', variable = 'v' };
+  enum class Kind : char { status = 's', link = 'l', real_path = 'r', variable = 'v' };
 
   Observations();
   Observations(const Observations&) = delete;
   ~Observations();
 
-  // These do nothing when no Observations exists.
-  static void note(Question question, const std::string& subject, const std::optional<std::string>& answer);
-  static void note_status(const std::string& path, const struct stat* status);
-  // For a failure that may pass, such as an I/O error.
-  static void spoil();
+  // These do nothing unless an instance exists.
+  static void record(Kind kind, const std::string& subject, const std::optional<std::string>& result);
+  static void record_status(const std::string& path, const struct stat* status);
+  // For a failure that may be temporary, such as an I/O error.
+  static void invalidate();
 
-  // Nothing if the answers cannot be trusted: a file changed so recently that another change could leave
-  // its times the same.
+  // Nothing if the value must not be cached: after invalidate(), or if a file changed so recently that
+  // another change could leave its timestamps the same.
   std::optional<std::string> serialize() const;
   static bool still_hold(std::string_view serialized);
 
 private:
   std::mutex m_mutex;
-  std::map<std::string, std::string> m_answers;
-  bool m_spoiled = false;
+  std::map<std::string, std::string> m_results;
+  bool m_is_invalid = false;
   time_t m_start;
 };
 

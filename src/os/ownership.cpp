@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include "os/files.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "util/paths.h"
-#include "util/ranges.h"
 
 namespace gpuready::os {
 namespace {
@@ -20,10 +19,10 @@ bool is_trusted_user(uid_t owner) {
 }  // namespace
 
 std::optional<std::string> other_owner(const std::string& path) {
-  constexpr int k_most_links = 40;
+  constexpr int k_max_links = 40;
   std::string step = path;
   struct stat status {};
-  for (int links = 0; links <= k_most_links && lstat(step.c_str(), &status) == 0; ++links) {
+  for (int links = 0; links <= k_max_links && lstat(step.c_str(), &status) == 0; ++links) {
     if (!is_trusted_user(status.st_uid)) {
       const passwd* account = getpwuid(status.st_uid);
       return account != nullptr ? std::string(account->pw_name) : fmt::format("uid {}", status.st_uid);
@@ -53,16 +52,6 @@ std::optional<std::string> find_tool(const std::string& name) {
     }
   }
   return std::nullopt;
-}
-
-std::string absolute_entries(std::string_view list) {
-  Strings kept;
-  for (const std::string_view entry : split(list, ':')) {
-    if (entry.starts_with('/')) {
-      kept.emplace_back(entry);
-    }
-  }
-  return join(kept, ":");
 }
 
 }  // namespace gpuready::os

@@ -1,8 +1,13 @@
+// A child may hang, flood its pipes, or be stuck in the kernel where even SIGKILL does not end it. So pipes
+// are read without blocking and in bounded amounts, and no wait for a killed child is endless. A fork shares
+// the parent's stack frames, whose destructors remove files and kill other children, so a fork always leaves
+// through _exit().
 #include "os/process.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,198 +15,325 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstring>
+#include <numeric>
+#include <thread>
 
-#include "os/children.h"
-#include "os/host.h"
 #include "os/ownership.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
 #include "util/ranges.h"
 
 namespace gpuready::os {
 namespace {
+
+constexpr std::array k_deferred_signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE};
 
 std::atomic<int>& pending_signal() {
   static std::atomic<int> number = 0;
   return number;
 }
 
-Strings environment_with(const VariableChanges& changes) {
-  auto variables = all_variables();
-  for (const auto& [name, value] : changes) {
-    if (value) {
-      variables[name] = *value;
-    } else {
-      variables.erase(name);
-    }
-  }
-  // A tool must not find its own helpers in the current folder either.
-  if (const auto path = variables.find("PATH"); path != variables.end()) {
-    path->second = absolute_entries(path->second);
-    if (path->second.empty()) {
-      variables.erase(path);
-    }
-  }
-  return mapped(variables, [](const auto& entry) { return entry.first + "=" + entry.second; });
+// A null-terminated array, as exec wants it. It points into `strings`.
+std::vector<char*> pointers_to(Strings& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::transform(strings.begin(), strings.end(), pointers.begin(), [](std::string& s) { return s.data(); });
+  return pointers;
 }
 
-// Reads what is ready, keeping the newest part of a flood. Closes the descriptor at its end.
-std::string_view drain_into(Descriptor& source, std::string& text) {
-  constexpr std::size_t k_most_kept = 16U << 20;
-  std::array<char, 16384> buffer{};
-  const ssize_t count = read(source.number(), buffer.data(), buffer.size());
-  if (count <= 0) {
-    source = count < 0 && errno == EINTR ? std::move(source) : Descriptor();
-    return {};
+Strings environment_with(const VariableChanges& changes) {
+  VariableChanges variables = changes;
+  for (const auto& [name, value] : all_variables()) {
+    variables.emplace(name, value);
   }
-  text.erase(0, text.size() > k_most_kept ? k_most_kept / 2 : 0);
-  text.append(buffer.data(), count);
-  return std::string_view(text).substr(text.size() - count);
+  // Like find_tool(), the program must not find other programs in the current folder.
+  const std::string path = variables["PATH"].value_or("");
+  Strings folders;
+  for (const std::string_view folder : split(path, ':')) {
+    if (folder.starts_with('/')) {
+      folders.emplace_back(folder);
+    }
+  }
+  variables["PATH"] = folders.empty() ? std::nullopt : std::optional(join(folders, ":"));
+  std::erase_if(variables, [](const auto& entry) { return !entry.second; });
+  return mapped(variables, [](const auto& entry) { return entry.first + "=" + *entry.second; });
+}
+
+// Returns only in the parent, with the child's id or -1.
+pid_t fork_and_run(Lifetime lifetime, const std::function<void()>& task) noexcept {
+  const pid_t parent = getpid();
+  if (const pid_t child = fork(); child != 0) {
+    return child;
+  }
+  if (lifetime == Lifetime::detached && (setsid() < 0 || fork() != 0)) {
+    _exit(0);
+  }
+  if (lifetime == Lifetime::ends_with_parent) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) {
+      _exit(1);
+    }
+  }
+  try {
+    task();
+    _exit(0);
+  } catch (const std::exception& error) {
+    write_all(STDERR_FILENO, error.what());
+    write_all(STDERR_FILENO, "\n");
+  } catch (...) {
+    _exit(1);
+  }
+  _exit(1);
+}
+
+// Also replaces the command line, so that neither `pkill` nor `pkill -f` for the parent reaches this process.
+void set_process_name(const std::string& name) {
+  prctl(PR_SET_NAME, name.c_str());
+  const std::string arguments = read_bytes("/proc/self/cmdline").value_or("");
+  if (arguments.size() > name.size() && std::strcmp(arguments.c_str(), program_invocation_name) == 0) {
+    std::memset(program_invocation_name, 0, arguments.size());
+    name.copy(program_invocation_name, name.size());
+  }
+}
+
+void close_descriptors_except(const std::vector<int>& kept) {
+  std::vector<int> numbers = mapped(names_in("/proc/self/fd"), [](const std::string& name) {
+    return static_cast<int>(parse_integer(name).value_or(0));
+  });
+  // A chroot may lack /proc. Guess then, because a helper that holds both ends of a pipe waits for ever.
+  if (numbers.empty()) {
+    numbers.resize(1024);
+    std::iota(numbers.begin(), numbers.end(), 0);
+  }
+  for (const int number : numbers) {
+    if (number > STDERR_FILENO && !has(kept, number)) {
+      close(number);
+    }
+  }
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (!has(kept, stream)) {
+      discard_stream(stream);
+    }
+  }
 }
 
 }  // namespace
 
-Child::Child(std::optional<Seconds> deadline) {
-  if (deadline) {
-    m_deadline =
-        std::chrono::steady_clock::now() + std::chrono::duration_cast<std::chrono::milliseconds>(*deadline);
-  }
-}
-
-Child::Child(Child&& other) noexcept
-    : m_id(std::exchange(other.m_id, 0)),
-      m_output(std::move(other.m_output)),
-      m_errors(std::move(other.m_errors)),
-      m_error_mode(other.m_error_mode),
-      m_deadline(other.m_deadline) {}
-
-Child::~Child() {
-  if (m_id <= 0) {
-    return;
-  }
-  kill(m_id, SIGKILL);
-  reap_within(m_id, std::chrono::milliseconds(200));
-}
-
-Result<Child> Child::start(const Command& command) {
+Result<Process> Process::start(const Command& command) {
   const std::string& name = command.words.front();
+  const auto failure = [&](int error) {
+    return fail("cannot start {program}: {reason}", name, std::strerror(error));
+  };
   const auto program = contains(name, "/") ? name : find_tool(name);
   if (!program) {
-    errno = ENOENT;
-    return fail("cannot start {}: {}", name, system_error_text());
+    return failure(ENOENT);
   }
-  const bool draws = command.errors == Command::Errors::also_shown && is_terminal(STDERR_FILENO);
-  PipeEnds output = PipeEnds::open();
-  // With a terminal, the child draws its progress bars while we keep a copy of what it says.
-  PipeEnds errors = draws ? PipeEnds::open_terminal_like(STDERR_FILENO) : PipeEnds();
-  if (!errors.writing) {
-    errors = PipeEnds::open();
+  const bool is_echoed = command.errors == Command::Errors::also_shown;
+  Pipe output = Pipe::open();
+  // On a pseudo-terminal the child still draws its progress bars, and we still get a copy.
+  Pipe errors = is_echoed && is_terminal(STDERR_FILENO) ? Pipe::open_pty_like(STDERR_FILENO) : Pipe();
+  if (!errors.write_end) {
+    errors = Pipe::open();
   }
-  if (!output.writing || !errors.writing) {
-    return fail("cannot start {}: {}", command.words.front(), system_error_text());
+  if (!output.write_end || !errors.write_end) {
+    return failure(errno);
   }
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, output.writing.number(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, errors.writing.number(), STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output.write_end.number(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, errors.write_end.number(), STDERR_FILENO);
   Strings arguments = command.words;
   Strings environment = environment_with(command.variables);
-  Child child(command.deadline);
-  const int error = posix_spawn(&child.m_id, program->c_str(), &actions, nullptr,
-                                pointers_to(arguments).data(), pointers_to(environment).data());
+  pid_t id = 0;
+  const int error = posix_spawn(&id, program->c_str(), &actions, nullptr, pointers_to(arguments).data(),
+                                pointers_to(environment).data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
-    child.m_id = 0;
-    errno = error;
-    return fail("cannot start {}: {}", command.words.front(), system_error_text());
+    return failure(error);
   }
-  child.m_output = std::move(output.reading);
-  child.m_errors = std::move(errors.reading);
-  child.m_error_mode = command.errors;
-  return child;
+  Process process;
+  process.m_id = id;
+  process.m_output = {std::move(output.read_end)};
+  process.m_errors = {std::move(errors.read_end), is_echoed};
+  if (command.deadline) {
+    process.m_options.deadline = steady_seconds() + command.deadline->count();
+  }
+  return process;
 }
 
-Result<Child> Child::fork_for(const std::function<std::string()>& work, Seconds deadline) {
-  PipeEnds output = PipeEnds::open();
-  const pid_t parent = getpid();
-  Child child(deadline);
-  child.m_id = output.writing ? fork() : -1;
-  if (child.m_id < 0) {
-    return fail("cannot start a process: {}", system_error_text());
+Result<Process> Process::fork_worker(const std::function<void(int)>& task, const VariableChanges& variables) {
+  Pipe output = Pipe::open();
+  Pipe log = Pipe::open();
+  Process process;
+  if (output.write_end && log.write_end) {
+    process.m_id = fork_and_run(Lifetime::ends_with_parent, [&] {
+      setpgid(0, 0);
+      for (const int number : k_deferred_signals) {
+        std::signal(number, SIG_DFL);
+      }
+      // A crash is an expected result, and a core dump may take gigabytes.
+      disable_core_dumps();
+      discard_stream(STDIN_FILENO);
+      dup2(log.write_end.number(), STDOUT_FILENO);
+      dup2(log.write_end.number(), STDERR_FILENO);
+      fcntl(output.write_end.number(), F_SETFD, 0);
+      change_variables(variables);
+      task(output.write_end.number());
+    });
   }
-  if (child.m_id == 0) {
-    end_with(parent);
-    // If it hangs, it must not hold open the pipes of whoever reads our report.
-    const Descriptor nowhere(open("/dev/null", O_RDWR));
-    for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-      dup2(nowhere.number(), standard);
-    }
-    _exit(write_all(output.writing.number(), work()) ? 0 : 1);
+  if (!process) {
+    return fail("cannot start a process: {reason}", system_error_text());
   }
-  child.m_output = std::move(output.reading);
-  return child;
+  // Parent and child both do this, so that the group exists whichever runs first.
+  setpgid(process.m_id, process.m_id);
+  // A killed worker may take a moment to release a device.
+  process.m_options = {.has_own_group = true, .kill_timeout = Seconds(2)};
+  process.m_output = {std::move(output.read_end)};
+  process.m_errors = {.pipe = std::move(log.read_end), .limit = 4U << 20};
+  return process;
 }
 
-bool Child::overdue() const {
-  return m_deadline && std::chrono::steady_clock::now() > *m_deadline;
+Result<Process> Process::fork_for(const std::function<std::string()>& function, Seconds timeout) {
+  auto process = fork_worker([&](int output) { write_all(output, function()); }, {});
+  if (process) {
+    process->m_options = {.has_own_group = true, .deadline = steady_seconds() + timeout.count()};
+  }
+  return process;
 }
 
-void Child::collect(Completion& completion) {
-  std::array<pollfd, 2> waiting{{{m_output.number(), POLLIN, 0}, {m_errors.number(), POLLIN, 0}}};
-  // With both closed, this is a short sleep until the process has ended.
-  int pause = m_output || m_errors ? 50 : 1;
-  while (poll(waiting.data(), waiting.size(), pause) > 0) {
-    const std::size_t errors_before = completion.errors.size();
-    const bool output_grew = waiting[0].revents != 0 && !drain_into(m_output, completion.output).empty();
-    const std::string_view said = waiting[1].revents != 0 ? drain_into(m_errors, completion.errors) : "";
-    if (m_error_mode == Command::Errors::also_shown) {
-      write_all(STDERR_FILENO, said);
-    }
-    const bool grew = output_grew || completion.errors.size() != errors_before;
-    if (grew && overdue() && completion.output.size() + completion.errors.size() > (1U << 20)) {
-      return;
-    }
-    waiting[0].fd = m_output.number();
-    waiting[1].fd = m_errors.number();
-    pause = 0;
+Process Process::fork_helper(const std::string& name, const std::vector<int>& descriptors,
+                             const std::function<void()>& task, Lifetime lifetime) {
+  // Blocked before the fork, so that no signal can reach the helper at its start.
+  sigset_t all_signals;
+  sigset_t old_mask;
+  sigfillset(&all_signals);
+  sigprocmask(SIG_BLOCK, &all_signals, &old_mask);
+  Process process;
+  process.m_options = {.lifetime = lifetime, .kill_timeout = Seconds(0.05)};
+  process.m_id = fork_and_run(lifetime, [&] {
+    set_process_name(name);
+    close_descriptors_except(descriptors);
+    task();
+  });
+  sigprocmask(SIG_SETMASK, &old_mask, nullptr);
+  if (process && lifetime == Lifetime::detached) {
+    waitpid(std::exchange(process.m_id, 0), nullptr, 0);
+  }
+  return process;
+}
+
+Process& Process::operator=(Process&& other) noexcept {
+  std::swap(m_id, other.m_id);
+  std::swap(m_options, other.m_options);
+  std::swap(m_output, other.m_output);
+  std::swap(m_errors, other.m_errors);
+  return *this;
+}
+
+Process::~Process() {
+  double deadline = 0;
+  if (m_id > 0 && m_options.lifetime == Lifetime::ends_with_parent) {
+    kill();
+    deadline = steady_seconds() + m_options.kill_timeout.count();
+  }
+  while (m_id > 0 && waitpid(m_id, nullptr, WNOHANG) == 0 && steady_seconds() < deadline) {
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
 }
 
-Completion Child::wait() {
-  Completion completion;
-  bool forwarded = false;
-  int status = 0;
-  for (;;) {
-    collect(completion);
-    if (waitpid(m_id, &status, WNOHANG) != 0) {
-      break;
+void Process::Capture::read_available() {
+  // The reads are counted, so that a flood cannot keep the caller from checking its timeout.
+  for (int reads = 0; pipe && reads < 32 && wait_for_input(pipe.number(), 0); ++reads) {
+    const std::string bytes = read_some(pipe.number());
+    if (bytes.empty()) {
+      pipe.close();
+    } else if (is_echoed) {
+      write_all(STDERR_FILENO, bytes);
     }
-    if (overdue()) {
-      completion.timed_out = true;
-      return completion;
-    }
-    if (interruption() != 0 && !std::exchange(forwarded, true)) {
-      kill(m_id, SIGTERM);
-    }
+    text += bytes;
   }
-  m_id = 0;
-  if (m_output || m_errors) {
-    collect(completion);
+  if (text.size() > limit) {
+    text.erase(limit / 4, text.size() - limit / 2);
   }
-  completion.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-  return completion;
+}
+
+void Process::wait_for_any(const std::vector<const Process*>& processes) {
+  std::vector<pollfd> pipes;
+  for (const Process* process : processes) {
+    pipes.push_back({process->m_output.pipe.number(), POLLIN, 0});
+    pipes.push_back({process->m_errors.pipe.number(), POLLIN, 0});
+  }
+  // A process that has closed its output is about to end, and poll() does not report that.
+  const bool is_ending = any(processes, [](const Process* process) { return !process->m_output.pipe; });
+  poll(pipes.data(), pipes.size(), is_ending ? 1 : 50);
+}
+
+Completion Process::wait() {
+  const auto read_pipes = [&] {
+    wait_for_any({this});
+    m_output.read_available();
+    m_errors.read_available();
+  };
+  std::optional<int> exit_status;
+  bool was_interrupted = false;
+  do {
+    read_pipes();
+    exit_status = status();
+    if (!exit_status && interruption() != 0 && !std::exchange(was_interrupted, true)) {
+      ::kill(m_id, SIGTERM);
+    }
+  } while (!exit_status && (!m_options.deadline || steady_seconds() < *m_options.deadline));
+  if (exit_status && (m_output.pipe || m_errors.pipe)) {
+    read_pipes();
+  }
+  return {exit_status.value_or(0), !exit_status, std::move(m_output.text), std::move(m_errors.text)};
+}
+
+Strings Process::take_lines() {
+  m_errors.read_available();
+  m_output.read_available();
+  Strings parts = mapped(split(m_output.text, '\n'), [](std::string_view line) { return std::string(line); });
+  m_output.text = parts.back();
+  parts.pop_back();
+  return parts;
+}
+
+std::optional<int> Process::status() const {
+  // Only the destructor reaps the child. Until then its id cannot be reused, so kill() is safe.
+  siginfo_t info{};
+  if (waitid(P_PID, m_id, &info, WEXITED | WNOHANG | WNOWAIT) != 0) {
+    return 0;  // With SIGCHLD ignored, the kernel has reaped it.
+  }
+  if (info.si_pid == 0) {
+    return std::nullopt;
+  }
+  return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+}
+
+void Process::kill() const {
+  if (m_id > 0 && (m_options.has_own_group || !status())) {
+    ::kill(m_options.has_own_group ? -m_id : m_id, SIGKILL);
+  }
 }
 
 Result<Completion> run_command(const Command& command) {
-  return Child::start(command).map([](Child child) { return child.wait(); });
+  return Process::start(command).map([](Process process) { return process.wait(); });
+}
+
+std::error_code exec(Strings words) {
+  const std::vector<char*> arguments = pointers_to(words);
+  execvp(arguments.front(), arguments.data());
+  return {errno, std::generic_category()};
 }
 
 void defer_interruptions() {
   pending_signal() = 0;
   struct sigaction action {};
   action.sa_handler = [](int number) { pending_signal() = number; };
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+  for (const int number : k_deferred_signals) {
     struct sigaction old {};
-    // Under nohup a signal is ignored, and must stay so.
+    // A signal that is ignored, as under nohup, stays ignored.
     if (sigaction(number, nullptr, &old) == 0 && old.sa_handler != SIG_IGN) {
       sigaction(number, &action, nullptr);
     }

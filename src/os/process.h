@@ -2,19 +2,17 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <functional>
-#include <map>
 #include <optional>
 #include <string>
+#include <system_error>
+#include <vector>
 
-#include "os/channels.h"
+#include "os/clock.h"
+#include "os/files.h"
+#include "os/variables.h"
 
 namespace gpuready::os {
-
-using Seconds = std::chrono::duration<double>;
-// A variable without a value is removed.
-using VariableChanges = std::map<std::string, std::optional<std::string>>;
 
 struct Command {
   enum class Errors { captured, also_shown };
@@ -34,37 +32,80 @@ struct Completion {
   bool succeeded() const { return status == 0 && !timed_out; }
 };
 
-// A child process whose output is being collected. One that is not waited for is killed.
-class Child {
+// A detached process has a session of its own and is not our child, so its Process is empty.
+enum class Lifetime { ends_with_parent, outlives_parent, detached };
+
+// A child process: another program, or a fork of this one for work that may hang or crash. The destructor
+// kills it. No other thread may be running at a fork, and an exception in a fork ends it with status 1.
+class Process {
 public:
-  static Result<Child> start(const Command& command);
-  // Runs `work` in a copy of this process, for calls that may hang or crash; its result is the output.
-  // No other thread may be running.
-  static Result<Child> fork_for(const std::function<std::string()>& work, Seconds deadline);
+  // Captures the program's standard output and error. Its input is /dev/null.
+  static Result<Process> start(const Command& command);
+  // A worker writes its output to the descriptor that `task` gets, which stays open across exec(). Its
+  // standard output and error go to log(). It has a process group of its own, which is killed with it.
+  static Result<Process> fork_worker(const std::function<void(int)>& task, const VariableChanges& variables);
+  // A worker whose output is the return value of `function`.
+  static Result<Process> fork_for(const std::function<std::string()>& function, Seconds timeout);
+  // A helper has `name` in ps, blocks all signals, and keeps only `descriptors` open. Standard streams that
+  // are not among them become /dev/null. Nothing is captured. The result is empty if fork fails.
+  static Process fork_helper(const std::string& name, const std::vector<int>& descriptors,
+                             const std::function<void()>& task,
+                             Lifetime lifetime = Lifetime::ends_with_parent);
+  // Returns when one of them has output to read, or after 50 ms.
+  static void wait_for_any(const std::vector<const Process*>& processes);
 
-  Child(Child&& other) noexcept;
-  ~Child();
+  Process() = default;
+  Process(Process&& other) noexcept { *this = std::move(other); }
+  Process& operator=(Process&& other) noexcept;
+  ~Process();
+  explicit operator bool() const { return m_id > 0; }
 
+  // Reads the output until the process ends or times out.
   Completion wait();
+  // The complete lines of output that have arrived. Never blocks.
+  Strings take_lines();
+  const std::string& log() const { return m_errors.text; }
+  // Nothing while it runs; 128 + N after signal N.
+  std::optional<int> status() const;
+  void kill() const;
 
 private:
-  explicit Child(std::optional<Seconds> deadline);
-  bool overdue() const;
-  void collect(Completion& completion);
+  struct Options {
+    Lifetime lifetime = Lifetime::ends_with_parent;
+    bool has_own_group = false;
+    // How long the destructor waits after SIGKILL. A process that is stuck in the kernel cannot die.
+    Seconds kill_timeout{0.2};
+    std::optional<double> deadline;  // in steady_seconds()
+  };
+
+  // What the child has written to one pipe. Beyond `limit`, only the start and the end are kept.
+  struct Capture {
+    Descriptor pipe;
+    bool is_echoed = false;  // to our standard error
+    std::size_t limit = 16U << 20;
+    std::string text;
+
+    void read_available();
+  };
 
   pid_t m_id = 0;
-  Descriptor m_output;
-  Descriptor m_errors;
-  Command::Errors m_error_mode = Command::Errors::captured;
-  std::optional<std::chrono::steady_clock::time_point> m_deadline;
+  Options m_options;
+  Capture m_output;
+  Capture m_errors;
 };
+
+using Child = Process;
 
 // Fails only when the program cannot be started.
 Result<Completion> run_command(const Command& command);
 
-// From now on Ctrl-C, SIGTERM and SIGHUP end the running child and not this process, which can then clean up.
+// Replaces this process with a program. Returns only if that fails, with the reason.
+std::error_code exec(Strings words);
+
+// From now on, SIGINT, SIGTERM, SIGHUP and SIGPIPE do not end this process, so that it can clean up.
+// Process::wait() sends SIGTERM to its child instead.
 void defer_interruptions();
-// The signal that arrived, or 0.
+// The deferred signal that has arrived, or 0.
 int interruption();
 
 }  // namespace gpuready::os

@@ -6,7 +6,6 @@
 
 #include <climits>
 
-#include "os/channels.h"
 #include "util/paths.h"
 
 namespace gpuready::os {
@@ -26,29 +25,29 @@ bool is_descriptor_link(const std::string& path) {
 }  // namespace
 
 std::string follow_links(const std::string& path) {
-  constexpr int k_most_links = 40;
-  std::string place = path;
-  for (int count = 0; count < k_most_links && !is_descriptor_link(place); ++count) {
-    const auto target = link_target(place);
+  constexpr int k_max_links = 40;
+  std::string current = path;
+  for (int count = 0; count < k_max_links && !is_descriptor_link(current); ++count) {
+    const auto target = link_target(current);
     if (!target) {
       break;
     }
-    place = target->starts_with('/') ? *target : real_folder_of(place) + "/" + *target;
+    current = target->starts_with('/') ? *target : real_folder_of(current) + "/" + *target;
   }
-  return place;
+  return current;
 }
 
 std::optional<int> descriptor_named_by(const std::string& path) {
-  const std::string place = follow_links(path);
-  const std::string folder = real_folder_of(place);
-  const std::int64_t number = parse_integer(file_name(place)).value_or(-1);
+  const std::string current = follow_links(path);
+  const std::string folder = real_folder_of(current);
+  const std::int64_t number = parse_integer(file_name(current)).value_or(-1);
   if (number >= 0 && number <= INT_MAX &&
       (folder == "/dev/fd" || folder == real_path("/proc/self/fd").value_or("/proc/self/fd"))) {
     return static_cast<int>(number);
   }
   const auto identity = identity_of(path);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-    if (identity && identity == identity_of_open(stream) &&
+    if (identity && identity == identity_of_descriptor(stream) &&
         (fcntl(stream, F_GETFL) & O_ACCMODE) != O_RDONLY) {
       return stream;
     }
@@ -63,12 +62,12 @@ bool is_special_file(const std::string& path) {
 }
 
 Result<void> write_into_special_file(const std::string& path, std::string_view content) {
-  // Opening our own stream again would give it a second offset, and the two would overwrite each other.
+  // A second open() of our own stream would have its own offset, and the writes would overwrite each other.
   const auto own = descriptor_named_by(path);
   const Descriptor file =
       own ? duplicate(*own) : Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC));
   if (!file || !write_all(file.number(), content)) {
-    return fail("cannot write {}: {}", path, system_error_text());
+    return fail("cannot write {path}: {reason}", path, system_error_text());
   }
   return {};
 }

@@ -1,59 +1,28 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
+// The former names, until their callers have been changed.
 
-#include "os/children.h"
 #include "os/process.h"
+#include "os/process_mutex.h"
+#include "os/this_process.h"
 
 namespace gpuready::os {
 
-// A copy of this process that sends lines back while it works. It has a process group of its own, and
-// whatever it starts ends with it. No other thread may be running when one is made.
-class Worker {
-public:
-  // `work` gets the descriptor to write its lines to, which survives become().
-  static Result<Worker> start(const std::function<void(int)>& work, const VariableChanges& variables);
-  // Returns when one of them has something to read, or after a moment.
-  static void wait_for_any(const std::vector<const Worker*>& workers);
-
-  Worker(Worker&& other) noexcept;
-  ~Worker();
-
-  // The whole lines that have arrived. Never blocks.
-  Strings take_lines();
-  // Nothing while it runs; 128 + N after signal N.
-  std::optional<int> status() const;
-  void kill() const;
-  // Its standard output and error; of a flood, the start and the end.
-  const std::string& log() const { return m_log; }
-
-private:
-  Worker() = default;
-
-  pid_t m_id = 0;
-  Descriptor m_line_source;
-  Descriptor m_log_source;
-  std::string m_partial_line;
-  std::string m_log;
+struct Worker : Process {
+  explicit Worker(Process&& process) : Process(std::move(process)) {}
+  static constexpr auto start = fork_worker;
+  static void wait_for_any(const std::vector<const Worker*>& workers) {
+    Process::wait_for_any({workers.begin(), workers.end()});
+  }
 };
 
-// Lets workers that were started after it take turns. A turn ends with its worker, however that ends.
-class Turnstile {
-public:
-  Turnstile();
-
-  bool try_enter() const;
-  void leave() const;
-
-private:
-  Descriptor m_file;
+struct Turnstile : ProcessMutex {
+  bool try_enter() const { return try_lock(); }
+  void leave() const { unlock(); }
 };
 
-// Confines this process to those of `cpus`, a list such as "0-15,32-47", that it may use. False if there are
-// none.
-bool move_to_cpus(std::string_view cpus);
+inline std::error_code become(Strings words) {
+  return exec(std::move(words));
+}
 
 }  // namespace gpuready::os

@@ -11,9 +11,10 @@ import termios
 from html.parser import HTMLParser
 
 import pytest
+import tomllib
 
 from support.jobs import helpers_of, python, wait_until
-from support.program import BINARY, fake_gpus
+from support.program import BINARY, REPOSITORY, fake_gpus
 
 OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 # The job plays the GPU: it changes the fake driver's settings, and waits until they have been sampled.
@@ -299,6 +300,15 @@ def test_of_several_ranks_on_a_machine_the_others_speak_only_of_failure(run):
     variables = {"SLURM_LOCALID": "3", **fake_gpus()}
     assert run(["true"], flags=(), variables=variables) == (0, b"", "")
     assert "[gpu-out-of-memory]" in run(["sh", "-c", f"echo {OUT_OF_MEMORY}; exit 1"], variables=variables)[2]
+
+
+def test_run_knows_the_rank_of_every_launcher_that_test_knows(run, tmp_path):
+    launchers = tomllib.loads((REPOSITORY / "data/selftest/launchers.toml").read_text())["selftest"][
+        "launcher"
+    ]
+    for name in {launcher["rank"] for launcher in launchers.values()}:
+        run(["true"], flags=("--no-check", "--report", tmp_path / f"{name}.html"), variables={name: "3"})
+        assert (tmp_path / f"{name}.rank3.html").exists()
 
 
 def test_a_brief_use_counts_though_utilisation_never_moves(on_gpu):

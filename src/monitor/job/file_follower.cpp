@@ -1,20 +1,19 @@
 #include "monitor/job/file_follower.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "os/channels.h"
-
 namespace gpuready::monitor {
 
 std::optional<FileFollower> FileFollower::open(const std::vector<int>& streams) {
   const std::string path = fmt::format("/proc/self/fd/{}", streams.front());
   FileFollower follower;
-  follower.m_file = os::above_standard_streams(os::Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+  follower.m_file = os::above_standard_streams(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!follower.m_file) {
     return std::nullopt;
   }
@@ -26,7 +25,7 @@ std::optional<FileFollower> FileFollower::open(const std::vector<int>& streams) 
   follower.move_to(follower.m_appends ? follower.m_old_size
                                       : std::min(follower.job_offset(), follower.m_old_size));
   if (follower.m_appends) {
-    follower.m_changes = os::above_standard_streams(os::Descriptor(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)));
+    follower.m_changes = os::above_standard_streams(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
     inotify_add_watch(follower.m_changes.number(), path.c_str(), IN_MODIFY);
   }
   return follower;
@@ -53,16 +52,10 @@ std::int64_t FileFollower::job_offset() const {
   return offset;
 }
 
-std::string FileFollower::read_at(std::int64_t offset, std::int64_t length) const {
-  std::string bytes(length, '\0');
-  bytes.resize(std::max<ssize_t>(pread(m_file.number(), bytes.data(), bytes.size(), offset), 0));
-  return bytes;
-}
-
 void FileFollower::move_to(std::int64_t position) {
   const std::int64_t length = std::min<std::int64_t>(position, 64);
   m_position = position;
-  m_last_bytes = read_at(position - length, length);
+  m_last_bytes = os::read_at(m_file.number(), position - length, length);
 }
 
 std::string FileFollower::read_new() {
@@ -70,8 +63,9 @@ std::string FileFollower::read_new() {
   os::read_some(m_changes.number());
   const std::int64_t now = size();
   const auto known = static_cast<std::int64_t>(m_last_bytes.size());
-  // Truncated: by a rotation, or by the job's own `> /dev/stderr`.
-  if (now < std::max(m_position, m_old_size) || read_at(m_position - known, known) != m_last_bytes) {
+  // Log rotation truncates the file, and so does the job's own `> /dev/stderr`.
+  if (now < std::max(m_position, m_old_size) ||
+      os::read_at(m_file.number(), m_position - known, known) != m_last_bytes) {
     move_to(0);
     m_old_size = 0;
     m_truncated = true;
@@ -88,7 +82,7 @@ std::string FileFollower::read_new() {
     return "";
   }
   const auto start = std::clamp<std::int64_t>(lseek(m_file.number(), m_position, SEEK_DATA), m_position, end);
-  std::string bytes = read_at(start, std::min(end - start, k_piece));
+  std::string bytes = os::read_at(m_file.number(), start, std::min(end - start, k_piece));
   move_to(start + static_cast<std::int64_t>(bytes.size()));
   return bytes;
 }

@@ -4,29 +4,29 @@
 #include <string>
 #include <vector>
 
-#include "os/files.h"
+#include "os/descriptor.h"
 
 namespace gpuready::monitor {
 
-// Reads back what a job writes to a regular file from now on. It changes neither the file nor its offset.
+// Reads what a job writes to a regular file from now on, like `tail -f`. It changes neither the file nor the
+// offset of the job's descriptors.
 class FileFollower {
 public:
   // `streams` are the job's descriptors for that one file. Nothing if it may not be read.
   static std::optional<FileFollower> open(const std::vector<int>& streams);
 
-  // What the process that reads must keep open.
+  // The reading process must keep these open.
   std::vector<int> descriptors() const;
-  // Has input when it is urgent to read; -1 if reading at intervals will do.
+  // Becomes readable when the file changes. It is -1 unless the job appends, since then others may too.
   int changes() const { return m_changes.number(); }
   // The next piece; empty when there is no more yet.
   std::string read_new();
-  // Passes over all but the last `bytes` of what is unread.
+  // Skips all but the last `bytes` of what is unread.
   void skip_to_last(std::int64_t bytes);
-  // Whether something was appended, and left out, that did not come through the job's descriptors.
+  // Whether text that other programs appended was skipped.
   bool skipped_others() const { return m_skipped_others; }
 
 private:
-  std::string read_at(std::int64_t offset, std::int64_t length) const;
   void move_to(std::int64_t position);
   std::int64_t size() const;
   std::int64_t job_offset() const;
@@ -36,9 +36,9 @@ private:
   std::vector<os::Descriptor> m_streams;
   bool m_appends = false;
   std::int64_t m_position = 0;
-  // Up to here the file may hold what was there before the job.
+  // The size before the job. The text up to there may be older than the job.
   std::int64_t m_old_size = 0;
-  // The bytes before the position, by which a file that was written anew is recognised.
+  // The bytes just before the position. If they change, the file was truncated and rewritten.
   std::string m_last_bytes;
   bool m_truncated = false;
   bool m_skipped_others = false;

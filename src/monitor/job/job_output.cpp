@@ -6,7 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/host.h"
+#include "os/machine_files.h"
+#include "os/terminal.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -14,7 +15,7 @@ namespace gpuready::monitor {
 namespace {
 
 // Whether a shell with these arguments reads commands from the terminal, or is asked for job control.
-bool asks_for_prompt(const Strings& arguments) {
+bool is_interactive(const Strings& arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::string& word = arguments[i];
     if (!word.starts_with('-') && !word.starts_with('+')) {
@@ -31,8 +32,8 @@ bool asks_for_prompt(const Strings& arguments) {
   return true;
 }
 
-// A shell has job control only if its standard error is the controlling terminal itself. It may be started
-// through another program, as in `env X=1 bash`.
+// An interactive shell must not be relayed: it has job control only if its standard error is the controlling
+// terminal. It may come after a wrapper, as in `env X=1 bash`.
 bool starts_interactive_shell(const Strings& command) {
   const Strings shells{"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh"};
   const Strings wrappers{"env",       "nice",        "taskset", "numactl", "sudo",       "srun", "salloc",
@@ -40,7 +41,7 @@ bool starts_interactive_shell(const Strings& command) {
   for (auto word = command.begin(); word != command.end(); ++word) {
     const std::string name(file_name(*word));
     if (has(shells, name) && os::find_program(*word)) {
-      return asks_for_prompt({word + 1, command.end()}) && os::is_terminal(STDIN_FILENO);
+      return is_interactive({word + 1, command.end()}) && os::is_terminal(STDIN_FILENO);
     }
     // From the job's own program on, a shell's name is only an argument.
     if (word == command.begin() ? !has(wrappers, name) : matches_any({"python*", "*.py", "*.sh"}, name)) {
@@ -68,13 +69,13 @@ bool is_writable_stream(int stream) {
 }  // namespace
 
 std::string JobOutputReader::Source::whole_lines(std::string_view bytes) {
-  unfinished.append(bytes);
-  std::size_t whole = unfinished.rfind('\n') + 1;
-  if (unfinished.size() - whole > 65536) {
-    whole = unfinished.size();
+  partial_line.append(bytes);
+  std::size_t whole = partial_line.rfind('\n') + 1;
+  if (partial_line.size() - whole > 65536) {
+    whole = partial_line.size();
   }
-  std::string text = unfinished.substr(0, whole);
-  unfinished.erase(0, whole);
+  std::string text = partial_line.substr(0, whole);
+  partial_line.erase(0, whole);
   return text;
 }
 
@@ -93,7 +94,7 @@ std::string JobOutputReader::read(double seconds) {
   waiting.push_back({m_job_running.number(), POLLIN, 0});
   poll(waiting.data(), waiting.size(), m_more_in_files ? 0 : static_cast<int>(seconds * 1000));
   if (waiting.back().revents != 0) {
-    m_job_running = os::Descriptor();
+    m_job_running.close();
   }
   m_more_in_files = false;
   std::string text;
@@ -106,7 +107,7 @@ std::string JobOutputReader::read(double seconds) {
     } else if (waiting[i].revents != 0) {
       bytes = os::read_some(source.copy.number());
       if (bytes.empty()) {
-        source.copy = os::Descriptor();
+        source.copy.close();
       }
     }
     text += source.whole_lines(bytes);
@@ -119,7 +120,7 @@ bool JobOutputReader::has_ended() const {
 }
 
 void JobOutputReader::read_rest(double seconds, const std::function<void(std::string_view)>& take) {
-  constexpr std::int64_t k_ending = 1 << 20;
+  constexpr std::int64_t k_tail_bytes = 1 << 20;
   for (Source& source : m_sources) {
     const auto read_for = [&](double time) {
       for (const double deadline = os::steady_seconds() + time; os::steady_seconds() < deadline;) {
@@ -132,42 +133,46 @@ void JobOutputReader::read_rest(double seconds, const std::function<void(std::st
       return false;
     };
     if (source.file && !read_for(seconds * 0.4)) {
-      add_once(m_unread, "the middle of the job's output");
-      source.file->skip_to_last(k_ending);
+      add_once(m_omissions, tr("the search for the cause left out the middle of the job's output"));
+      source.file->skip_to_last(k_tail_bytes);
       read_for(seconds * 0.1);
     }
-    take(source.unfinished.empty() ? "" : source.unfinished + "\n");
+    if (!source.partial_line.empty()) {
+      take(source.partial_line + "\n");
+    }
   }
 }
 
-Strings JobOutputReader::unread_parts() const {
-  Strings parts = m_unread;
+Strings JobOutputReader::omissions() const {
+  Strings messages = m_omissions;
   if (any(m_sources, [](const Source& source) { return source.file && source.file->skipped_others(); })) {
-    parts.emplace_back("what others appended to the log meanwhile (`gpuready explain` reads it all)");
+    messages.push_back(
+        tr("the search for the cause left out what others appended to the log meanwhile (`gpuready explain` "
+           "reads it all)"));
   }
-  return parts;
+  return messages;
 }
 
 JobOutput::JobOutput(const Strings& command) {
-  os::PipeEnds running = os::PipeEnds::open();
-  m_job_running = std::move(running.writing);
-  m_reader.m_job_running = std::move(running.reading);
-  // One relay for both keeps their order.
-  const bool together = os::identity_of_open(STDOUT_FILENO) == os::identity_of_open(STDERR_FILENO) &&
-                        is_writable_stream(STDOUT_FILENO) == is_writable_stream(STDERR_FILENO);
-  using Groups = std::vector<std::vector<int>>;
-  for (const std::vector<int>& streams :
-       together ? Groups{{STDOUT_FILENO, STDERR_FILENO}} : Groups{{STDOUT_FILENO}, {STDERR_FILENO}}) {
-    if (!add(streams, command)) {
-      for (const int stream : streams) {
-        m_reader.m_unread.emplace_back(stream == STDOUT_FILENO ? "the job's standard output"
-                                                               : "the job's standard error");
-      }
-    }
+  os::Pipe running = os::Pipe::open();
+  m_job_running = std::move(running.write_end);
+  m_reader.m_job_running = std::move(running.read_end);
+  // If both streams have one destination, one relay serves both and keeps their order.
+  const bool together =
+      os::identity_of_descriptor(STDOUT_FILENO) == os::identity_of_descriptor(STDERR_FILENO) &&
+      is_writable_stream(STDOUT_FILENO) == is_writable_stream(STDERR_FILENO);
+  const bool has_output =
+      try_capture(together ? std::vector{STDOUT_FILENO, STDERR_FILENO} : std::vector{STDOUT_FILENO}, command);
+  const bool has_errors = together ? has_output : try_capture({STDERR_FILENO}, command);
+  if (!has_output) {
+    m_reader.m_omissions.push_back(tr("the search for the cause left out the job's standard output"));
+  }
+  if (!has_errors) {
+    m_reader.m_omissions.push_back(tr("the search for the cause left out the job's standard error"));
   }
 }
 
-bool JobOutput::add(const std::vector<int>& streams, const Strings& command) {
+bool JobOutput::try_capture(const std::vector<int>& streams, const Strings& command) {
   const int stream = streams.front();
   struct stat status {};
   if (fstat(stream, &status) != 0 || !is_writable_stream(stream)) {
@@ -184,32 +189,32 @@ bool JobOutput::add(const std::vector<int>& streams, const Strings& command) {
   if (!can_relay(stream, status) || (os::is_terminal(stream) && starts_interactive_shell(command))) {
     return false;
   }
-  os::PipeEnds copy = os::PipeEnds::open();
-  auto relay = OutputRelay::open(stream, std::move(copy.writing));
+  os::Pipe copy = os::Pipe::open();
+  auto relay = OutputRelay::open(stream, std::move(copy.write_end));
   if (!relay) {
     return false;
   }
   for (const int relayed : streams) {
-    m_job_ends.at(relayed) = relay->job_end();
+    m_job_descriptors.at(relayed) = relay->job_descriptor();
   }
   m_relays.push_back(std::move(*relay));
-  m_reader.m_sources.push_back({.copy = std::move(copy.reading)});
+  m_reader.m_sources.push_back({.copy = std::move(copy.read_end)});
   return true;
 }
 
-int JobOutput::job_end(int stream) const {
-  return m_job_ends.at(stream);
+int JobOutput::job_descriptor(int stream) const {
+  return m_job_descriptors.at(stream);
 }
 
-void JobOutput::release_job_ends() {
+void JobOutput::close_job_descriptors() {
   for (OutputRelay& relay : m_relays) {
-    relay.release_job_end();
+    relay.close_job_descriptor();
   }
-  m_job_ends = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+  m_job_descriptors = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
 }
 
 void JobOutput::ask_to_drain() {
-  m_job_running = os::Descriptor();
+  m_job_running.close();
   for (OutputRelay& relay : m_relays) {
     relay.ask_to_drain();
   }

@@ -1,6 +1,6 @@
-// The job stays in our process group, so a signal for the group (Ctrl-C, timeout, a scheduler) reaches it by
-// itself, and one for this process alone must be passed on. The two look alike from here. A witness process
-// in the same group tells them apart, so that the job gets each signal exactly once.
+// The job must get each signal exactly once. It stays in our process group, so a signal for the group
+// (Ctrl-C, timeout, a scheduler) reaches it directly, and one for this process alone must be forwarded. The
+// kernel does not say which kind a signal is. So we ask a helper in the same group whether it got it too.
 #include "monitor/job/job_supervisor.h"
 
 #include <poll.h>
@@ -9,40 +9,37 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
-#include <cerrno>
-
-#include "os/children.h"
-#include "os/host.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
 #include "util/ranges.h"
 
 namespace gpuready::monitor {
 namespace {
 
-sigset_t only(int signal) {
+sigset_t signal_set(int signal) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, signal);
   return signals;
 }
 
-bool asks_to_end(int signal) {
+bool is_termination_signal(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
-// Answers, for each signal number that it is sent, whether it has received that signal too.
-void bear_witness(int line) {
-  // A scheduler signals a job's processes one by one.
-  constexpr timespec k_patience{0, 30'000'000};
-  for (char signal = 0; read(line, &signal, 1) == 1;) {
-    const sigset_t wanted = only(signal);
-    const char answer = sigtimedwait(&wanted, nullptr, &k_patience) == signal ? signal : '\0';
-    send(line, &answer, 1, MSG_NOSIGNAL);
+// The signal helper. For each signal number on the socket, it replies with that number if it got the signal.
+void report_group_signals(int socket) {
+  // A scheduler signals a job's processes one by one, so the signal may come a little later.
+  constexpr timespec k_timeout{0, 30'000'000};
+  for (char signal = 0; read(socket, &signal, 1) == 1;) {
+    const sigset_t wanted = signal_set(signal);
+    const char reply = sigtimedwait(&wanted, nullptr, &k_timeout) == signal ? signal : '\0';
+    send(socket, &reply, 1, MSG_NOSIGNAL);
   }
 }
 
-void suffer(int signal) {
-  const sigset_t one = only(signal);
+void raise_unblocked(int signal) {
+  const sigset_t one = signal_set(signal);
   raise(signal);
   sigprocmask(SIG_UNBLOCK, &one, nullptr);
   sigprocmask(SIG_BLOCK, &one, nullptr);
@@ -51,32 +48,32 @@ void suffer(int signal) {
 }  // namespace
 
 JobSupervisor::JobSupervisor(JobOutput& output) : m_output(output) {
-  sigset_t taken;
-  sigfillset(&taken);
+  sigset_t handled;
+  sigfillset(&handled);
   // These stop the whole group when a background job touches the terminal.
-  sigdelset(&taken, SIGTTIN);
-  sigdelset(&taken, SIGTTOU);
-  sigprocmask(SIG_BLOCK, &taken, &m_original_mask);
-  const struct sigaction by_default {};
-  sigaction(SIGCHLD, &by_default, &m_original_child_action);
-  m_signals = os::above_standard_streams(os::Descriptor(signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK)));
-  os::PipeEnds line = os::PipeEnds::open_both_ways();
-  m_witness =
-      os::Helper::start("job-signals", {line.writing.number()}, [&] { bear_witness(line.writing.number()); });
-  m_witness_line = std::move(line.reading);
+  sigdelset(&handled, SIGTTIN);
+  sigdelset(&handled, SIGTTOU);
+  sigprocmask(SIG_BLOCK, &handled, &m_original_mask);
+  const struct sigaction default_action {};
+  sigaction(SIGCHLD, &default_action, &m_original_child_action);
+  m_signals = os::above_standard_streams(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+  os::Pipe socket = os::Pipe::open_socket_pair();
+  m_signal_helper = os::Process::fork_helper("job-signals", {socket.write_end.number()},
+                                             [&] { report_group_signals(socket.write_end.number()); });
+  m_helper_socket = std::move(socket.read_end);
 }
 
-void JobSupervisor::become_job(const Strings& words, const os::VariableChanges& variables) const {
+void JobSupervisor::exec_job(const Strings& command, const os::VariableChanges& variables) const noexcept {
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-    dup2(m_output.job_end(stream), stream);
+    dup2(m_output.job_descriptor(stream), stream);
   }
   os::change_variables(variables);
   sigaction(SIGCHLD, &m_original_child_action, nullptr);
   sigprocmask(SIG_SETMASK, &m_original_mask, nullptr);
-  const std::error_code error = os::become(words);
+  const std::error_code error = os::exec(command);
   const bool absent = error == std::errc::no_such_file_or_directory;
-  os::print_progress(
-      fmt::format("gpuready: {}: {}", words.front(), absent ? "command not found" : error.message()));
+  const std::string reason = absent ? tr("command not found") : error.message();
+  os::print_progress(fmt::format("gpuready: {}: {}", command.front(), reason));
   _exit(absent ? 127 : 126);
 }
 
@@ -85,22 +82,21 @@ int JobSupervisor::next_signal() const {
   return read(m_signals.number(), &received, sizeof received) > 0 ? static_cast<int>(received.ssi_signo) : 0;
 }
 
-bool JobSupervisor::reached_job_too(int signal) const {
-  const char question = static_cast<char>(signal);
-  const int line = m_witness_line.number();
-  return send(line, &question, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1 && os::wait_for_input(line, 2) &&
-         os::read_some(line).ends_with(question) && getpgid(m_job) == getpgrp();
+bool JobSupervisor::was_sent_to_group(int signal) const {
+  const char request = static_cast<char>(signal);
+  const int socket = m_helper_socket.number();
+  return send(socket, &request, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1 && os::wait_for_input(socket, 2) &&
+         os::read_some(socket).ends_with(request) && getpgid(m_job) == getpgrp();
 }
 
-void JobSupervisor::pass_signal(int signal) {
-  m_interruption = asks_to_end(signal) ? signal : m_interruption;
-  const bool delivered = reached_job_too(signal);
+void JobSupervisor::forward_signal(int signal) {
+  const bool delivered = was_sent_to_group(signal);
   bool resized = false;
   for (const OutputRelay& relay : m_output.relays()) {
-    resized = (signal == SIGWINCH && relay.copy_window_size()) || resized;
+    resized |= signal == SIGWINCH && relay.copy_window_size();
   }
   if (resized && delivered) {
-    // The job may have asked for the size before its own terminal had the new one.
+    // Signal again: the job may have read the size before its pseudo-terminal had the new one.
     kill(0, signal);
   } else if (!delivered) {
     kill(m_job, signal);
@@ -110,14 +106,14 @@ void JobSupervisor::pass_signal(int signal) {
   }
 }
 
-// The shell takes the terminal back when this process stops. So it stops only if the job does, and after a
-// moment in which the job's last output gets through.
+// The shell takes the terminal back when this process stops. So after SIGTSTP it stops only if the job does,
+// and waits a moment for the job's last output to be relayed.
 void JobSupervisor::suspend_with_job() {
   siginfo_t stopped{};
   if (m_suspending && waitid(P_PID, m_job, &stopped, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
       stopped.si_pid != 0 && !os::wait_for_input(m_signals.number(), 0.03)) {
     m_suspending = false;
-    suffer(SIGTSTP);
+    raise_unblocked(SIGTSTP);
   }
 }
 
@@ -128,42 +124,44 @@ bool JobSupervisor::has_job_ended() {
   return m_wait_status.has_value();
 }
 
-void JobSupervisor::attend(int milliseconds) {
+void JobSupervisor::poll_events(int milliseconds) {
   std::vector<OutputRelay>& relays = m_output.relays();
   std::vector<pollfd> waiting = mapped(relays, [](const OutputRelay& relay) {
-    return pollfd{relay.notices(), POLLIN, 0};
+    return pollfd{relay.control_socket(), POLLIN, 0};
   });
   waiting.push_back({m_signals.number(), POLLIN, 0});
   poll(waiting.data(), waiting.size(), milliseconds);
   for (std::size_t i = 0; i < relays.size(); ++i) {
     if (waiting[i].revents != 0) {
-      relays[i].attend([&] { return has_job_ended(); });
+      relays[i].handle_message([&] { return has_job_ended(); });
     }
   }
 }
 
-void JobSupervisor::run(const Strings& words, const os::VariableChanges& variables) {
+void JobSupervisor::run(const Strings& command, const os::VariableChanges& variables) {
   m_job = m_signals ? fork() : -1;
   // If fork fails, exec the job in this process.
   if (m_job <= 0) {
-    become_job(words, variables);
+    exec_job(command, variables);
   }
-  m_output.release_job_ends();
+  m_output.close_job_descriptors();
   do {
-    attend(-1);
+    poll_events(-1);
     while (const int signal = next_signal()) {
+      if (is_termination_signal(signal)) {
+        m_exit.interruption = signal;
+      }
       if (signal != SIGCHLD && !m_wait_status) {
-        pass_signal(signal);
-      } else if (asks_to_end(signal)) {
-        m_interruption = signal;
+        forward_signal(signal);
       }
     }
     suspend_with_job();
   } while (!has_job_ended());
+  m_exit.time = os::steady_seconds();
 }
 
 bool JobSupervisor::must_stop_waiting() {
-  if (const int signal = next_signal(); asks_to_end(signal) && m_stop_signal == 0) {
+  if (const int signal = next_signal(); is_termination_signal(signal) && m_stop_signal == 0) {
     m_stop_signal = signal;
     m_stop_deadline = os::steady_seconds() + 1;
   }
@@ -174,19 +172,20 @@ JobExit JobSupervisor::finish() {
   m_output.ask_to_drain();
   while (!all(m_output.relays(), [](const OutputRelay& relay) { return relay.is_drained(); })) {
     if (must_stop_waiting()) {
-      return {128 + m_stop_signal, m_stop_signal, m_stop_signal};
+      return {128 + m_stop_signal, m_stop_signal, m_stop_signal, m_exit.time};
     }
-    attend(100);
+    poll_events(100);
   }
   const int status = m_wait_status.value_or(0);
-  int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  m_exit.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   if (status == 0 && any(m_output.relays(), [](const OutputRelay& relay) { return relay.lost_output(); })) {
-    signal = SIGPIPE;
+    m_exit.signal = SIGPIPE;
   }
-  return {signal != 0 ? 128 + signal : WEXITSTATUS(status), signal, m_interruption};
+  m_exit.status = m_exit.signal != 0 ? 128 + m_exit.signal : WEXITSTATUS(status);
+  return m_exit;
 }
 
-void JobSupervisor::linger(int descriptor, double seconds) {
+void JobSupervisor::wait_for_close(int descriptor, double seconds) {
   const double deadline = os::steady_seconds() + seconds;
   while (!os::wait_for_input(descriptor, 0.1) && !must_stop_waiting() && os::steady_seconds() < deadline) {
   }
@@ -194,9 +193,9 @@ void JobSupervisor::linger(int descriptor, double seconds) {
 
 int exit_like(const JobExit& exit) {
   if (exit.signal != 0) {
-    os::forbid_core_files();
+    os::disable_core_dumps();
     std::signal(exit.signal, SIG_DFL);
-    suffer(exit.signal);
+    raise_unblocked(exit.signal);
   }
   return exit.status;
 }

@@ -7,49 +7,50 @@
 
 namespace gpuready::monitor {
 
+// It is sent to the observer as raw bytes.
 struct JobExit {
   int status = 0;  // 128 + N after signal N
   int signal = 0;
-  // The signal with which someone asked it to stop, or 0.
-  int interruption = 0;
+  int interruption = 0;  // the signal with which someone asked the job to stop, or 0
+  double time = 0;       // in os::steady_seconds()
 };
 
 // Runs a command as if this process were not there: same input, terminal, process group and signals.
-// From its creation on, this process takes signals only through it.
+// The constructor blocks this process's signals, and they stay blocked.
 class JobSupervisor {
 public:
   explicit JobSupervisor(JobOutput& output);
 
-  // Returns when the job has ended. One that cannot be executed says why, and ends with a shell's 126 or 127.
-  void run(const Strings& words, const os::VariableChanges& variables);
-  // Returns when its output has been passed on. If the reader left too late for the job to notice, a job that
-  // succeeded ends by the SIGPIPE that it would have had.
+  // Returns when the job has ended. If exec fails, the status is 126 or 127, as in a shell.
+  void run(const Strings& command, const os::VariableChanges& variables);
+  // Returns when the job's output has been relayed. If our buffers hid a closed pipe from a job that then
+  // succeeded, the result is the SIGPIPE that it would have had without them.
   JobExit finish();
-  // Waits for input, or for the other end to be closed. A signal cuts the wait short.
-  void linger(int descriptor, double seconds);
+  // Waits until the other end of a socket is closed. A termination signal shortens the wait to one second.
+  void wait_for_close(int descriptor, double seconds);
 
 private:
-  [[noreturn]] void become_job(const Strings& words, const os::VariableChanges& variables) const;
+  [[noreturn]] void exec_job(const Strings& command, const os::VariableChanges& variables) const noexcept;
   int next_signal() const;
-  bool reached_job_too(int signal) const;
-  void pass_signal(int signal);
+  bool was_sent_to_group(int signal) const;
+  void forward_signal(int signal);
   void suspend_with_job();
   bool has_job_ended();
   bool must_stop_waiting();
-  // Waits for a signal, or serves the relays.
-  void attend(int milliseconds);
+  // Waits for a signal or a relay's message, and handles the message.
+  void poll_events(int milliseconds);
 
   sigset_t m_original_mask{};
   struct sigaction m_original_child_action {};
   os::Descriptor m_signals;
   JobOutput& m_output;
-  os::Descriptor m_witness_line;
-  os::Helper m_witness;
+  os::Descriptor m_helper_socket;
+  os::Process m_signal_helper;
   pid_t m_job = 0;
   std::optional<int> m_wait_status;
-  int m_interruption = 0;
+  JobExit m_exit;
   bool m_suspending = false;
-  // Set by a signal that asks us to end after the job has ended.
+  // A termination signal that arrived after the job had ended.
   int m_stop_signal = 0;
   double m_stop_deadline = 0;
 };

@@ -9,14 +9,14 @@
 #include <cerrno>
 #include <csignal>
 
-#include "os/host.h"
+#include "os/terminal.h"
 
 namespace gpuready::monitor {
 namespace {
 
-// It runs none of our code, so that ending every gpuready process leaves it.
-void become_standby(const OutputRoute& route, int line) {
-  const std::array<int, 4> originals{line, route.destination, route.stage.reading.number(),
+// The standby is a shell, so that it survives when every gpuready process is killed.
+void exec_standby(const OutputRoute& route, int socket) {
+  const std::array<int, 4> originals{socket, route.destination, route.buffer.read_end.number(),
                                      route.source.number()};
   constexpr std::array<int, 4> k_numbers{STDIN_FILENO, STDOUT_FILENO, 3, 4};
   std::array<int, 4> moved{};
@@ -32,57 +32,60 @@ void become_standby(const OutputRoute& route, int line) {
   const std::string path = "PATH=/usr/bin:/bin:" + os::variable("PATH").value_or("/");
   const std::array<const char*, 2> variables{path.c_str(), nullptr};
   std::ignore = chdir("/");
+  // untranslated: shell code
   execle("/bin/sh", "sh", "-c", "exec 2>/dev/null; read -r line || { cat <&3 && exec cat <&4; }",
          "job-standby", nullptr, variables.data());
 }
 
-bool can_tee(const os::PipeEnds& empty, int other) {
-  return tee(empty.reading.number(), other, 1, SPLICE_F_NONBLOCK) < 0 && errno == EAGAIN;
+bool can_tee(const os::Pipe& empty, int other) {
+  return tee(empty.read_end.number(), other, 1, SPLICE_F_NONBLOCK) < 0 && errno == EAGAIN;
 }
 
 }  // namespace
 
 std::optional<OutputRelay> OutputRelay::open(int stream, os::Descriptor copy) {
-  os::PipeEnds ends =
-      os::is_terminal(stream) ? os::PipeEnds::open_terminal_like(stream) : os::PipeEnds::open();
+  os::Pipe ends = os::is_terminal(stream) ? os::Pipe::open_pty_like(stream) : os::Pipe::open();
   OutputRelay relay;
-  relay.m_route = {stream, std::move(ends.reading), os::PipeEnds::open()};
-  if (!ends.writing || !relay.m_route.source || !can_tee(relay.m_route.stage, copy.number())) {
+  relay.m_route = {stream, std::move(ends.read_end), os::Pipe::open()};
+  if (!ends.write_end || !relay.m_route.source || !can_tee(relay.m_route.buffer, copy.number())) {
     return std::nullopt;
   }
-  if (termios modes{}; tcgetattr(ends.writing.number(), &modes) == 0) {
+  if (termios modes{}; tcgetattr(ends.write_end.number(), &modes) == 0) {
     relay.m_route.terminal_modes = modes;
   }
   if (const int size = fcntl(stream, F_GETPIPE_SZ); size > 0) {
     relay.m_capacity = size;
   }
   os::make_nonblocking(copy.number());
-  relay.m_job_end = std::move(ends.writing);
+  relay.m_job_descriptor = std::move(ends.write_end);
   relay.m_copy = std::move(copy);
   relay.start_standby();
-  relay.start_carrier();
-  return relay.m_carrier ? std::optional(std::move(relay)) : std::nullopt;
+  relay.start_pump();
+  return relay.m_pump ? std::optional(std::move(relay)) : std::nullopt;
 }
 
 void OutputRelay::start_standby() {
-  os::PipeEnds line = os::PipeEnds::open_both_ways();
-  os::Helper::start(
+  os::Pipe sockets = os::Pipe::open_socket_pair();
+  os::Process::fork_helper(
       "job-standby",
-      {line.reading.number(), m_route.destination, m_route.stage.reading.number(), m_route.source.number()},
-      [&] { become_standby(m_route, line.reading.number()); }, os::Helper::Life::detached);
-  m_route.standby = std::move(line.writing);
+      {sockets.read_end.number(), m_route.destination, m_route.buffer.read_end.number(),
+       m_route.source.number()},
+      [&] { exec_standby(m_route, sockets.read_end.number()); }, os::Lifetime::detached);
+  m_route.standby = std::move(sockets.write_end);
 }
 
-void OutputRelay::start_carrier() {
-  os::PipeEnds control = os::PipeEnds::open_both_ways();
-  const std::vector<int> kept{control.writing.number(),      m_copy.number(),
-                              m_route.destination,           m_route.source.number(),
-                              m_route.standby.number(),      m_route.stage.reading.number(),
-                              m_route.stage.writing.number()};
-  const auto carry = [&] { carry_output(std::move(m_route), std::move(control.writing), std::move(m_copy)); };
-  m_carrier = control.reading ? os::Helper::start("job-output", kept, carry, os::Helper::Life::outlives_us)
-                              : os::Helper();
-  m_control = m_carrier ? std::move(control.reading) : os::Descriptor();
+void OutputRelay::start_pump() {
+  os::Pipe control = os::Pipe::open_socket_pair();
+  const std::vector<int> kept{
+      control.write_end.number(),       m_copy.number(),          m_route.destination,
+      m_route.source.number(),          m_route.standby.number(), m_route.buffer.read_end.number(),
+      m_route.buffer.write_end.number()};
+  const auto pump = [&] { pump_output(std::move(m_route), std::move(control.write_end), std::move(m_copy)); };
+  m_pump = os::Process();
+  if (control.read_end) {
+    m_pump = os::Process::fork_helper("job-output", kept, pump, os::Lifetime::outlives_parent);
+  }
+  m_control = m_pump ? std::move(control.read_end) : os::Descriptor();
 }
 
 bool OutputRelay::copy_window_size() const {
@@ -95,47 +98,48 @@ bool OutputRelay::copy_window_size() const {
 }
 
 std::size_t OutputRelay::undelivered_bytes() const {
-  return os::unread_bytes(m_route.source.number()) + os::unread_bytes(m_route.stage.reading.number());
+  return os::unread_bytes(m_route.source.number()) + os::unread_bytes(m_route.buffer.read_end.number());
 }
 
-void OutputRelay::attend(const std::function<bool()>& job_has_ended) {
-  const std::string notice = os::read_some(m_control.number());
-  if (notice.empty()) {
-    start_carrier();
+void OutputRelay::handle_message(const std::function<bool()>& job_has_ended) {
+  const std::string message = os::read_some(m_control.number());
+  if (message.empty()) {  // The pump has died.
+    start_pump();
     if (m_draining) {
       ask_to_drain();
     }
-    if (m_carrier) {
+    if (m_pump) {
       return;
     }
-  } else if (notice.front() == static_cast<char>(CarrierMessage::closed)) {
-    // The job's writes succeed for as long as the standby holds the source too.
+  } else if (message.front() == static_cast<char>(PumpMessage::closed)) {
+    // Wait for the standby to exit: the job gets no SIGPIPE while that holds the source open.
     if (!m_draining) {
       os::wait_for_input(m_route.standby.number(), 1);
     }
-    // Without us, the job would have waited for the reader only once the destination was full.
+    // Without the relay, output that fits in the destination would have been written without an error.
     m_lost_output = job_has_ended() && undelivered_bytes() > 0 &&
                     undelivered_bytes() + os::unread_bytes(m_route.destination) > m_capacity;
-    // A reader that waits for the end of a job's output gets it when the job closes that.
+    // The reader must see the end of the stream when the job closes it, not when we exit.
     if (m_route.destination == STDOUT_FILENO) {
       os::discard_stream(STDOUT_FILENO);
     }
   }
   m_route = OutputRoute();
-  m_control = os::Descriptor();
-  m_copy = os::Descriptor();
+  m_control.close();
+  m_copy.close();
 }
 
 void OutputRelay::ask_to_drain() {
-  // The job has filled our pipes as well as the caller's. A caller that reads only after our exit needs room
-  // in its own for all of that.
-  constexpr int k_room = 256 << 10;
+  // The job may have filled our pipes as well as the destination. Enlarge the destination to hold it all, or
+  // a caller that reads only after our exit would deadlock.
+  constexpr int k_enlarged_size = 256 << 10;
   if (const int size = fcntl(m_route.destination, F_GETPIPE_SZ);
-      size > 0 && size < k_room && (undelivered_bytes() > 0 || os::unread_bytes(m_route.destination) > 0)) {
-    fcntl(m_route.destination, F_SETPIPE_SZ, k_room);
+      size > 0 && size < k_enlarged_size &&
+      (undelivered_bytes() > 0 || os::unread_bytes(m_route.destination) > 0)) {
+    fcntl(m_route.destination, F_SETPIPE_SZ, k_enlarged_size);
   }
   m_draining = true;
-  const CarrierMessage message = CarrierMessage::drain;
+  const PumpMessage message = PumpMessage::drain;
   send(m_control.number(), &message, 1, MSG_NOSIGNAL);
 }
 

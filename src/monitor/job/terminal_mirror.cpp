@@ -1,14 +1,13 @@
 #include "monitor/job/terminal_mirror.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-
-#include "os/channels.h"
 
 namespace gpuready::monitor {
 namespace {
@@ -18,7 +17,8 @@ bool same_modes(const termios& a, const termios& b) {
          std::equal(std::begin(a.c_cc), std::end(a.c_cc), std::begin(b.c_cc));
 }
 
-// Opened anew, since O_NONBLOCK on the inherited descriptor would reach the job and the shell too.
+// Opens the terminal again, because O_NONBLOCK on the inherited descriptor would affect the job and the shell
+// too.
 os::Descriptor open_keyboard(int terminal) {
   const std::string path = tcgetpgrp(terminal) >= 0 ? "/dev/tty" : fmt::format("/proc/self/fd/{}", terminal);
   return os::Descriptor(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -33,10 +33,6 @@ TerminalMirror::TerminalMirror(int master, int terminal, const termios& initial)
       m_initial(initial),
       m_applied(initial) {}
 
-int TerminalMirror::interval_milliseconds() const {
-  return takes_keys() ? 10 : 100;
-}
-
 // A blocked reader holds the terminal's read lock, and even an empty non-blocking read then fails.
 bool TerminalMirror::has_waiting_reader() const {
   std::array<char, 64> name{};
@@ -48,7 +44,7 @@ bool TerminalMirror::has_waiting_reader() const {
 }
 
 void TerminalMirror::update() {
-  // In the background the terminal is the shell's, which puts its own modes back.
+  // While we are in the background, the shell owns the terminal and has restored its own modes.
   if (const pid_t foreground = tcgetpgrp(m_terminal); foreground > 0 && foreground != getpgrp()) {
     m_applied = m_initial;
     return;
@@ -63,7 +59,8 @@ void TerminalMirror::update() {
     wanted.c_cflag = real.c_cflag;
     tcsetattr(m_terminal, TCSANOW, &wanted);
   }
-  // Keys that nobody asks for here stay where they are, for the job's input or the shell.
+  // Keys are forwarded only to a blocked reader. Otherwise they are for the job's standard input or the
+  // shell.
   if (os::unread_bytes(m_keyboard.number()) > 0 && has_waiting_reader()) {
     os::write_all(m_master, os::read_some(m_keyboard.number()));
   }

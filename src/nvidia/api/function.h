@@ -13,9 +13,9 @@ struct Function {
   const char* other_name = nullptr;
 };
 
-// Any of NVIDIA's pointers to a type that it keeps to itself.
+// Any of NVIDIA's opaque pointers.
 using Handle = void*;
-// A place in a GPU's memory.
+// A device pointer.
 using Address = unsigned long long;
 
 }  // namespace gpuready::nvidia

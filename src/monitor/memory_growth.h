@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "monitor/usage.h"
+#include "monitor/gpu_usage.h"
 
 namespace gpuready::monitor {
 
@@ -14,10 +14,11 @@ struct MemoryGrowth {
   double peak = 0;
 };
 
-enum class MemoryEnd { ran_out, sufficed };
+enum class MemoryOutcome { ran_out, enough };
 
-// Memory that rose in equal steps to the job's end, or in one climb until it ran out.
+// Finds memory that rose in equal steps until the job ended, or in one climb until it ran out. `available` is
+// the memory that was free before the job.
 std::optional<MemoryGrowth> find_growth(const std::vector<UsagePoint>& history, double available,
-                                        MemoryEnd end);
+                                        MemoryOutcome end);
 
 }  // namespace gpuready::monitor

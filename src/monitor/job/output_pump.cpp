@@ -1,7 +1,7 @@
-// Bytes are moved with splice(2) and only looked at with tee(2), so none is ever held in this process alone:
-// if it is killed, its successor goes on at the right byte. A write of up to PIPE_BUF bytes lies within one
-// of a pipe's buffers, and splice moves whole buffers, so such writes also stay whole among other writers.
-#include "monitor/job/output_carrier.h"
+// The job's output must survive if this process is killed. So bytes are moved with splice(2) and copied with
+// tee(2), and never exist only in our memory: the next pump continues at the right byte. A write of up to
+// PIPE_BUF bytes lies in one of a pipe's slots, and splice moves whole slots, so such writes stay atomic.
+#include "monitor/job/output_pump.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -18,7 +18,7 @@
 namespace gpuready::monitor {
 namespace {
 
-// Holds what a slow reader has not taken, and drops the oldest part of a flood.
+// The observer's copy of the output. If the observer is too slow, the oldest part is dropped.
 class OutputCopy {
 public:
   explicit OutputCopy(os::Descriptor pipe) : m_pipe(std::move(pipe)) {}
@@ -28,7 +28,7 @@ public:
   void end() { m_ended = true; }
 
   void add(std::string_view bytes) {
-    constexpr std::size_t k_largest_backlog = 32U << 20;
+    constexpr std::size_t k_max_backlog = 32U << 20;
     if (!m_pipe || m_ended || bytes.empty()) {
       return;
     }
@@ -37,7 +37,7 @@ public:
       m_backlog.emplace_back();
     }
     m_backlog.back() += bytes;
-    while (m_size > k_largest_backlog) {
+    while (m_size > k_max_backlog) {
       m_size -= m_backlog.front().size();
       m_backlog.pop_front();
     }
@@ -48,7 +48,7 @@ public:
       const ssize_t count = write(m_pipe.number(), m_backlog.front().data(), m_backlog.front().size());
       if (count < 0) {
         if (errno != EAGAIN) {
-          m_pipe = os::Descriptor();
+          m_pipe.close();
         }
         return;
       }
@@ -58,7 +58,7 @@ public:
       }
     }
     if (m_ended) {
-      m_pipe = os::Descriptor();
+      m_pipe.close();
     }
   }
 
@@ -69,9 +69,9 @@ private:
   bool m_ended = false;
 };
 
-class Carrier {
+class OutputPump {
 public:
-  Carrier(OutputRoute route, os::Descriptor control, os::Descriptor copy)
+  OutputPump(OutputRoute route, os::Descriptor control, os::Descriptor copy)
       : m_route(std::move(route)),
         m_control(std::move(control)),
         m_copy(std::move(copy)),
@@ -83,17 +83,17 @@ public:
 
   void run() {
     while (m_route.source || m_copy.is_open()) {
-      const bool staged = os::unread_bytes(m_route.stage.reading.number()) > 0;
+      const bool is_buffered = os::unread_bytes(m_route.buffer.read_end.number()) > 0;
       std::array<pollfd, 4> waiting{{{m_route.source.number(), POLLIN, 0},
                                      {m_route.destination, 0, 0},
                                      {m_control.number(), POLLIN, 0},
                                      {m_copy.waiting_descriptor(), POLLOUT, 0}}};
       const int interval = m_terminal ? m_terminal->interval_milliseconds() : -1;
-      poll(waiting.data(), waiting.size(), staged ? 0 : interval);
+      poll(waiting.data(), waiting.size(), is_buffered ? 0 : interval);
       if (waiting[1].revents != 0) {
         close_route();
-      } else if (staged || waiting[0].revents != 0) {
-        carry();
+      } else if (is_buffered || waiting[0].revents != 0) {
+        pump();
       } else if (m_terminal) {
         m_terminal->update();
       }
@@ -105,42 +105,44 @@ public:
   }
 
 private:
-  enum class Taken { some, nothing, end };
+  enum class Fill { added, nothing, end };
 
-  Taken take(double seconds) const {
+  Fill fill_buffer(double seconds) const {
     const int source = m_route.source.number();
-    const int stage = m_route.stage.writing.number();
-    pollfd room{stage, POLLOUT, 0};
+    const int buffer = m_route.buffer.write_end.number();
+    pollfd room{buffer, POLLOUT, 0};
     if (poll(&room, 1, 0) <= 0 || !os::wait_for_input(source, seconds)) {
-      return Taken::nothing;
+      return Fill::nothing;
     }
-    const std::size_t most = m_terminal ? PIPE_BUF : INT_MAX;
-    ssize_t count = splice(source, nullptr, stage, nullptr, most, SPLICE_F_NONBLOCK);
+    const std::size_t limit = m_terminal ? PIPE_BUF : INT_MAX;
+    ssize_t count = splice(source, nullptr, buffer, nullptr, limit, SPLICE_F_NONBLOCK);
     // Some kernels cannot splice a terminal.
     if (count < 0 && errno == EINVAL) {
-      std::array<char, PIPE_BUF> buffer{};
-      count = read(source, buffer.data(), buffer.size());
-      count = count > 0 ? write(stage, buffer.data(), count) : count;
+      std::array<char, PIPE_BUF> bytes{};
+      count = read(source, bytes.data(), bytes.size());
+      if (count > 0) {
+        count = write(buffer, bytes.data(), count);
+      }
     }
     if (count > 0) {
-      return Taken::some;
+      return Fill::added;
     }
-    return count < 0 && (errno == EAGAIN || errno == EINTR) ? Taken::nothing : Taken::end;
+    return count < 0 && (errno == EAGAIN || errno == EINTR) ? Fill::nothing : Fill::end;
   }
 
-  std::string staged_bytes() const {
-    const bool any =
-        tee(m_route.stage.reading.number(), m_scratch.writing.number(), 65536, SPLICE_F_NONBLOCK) > 0;
-    return any ? os::read_some(m_scratch.reading.number()) : "";
+  std::string peek_buffer() const {
+    const bool has_bytes =
+        tee(m_route.buffer.read_end.number(), m_scratch.write_end.number(), 65536, SPLICE_F_NONBLOCK) > 0;
+    return has_bytes ? os::read_some(m_scratch.read_end.number()) : "";
   }
 
-  // Returns the number of bytes carried.
-  std::size_t carry() {
-    const Taken taken = take(0);
-    std::string bytes = staged_bytes();
-    // A terminal or a socket keeps even a long write whole, so the rest of a line is given a moment to come.
-    while (!m_to_pipe && !bytes.empty() && !bytes.ends_with('\n') && take(0.01) == Taken::some) {
-      bytes = staged_bytes();
+  // Returns the number of bytes moved.
+  std::size_t pump() {
+    const Fill fill = fill_buffer(0);
+    std::string bytes = peek_buffer();
+    // A write of any length to a terminal or a socket is atomic, so wait a moment for the rest of the line.
+    while (!m_to_pipe && !bytes.empty() && !bytes.ends_with('\n') && fill_buffer(0.01) == Fill::added) {
+      bytes = peek_buffer();
     }
     if (const std::size_t last = bytes.rfind('\n'); !m_to_pipe && last != std::string::npos) {
       bytes.resize(last + 1);
@@ -149,54 +151,49 @@ private:
       m_terminal->update();
     }
     m_copy.add(bytes);
-    if (bytes.empty() ? taken == Taken::end : !deliver(bytes)) {
+    if ((bytes.empty() && fill == Fill::end) || (!bytes.empty() && !deliver(bytes))) {
       close_route();
     }
     return bytes.size();
   }
 
-  void wait_for_room() const {
-    pollfd writable{m_route.destination, POLLOUT, 0};
-    poll(&writable, 1, -1);
-  }
-
-  // Each splice takes one of a pipe's 16 buffers, so a few short lines would fill a pipe that is not being
-  // read. Those are written instead, and share a buffer. A kill just after such a write repeats it.
-  bool would_waste_buffer(std::size_t size) const {
+  // Each splice takes one of a pipe's 16 slots, so a few short lines would fill a pipe that is not being
+  // read. Such lines are sent with write(2), which shares slots. A kill just after that repeats them.
+  bool would_waste_slot(std::size_t size) const {
     if (!m_to_pipe || size > PIPE_BUF / 2) {
       return false;
     }
-    wait_for_room();
+    os::wait_until_writable(m_route.destination);
     const std::size_t unread = os::unread_bytes(m_route.destination);
     return unread > 0 && poll(nullptr, 0, 1) == 0 && os::unread_bytes(m_route.destination) >= unread;
   }
 
   bool deliver(std::string_view bytes) const {
-    const int stage = m_route.stage.reading.number();
-    for (bool splices = !would_waste_buffer(bytes.size()); splices && !bytes.empty();) {
-      const ssize_t count = splice(stage, nullptr, m_route.destination, nullptr, bytes.size(), 0);
+    const int buffer = m_route.buffer.read_end.number();
+    for (bool splices = !would_waste_slot(bytes.size()); splices && !bytes.empty();) {
+      const ssize_t count = splice(buffer, nullptr, m_route.destination, nullptr, bytes.size(), 0);
       if (count > 0) {
         bytes.remove_prefix(count);
       } else if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
-        wait_for_room();
+        os::wait_until_writable(m_route.destination);
       } else {
         splices = false;
       }
     }
     std::string discarded(bytes.size(), '\0');
-    return bytes.empty() ||
-           (os::write_all(m_route.destination, bytes) && read(stage, discarded.data(), discarded.size()) > 0);
+    return bytes.empty() || (os::write_all(m_route.destination, bytes) &&
+                             read(buffer, discarded.data(), discarded.size()) > 0);
   }
 
-  // What the job left running in the background may write for ever, so this takes only what is there now.
+  // A background process of the job may write for ever, so this moves only what is there now.
   void drain() {
     constexpr std::size_t k_terminal_capacity = 128U << 10;
-    std::size_t left = os::unread_bytes(m_route.stage.reading.number()) +
+    std::size_t left = os::unread_bytes(m_route.buffer.read_end.number()) +
                        (m_terminal ? k_terminal_capacity : os::unread_bytes(m_route.source.number()));
     for (std::size_t count = 1; m_route.source && count > 0 && left > 0; left -= std::min(count, left)) {
-      count = carry();
+      count = pump();
     }
-    finish_with(CarrierMessage::drain);
+    send_last_message(PumpMessage::drain);
   }
 
   void close_route() {
@@ -207,12 +204,12 @@ private:
     send(m_route.standby.number(), "\n", 1, MSG_NOSIGNAL);
     close(m_route.destination);
     m_route = OutputRoute();
-    finish_with(CarrierMessage::closed);
+    send_last_message(PumpMessage::closed);
   }
 
-  void finish_with(CarrierMessage message) {
+  void send_last_message(PumpMessage message) {
     send(m_control.number(), &message, 1, MSG_NOSIGNAL);
-    m_control = os::Descriptor();
+    m_control.close();
     m_copy.end();
   }
 
@@ -220,14 +217,14 @@ private:
   os::Descriptor m_control;
   OutputCopy m_copy;
   bool m_to_pipe;
-  os::PipeEnds m_scratch = os::PipeEnds::open();
+  os::Pipe m_scratch = os::Pipe::open();
   std::optional<TerminalMirror> m_terminal;
 };
 
 }  // namespace
 
-void carry_output(OutputRoute route, os::Descriptor control, os::Descriptor copy) {
-  Carrier(std::move(route), std::move(control), std::move(copy)).run();
+void pump_output(OutputRoute route, os::Descriptor control, os::Descriptor copy) {
+  OutputPump(std::move(route), std::move(control), std::move(copy)).run();
 }
 
 }  // namespace gpuready::monitor
