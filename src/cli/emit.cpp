@@ -1,6 +1,6 @@
 #include "cli/flag_values.h"
 #include "cli/output.h"
-#include "os/host.h"
+#include "os/terminal.h"
 #include "workflow/commands.h"
 
 namespace gpuready::cli {
@@ -69,7 +69,7 @@ public:
     return values.result()
         .and_then([&] { return generate(kind, catalog); })
         .and_then([](const emit::GeneratedFile& file) {
-          std::for_each(file.remarks.begin(), file.remarks.end(), os::print_progress);
+          std::for_each(file.remarks.begin(), file.remarks.end(), os::print_to_stderr);
           return print_and_succeed(file.text);
         });
   }

@@ -4,8 +4,9 @@
 
 #include "catalog/redactor.h"
 #include "cli/flag_values.h"
-#include "os/host.h"
 #include "os/process.h"
+#include "os/terminal.h"
+#include "os/variables.h"
 #include "workflow/commands.h"
 
 namespace gpuready::cli {

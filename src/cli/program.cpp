@@ -3,8 +3,8 @@
 
 #include "cli/help.h"
 #include "cli/output.h"
-#include "os/host.h"
 #include "os/process.h"
+#include "os/terminal.h"
 #include "probe/python/tool_environment.h"
 #include "workflow/user_data.h"
 
@@ -52,7 +52,7 @@ Result<int> run_command(Subcommand& command, Strings arguments) {
   }
   auto catalog = workflow::load_catalog();
   if (!catalog && command.must_run()) {
-    os::print_progress(tr("gpuready: {reason}; using the built-in data", catalog.error().message));
+    os::print_to_stderr(tr("gpuready: {reason}; using the built-in data", catalog.error().message));
     catalog = catalog::Catalog::load(catalog::embedded_data_files());
   }
   return catalog.and_then([&](const catalog::Catalog& loaded) { return command.run(loaded); });
@@ -91,11 +91,11 @@ int run_program(const Strings& arguments) {
     probe::leave_tool_environment();
     const Result<int> status = dispatch(arguments);
     if (!status) {
-      os::print_progress("gpuready: " + status.error().message);
+      os::print_to_stderr("gpuready: " + status.error().message);
     }
     return status.value_or(k_usage_error);
   } catch (const std::exception& error) {
-    os::print_progress(tr("gpuready: internal error: {reason}", error.what()));
+    os::print_to_stderr(tr("gpuready: internal error: {reason}", error.what()));
     return k_usage_error;
   }
 }

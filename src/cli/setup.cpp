@@ -4,8 +4,8 @@
 
 #include "catalog/cause_ids.h"
 #include "cli/planning.h"
-#include "os/host.h"
 #include "os/process.h"
+#include "os/terminal.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 
@@ -57,7 +57,7 @@ public:
       return setup::run_setup(m_options, machine, dialog, catalog);
     });
     if (os::interruption() != 0) {
-      os::print_progress(tr("Interrupted. Run the same command again to go on."));
+      os::print_to_stderr(tr("Interrupted. Run the same command again to go on."));
       return 128 + os::interruption();
     }
     return report.and_then([&](report::Report& found) { return m_output.print(std::move(found), catalog); });

@@ -3,7 +3,7 @@
 #include "formats/toml_update.h"
 #include "install/uv_errors.h"
 #include "install/uv_tables.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "project/package_files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -20,7 +20,7 @@ struct MetadataBuild {
   const catalog::Catalog& catalog;
 
   Result<void> run_uv(const Strings& arguments) const {
-    return os::run_command(uv.command(folder, arguments)).and_then([](const os::Completion& done) {
+    return os::run_command(uv.command(folder, arguments)).and_then([](const os::ProcessResult& done) {
       return done.succeeded() ? Result<void>() : fail(Error{join(error_lines(done), "\n  ")});
     });
   }

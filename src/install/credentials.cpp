@@ -1,7 +1,7 @@
 #include "install/credentials.h"
 
 #include "formats/packaging/requirement.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "probe/python/index_config.h"
 #include "util/ranges.h"
 

@@ -133,19 +133,19 @@ os::Command Draft::compile_command(const std::string& input, const std::string& 
   return m_uv.command(m_folder.path(), words);
 }
 
-Result<os::Child> Draft::start_compile(const std::string& series, Strings arguments) const {
+Result<os::Process> Draft::start_compile(const std::string& series, Strings arguments) const {
   append(arguments, binary_flags(m_declared.settings));
   append(arguments, {"--output-file", result_file(series)});
   return os::write_file(result_file(series), m_preferences, os::FileMode::private_cache).and_then([&] {
-    return os::Child::start(compile_command("pyproject.toml", series, arguments));
+    return os::Process::start(compile_command("pyproject.toml", series, arguments));
   });
 }
 
-Resolved Draft::finish_compile(Result<os::Child>& child, const std::string& series) const {
+Resolved Draft::finish_compile(Result<os::Process>& child, const std::string& series) const {
   if (!child) {
     return tl::unexpected(classify_failure(child.error()));
   }
-  if (const os::Completion completion = child->wait(); !completion.succeeded()) {
+  if (const os::ProcessResult completion = child->wait(); !completion.succeeded()) {
     return tl::unexpected(classify_failure(completion));
   }
   return os::read_text(result_file(series))
@@ -223,11 +223,13 @@ std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
   const auto written = write_requirement("torch==0.0.0", bare);
   os::Command command =
       compile_command("requirements.txt", "3.12", {"--no-deps", "--refresh-package", "torch"});
-  command.deadline = k_index_timeout;
+  command.timeout = k_index_timeout;
   command.variables["UV_HTTP_RETRIES"] = "1";
   command.variables["UV_HTTP_TIMEOUT"] = "6";
-  std::vector<Result<os::Child>> children;
-  const auto start = [&] { children.push_back(written.and_then([&] { return os::Child::start(command); })); };
+  std::vector<Result<os::Process>> children;
+  const auto start = [&] {
+    children.push_back(written.and_then([&] { return os::Process::start(command); }));
+  };
   if (with_default) {
     start();
   }
@@ -237,7 +239,7 @@ std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
   }
   std::vector<UvFailure> answers;
   answers.reserve(children.size());
-  for (Result<os::Child>& child : children) {
+  for (Result<os::Process>& child : children) {
     answers.push_back(child ? classify_failure(child->wait()) : classify_failure(child.error()));
   }
   return answers;
@@ -246,7 +248,7 @@ std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
 std::optional<std::string> Draft::name_of_package_at(const std::string& url) {
   const std::string series = m_request.pythons.empty() ? "3.12" : m_request.pythons.front().series;
   auto child = write_requirement(url, {.indexes = m_declared.indexes}).and_then([&] {
-    return os::Child::start(
+    return os::Process::start(
         compile_command("requirements.txt", series, {"--no-deps", "--output-file", result_file(series)}));
   });
   const Resolved found = finish_compile(child, series);

@@ -3,6 +3,7 @@
 #include "install/stack_entries.h"
 #include "install/uv.h"
 #include "install/uv_errors.h"
+#include "os/variables.h"
 
 namespace gpuready::install {
 
@@ -48,8 +49,8 @@ private:
   Result<void> write_requirement(const std::string& line, const project::Declarations& declarations);
   os::Command compile_command(const std::string& input, const std::string& series,
                               const Strings& arguments) const;
-  Result<os::Child> start_compile(const std::string& series, Strings arguments) const;
-  Resolved finish_compile(Result<os::Child>& child, const std::string& series) const;
+  Result<os::Process> start_compile(const std::string& series, Strings arguments) const;
+  Resolved finish_compile(Result<os::Process>& child, const std::string& series) const;
 
   const project::Project& m_project;
   const plan::PlanRequest& m_request;

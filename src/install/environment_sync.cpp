@@ -1,6 +1,6 @@
 #include "install/environment_sync.h"
 
-#include "os/host.h"
+#include "os/terminal.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -33,7 +33,7 @@ EnvironmentSync::~EnvironmentSync() {
   if (m_backup) {
     os::remove_tree(m_environment.folder());
     if (const auto restored = os::rename_path(*m_backup, m_environment.folder()); !restored) {
-      os::print_progress(restored.error().message);
+      os::print_to_stderr(restored.error().message);
     }
   }
 }
@@ -158,7 +158,7 @@ void EnvironmentSync::commit() {
   m_environment.end_change();
   if (const auto backup = std::exchange(m_backup, std::nullopt)) {
     if (os::link_target(*backup) || ProjectEnvironment(*backup).has_user_content()) {
-      os::print_progress(tr("The earlier environment is kept in {folder}, since you added to it.", *backup));
+      os::print_to_stderr(tr("The earlier environment is kept in {folder}, since you added to it.", *backup));
     } else {
       os::remove_tree(*backup);
     }

@@ -3,7 +3,7 @@
 #include "install/credentials.h"
 #include "install/uv_tables.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/user.h"
 #include "probe/python/index_config.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -104,7 +104,7 @@ Strings variables_with_passwords(const project::Project& project, const os::Vari
 
 }  // namespace
 
-os::Download IndexSettings::request_for(const std::string& url) const {
+os::HttpRequest IndexSettings::request_for(const std::string& url) const {
   const formats::Login* login =
       first(logins, [&](const formats::Login& known) { return url.starts_with(known.url); });
   if (login == nullptr || formats::origin_of(login->url) != formats::origin_of(url)) {
@@ -212,7 +212,7 @@ bool can_download_python() {
 }
 
 std::string uv_cache_folder() {
-  return os::variable("UV_CACHE_DIR").value_or(os::user_folder("XDG_CACHE_HOME", ".cache") + "/uv");
+  return os::variable("UV_CACHE_DIR").value_or(os::xdg_folder("XDG_CACHE_HOME", ".cache") + "/uv");
 }
 
 }  // namespace gpuready::install

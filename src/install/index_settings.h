@@ -1,6 +1,7 @@
 #pragma once
 
 #include "os/download.h"
+#include "os/variables.h"
 #include "project/project.h"
 
 // Combines a project's indexes with the machine's settings for uv and pip. uv ignores pip's settings, but
@@ -16,7 +17,7 @@ struct IndexSettings {
   bool ignores_project_settings = false;  // UV_CONFIG_FILE or UV_NO_CONFIG is set
 
   // The request has the login for that server, if there is one.
-  os::Download request_for(const std::string& url) const;
+  os::HttpRequest request_for(const std::string& url) const;
 };
 
 // Adds the constraint and override files that variables and pip.conf name, and the uv.toml if there is one.

@@ -8,7 +8,9 @@
 #include "install/hashes.h"
 #include "install/source_builds.h"
 #include "os/file_transaction.h"
-#include "os/host.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
+#include "os/variables.h"
 #include "plan/builds.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -58,11 +60,11 @@ public:
                       &Installer::install_wheels, &Installer::build_sources};
     Installation outcome = Installation::installed;
     if (m_order.bundle_use == BundleUse::filling) {
-      os::print_progress(tr("Downloading into {folder}", m_order.bundle));
+      os::print_to_stderr(tr("Downloading into {folder}", m_order.bundle));
     } else if (m_order.problem.request.target.platform == os::host_platform()) {
-      os::print_progress(tr("Installing in {folder}", m_order.project.folder));
+      os::print_to_stderr(tr("Installing in {folder}", m_order.project.folder));
     } else {
-      os::print_progress(tr("Locking in {folder}", m_order.project.folder));
+      os::print_to_stderr(tr("Locking in {folder}", m_order.project.folder));
       steps.erase(std::find(steps.begin(), steps.end(), &Installer::install_wheels), steps.end());
       outcome = Installation::locked_only;
     }
@@ -139,7 +141,7 @@ private:
     const bool is_new = !os::exists(folder);
     std::vector<Strings> commands;
     if (is_new) {
-      os::print_progress(
+      os::print_to_stderr(
           tr("Fetching {source} into {folder}", without_credentials(checkout.git.url), folder));
       os::remove_tree(partial);
       commands = {{"clone", "--quiet", "--no-checkout", "--",
@@ -172,12 +174,12 @@ private:
   StepResult lock() {
     const bool is_bundled = m_order.bundle_use == BundleUse::installing;
     StepResult locked = is_bundled ? copy_bundled_lock() : run_uv_lock();
-    m_files.note_content(m_order.managed.lock_path());
+    m_files.record_written(m_order.managed.lock_path());
     const UvFailure* failure = locked ? nullptr : std::get_if<UvFailure>(&locked.error());
     if (failure != nullptr && failure->kind != UvFailure::Kind::disk_full && os::interruption() == 0 &&
         !m_order.managed.is_for_target_alone() && m_order.project.is_uv_project) {
-      os::print_progress(tr("uv cannot lock the project for all its extras and platforms: {reason}",
-                            join(failure->evidence, " ").substr(0, 300)));
+      os::print_to_stderr(tr("uv cannot lock the project for all its extras and platforms: {reason}",
+                             join(failure->evidence, " ").substr(0, 300)));
       return tl::unexpected(Installation::cannot_lock_in_place);
     }
     return locked;
@@ -300,7 +302,7 @@ Result<void> obtain_python(const plan::PythonOption& python, const Uv& uv) {
       run_checked(uv.command("/", {"python", "find", "--no-project", python.version}))) {
     return {};
   }
-  os::print_progress(tr("Downloading Python {version}", python.version));
+  os::print_to_stderr(tr("Downloading Python {version}", python.version));
   return run_checked(uv.command("/", {"python", "install", "--no-bin", python.version}));
 }
 

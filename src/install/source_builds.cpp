@@ -6,7 +6,10 @@
 
 #include "catalog/cause_ids.h"
 #include "explain/explain.h"
-#include "os/host.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "plan/builds.h"
 #include "plan/supplies.h"
 #include "util/paths.h"
@@ -37,7 +40,7 @@ public:
       // A bundle's wheel may be from an earlier download for another target, so it is always replaced.
       const bool needs_wheel = !os::exists(folder) || is_under(folder, m_order.bundle);
       if (m_order.bundle_use != BundleUse::installing && needs_wheel && run_wheel_script("keep", folder)) {
-        os::print_progress(tr("Kept its wheel in {folder}", folder));
+        os::print_to_stderr(tr("Kept its wheel in {folder}", folder));
       }
     }
     return {};
@@ -75,7 +78,7 @@ private:
         {{m_order.environment + "/bin/python", "-I", "-c",
           m_order.problem.catalog.text_of("stacks/kept_wheel.py"), action, m_extension.name, folder}});
     if (!done) {
-      os::print_progress(tr("The wheel in {folder} is of no use: {reason}", folder, done.error().message));
+      os::print_to_stderr(tr("The wheel in {folder} is of no use: {reason}", folder, done.error().message));
     }
     return done.has_value();
   }
@@ -86,7 +89,7 @@ private:
     if (wheel == nullptr) {
       return false;
     }
-    os::print_progress(tr("Taking {package} from an earlier build, in {folder}", m_extension.name, folder));
+    os::print_to_stderr(tr("Taking {package} from an earlier build, in {folder}", m_extension.name, folder));
     const auto installed = run_checked(m_order.uv.command(
         m_order.managed.folder, {"pip", "install", "--no-config", "--no-deps", "--offline", "--reinstall",
                                  "--python", m_order.environment, join_path(folder, *wheel)}));
@@ -129,17 +132,17 @@ private:
     command.variables.insert(
         {{"MAX_JOBS", std::to_string(processes)}, {"DIST_EXTRA_CONFIG", setuptools_settings}});
     command.variables.merge(variables(nvcc_filter));
-    os::print_progress(tr_plural("Compiling {package} {version} with {count} job. To watch: tail -f {log}",
-                                 "Compiling {package} {version} with {count} jobs. To watch: tail -f {log}",
-                                 processes, m_extension.name, m_extension.version, shell_quote(log)));
+    os::print_to_stderr(tr_plural("Compiling {package} {version} with {count} job. To watch: tail -f {log}",
+                                  "Compiling {package} {version} with {count} jobs. To watch: tail -f {log}",
+                                  processes, m_extension.name, m_extension.version, shell_quote(log)));
     const auto start = std::chrono::steady_clock::now();
     return os::write_file(nvcc_filter, m_order.problem.catalog.text_of("stacks/nvcc_for_target.sh"))
         .and_then([&] { return os::write_file(setuptools_settings, own_build_folder); })
         .and_then([&] { return os::run_command(command); })
-        .and_then([&](const os::Completion& completion) -> StepResult {
+        .and_then([&](const os::ProcessResult& completion) -> StepResult {
           if (completion.succeeded()) {
-            os::print_progress(tr("Compiled {package} in {seconds:.0f} s", m_extension.name,
-                                  os::Seconds(std::chrono::steady_clock::now() - start).count()));
+            os::print_to_stderr(tr("Compiled {package} in {seconds:.0f} s", m_extension.name,
+                                   os::Seconds(std::chrono::steady_clock::now() - start).count()));
             return {};
           }
           if (os::interruption() == 0) {
@@ -149,7 +152,7 @@ private:
         });
   }
 
-  void report_failure(const std::string& log, os::Completion completion, report::Report& report) const {
+  void report_failure(const std::string& log, os::ProcessResult completion, report::Report& report) const {
     // Nothing is lost with the debug lines: uv repeats a failed build's output at the end.
     completion.errors += without_debug_lines(os::read_text(log).value_or(""));
     for (report::Finding& cause : explain::explain_log(completion.errors, m_order.problem.catalog)

@@ -28,7 +28,7 @@ inline StepResult as_step(const Result<void>& result) {
 }
 
 inline StepResult run_uv_step(const os::Command& command) {
-  return os::run_command(command).and_then([](const os::Completion& done) {
+  return os::run_command(command).and_then([](const os::ProcessResult& done) {
     return done.succeeded() ? StepResult() : tl::unexpected(classify_failure(done));
   });
 }

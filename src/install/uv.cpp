@@ -2,7 +2,7 @@
 
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "util/ranges.h"
 
 namespace gpuready::install {

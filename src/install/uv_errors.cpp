@@ -57,7 +57,7 @@ void read_build_failure(std::string_view text, UvFailure& failure) {
 }  // namespace
 
 // untranslated: uv's messages
-UvFailure classify_failure(const os::Completion& completion) {
+UvFailure classify_failure(const os::ProcessResult& completion) {
   const std::string text = without_escapes(completion.errors);
   // Skip the warnings and progress lines before the error. Old releases of uv start it with "×".
   const std::size_t start = std::min(text.find("error: "), text.find("× "));
@@ -105,7 +105,7 @@ std::string missing_module_in(std::string_view errors) {
   return std::string(split_once(text_between(errors, "No module named '", "'"), ".").first);
 }
 
-bool would_replace_environment(const os::Completion& dry_run) {
+bool would_replace_environment(const os::ProcessResult& dry_run) {
   return contains(dry_run.output, R"("action": "replace")") || contains(dry_run.errors, "Would replace");
 }
 
@@ -119,7 +119,7 @@ std::string without_debug_lines(std::string_view verbose_log) {
   return kept;
 }
 
-Strings error_lines(const os::Completion& completion) {
+Strings error_lines(const os::ProcessResult& completion) {
   constexpr std::size_t k_max_lines = 12;
   const std::string text = without_credentials(without_escapes(completion.errors));
   Strings kept;
@@ -145,7 +145,7 @@ Strings error_lines(const os::Completion& completion) {
 }
 
 Result<void> run_checked(const os::Command& command) {
-  return os::run_command(command).and_then([](const os::Completion& done) {
+  return os::run_command(command).and_then([](const os::ProcessResult& done) {
     return done.succeeded() ? Result<void>() : fail(Error{error_lines(done).back()});
   });
 }

@@ -28,18 +28,18 @@ struct UvFailure {
   std::string missing_module;
 };
 
-UvFailure classify_failure(const os::Completion& completion);
+UvFailure classify_failure(const os::ProcessResult& completion);
 // For a failure to start uv or to write a file. The kind is disk_full or other.
 UvFailure classify_failure(const Error& error);
 
 // The top-level module in Python's "No module named" error, or an empty string.
 std::string missing_module_in(std::string_view errors);
 // Whether `uv sync --dry-run` says that it would delete the environment and create it again.
-bool would_replace_environment(const os::Completion& dry_run);
+bool would_replace_environment(const os::ProcessResult& dry_run);
 std::string without_debug_lines(std::string_view verbose_log);
 
 // A program's error output, shortened and without passwords, for a finding's evidence. Never empty.
-Strings error_lines(const os::Completion& completion);
+Strings error_lines(const os::ProcessResult& completion);
 // Fails with the program's last error line unless it succeeds.
 Result<void> run_checked(const os::Command& command);
 

@@ -8,8 +8,10 @@
 #include "formats/packaging/wheel_archive.h"
 #include "formats/packaging/wheel_name.h"
 #include "os/file_writing.h"
-#include "os/host.h"
 #include "os/ownership.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
+#include "os/user.h"
 #include "util/paths.h"
 
 namespace gpuready::install {
@@ -39,7 +41,7 @@ std::string sha256_hex(const std::string& content) {
 }
 
 Result<std::string> download_content(const std::string& url, const IndexSettings& indexes) {
-  return os::download(indexes.request_for(url)).and_then([&](os::Downloaded answer) -> Result<std::string> {
+  return os::download(indexes.request_for(url)).and_then([&](os::HttpResponse answer) -> Result<std::string> {
     if (answer.status != 200) {
       return fail("{url} could not be fetched: HTTP status {status}", without_credentials(url),
                   answer.status);
@@ -80,7 +82,7 @@ Result<void> install_uv(const std::string& path, const std::string& platform,
     return fail("{url} offers no uv{specifier} for {platform}", without_credentials(page_url),
                 wanted.comparison + wanted.version, platform);
   }
-  os::print_progress(tr("Fetching {source} into {folder}", link->file, parent_of(path)));
+  os::print_to_stderr(tr("Fetching {source} into {folder}", link->file, parent_of(path)));
   const auto wheel = download_content(link->url, indexes);
   if (wheel && !link->sha256.empty() && sha256_hex(*wheel) != lower(link->sha256)) {
     return fail("{file} does not have the SHA-256 that the index lists", link->file);

@@ -157,7 +157,7 @@ private:
     };
     take(Measure::power, 1e-3, nvml::k_power);
     take(Measure::power_limit, 1e-3, nvml::k_power_limit);
-    take(Measure::temperature, 1, nvml::k_temperature, nvml::Thermometer::core);
+    take(Measure::temperature, 1, nvml::k_temperature, nvml::TemperatureSensor::core);
     take(Measure::sm_clock, 1, nvml::k_clock, nvml::Clock::multiprocessor);
     take(Measure::memory_clock, 1, nvml::k_clock, nvml::Clock::memory);
     take(Measure::fan, 1, nvml::k_fan);
@@ -184,8 +184,9 @@ private:
       const GpuProcess* known = first(before, [&](const GpuProcess& use) { return use.id == listed[i].id; });
       GpuProcess& process = m_reading.process_list.at(i) =
           known != nullptr ? *known : GpuProcess{listed[i].id};
-      process.memory =
-          listed[i].memory == nvml::k_unknown_amount ? std::nullopt : std::optional<double>(listed[i].memory);
+      process.memory = listed[i].memory == nvml::k_value_not_available
+                           ? std::nullopt
+                           : std::optional<double>(listed[i].memory);
       if (known == nullptr) {
         identify(process);
       }

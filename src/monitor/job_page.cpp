@@ -2,6 +2,7 @@
 
 #include "catalog/redactor.h"
 #include "os/machine_files.h"
+#include "os/variables.h"
 #include "report/render.h"
 #include "util/clock_text.h"
 #include "util/ranges.h"

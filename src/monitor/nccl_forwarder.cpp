@@ -5,10 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "monitor/nccl_warnings.h"
+#include "monitor/nccl_log_reader.h"
 #include "os/file_writing.h"
 #include "os/terminal.h"
 #include "os/user.h"
+#include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -57,11 +58,11 @@ Strings processes_writing_in(const std::string& folder) {
   return found;
 }
 
-void print_nccl_warnings(NcclWarnings& files) {
+void print_nccl_warnings(NcclLogReader& files) {
   for (std::string text = files.read_new(); !text.empty(); text = files.read_new()) {
     for (const std::string_view line : lines(text)) {
       if (!line.empty() && !contains(line, "NCCL version ")) {
-        os::print_progress(line);
+        os::print_to_stderr(line);
       }
     }
   }
@@ -81,7 +82,7 @@ void close_stderr_unless_used_by(const Strings& processes) {
 
 void forward_nccl_warnings(const std::string& folder, os::Descriptor control) {
   constexpr int k_interval_milliseconds = 250;
-  NcclWarnings files(join_path(folder, k_nccl_file_name), NcclWarnings::OldFiles::read);
+  NcclLogReader files(join_path(folder, k_nccl_file_name), NcclLogReader::OldFiles::read);
   while (!os::wait_for_input(control.number(), k_interval_milliseconds / 1000.0)) {
     print_nccl_warnings(files);
   }

@@ -7,7 +7,6 @@
 #include "catalog/cause_ids.h"
 #include "explain/explain.h"
 #include "explain/scanner.h"
-#include "os/host.h"
 #include "util/message.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
@@ -98,7 +97,7 @@ private:
 Result<Observation> observe_job(const ObserverInputs& inputs, const catalog::Catalog& catalog) {
   // If no thread can be started, the recording is deferred, and the missing samples show as "not measured".
   auto recording = std::async(std::launch::async | std::launch::deferred,
-                              [&] { return record_job(inputs.sampler, inputs.ending, inputs.start); });
+                              [&] { return record_job(inputs.sampler, inputs.exit_socket, inputs.start); });
   return explain::Rulebook::load(catalog).and_then(
       [&](const explain::Rulebook& rule_set) { return Observer(inputs, rule_set).run(recording); });
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "catalog/catalog.h"
-#include "monitor/nccl_warnings.h"
+#include "monitor/nccl_log_reader.h"
 #include "monitor/recorder.h"
 
 namespace gpuready::monitor {
@@ -12,8 +12,8 @@ namespace gpuready::monitor {
 struct ObserverInputs {
   GpuSampler& sampler;
   JobOutputReader& output;
-  NcclWarnings& nccl;  // the user's own NCCL_DEBUG_FILE
-  int ending = -1;     // the descriptor on which the job's exit arrives
+  NcclLogReader& nccl;   // the user's own NCCL_DEBUG_FILE
+  int exit_socket = -1;  // the job's exit arrives here
   double start = 0;
 };
 

@@ -9,6 +9,7 @@
 #include "formats/json.h"
 #include "os/machine_files.h"
 #include "os/terminal.h"
+#include "os/variables.h"
 #include "probe/probe.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -124,7 +125,7 @@ Preflight::Preflight(const JobRequest& job, const catalog::Catalog& catalog,
       os::write_all(m_report_file.number(), formats::json_text(formats::encode(stored)));
       verdict = judge(*report);
     } else {
-      os::print_progress("gpuready: " + report.error().message);
+      os::print_to_stderr("gpuready: " + report.error().message);
     }
     os::write_all(pipe.write_end.number(), std::string(1, static_cast<char>(verdict)));
   });

@@ -11,6 +11,7 @@
 #include "os/file_writing.h"
 #include "os/special_files.h"
 #include "os/terminal.h"
+#include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -45,7 +46,7 @@ std::string page_for_this_rank(const std::string& path) {
 void print_before_job(const std::string& line) {
   const auto on_pipe = std::signal(SIGPIPE, SIG_IGN);
   const auto on_size = std::signal(SIGXFSZ, SIG_IGN);
-  os::print_progress(line);
+  os::print_to_stderr(line);
   std::signal(SIGPIPE, on_pipe);
   std::signal(SIGXFSZ, on_size);
 }
@@ -100,8 +101,8 @@ public:
     os::VariableChanges& variables = m_options.job.variables;
     JobOutput output(m_options.job.command);
     JobSupervisor supervisor(output);
-    NcclWarnings users_nccl_logs(os::variable_after(variables, "NCCL_DEBUG_FILE").value_or(""),
-                                 NcclWarnings::OldFiles::skipped);
+    NcclLogReader users_nccl_logs(os::variable_after(variables, "NCCL_DEBUG_FILE").value_or(""),
+                                  NcclLogReader::OldFiles::skipped);
     NcclForwarder nccl(variables, output.job_descriptor(STDERR_FILENO));
     os::Pipe sockets = os::Pipe::open_socket_pair();
     const os::Process observer =
@@ -118,7 +119,7 @@ public:
     os::write_all(to_observer, {reinterpret_cast<const char*>(&exit), sizeof exit});
     supervisor.wait_for_close(to_observer, k_summary_timeout);
     if (m_page_is_special && !os::wait_for_input(to_observer, 0)) {
-      os::print_progress(tr("gpuready: the report was not written: nothing reads {path}", *m_options.page));
+      os::print_to_stderr(tr("gpuready: the report was not written: nothing reads {path}", *m_options.page));
     }
     return exit;
   }
@@ -178,7 +179,7 @@ private:
   }
 
   // `output` and `socket` are taken by value, so that this process closes its copies of them.
-  os::Process start_observer(GpuSampler& sampler, JobOutputReader output, NcclWarnings& nccl,
+  os::Process start_observer(GpuSampler& sampler, JobOutputReader output, NcclLogReader& nccl,
                              os::Descriptor socket) const {
     const ObserverInputs inputs{sampler, output, nccl, socket.number(), os::steady_seconds()};
     std::vector<int> kept{socket.number(), sampler.descriptor(), m_page_stream.number(),
@@ -189,7 +190,7 @@ private:
       if (auto observed = observe_job(inputs, m_catalog)) {
         report_job(*observed, output);
       } else {
-        os::print_progress(tr("gpuready: the job is not being watched: {reason}", observed.error().message));
+        os::print_to_stderr(tr("gpuready: the job is not being watched: {reason}", observed.error().message));
       }
     });
   }
@@ -243,7 +244,7 @@ private:
       written = fail("cannot write {path}: {reason}", *m_options.page, os::system_error_text());
     }
     if (!written) {
-      os::print_progress(tr("gpuready: the report was not written: {reason}", written.error().message));
+      os::print_to_stderr(tr("gpuready: the report was not written: {reason}", written.error().message));
     }
   }
 

@@ -10,6 +10,7 @@
 
 #include "monitor/live_view.h"
 #include "os/terminal.h"
+#include "os/variables.h"
 
 namespace gpuready::monitor {
 namespace {
@@ -25,7 +26,7 @@ public:
       while (static_cast<double>(++*sleeps * k_sleep) <= interval + k_timeout + k_sleep) {
         std::this_thread::sleep_for(std::chrono::seconds(k_sleep));
       }
-      os::print_progress(
+      os::print_to_stderr(
           tr("gpuready: the NVIDIA driver has not answered for {timeout} seconds; a GPU may be hung",
              k_timeout));
       _exit(2);
@@ -54,7 +55,7 @@ public:
 private:
   std::string csv_rows(const GpuSample& sample) const {
     if (m_samples == 1 && sample.front().is_unified) {
-      os::print_progress(
+      os::print_to_stderr(
           tr("gpuready: this GPU shares the CPU's memory, so the memory columns are the whole machine's"));
     }
     std::string text = m_samples == 1 ? m_options.csv->header() : "";

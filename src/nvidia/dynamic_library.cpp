@@ -17,7 +17,7 @@ void* DynamicLibrary::address_of(const char* name, const char* other_name) const
   return address == nullptr && other_name != nullptr ? dlsym(m_handle, other_name) : address;
 }
 
-std::string DynamicLibrary::describe(const Function<const char*(int)>& function, int status) const {
+std::string DynamicLibrary::status_text(const Function<const char*(int)>& function, int status) const {
   auto* found = status == k_no_such_function ? nullptr : find(function);
   const char* text = found != nullptr ? found(status) : nullptr;
   return text != nullptr ? text : tr("status {number}", status);

@@ -25,7 +25,7 @@ public:
   }
 
   // `function` is the library's own function that names a status.
-  std::string describe(const Function<const char*(int)>& function, int status) const;
+  std::string status_text(const Function<const char*(int)>& function, int status) const;
 
   // Null when the library lacks it.
   template <typename Signature>

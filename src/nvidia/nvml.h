@@ -31,8 +31,8 @@ public:
   // For functions that end with a buffer and its length.
   template <typename Signature, typename... Arguments>
   std::optional<std::string> read_text(const Function<Signature>& function, Arguments... arguments) const {
-    std::array<char, k_longest_text + 1> text{};
-    const int status = call(function, arguments..., text.data(), k_longest_text);
+    std::array<char, k_max_text_length + 1> text{};
+    const int status = call(function, arguments..., text.data(), k_max_text_length);
     return status == k_success ? std::optional<std::string>(text.data()) : std::nullopt;
   }
 

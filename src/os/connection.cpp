@@ -58,7 +58,7 @@ Connection::Connection(Descriptor socket) : m_socket(std::move(socket)) {
   set_socket_option(m_socket, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
-Result<Connection> Connection::to(const std::string& host, int port, Seconds timeout) {
+Result<Connection> Connection::connect_to(const std::string& host, int port, Seconds timeout) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found); error != 0) {
@@ -133,9 +133,9 @@ std::optional<std::string> Connection::receive(std::size_t limit) {
   return std::nullopt;
 }
 
-Result<Listener> Listener::open(int port, Reach reach) {
+Result<Listener> Listener::open(int port, Scope scope) {
   const std::uint16_t number = htons(static_cast<std::uint16_t>(port));
-  Descriptor socket = reach == Reach::network ? open_socket(AF_INET6) : Descriptor();
+  Descriptor socket = scope == Scope::network ? open_socket(AF_INET6) : Descriptor();
   bool listening = false;
   if (socket) {
     set_socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -143,7 +143,7 @@ Result<Listener> Listener::open(int port, Reach reach) {
   }
   if (!listening) {
     socket = open_socket(AF_INET);
-    const in_addr address{htonl(reach == Reach::network ? INADDR_ANY : INADDR_LOOPBACK)};
+    const in_addr address{htonl(scope == Scope::network ? INADDR_ANY : INADDR_LOOPBACK)};
     listening = start_listening(socket, sockaddr_in{AF_INET, number, address});
   }
   if (!listening) {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "os/process.h"
-#include "os/this_process.h"
 
 namespace gpuready::os {
 
@@ -15,7 +14,7 @@ class Connection {
 public:
   Connection() = default;
   explicit Connection(Descriptor socket);
-  static Result<Connection> to(const std::string& host, int port, Seconds timeout);
+  static Result<Connection> connect_to(const std::string& host, int port, Seconds timeout);
   // Returns when one of them, or `listener`, is ready, or after `timeout`.
   static void wait_for_any(const std::vector<const Connection*>& connections, Seconds timeout,
                            int listener = -1);
@@ -38,9 +37,9 @@ private:
 
 class Listener {
 public:
-  enum class Reach { loopback, network };
+  enum class Scope { loopback, network };
 
-  static Result<Listener> open(int port, Reach reach);
+  static Result<Listener> open(int port, Scope scope);
 
   // The result is not open if no client is waiting.
   Connection accept() const;

@@ -14,7 +14,7 @@ std::string curl_string(std::string_view text) {
 
 // Other users can read a command line, so curl gets the URL and the headers from a file.
 // untranslated: curl's configuration file
-std::string curl_settings(const Download& request) {
+std::string curl_settings(const HttpRequest& request) {
   std::string settings = fmt::format("url = {}\n", curl_string(request.url));
   for (const std::string& header : request.headers) {
     settings += fmt::format("header = {}\n", curl_string(header));
@@ -22,7 +22,7 @@ std::string curl_settings(const Download& request) {
   if (request.certificates) {
     settings += fmt::format("cacert = {}\n", curl_string(*request.certificates));
   }
-  if (request.only_asks) {
+  if (request.head_only) {
     settings += "head\n";
   }
   return settings;
@@ -30,7 +30,7 @@ std::string curl_settings(const Download& request) {
 
 }  // namespace
 
-Result<Downloaded> download(const Download& request) {
+Result<HttpResponse> download(const HttpRequest& request) {
   const auto breaks_line = [](const std::string& text) {
     return text.find_first_of("\r\n") != std::string::npos;
   };
@@ -50,7 +50,7 @@ Result<Downloaded> download(const Download& request) {
                          "--netrc-optional", "--connect-timeout", "8", "--speed-time", "15", "--write-out",
                          "%{http_code}", "--config", settings, "--output", destination},
                         request.variables,
-                        request.deadline};
+                        request.timeout};
   const auto completion = write_file(settings, curl_settings(request), FileMode::private_cache).and_then([&] {
     return run_command(command);
   });
@@ -58,12 +58,12 @@ Result<Downloaded> download(const Download& request) {
     return fail(completion.error());
   }
   if (completion->succeeded()) {
-    return request.only_asks ? Downloaded() : read_bytes(destination).map([](std::string bytes) {
-      return Downloaded{.content = std::move(bytes)};
+    return request.head_only ? HttpResponse() : read_bytes(destination).map([](std::string bytes) {
+      return HttpResponse{.content = std::move(bytes)};
     });
   }
   if (const auto status = parse_integer(completion->output); status >= 400) {
-    return Downloaded{static_cast<int>(*status)};
+    return HttpResponse{static_cast<int>(*status)};
   }
   const std::string url = without_credentials(request.url);
   const auto errors = lines(trim(completion->errors));

@@ -39,7 +39,7 @@ Result<void> FileTransaction::save_original(const std::string& path) {
   });
 }
 
-void FileTransaction::note_content(const std::string& path) {
+void FileTransaction::record_written(const std::string& path) {
   if (const auto change = m_changes.find(resolved_file(path)); change != m_changes.end()) {
     change->second.written = read_if_present(path).value_or(std::nullopt);
   }
@@ -61,7 +61,7 @@ Result<void> FileTransaction::write(const std::string& path, const std::optional
   }
   return save_original(path).and_then([&] {
     auto written = write_file(path, content);
-    note_content(path);
+    record_written(path);
     return written;
   });
 }
@@ -78,13 +78,13 @@ void FileTransaction::roll_back() {
     if (present == change.original || change.written == change.original) {
       remove_tree(backup_of(file));
     } else if (present != change.written) {
-      print_progress(tr("{path} was edited meanwhile. It keeps that edit, and {program}'s changes too.", file,
-                        program_name()));
+      print_to_stderr(tr("{path} was edited meanwhile. It keeps that edit, and {program}'s changes too.",
+                         file, program_name()));
       remove_tree(backup_of(file));
     } else if (!change.original) {
       remove_tree(file);
     } else if (const auto moved = move_into_place(backup_of(file), file); !moved) {
-      print_progress(moved.error().message);
+      print_to_stderr(moved.error().message);
     }
   }
 }

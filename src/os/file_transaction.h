@@ -21,7 +21,7 @@ public:
                      const std::string& content);
   // For a file that a child process writes: call the first before the child, and the second after it.
   Result<void> save_original(const std::string& path);
-  void note_content(const std::string& path);
+  void record_written(const std::string& path);
 
   void keep_changes();
   void roll_back();

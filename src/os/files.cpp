@@ -14,7 +14,7 @@
 #include <memory>
 #include <system_error>
 
-#include "os/observations.h"
+#include "os/dependency_recorder.h"
 #include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -28,7 +28,7 @@ constexpr std::size_t k_max_file_size = 64U << 20;
 std::optional<struct stat> status_of(const std::string& path) {
   struct stat status {};
   const bool found = stat(path.c_str(), &status) == 0;
-  Observations::record_status(path, found ? &status : nullptr);
+  DependencyRecorder::record_status(path, found ? &status : nullptr);
   return found ? std::optional(status) : std::nullopt;
 }
 
@@ -39,9 +39,9 @@ tl::unexpected<Error> open_failure(const std::string& path) {
   auto failure = system_failure();
   // A path behind a folder that we may not enter is as stable as an absent one.
   if (absent || (denied && !status_of(path))) {
-    Observations::record_status(path, nullptr);
+    DependencyRecorder::record_status(path, nullptr);
   } else {
-    Observations::invalidate();
+    DependencyRecorder::invalidate();
   }
   return failure;
 }
@@ -59,7 +59,7 @@ Result<OpenFile> OpenFile::open(const std::string& path) {
   if (!file.m_descriptor || fstat(file.m_descriptor.number(), &status) != 0) {
     return open_failure(path);
   }
-  Observations::record_status(path, &status);
+  DependencyRecorder::record_status(path, &status);
   if (!S_ISREG(status.st_mode)) {
     return fail("it is not a regular file");
   }
@@ -80,7 +80,7 @@ std::optional<std::string> OpenFile::read(std::uint64_t offset, std::uint64_t le
       m_read_problem = count == 0
                            ? tr("it was cut short while it was being read; is an installation running?")
                            : tr("it failed while it was being read: {reason}", system_error_text());
-      Observations::invalidate();
+      DependencyRecorder::invalidate();
       return std::nullopt;
     }
     filled += std::max<ssize_t>(count, 0);
@@ -98,7 +98,7 @@ Result<std::string> OpenFile::read_start(std::size_t limit) const {
     }
     const ssize_t count = ::read(m_descriptor.number(), bytes.data() + filled, bytes.size() - filled);
     if (count < 0 && errno != EINTR) {
-      Observations::invalidate();
+      DependencyRecorder::invalidate();
       return system_failure();
     }
     filled += std::max<ssize_t>(count, 0);
@@ -167,7 +167,7 @@ Result<std::vector<FolderEntry>> list_folder(const std::string& path) {
   if (!folder || fstat(dirfd(folder.get()), &status) != 0) {
     return open_failure(path);
   }
-  Observations::record_status(path, &status);
+  DependencyRecorder::record_status(path, &status);
   std::vector<FolderEntry> entries;
   while (const dirent* entry = readdir(folder.get())) {
     const std::string_view name = entry->d_name;
@@ -297,7 +297,7 @@ std::optional<std::string> link_target(const std::string& path) {
   std::array<char, PATH_MAX> target{};
   const ssize_t length = readlink(path.c_str(), target.data(), target.size());
   auto result = length > 0 ? std::optional(std::string(target.data(), length)) : std::nullopt;
-  Observations::record(Observations::Kind::link, path, result);
+  DependencyRecorder::record(DependencyRecorder::Kind::link, path, result);
   return result;
 }
 
@@ -306,7 +306,7 @@ std::optional<std::string> real_path(const std::string& path) {
   auto result = realpath(path.c_str(), resolved.data()) != nullptr
                     ? std::optional<std::string>(resolved.data())
                     : std::nullopt;
-  Observations::record(Observations::Kind::real_path, path, result);
+  DependencyRecorder::record(DependencyRecorder::Kind::real_path, path, result);
   return result;
 }
 

@@ -18,7 +18,7 @@ bool is_trusted_user(uid_t owner) {
 
 }  // namespace
 
-std::optional<std::string> other_owner(const std::string& path) {
+std::optional<std::string> untrusted_owner(const std::string& path) {
   constexpr int k_max_links = 40;
   std::string step = path;
   struct stat status {};

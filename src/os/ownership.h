@@ -8,7 +8,7 @@ namespace gpuready::os {
 
 // The name of the first untrusted user who owns `path` or anything in its chain of links. This user, root and
 // the caller of sudo are trusted. Nothing for an absent path.
-std::optional<std::string> other_owner(const std::string& path);
+std::optional<std::string> untrusted_owner(const std::string& path);
 
 // Whether anyone but its owner may add files to the folder.
 bool is_shared_folder(const std::string& path);

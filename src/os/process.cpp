@@ -156,8 +156,8 @@ Result<Process> Process::start(const Command& command) {
   process.m_id = id;
   process.m_output = {std::move(output.read_end)};
   process.m_errors = {std::move(errors.read_end), is_echoed};
-  if (command.deadline) {
-    process.m_options.deadline = steady_seconds() + command.deadline->count();
+  if (command.timeout) {
+    process.m_options.deadline = steady_seconds() + command.timeout->count();
   }
   return process;
 }
@@ -194,7 +194,7 @@ Result<Process> Process::fork_worker(const std::function<void(int)>& task, const
   return process;
 }
 
-Result<Process> Process::fork_for(const std::function<std::string()>& function, Seconds timeout) {
+Result<Process> Process::fork_function(const std::function<std::string()>& function, Seconds timeout) {
   auto process = fork_worker([&](int output) { write_all(output, function()); }, {});
   if (process) {
     process->m_options = {.has_own_group = true, .deadline = steady_seconds() + timeout.count()};
@@ -269,7 +269,7 @@ void Process::wait_for_any(const std::vector<const Process*>& processes) {
   poll(pipes.data(), pipes.size(), is_ending ? 1 : 50);
 }
 
-Completion Process::wait() {
+ProcessResult Process::wait() {
   const auto read_pipes = [&] {
     wait_for_any({this});
     m_output.read_available();
@@ -317,7 +317,7 @@ void Process::kill() const {
   }
 }
 
-Result<Completion> run_command(const Command& command) {
+Result<ProcessResult> run_command(const Command& command) {
   return Process::start(command).map([](Process process) { return process.wait(); });
 }
 

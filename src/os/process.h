@@ -19,11 +19,11 @@ struct Command {
 
   Strings words;
   VariableChanges variables;
-  std::optional<Seconds> deadline;
+  std::optional<Seconds> timeout;
   Errors errors = Errors::captured;
 };
 
-struct Completion {
+struct ProcessResult {
   int status = 0;  // 128 + N after signal N
   bool timed_out = false;
   std::string output;
@@ -45,7 +45,7 @@ public:
   // standard output and error go to log(). It has a process group of its own, which is killed with it.
   static Result<Process> fork_worker(const std::function<void(int)>& task, const VariableChanges& variables);
   // A worker whose output is the return value of `function`.
-  static Result<Process> fork_for(const std::function<std::string()>& function, Seconds timeout);
+  static Result<Process> fork_function(const std::function<std::string()>& function, Seconds timeout);
   // A helper has `name` in ps, blocks all signals, and keeps only `descriptors` open. Standard streams that
   // are not among them become /dev/null. Nothing is captured. The result is empty if fork fails.
   static Process fork_helper(const std::string& name, const std::vector<int>& descriptors,
@@ -61,7 +61,7 @@ public:
   explicit operator bool() const { return m_id > 0; }
 
   // Reads the output until the process ends or times out.
-  Completion wait();
+  ProcessResult wait();
   // The complete lines of output that have arrived. Never blocks.
   Strings take_lines();
   const std::string& log() const { return m_errors.text; }
@@ -94,10 +94,8 @@ private:
   Capture m_errors;
 };
 
-using Child = Process;
-
 // Fails only when the program cannot be started.
-Result<Completion> run_command(const Command& command);
+Result<ProcessResult> run_command(const Command& command);
 
 // Replaces this process with a program. Returns only if that fails, with the reason.
 std::error_code exec(Strings words);

@@ -33,7 +33,7 @@ std::optional<std::size_t> terminal_width(int descriptor) {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void print_progress(std::string_view line) {
+void print_to_stderr(std::string_view line) {
   write_all(STDERR_FILENO, printable(line) + "\n");
 }
 

@@ -14,6 +14,6 @@ bool is_terminal(int descriptor);
 // Nothing when the descriptor is not a terminal.
 std::optional<std::size_t> terminal_width(int descriptor);
 // Prints one line on standard error, with control characters escaped.
-void print_progress(std::string_view line);
+void print_to_stderr(std::string_view line);
 
 }  // namespace gpuready::os

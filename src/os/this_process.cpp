@@ -11,7 +11,7 @@
 namespace gpuready::os {
 
 std::string& program_name() {
-  static std::string name = "gpuready";
+  static std::string name = "program";
   return name;
 }
 
@@ -38,7 +38,7 @@ void disable_core_dumps() {
   setrlimit(RLIMIT_CORE, &no_core);
 }
 
-void allow_many_connections() {
+void raise_open_file_limit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
@@ -46,7 +46,7 @@ void allow_many_connections() {
   }
 }
 
-bool move_to_cpus(std::string_view cpus) {
+bool set_cpu_affinity(std::string_view cpus) {
   cpu_set_t allowed;
   cpu_set_t chosen;
   CPU_ZERO(&chosen);

@@ -16,8 +16,8 @@ std::string host_glibc();
 
 void disable_core_dumps();
 // Raises the soft limit on open files, often 1024, to the hard limit.
-void allow_many_connections();
+void raise_open_file_limit();
 // Confines this process to the allowed CPUs in a list such as "0-15,32-47". False if none is allowed.
-bool move_to_cpus(std::string_view cpus);
+bool set_cpu_affinity(std::string_view cpus);
 
 }  // namespace gpuready::os

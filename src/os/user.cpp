@@ -31,17 +31,17 @@ std::string expand_home(const std::string& path) {
   return path.starts_with("~/") ? join_path(home_folder(), path.substr(2)) : path;
 }
 
-std::string user_folder(const std::string& name, std::string_view fallback) {
+std::string xdg_folder(const std::string& name, std::string_view fallback) {
   return variable(name).value_or(join_path(home_folder(), fallback));
 }
 
 std::string cache_folder() {
   // The cache holds executable code, and XDG_CACHE_HOME or HOME may name a folder that anyone can write to.
-  const std::string usual = user_folder("XDG_CACHE_HOME", ".cache") + "/" + program_name();
+  const std::string usual = xdg_folder("XDG_CACHE_HOME", ".cache") + "/" + program_name();
   for (const std::string& folder : {usual, fmt::format("{}-{}", usual, geteuid()),
                                     join_path(home_folder(), ".cache/" + program_name())}) {
     // Some network file systems show the whole home folder under another owner.
-    if (const auto owner = other_owner(folder); !owner || owner == other_owner(home_folder())) {
+    if (const auto owner = untrusted_owner(folder); !owner || owner == untrusted_owner(home_folder())) {
       return folder;
     }
   }

@@ -9,7 +9,7 @@ std::string home_folder();
 // Replaces a leading ~/.
 std::string expand_home(const std::string& path);
 // The XDG folder that the variable `name` sets, or `fallback` under the home folder.
-std::string user_folder(const std::string& name, std::string_view fallback);
+std::string xdg_folder(const std::string& name, std::string_view fallback);
 // This program's cache. It is never a folder that another user owns.
 std::string cache_folder();
 

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "os/observations.h"
+#include "os/dependency_recorder.h"
 #include "util/ranges.h"
 
 namespace gpuready::os {
@@ -12,7 +12,7 @@ namespace gpuready::os {
 std::optional<std::string> variable(const std::string& name) {
   const char* text = std::getenv(name.c_str());
   auto value = text != nullptr && *text != '\0' ? std::optional<std::string>(text) : std::nullopt;
-  Observations::record(Observations::Kind::variable, name, value);
+  DependencyRecorder::record(DependencyRecorder::Kind::variable, name, value);
   return value;
 }
 

@@ -1,9 +1,10 @@
 #include <unistd.h>
 
 #include "formats/json.h"
+#include "os/dependency_recorder.h"
 #include "os/file_writing.h"
-#include "os/host.h"
-#include "os/observations.h"
+#include "os/this_process.h"
+#include "os/user.h"
 #include "probe/environment_probes.h"
 #include "util/paths.h"
 
@@ -18,7 +19,7 @@ std::optional<snapshot::Environment> read_entry(std::string_view entry, std::siz
   const auto [header, body] = split_once(entry, "\n");
   const auto [result, observations] = split_once(body, "\n");
   if (header != fmt::format("{:x} {:x}", key, std::hash<std::string_view>()(body)) ||
-      !os::Observations::still_hold(observations)) {
+      !os::DependencyRecorder::are_unchanged(observations)) {
     return std::nullopt;
   }
   auto environment = formats::parse_json(result).and_then(formats::decode<snapshot::Environment>);
@@ -42,7 +43,7 @@ snapshot::Environment cached_environment(const std::string& key,
   if (auto cached = read_entry(os::read_bytes(path).value_or(""), hash)) {
     return std::move(*cached);
   }
-  std::optional<os::Observations> observations(std::in_place);
+  std::optional<os::DependencyRecorder> observations(std::in_place);
   os::exists(os::own_path());  // A dependency on this program, since another build may give another result.
   snapshot::Environment environment = probe();
   const auto observed = observations->serialize();

@@ -3,6 +3,8 @@
 #include <functional>
 
 #include "catalog/catalog.h"
+#include "os/machine_files.h"
+#include "os/variables.h"
 #include "probe/loader/library_search.h"
 #include "probe/python/site_contents.h"
 

@@ -1,8 +1,9 @@
 #include "probe/image.h"
 
-#include "os/host.h"
 #include "os/ownership.h"
 #include "os/process.h"
+#include "os/this_process.h"
+#include "os/variables.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 

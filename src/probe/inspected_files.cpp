@@ -1,6 +1,6 @@
 #include "probe/inspected_files.h"
 
-#include "os/host.h"
+#include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 

@@ -2,6 +2,8 @@
 
 #include "catalog/redactor.h"
 #include "formats/packaging/uv_overrides.h"
+#include "os/this_process.h"
+#include "os/variables.h"
 #include "probe/environment_probes.h"
 #include "probe/inspected_files.h"
 #include "probe/machine/nvml_probe.h"

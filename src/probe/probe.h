@@ -4,7 +4,7 @@
 #include <string>
 
 #include "catalog/catalog.h"
-#include "os/host.h"
+#include "os/machine_files.h"
 #include "os/process.h"
 #include "snapshot/snapshot.h"
 

@@ -30,7 +30,7 @@ bool is_project_folder(const std::string& folder) {
   // Another user's file in a world-writable folder must not hide the project above. A file that claims to be
   // gpuready's still counts, so that the caller can refuse it with a message.
   const auto counts = [&](const std::string& path) {
-    return !os::other_owner(path) || os::other_owner(folder) || !os::is_shared_folder(folder) ||
+    return !os::untrusted_owner(path) || os::untrusted_owner(folder) || !os::is_shared_folder(folder) ||
            file_name(path) == plan::k_separate_folder ||
            (file_name(path) == "pyproject.toml" &&
             contains(os::read_text(path).value_or("gpuready"), "gpuready"));
@@ -119,10 +119,10 @@ std::optional<std::string> nearest_project(const std::string& folder) {
 }
 
 std::optional<std::string> workspace_around(const std::string& folder) {
-  const auto members_owner = os::other_owner(join_path(folder, "pyproject.toml"));
+  const auto members_owner = os::untrusted_owner(join_path(folder, "pyproject.toml"));
   for (std::string root = folder; root != "/";) {
     root = parent_of(root);
-    const auto owner = os::other_owner(join_path(root, "pyproject.toml"));
+    const auto owner = os::untrusted_owner(join_path(root, "pyproject.toml"));
     const formats::Json pyproject = !owner || owner == members_owner ? pyproject_in(root) : formats::Json();
     const auto lists = [&](const std::string& key) {
       return matches_any(mapped(formats::texts_in(pyproject, "/tool/uv/workspace/" + key), normal_path),
@@ -145,7 +145,7 @@ Result<void> refuse_foreign_workspace(const std::string& folder) {
     above = parent_of(above);
   }
   const std::string path = join_path(above, "pyproject.toml");
-  const auto owner = os::other_owner(path);
+  const auto owner = os::untrusted_owner(path);
   if (!owner || !is_workspace(above) || is_workspace(folder)) {
     return {};
   }

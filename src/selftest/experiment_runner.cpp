@@ -64,7 +64,7 @@ void ExperimentRunner::launch(Run& run) {
           {.event = WorkerEvent::failed, .text = failure.what(), .cuda_status = failure.cuda_status});
     }
   };
-  if (auto worker = os::Worker::start(work, run.experiment.variables)) {
+  if (auto worker = os::Process::fork_worker(work, run.experiment.variables)) {
     run.worker.emplace(std::move(*worker));
     run.last_message_time = std::chrono::steady_clock::now();
   } else {
@@ -149,7 +149,7 @@ void ExperimentRunner::poll(Run& run) const {
 
 void ExperimentRunner::wait(const std::function<bool()>& is_done) {
   while (!is_done || !is_done()) {
-    std::vector<const os::Worker*> workers;
+    std::vector<const os::Process*> workers;
     for (const Run& run : m_runs) {
       if (run.worker) {
         workers.push_back(&*run.worker);
@@ -161,7 +161,7 @@ void ExperimentRunner::wait(const std::function<bool()>& is_done) {
     if (os::interruption() != 0 || !m_options.should_continue()) {
       return stop();
     }
-    os::Worker::wait_for_any(workers);
+    os::Process::wait_for_any(workers);
     for (Run& run : m_runs) {
       if (run.worker) {
         poll(run);

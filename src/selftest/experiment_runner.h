@@ -8,7 +8,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "os/worker.h"
+#include "os/process.h"
 #include "selftest/readings.h"
 
 namespace gpuready::selftest {
@@ -105,7 +105,7 @@ private:
   struct Run {
     Experiment experiment;
     ExperimentResult outcome;
-    std::optional<os::Worker> worker;
+    std::optional<os::Process> worker;
     StepResult* current = nullptr;
     bool just_failed = false;
     std::chrono::steady_clock::time_point last_message_time;

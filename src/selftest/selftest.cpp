@@ -3,6 +3,8 @@
 #include "catalog/cause_ids.h"
 #include "catalog/topics.h"
 #include "os/file_writing.h"
+#include "os/terminal.h"
+#include "os/variables.h"
 #include "probe/machine/probes.h"
 #include "probe/python/interpreter.h"
 #include "selftest/cluster/cluster_test.h"
@@ -94,7 +96,7 @@ Result<int> run_tests(const TestOptions& options, const catalog::Catalog& catalo
     return test_all_nodes({*snapshot, catalog, data, options}, print);
   });
   if (status && *status > 128) {
-    os::print_progress(tr("Interrupted."));
+    os::print_to_stderr(tr("Interrupted."));
   }
   return status;
 }

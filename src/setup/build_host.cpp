@@ -4,6 +4,8 @@
 
 #include "catalog/cause_ids.h"
 #include "checks/toolchain.h"
+#include "os/this_process.h"
+#include "os/variables.h"
 #include "plan/builds.h"
 #include "plan/supplies.h"
 #include "probe/machine/probes.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "os/host.h"
+#include "os/machine_files.h"
 #include "setup/resolution.h"
 #include "snapshot/snapshot.h"
 

@@ -6,7 +6,7 @@
 #include "install/uv_errors.h"
 #include "install/uv_program.h"
 #include "os/file_writing.h"
-#include "os/host.h"
+#include "os/terminal.h"
 #include "plan/refusal.h"
 #include "util/lookup.h"
 #include "util/paths.h"
@@ -22,7 +22,7 @@ Result<std::string> writable_cache(const std::string& bundle, std::optional<os::
   if (access(cache.c_str(), W_OK) == 0) {
     return cache;
   }
-  os::print_progress(tr("Copying {folder}, which is read-only", cache));
+  os::print_to_stderr(tr("Copying {folder}, which is read-only", cache));
   return os::TemporaryFolder::create().and_then([&](os::TemporaryFolder folder) -> Result<std::string> {
     const std::string copy = scratch.emplace(std::move(folder)).path() + "/cache";
     for (const Strings& words :

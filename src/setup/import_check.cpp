@@ -6,7 +6,7 @@
 #include "catalog/cause_ids.h"
 #include "formats/json.h"
 #include "install/uv_errors.h"
-#include "os/host.h"
+#include "os/terminal.h"
 #include "project/package_files.h"
 #include "setup/project_imports.h"
 #include "snapshot/gpus.h"
@@ -121,8 +121,8 @@ std::vector<ImportResult> run_import_task(const ImportTask& task, const std::str
           .and_then([&] {
             return os::run_command({{python, script, file}, {}, k_import_timeout});
           });
-  const os::Completion completion =
-      done ? *done : os::Completion{.status = 1, .errors = done.error().message};
+  const os::ProcessResult completion =
+      done ? *done : os::ProcessResult{.status = 1, .errors = done.error().message};
   std::vector<ImportResult> results;
   for (const std::string_view line : lines(completion.output)) {
     if (const auto result = formats::parse_json(split_once(line, k_result_prefix).second)
@@ -283,7 +283,7 @@ Strings check_imports(const SetupInputs& inputs, const Resolution& resolution,
   for (const ImportTask& task : tasks) {
     append(modules, task.modules);
   }
-  os::print_progress(tr("Importing {modules}", format_list(modules)));
+  os::print_to_stderr(tr("Importing {modules}", format_list(modules)));
   const auto scratch = os::TemporaryFolder::create();
   if (!scratch) {
     report.skip({cause::import_failed}, scratch.error().message);

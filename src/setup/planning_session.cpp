@@ -4,8 +4,9 @@
 #include "formats/toml_update.h"
 #include "install/build_backend.h"
 #include "install/uv_program.h"
-#include "os/host.h"
 #include "os/ownership.h"
+#include "os/terminal.h"
+#include "os/user.h"
 #include "setup/build_host.h"
 #include "setup/index_facts.h"
 #include "setup/pythons.h"
@@ -33,15 +34,15 @@ std::string repository_root(const std::string& folder) {
   for (std::string above = folder; above != "/" && above != os::home_folder(); above = parent_of(above)) {
     if (os::exists(above + "/.git")) {
       // Another user's repository would put their files beside the build code.
-      const auto owner = os::other_owner(above + "/.git");
-      return !owner || owner == os::other_owner(folder) ? above : folder;
+      const auto owner = os::untrusted_owner(above + "/.git");
+      return !owner || owner == os::untrusted_owner(folder) ? above : folder;
     }
   }
   return folder;
 }
 
 Result<std::string> fetch_text(const std::string& url) {
-  return os::download({url}).and_then([](os::Downloaded answer) -> Result<std::string> {
+  return os::download({url}).and_then([](os::HttpResponse answer) -> Result<std::string> {
     if (answer.status != 200) {
       return fail("HTTP status {status}", answer.status);
     }
@@ -72,7 +73,7 @@ Result<project::BuiltMetadata> PlanningSession::metadata_of(const std::string& f
                                                             project::Project project,
                                                             const std::optional<std::string>& python) {
   if (!m_metadata_by_folder.contains(folder)) {
-    os::print_progress(
+    os::print_to_stderr(
         tr("Running the build code of {folder} to learn what it needs, in a temporary copy and "
            "without the indexes' passwords",
            folder));
@@ -94,7 +95,7 @@ Result<project::BuiltMetadata> PlanningSession::metadata_of(const std::string& f
 
 std::optional<std::string> PlanningSession::fetch_package_name(const std::string& url,
                                                                project::Project project) {
-  os::print_progress(
+  os::print_to_stderr(
       tr("Fetching {url} to learn its name; its build code may run, in a temporary folder", url));
   const plan::PlanRequest request{.target = m_machine.target};
   auto draft = uv_while_reading(project).and_then(
@@ -180,7 +181,7 @@ Result<PlanAttempt> PlanningSession::plan(const SetupOptions& options, SetupInpu
   bool must_announce = search_options.mode != SetupMode::offline;
   const auto fix = find_working_command(search_options, *attempt, [&](const SetupOptions& changed) {
     if (std::exchange(must_announce, false)) {
-      os::print_progress(tr("Looking for a change that resolves"));
+      os::print_to_stderr(tr("Looking for a change that resolves"));
     }
     return read(changed).and_then(
         [&](SetupInputs other) { return resolve(changed, std::move(other), Progress::hidden); });

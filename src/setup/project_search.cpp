@@ -1,8 +1,8 @@
 #include "setup/project_search.h"
 
 #include "os/files.h"
-#include "os/host.h"
 #include "os/ownership.h"
+#include "os/variables.h"
 #include "plan/project_settings.h"
 #include "project/project_folder.h"
 #include "util/paths.h"
@@ -46,7 +46,7 @@ Result<void> ProjectSearch::require_trusted(const std::string& folder, const Str
   }
   for (const std::string& name : paths) {
     const std::string path = join_path(folder, name);
-    if (const auto owner = os::other_owner(path)) {
+    if (const auto owner = os::untrusted_owner(path)) {
       return fail(Error{join_sentences(
           {tr("{path} belongs to another user ({owner}), who could make you run any program through it.",
               path, *owner),

@@ -6,7 +6,7 @@
 
 #include "catalog/cause_ids.h"
 #include "install/hashes.h"
-#include "os/host.h"
+#include "os/terminal.h"
 #include "plan/supplies.h"
 #include "setup/release_dates.h"
 #include "setup/wheel_finder.h"
@@ -42,7 +42,7 @@ public:
         m_dates(inputs, draft, m_aids) {}
 
   ResolverOutcome run() {
-    print_progress(
+    print_to_stderr(
         tr("Asking the package indexes (a source package may run its build code in a temporary folder)"));
     if (rank()) {
       probe_indexes();
@@ -76,9 +76,9 @@ private:
     return m_is_solved || !m_outcome.refusal.findings.empty() || os::interruption() != 0;
   }
 
-  void print_progress(const std::string& line) const {
+  void print_to_stderr(const std::string& line) const {
     if (m_progress == Progress::shown) {
-      os::print_progress(line);
+      os::print_to_stderr(line);
     }
   }
 
@@ -259,7 +259,7 @@ private:
       handle_torch_index_probe(stack, m_draft.probe(false, {index_of(stack)}).front());
     } else if (m_wheels.confirm(stack, *m_problem, m_facts)) {
       ++m_attempts;
-      print_progress(
+      print_to_stderr(
           tr("Resolving with Python {python} and torch {torch}", stack.python.series, stack.full_version()));
       const auto resolved = m_dates.resolve(stack, *m_problem, install::Purpose::resolving);
       if (!resolved) {

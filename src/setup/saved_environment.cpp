@@ -1,7 +1,7 @@
 #include "setup/saved_environment.h"
 
 #include "os/files.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "plan/project_settings.h"
 #include "util/paths.h"
 

@@ -3,7 +3,7 @@
 #include "formats/json.h"
 #include "install/uv_tables.h"
 #include "os/file_writing.h"
-#include "os/host.h"
+#include "os/user.h"
 #include "util/lookup.h"
 #include "util/paths.h"
 

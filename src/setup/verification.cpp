@@ -2,6 +2,8 @@
 
 #include "catalog/cause_ids.h"
 #include "checks/checks.h"
+#include "os/terminal.h"
+#include "os/variables.h"
 #include "selftest/selftest.h"
 #include "setup/import_check.h"
 #include "setup/saved_environment.h"
@@ -38,7 +40,7 @@ Result<void> verify_installation(const SetupInputs& inputs, Resolution& resoluti
                                  const probe::ProbeRequest& probe, const std::string& activation_command,
                                  report::Report& report) {
   const catalog::Catalog& catalog = resolution.problem->catalog;
-  os::print_progress(tr("Checking the environment"));
+  os::print_to_stderr(tr("Checking the environment"));
   os::change_variables({{"VIRTUAL_ENV", std::nullopt}});
   probe::ProbeRequest request = probe;
   request.extent = probe::ProbeRequest::Extent::machine_and_environment;

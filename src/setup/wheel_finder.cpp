@@ -4,7 +4,6 @@
 #include "formats/packaging/index_page.h"
 #include "formats/packaging/wheel_name.h"
 #include "install/uv_errors.h"
-#include "os/host.h"
 #include "os/ownership.h"
 #include "plan/supplies.h"
 #include "util/lookup.h"
@@ -72,10 +71,10 @@ Result<Strings> WheelFinder::list_wheels(const std::string& name, const plan::Su
   if (const Strings* wheels = find_mapped(m_wheels_by_page, url)) {
     return *wheels;
   }
-  os::Download request = m_inputs.indexes.request_for(url);
-  request.deadline = k_server_timeout;
-  request.only_asks = !has_page;
-  return os::download(request).and_then([&](const os::Downloaded& answer) -> Result<Strings> {
+  os::HttpRequest request = m_inputs.indexes.request_for(url);
+  request.timeout = k_server_timeout;
+  request.head_only = !has_page;
+  return os::download(request).and_then([&](const os::HttpResponse& answer) -> Result<Strings> {
     if (answer.status == 404) {
       return m_wheels_by_page[url];
     }

@@ -8,6 +8,8 @@
 #include "catalog/cause_ids.h"
 #include "install/installation.h"
 #include "install/uv_tables.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
 #include "setup/build_host.h"
 #include "setup/bundle.h"
 #include "setup/planning_session.h"
@@ -104,7 +106,7 @@ private:
   }
 
   Result<void> plan_again(const std::string& reason) {
-    os::print_progress(reason);
+    os::print_to_stderr(reason);
     m_report = {};
     return read().and_then([&] { return resolve(); });
   }

@@ -34,10 +34,6 @@ public:
         m_text.at(m_size++) = text[at++];
       } else if (c == '{') {
         const std::string_view name = text.substr(at, text.find_first_of(":}", at) - at);
-        if (name.empty()) {
-          ++m_arguments;
-          continue;
-        }  // UNNAMED
         std::size_t number = 0;
         while (number < m_arguments && names[number] != name) {
           ++number;

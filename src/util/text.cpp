@@ -94,13 +94,6 @@ std::string join(const Strings& parts, std::string_view separator) {
   return result;
 }
 
-std::string counted(std::size_t count, std::string_view singular, std::string_view plural) {
-  if (count == 1 || plural.empty()) {
-    return fmt::format("{} {}{}", count, singular, count == 1 ? "" : "s");
-  }
-  return fmt::format("{} {}", count, plural);
-}
-
 std::optional<std::int64_t> parse_integer(std::string_view text, int base) {
   if (base == 16 && text.starts_with("0x")) {
     text.remove_prefix(2);

@@ -43,8 +43,6 @@ std::vector<std::string_view> lines(std::string_view text);
 std::pair<std::string_view, std::string_view> split_once(std::string_view text, std::string_view separator);
 
 std::string join(const Strings& parts, std::string_view separator);
-// "1 library", "2 libraries". The plural defaults to adding an s.
-std::string counted(std::size_t count, std::string_view singular, std::string_view plural = {});
 
 // The whole text must be the number. Base 16 accepts a 0x prefix.
 std::optional<std::int64_t> parse_integer(std::string_view text, int base = 10);

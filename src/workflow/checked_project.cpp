@@ -2,7 +2,7 @@
 
 #include "checks/checks.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "probe/python/interpreter.h"
 #include "snapshot/gpus.h"
 #include "util/paths.h"

@@ -1,7 +1,7 @@
 #include "formats/packaging/package_metadata.h"
 #include "install/managed_project.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/this_process.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "workflow/commands.h"

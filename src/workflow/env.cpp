@@ -1,5 +1,6 @@
 #include "os/file_writing.h"
-#include "os/host.h"
+#include "os/terminal.h"
+#include "os/this_process.h"
 #include "plan/project_settings.h"
 #include "project/project_folder.h"
 #include "setup/saved_environment.h"
@@ -64,7 +65,7 @@ Result<void> save_changes(const std::string& folder, const EnvOptions& options) 
   return with_changes(settings->env, options)
       .and_then([&](const plan::ShellSettings& changed) { return plan::with_own_settings(*text, changed); })
       .and_then([&](const std::string& edited) { return os::write_file(path, edited); })
-      .map([&] { os::print_progress(tr("Saved in {path}", path)); });
+      .map([&] { os::print_to_stderr(tr("Saved in {path}", path)); });
 }
 
 }  // namespace
@@ -95,7 +96,7 @@ Result<std::string> run_env(const EnvOptions& options) {
     return plan::shell_lines(project->settings, project->virtual_environment, *shell);
   }
   const auto folder = search.find().value_or(std::nullopt);
-  os::print_progress(
+  os::print_to_stderr(
       folder ? tr("No project with settings from `gpuready setup` is in {folder}.", *folder)
              : tr("No project with settings from `gpuready setup` is in {folder} or above.", search.start()));
   // untranslated: shell code

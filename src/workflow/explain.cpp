@@ -5,7 +5,7 @@
 #include "catalog/cause_ids.h"
 #include "checks/checks.h"
 #include "explain/scanner.h"
-#include "os/streams.h"
+#include "os/terminal.h"
 #include "util/ranges.h"
 #include "workflow/commands.h"
 

@@ -1,5 +1,6 @@
 #include "fit/fit.h"
 
+#include "os/variables.h"
 #include "probe/machine/nvml_probe.h"
 #include "util/ranges.h"
 #include "workflow/commands.h"

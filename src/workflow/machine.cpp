@@ -1,5 +1,6 @@
 #include "workflow/machine.h"
 
+#include "os/machine_files.h"
 #include "project/project_folder.h"
 #include "util/paths.h"
 #include "util/ranges.h"

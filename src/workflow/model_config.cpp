@@ -2,7 +2,9 @@
 #include "workflow/model_config.h"
 
 #include "os/download.h"
-#include "os/host.h"
+#include "os/files.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -33,7 +35,7 @@ bool is_variable_true(const std::string& name) {
 
 std::string hub_home() {
   return os::expand_home(
-      os::variable("HF_HOME").value_or(os::user_folder("XDG_CACHE_HOME", ".cache") + "/huggingface"));
+      os::variable("HF_HOME").value_or(os::xdg_folder("XDG_CACHE_HOME", ".cache") + "/huggingface"));
 }
 
 std::optional<std::string> cached_config(const std::string& name, const std::string& revision) {
@@ -90,13 +92,13 @@ Result<ModelConfig> fetch_config(const std::string& name, const std::string& rev
                 without_credentials(hub));
   }
   const std::string token = hub_token();
-  os::Download request{
+  os::HttpRequest request{
       fmt::format("{}/{}/resolve/{}/config.json", hub, name, replace_all(revision, "/", "%2F"))};
   if (!token.empty()) {
     request.headers = {"Authorization: Bearer " + token};
   }
   request.certificates = os::variable("REQUESTS_CA_BUNDLE");
-  request.deadline = os::Seconds(30);
+  request.timeout = os::Seconds(30);
   const auto answer = os::download(request);
   if (!answer) {
     return fail("{name} is no file or folder here, and the download failed: {reason}", name,

@@ -10,7 +10,7 @@
 #include "formats/known_keys.h"
 #include "formats/toml_update.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "selftest/knowledge.h"
 #include "util/paths.h"
 #include "util/ranges.h"

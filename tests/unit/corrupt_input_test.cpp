@@ -9,6 +9,8 @@
 #include "formats/elf/ld_cache.h"
 #include "formats/log_decoder.h"
 #include "formats/packaging/url_login.h"
+#include "os/machine_files.h"
+#include "os/this_process.h"
 #include "probe/loader/library_search.h"
 #include "support.h"
 

@@ -4,7 +4,7 @@
 #include "../fuzz/targets.h"
 #include "formats/packaging/requirement.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "support.h"
 #include "util/unicode.h"
 

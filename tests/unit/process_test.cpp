@@ -1,3 +1,4 @@
+
 #include "os/process.h"
 
 #include <unistd.h>
@@ -12,15 +13,15 @@ namespace gpuready {
 TEST_CASE("an exception in a fork does not run the parent's destructors") {
   const auto folder = os::TemporaryFolder::create();
   auto process =
-      os::Process::fork_for([]() -> std::string { throw std::runtime_error("boom"); }, os::Seconds(60));
-  const os::Completion result = process.value().wait();
+      os::Process::fork_function([]() -> std::string { throw std::runtime_error("boom"); }, os::Seconds(60));
+  const os::ProcessResult result = process.value().wait();
   CHECK(result.status == 1);
   CHECK(result.errors == "boom\n");
   CHECK(os::is_folder(folder.value().path()));
 }
 
 TEST_CASE("a flood of output neither defeats the timeout nor fills memory") {
-  const os::Completion result = os::run_command({{"yes"}, {}, os::Seconds(0.3)}).value();
+  const os::ProcessResult result = os::run_command({{"yes"}, {}, os::Seconds(0.3)}).value();
   CHECK(result.timed_out);
   CHECK(result.output.size() <= 16U << 20);
 }
@@ -33,7 +34,7 @@ TEST_CASE("input is awaited on a non-blocking standard input") {
     dup2(pipe.read_end.number(), STDIN_FILENO);
     return os::read_input("-").value_or("failed");
   };
-  auto reader = os::Process::fork_for(read_pipe, os::Seconds(60));
+  auto reader = os::Process::fork_function(read_pipe, os::Seconds(60));
   usleep(100'000);
   os::write_all(pipe.write_end.number(), "late");
   pipe.write_end.close();

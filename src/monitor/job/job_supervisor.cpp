@@ -11,6 +11,7 @@
 
 #include "os/terminal.h"
 #include "os/this_process.h"
+#include "os/variables.h"
 #include "util/ranges.h"
 
 namespace gpuready::monitor {
@@ -73,7 +74,7 @@ void JobSupervisor::exec_job(const Strings& command, const os::VariableChanges& 
   const std::error_code error = os::exec(command);
   const bool absent = error == std::errc::no_such_file_or_directory;
   const std::string reason = absent ? tr("command not found") : error.message();
-  os::print_progress(fmt::format("gpuready: {}: {}", command.front(), reason));
+  os::print_to_stderr(fmt::format("gpuready: {}: {}", command.front(), reason));
   _exit(absent ? 127 : 126);
 }
 

@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "os/terminal.h"
+#include "os/variables.h"
 
 namespace gpuready::monitor {
 namespace {

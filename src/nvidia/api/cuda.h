@@ -18,12 +18,12 @@ enum class Attribute {    // CUdevice_attribute
   capability_minor = 76,  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
 };
 
-enum class PairAttribute {  // CUdevice_P2PAttribute
-  native_atomics = 3,       // CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED
+enum class P2pAttribute {  // CUdevice_P2PAttribute
+  native_atomics = 3,      // CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED
 };
 
 enum class KernelAttribute {  // CUfunction_attribute
-  most_shared_bytes = 8,      // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+  max_shared_bytes = 8,       // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 };
 
 struct Uuid {                           // CUuuid
@@ -41,7 +41,7 @@ constexpr Function<int(char*, int, int)> k_pci_address{"cuDeviceGetPCIBusId"};
 constexpr Function<int(Uuid*, int)> k_uuid{"cuDeviceGetUuid_v2"};
 
 constexpr Function<int(Handle*, int)> k_retain_context{"cuDevicePrimaryCtxRetain"};
-constexpr Function<int(Handle)> k_use_context{"cuCtxSetCurrent"};
+constexpr Function<int(Handle)> k_set_context{"cuCtxSetCurrent"};
 constexpr Function<int()> k_synchronize{"cuCtxSynchronize"};
 
 constexpr Function<int(Handle*, const void*)> k_load_module{"cuModuleLoadData"};
@@ -62,8 +62,8 @@ constexpr Function<int(Address, const void*, std::size_t, Handle)> k_queue_uploa
 constexpr Function<int(void*, Address, std::size_t, Handle)> k_queue_download{"cuMemcpyDtoHAsync_v2"};
 constexpr Function<int(Address, Address, std::size_t, Handle)> k_queue_copy{"cuMemcpyDtoDAsync_v2"};
 
-constexpr Function<int(int*, int, int)> k_can_reach_peer{"cuDeviceCanAccessPeer"};
-constexpr Function<int(int*, PairAttribute, int, int)> k_pair_attribute{"cuDeviceGetP2PAttribute"};
+constexpr Function<int(int*, int, int)> k_can_access_peer{"cuDeviceCanAccessPeer"};
+constexpr Function<int(int*, P2pAttribute, int, int)> k_p2p_attribute{"cuDeviceGetP2PAttribute"};
 constexpr Function<int(Handle, unsigned)> k_enable_peer{"cuCtxEnablePeerAccess"};
 constexpr Function<int(Handle)> k_disable_peer{"cuCtxDisablePeerAccess"};
 constexpr Function<int(Address, Handle, Address, Handle, std::size_t, Handle)> k_queue_peer_copy{
@@ -71,7 +71,7 @@ constexpr Function<int(Address, Handle, Address, Handle, std::size_t, Handle)> k
 
 constexpr Function<int(Handle*, unsigned)> k_create_event{"cuEventCreate"};
 constexpr Function<int(Handle, Handle)> k_record_event{"cuEventRecord"};
-constexpr Function<int(Handle)> k_await_event{"cuEventSynchronize"};
+constexpr Function<int(Handle)> k_synchronize_event{"cuEventSynchronize"};
 constexpr Function<int(float*, Handle, Handle)> k_elapsed_time{"cuEventElapsedTime"};
 
 }  // namespace gpuready::nvidia::cu

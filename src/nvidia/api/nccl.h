@@ -21,9 +21,9 @@ struct Id {                              // ncclUniqueId
 
 constexpr Function<const char*(int)> k_error_text{"ncclGetErrorString"};
 constexpr Function<int(int*)> k_version{"ncclGetVersion"};
-constexpr Function<int(Id*)> k_make_id{"ncclGetUniqueId"};
-constexpr Function<int(Handle*, int, Id, int)> k_join{"ncclCommInitRank"};
-constexpr Function<int(Handle)> k_leave{"ncclCommDestroy"};
+constexpr Function<int(Id*)> k_unique_id{"ncclGetUniqueId"};
+constexpr Function<int(Handle*, int, Id, int)> k_init_rank{"ncclCommInitRank"};
+constexpr Function<int(Handle)> k_destroy{"ncclCommDestroy"};
 constexpr Function<int(Address, Address, std::size_t, Type, Operation, Handle, Handle)> k_all_reduce{
     "ncclAllReduce"};
 

@@ -14,52 +14,52 @@ constexpr int k_no_permission = 4;        // NVML_ERROR_NO_PERMISSION
 constexpr int k_function_not_found = 13;  // NVML_ERROR_FUNCTION_NOT_FOUND
 constexpr int k_version_mismatch = 18;    // NVML_ERROR_LIB_RM_VERSION_MISMATCH
 
-constexpr unsigned k_mig_on = 1;                        // NVML_DEVICE_MIG_ENABLE
-constexpr unsigned k_memory_version = 0x2000028;        // nvmlMemory_v2
-constexpr unsigned k_longest_text = 96;                 // NVML_DEVICE_NAME_V2_BUFFER_SIZE
-constexpr unsigned long long k_unknown_amount = ~0ULL;  // NVML_VALUE_NOT_AVAILABLE
-constexpr unsigned char k_no_fabric = 0;                // NVML_GPU_FABRIC_STATE_NOT_SUPPORTED
-constexpr unsigned char k_fabric_not_started = 1;       // NVML_GPU_FABRIC_STATE_NOT_STARTED
-constexpr unsigned char k_fabric_completed = 3;         // NVML_GPU_FABRIC_STATE_COMPLETED
+constexpr unsigned k_mig_on = 1;                             // NVML_DEVICE_MIG_ENABLE
+constexpr unsigned k_memory_version = 0x2000028;             // nvmlMemory_v2
+constexpr unsigned k_max_text_length = 96;                   // NVML_DEVICE_NAME_V2_BUFFER_SIZE
+constexpr unsigned long long k_value_not_available = ~0ULL;  // NVML_VALUE_NOT_AVAILABLE
+constexpr unsigned char k_no_fabric = 0;                     // NVML_GPU_FABRIC_STATE_NOT_SUPPORTED
+constexpr unsigned char k_fabric_not_started = 1;            // NVML_GPU_FABRIC_STATE_NOT_STARTED
+constexpr unsigned char k_fabric_completed = 3;              // NVML_GPU_FABRIC_STATE_COMPLETED
 
 // The bits of the reasons for lower clocks.
-constexpr int k_clocks_set_low = 0x02;     // nvmlClocksThrottleReasonApplicationsClocksSetting
-constexpr int k_power_cap = 0x04;          // nvmlClocksThrottleReasonSwPowerCap
-constexpr int k_hardware_slowdown = 0x08;  // nvmlClocksThrottleReasonHwSlowdown
-constexpr int k_too_hot = 0x20;            // nvmlClocksThrottleReasonSwThermalSlowdown
-constexpr int k_far_too_hot = 0x40;        // nvmlClocksThrottleReasonHwThermalSlowdown
-constexpr int k_power_brake = 0x80;        // nvmlClocksThrottleReasonHwPowerBrakeSlowdown
+constexpr int k_application_clocks = 0x02;   // nvmlClocksThrottleReasonApplicationsClocksSetting
+constexpr int k_power_cap = 0x04;            // nvmlClocksThrottleReasonSwPowerCap
+constexpr int k_hardware_slowdown = 0x08;    // nvmlClocksThrottleReasonHwSlowdown
+constexpr int k_sw_thermal_slowdown = 0x20;  // nvmlClocksThrottleReasonSwThermalSlowdown
+constexpr int k_hw_thermal_slowdown = 0x40;  // nvmlClocksThrottleReasonHwThermalSlowdown
+constexpr int k_power_brake = 0x80;          // nvmlClocksThrottleReasonHwPowerBrakeSlowdown
 
 enum class Clock {     // nvmlClockType_t
   multiprocessor = 1,  // NVML_CLOCK_SM
   memory = 2,          // NVML_CLOCK_MEM
 };
 
-enum class Thermometer {  // nvmlTemperatureSensors_t
-  core = 0,               // NVML_TEMPERATURE_GPU
+enum class TemperatureSensor {  // nvmlTemperatureSensors_t
+  core = 0,                     // NVML_TEMPERATURE_GPU
 };
 
-enum class Sharing {  // nvmlComputeMode_t
-  shared = 0,         // NVML_COMPUTEMODE_DEFAULT
-  prohibited = 2,     // NVML_COMPUTEMODE_PROHIBITED
+enum class ComputeMode {  // nvmlComputeMode_t
+  shared = 0,             // NVML_COMPUTEMODE_DEFAULT
+  prohibited = 2,         // NVML_COMPUTEMODE_PROHIBITED
 };
 
 enum class MemoryError {  // nvmlMemoryErrorType_t
   uncorrected = 1,        // NVML_MEMORY_ERROR_TYPE_UNCORRECTED
 };
 
-enum class Since {  // nvmlEccCounterType_t
-  driver_load = 0,  // NVML_VOLATILE_ECC
+enum class EccCounter {  // nvmlEccCounterType_t
+  driver_load = 0,       // NVML_VOLATILE_ECC
 };
 
-enum class Switch {  // nvmlEnableState_t
-  off = 0,           // NVML_FEATURE_DISABLED
+enum class EnableState {  // nvmlEnableState_t
+  off = 0,                // NVML_FEATURE_DISABLED
 };
 
-enum class LinkEnd {  // nvmlIntNvLinkDeviceType_t
-  gpu = 0,            // NVML_NVLINK_DEVICE_TYPE_GPU
-  cpu = 1,            // NVML_NVLINK_DEVICE_TYPE_IBMNPU
-  nvswitch = 2,       // NVML_NVLINK_DEVICE_TYPE_SWITCH
+enum class NvLinkDeviceType {  // nvmlIntNvLinkDeviceType_t
+  gpu = 0,                     // NVML_NVLINK_DEVICE_TYPE_GPU
+  cpu = 1,                     // NVML_NVLINK_DEVICE_TYPE_IBMNPU
+  nvswitch = 2,                // NVML_NVLINK_DEVICE_TYPE_SWITCH
 };
 
 // The value is the number after the P.
@@ -131,32 +131,33 @@ constexpr Function<int(Device, Utilization*)> k_utilization{"nvmlDeviceGetUtiliz
 // Not _v3, whose entries are longer in the first 535 drivers than before and after them.
 constexpr Function<int(Device, unsigned*, ProcessInfo*)> k_processes{
     "nvmlDeviceGetComputeRunningProcesses_v2"};
-constexpr Function<int(Device, Sharing*)> k_compute_mode{"nvmlDeviceGetComputeMode"};
+constexpr Function<int(Device, ComputeMode*)> k_compute_mode{"nvmlDeviceGetComputeMode"};
 constexpr Function<int(Device, unsigned*, unsigned*)> k_mig_mode{"nvmlDeviceGetMigMode"};
-constexpr Function<int(Device, unsigned*)> k_most_mig_devices{"nvmlDeviceGetMaxMigDeviceCount"};
+constexpr Function<int(Device, unsigned*)> k_max_mig_devices{"nvmlDeviceGetMaxMigDeviceCount"};
 constexpr Function<int(Device, unsigned, Device*)> k_mig_device{"nvmlDeviceGetMigDeviceHandleByIndex"};
 
-constexpr Function<int(Device, MemoryError, Since, unsigned long long*)> k_memory_errors{
+constexpr Function<int(Device, MemoryError, EccCounter, unsigned long long*)> k_memory_errors{
     "nvmlDeviceGetTotalEccErrors"};
 constexpr Function<int(Device, unsigned*, unsigned*, unsigned*, unsigned*)> k_remapped_rows{
     "nvmlDeviceGetRemappedRows"};
 constexpr Function<int(Device, unsigned long long*)> k_throttle_reasons{
     "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"};
-constexpr Function<int(Device, Thermometer, unsigned*)> k_temperature{"nvmlDeviceGetTemperature"};
+constexpr Function<int(Device, TemperatureSensor, unsigned*)> k_temperature{"nvmlDeviceGetTemperature"};
 constexpr Function<int(Device, unsigned*)> k_fan{"nvmlDeviceGetFanSpeed"};
 constexpr Function<int(Device, unsigned*)> k_power{"nvmlDeviceGetPowerUsage"};
 constexpr Function<int(Device, unsigned*)> k_power_limit{"nvmlDeviceGetEnforcedPowerLimit"};
-constexpr Function<int(Device, unsigned*)> k_usual_power_limit{"nvmlDeviceGetPowerManagementDefaultLimit"};
+constexpr Function<int(Device, unsigned*)> k_default_power_limit{"nvmlDeviceGetPowerManagementDefaultLimit"};
 constexpr Function<int(Device, Clock, unsigned*)> k_clock{"nvmlDeviceGetClockInfo"};
-constexpr Function<int(Device, Clock, unsigned*)> k_top_clock{"nvmlDeviceGetMaxClockInfo"};
+constexpr Function<int(Device, Clock, unsigned*)> k_max_clock{"nvmlDeviceGetMaxClockInfo"};
 constexpr Function<int(Device, PerformanceState*)> k_performance_state{"nvmlDeviceGetPerformanceState"};
 
 constexpr Function<int(Device, unsigned*)> k_link_width{"nvmlDeviceGetCurrPcieLinkWidth"};
-constexpr Function<int(Device, unsigned*)> k_top_link_width{"nvmlDeviceGetMaxPcieLinkWidth"};
+constexpr Function<int(Device, unsigned*)> k_max_link_width{"nvmlDeviceGetMaxPcieLinkWidth"};
 constexpr Function<int(Device, unsigned*)> k_link_generation{"nvmlDeviceGetCurrPcieLinkGeneration"};
-constexpr Function<int(Device, unsigned*)> k_top_link_generation{"nvmlDeviceGetMaxPcieLinkGeneration"};
-constexpr Function<int(Device, unsigned, Switch*)> k_nvlink_state{"nvmlDeviceGetNvLinkState"};
-constexpr Function<int(Device, unsigned, LinkEnd*)> k_nvlink_end{"nvmlDeviceGetNvLinkRemoteDeviceType"};
+constexpr Function<int(Device, unsigned*)> k_max_link_generation{"nvmlDeviceGetMaxPcieLinkGeneration"};
+constexpr Function<int(Device, unsigned, EnableState*)> k_nvlink_state{"nvmlDeviceGetNvLinkState"};
+constexpr Function<int(Device, unsigned, NvLinkDeviceType*)> k_nvlink_device_type{
+    "nvmlDeviceGetNvLinkRemoteDeviceType"};
 constexpr Function<int(Device, unsigned, PciInfo*)> k_nvlink_peer{"nvmlDeviceGetNvLinkRemotePciInfo_v2"};
 constexpr Function<int(Device, FabricInfo*)> k_fabric{"nvmlDeviceGetGpuFabricInfo"};
 

@@ -1,6 +1,7 @@
 #include "probe/loader/library_search.h"
 
 #include "formats/elf/ld_cache.h"
+#include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "os/host.h"
+#include "os/machine_files.h"
 #include "probe/loader/library_cache.h"
 #include "snapshot/environment_facts.h"
 

@@ -5,6 +5,7 @@
 
 #include "formats/packaging/version.h"
 #include "formats/python/imports.h"
+#include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 

@@ -3,6 +3,9 @@
 #include <set>
 
 #include "formats/elf/elf.h"
+#include "os/machine_files.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"

@@ -2,7 +2,7 @@
 
 #include "formats/json.h"
 #include "nvidia/nvml.h"
-#include "os/host.h"
+#include "os/machine_files.h"
 #include "util/ranges.h"
 
 namespace gpuready::probe {
@@ -32,21 +32,22 @@ void query_usage(const nvidia::nvml::Library& library, nvidia::nvml::Device devi
     gpu.processes.push_back(
         {static_cast<int>(process.id),
          uses_gpu ? os::MachineFiles().text(fmt::format("/proc/{}/comm", process.id)).value_or("") : "",
-         process.memory == nvidia::nvml::k_unknown_amount ? std::nullopt
-                                                          : std::optional<std::int64_t>(process.memory)});
+         process.memory == nvidia::nvml::k_value_not_available
+             ? std::nullopt
+             : std::optional<std::int64_t>(process.memory)});
   }
-  if (const auto mode = library.read<nvidia::nvml::Sharing>(nvidia::nvml::k_compute_mode, device)) {
+  if (const auto mode = library.read<nvidia::nvml::ComputeMode>(nvidia::nvml::k_compute_mode, device)) {
     gpu.compute_mode = snapshot::ComputeMode::exclusive;
-    if (*mode == nvidia::nvml::Sharing::shared) {
+    if (*mode == nvidia::nvml::ComputeMode::shared) {
       gpu.compute_mode = snapshot::ComputeMode::shared;
-    } else if (*mode == nvidia::nvml::Sharing::prohibited) {
+    } else if (*mode == nvidia::nvml::ComputeMode::prohibited) {
       gpu.compute_mode = snapshot::ComputeMode::prohibited;
     }
   }
   unsigned mig = 0;
   if (library.read<unsigned>(nvidia::nvml::k_mig_mode, device, &mig) && mig == nvidia::nvml::k_mig_on) {
     gpu.mig_instances = 0;
-    const unsigned most = library.read<unsigned>(nvidia::nvml::k_most_mig_devices, device).value_or(0);
+    const unsigned most = library.read<unsigned>(nvidia::nvml::k_max_mig_devices, device).value_or(0);
     for (unsigned i = 0; i < most; ++i) {
       if (const auto instance = library.read<nvidia::nvml::Device>(nvidia::nvml::k_mig_device, device, i)) {
         ++*gpu.mig_instances;
@@ -60,7 +61,7 @@ void query_usage(const nvidia::nvml::Library& library, nvidia::nvml::Device devi
 void query_health(const nvidia::nvml::Library& library, nvidia::nvml::Device device, snapshot::Gpu& gpu) {
   gpu.uncorrected_errors = library.read<unsigned long long>(nvidia::nvml::k_memory_errors, device,
                                                             nvidia::nvml::MemoryError::uncorrected,
-                                                            nvidia::nvml::Since::driver_load);
+                                                            nvidia::nvml::EccCounter::driver_load);
   unsigned corrected_rows = 0;
   unsigned uncorrected_rows = 0;
   unsigned pending = 0;
@@ -71,16 +72,18 @@ void query_health(const nvidia::nvml::Library& library, nvidia::nvml::Device dev
   }
   gpu.throttle_reasons = library.read<unsigned long long>(nvidia::nvml::k_throttle_reasons, device);
   gpu.link_width = library.read<unsigned>(nvidia::nvml::k_link_width, device);
-  gpu.link_width_limit = library.read<unsigned>(nvidia::nvml::k_top_link_width, device);
+  gpu.link_width_limit = library.read<unsigned>(nvidia::nvml::k_max_link_width, device);
 }
 
 snapshot::NvlinkGroup query_link_end(const nvidia::nvml::Library& library, nvidia::nvml::Device device,
                                      unsigned link) {
-  const auto end = library.read<nvidia::nvml::LinkEnd>(nvidia::nvml::k_nvlink_end, device, link);
-  if (end == nvidia::nvml::LinkEnd::nvswitch || end == nvidia::nvml::LinkEnd::cpu) {
-    return {end == nvidia::nvml::LinkEnd::cpu ? snapshot::NvlinkEnd::cpu : snapshot::NvlinkEnd::nvswitch};
+  const auto end =
+      library.read<nvidia::nvml::NvLinkDeviceType>(nvidia::nvml::k_nvlink_device_type, device, link);
+  if (end == nvidia::nvml::NvLinkDeviceType::nvswitch || end == nvidia::nvml::NvLinkDeviceType::cpu) {
+    return {end == nvidia::nvml::NvLinkDeviceType::cpu ? snapshot::NvlinkEnd::cpu
+                                                       : snapshot::NvlinkEnd::nvswitch};
   }
-  const auto peer = end == nvidia::nvml::LinkEnd::gpu
+  const auto peer = end == nvidia::nvml::NvLinkDeviceType::gpu
                         ? library.read<nvidia::nvml::PciInfo>(nvidia::nvml::k_nvlink_peer, device, link)
                         : std::nullopt;
   return peer ? snapshot::NvlinkGroup{snapshot::NvlinkEnd::gpu, pci_address_text(*peer)}
@@ -91,11 +94,11 @@ void query_nvlinks(const nvidia::nvml::Library& library, nvidia::nvml::Device de
   // More than any GPU has. A card's links need not be numbered from 0 or without gaps.
   constexpr unsigned k_most_links = 64;
   for (unsigned link = 0; link < k_most_links; ++link) {
-    const auto state = library.read<nvidia::nvml::Switch>(nvidia::nvml::k_nvlink_state, device, link);
+    const auto state = library.read<nvidia::nvml::EnableState>(nvidia::nvml::k_nvlink_state, device, link);
     if (!state) {
       continue;
     }
-    if (*state != nvidia::nvml::Switch::off) {
+    if (*state != nvidia::nvml::EnableState::off) {
       // If one link goes to a switch, they all do. Skipping the other queries saves time.
       const bool uses_switch =
           !gpu.nvlinks.empty() && gpu.nvlinks.front().end == snapshot::NvlinkEnd::nvswitch;
@@ -184,14 +187,14 @@ snapshot::Nvml query_nvml() {
 
 NvmlProbe::NvmlProbe(os::Seconds deadline)
     : m_deadline(deadline),
-      m_child(
-          os::Child::fork_for([] { return formats::json_text(formats::encode(query_nvml())); }, deadline)) {}
+      m_child(os::Process::fork_function([] { return formats::json_text(formats::encode(query_nvml())); },
+                                         deadline)) {}
 
 snapshot::Nvml NvmlProbe::finish() {
   if (!m_child) {
     return {.state = snapshot::NvmlState::not_asked, .error = m_child.error().message};
   }
-  const os::Completion completion = m_child->wait();
+  const os::ProcessResult completion = m_child->wait();
   if (completion.timed_out) {
     return {.state = snapshot::NvmlState::hung,
             .error = tr("NVML gave no answer in {seconds:g} seconds", m_deadline.count())};

@@ -16,7 +16,7 @@ public:
 
 private:
   os::Seconds m_deadline;
-  Result<os::Child> m_child;
+  Result<os::Process> m_child;
 };
 
 }  // namespace gpuready::probe

@@ -1,6 +1,8 @@
 // A fix for a wrong variable should name the line that sets it. The shell does not record that, so this
 // searches start-up files and loaded module files as text. The last line that could give the current value is
 // the origin.
+#include "os/user.h"
+#include "os/variables.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"

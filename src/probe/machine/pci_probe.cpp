@@ -1,4 +1,5 @@
 #include "formats/pci_config.h"
+#include "os/machine_files.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"

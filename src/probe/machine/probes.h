@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "catalog/catalog.h"
-#include "os/host.h"
+#include "os/machine_files.h"
 #include "probe/loader/library_search.h"
 #include "snapshot/snapshot.h"
 

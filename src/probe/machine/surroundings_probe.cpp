@@ -1,4 +1,7 @@
 #include "formats/packaging/package_metadata.h"
+#include "os/machine_files.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -114,7 +117,7 @@ std::vector<snapshot::CacheDisk> cache_disks(const os::MachineFiles& files,
   for (const auto& [name, usual] : knowledge.caches) {
     std::string path = os::variable(name).value_or(usual.path);
     if (path.starts_with("~/.cache/")) {
-      path = os::user_folder("XDG_CACHE_HOME", ".cache") + path.substr(8);
+      path = os::xdg_folder("XDG_CACHE_HOME", ".cache") + path.substr(8);
     }
     path = os::expand_home(path);
     std::string existing = os::absolute_path(path);

@@ -1,7 +1,10 @@
 // Finds the compilers and the CUDA toolkit that torch and Triton would use for a build. A program outside the
 // inspected files is run with --version. For any other, the version comes from the files installed with it.
 #include "formats/packaging/version.h"
+#include "os/machine_files.h"
 #include "os/process.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "probe/inspected_files.h"
 #include "probe/machine/probes.h"
 #include "probe/machine/tool_versions.h"
@@ -195,7 +198,7 @@ std::vector<snapshot::BuildLock> find_build_locks(const os::MachineFiles& files,
   Strings paths =
       os::glob_paths(files.locate(chosen ? *chosen + "/*/lock"
                                          : fmt::format("{}/torch_extensions/py{}_*/*/lock",
-                                                       os::user_folder("XDG_CACHE_HOME", ".cache"), series)));
+                                                       os::xdg_folder("XDG_CACHE_HOME", ".cache"), series)));
   if (python != nullptr) {
     for (const std::string& folder : python->search_path) {
       append(paths, os::glob_paths(folder + "/megatron/fused_kernels/build/lock"));

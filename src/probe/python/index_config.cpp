@@ -4,7 +4,8 @@
 #include "formats/packaging/package_metadata.h"
 #include "formats/toml_document.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "util/ranges.h"
 
 namespace gpuready::probe {
@@ -17,7 +18,7 @@ PipSettings::PipSettings(const std::optional<std::string>& prefix) {
   // Highest priority first.
   const Strings paths{named.value_or(""),
                       prefix ? *prefix + "/pip.conf" : "",
-                      os::user_folder("XDG_CONFIG_HOME", ".config") + "/pip/pip.conf",
+                      os::xdg_folder("XDG_CONFIG_HOME", ".config") + "/pip/pip.conf",
                       os::home_folder() + "/.pip/pip.conf",
                       "/etc/pip.conf",
                       "/etc/xdg/pip/pip.conf"};
@@ -67,7 +68,7 @@ std::vector<formats::Json> uv_settings(const std::optional<std::string>& folder)
     return {};
   }
   Strings paths = folder ? Strings{*folder + "/uv.toml"} : Strings();
-  paths.push_back(os::user_folder("XDG_CONFIG_HOME", ".config") + "/uv/uv.toml");
+  paths.push_back(os::xdg_folder("XDG_CONFIG_HOME", ".config") + "/uv/uv.toml");
   Strings system =
       os::variable("XDG_CONFIG_DIRS") ? os::path_variable("XDG_CONFIG_DIRS") : Strings{"/etc/xdg"};
   system.emplace_back("/etc");

@@ -8,8 +8,11 @@
 #include "formats/packaging/package_metadata.h"
 #include "formats/packaging/version.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/machine_files.h"
 #include "os/ownership.h"
+#include "os/this_process.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/substrings.h"
@@ -26,7 +29,7 @@ std::string series_in_name(std::string_view name) {
 }
 
 std::string pyenv_root() {
-  return os::user_folder("PYENV_ROOT", ".pyenv");
+  return os::xdg_folder("PYENV_ROOT", ".pyenv");
 }
 
 Strings selected_pyenv_versions(const std::string& root) {
@@ -145,7 +148,7 @@ Strings shared_site_folders(const std::string& prefix, const std::string& series
   Strings folders = site_folders(prefix, series);
   if (!os::variable("PYTHONNOUSERSITE")) {
     folders.insert(folders.begin(), fmt::format("{}/lib/python{}/site-packages",
-                                                os::user_folder("PYTHONUSERBASE", ".local"), series));
+                                                os::xdg_folder("PYTHONUSERBASE", ".local"), series));
   }
   return folders;
 }
@@ -253,7 +256,7 @@ std::optional<std::string> default_python() {
   if (auto active = active_environment()) {
     return active;
   }
-  return os::is_folder(".venv") && !os::other_owner(".venv") ? ".venv" : os::find_tool("python3");
+  return os::is_folder(".venv") && !os::untrusted_owner(".venv") ? ".venv" : os::find_tool("python3");
 }
 
 Result<snapshot::Python> describe_python(const std::string& path) {
@@ -303,7 +306,7 @@ std::vector<snapshot::Python> installed_pythons() {
     }
   }
   const std::string managed = os::variable("UV_PYTHON_INSTALL_DIR")
-                                  .value_or(os::user_folder("XDG_DATA_HOME", ".local/share") + "/uv/python");
+                                  .value_or(os::xdg_folder("XDG_DATA_HOME", ".local/share") + "/uv/python");
   append(candidates, os::glob_paths(managed + "/cpython-*/bin/python3"));
   append(candidates, os::glob_paths(pyenv_root() + "/versions/3.*/bin/python3"));
   std::vector<snapshot::Python> pythons;

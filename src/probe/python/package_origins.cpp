@@ -3,7 +3,7 @@
 #include "formats/json_values.h"
 #include "formats/packaging/url_login.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/variables.h"
 #include "probe/python/index_config.h"
 #include "util/paths.h"
 #include "util/ranges.h"

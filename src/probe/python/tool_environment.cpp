@@ -2,7 +2,8 @@
 
 #include "formats/packaging/package_metadata.h"
 #include "os/files.h"
-#include "os/host.h"
+#include "os/this_process.h"
+#include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 

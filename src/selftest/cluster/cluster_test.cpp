@@ -3,6 +3,7 @@
 #include "selftest/cluster/cluster_test.h"
 
 #include "catalog/cause_ids.h"
+#include "os/terminal.h"
 #include "selftest/cluster/cluster_all_reduce.h"
 #include "selftest/cluster/merge.h"
 #include "selftest/cluster/rendezvous.h"
@@ -225,20 +226,20 @@ int report_follower_error(const TestInput& input, const LaunchInfo& launch, cons
   if (os::interruption() != 0) {
     return interrupted_status();
   }
-  os::print_progress(tr("gpuready: error [node-missing] rank {rank} on {node}: {reason}", launch.rank,
-                        node_name(input.snapshot), reason));
+  os::print_to_stderr(tr("gpuready: error [node-missing] rank {rank} on {node}: {reason}", launch.rank,
+                         node_name(input.snapshot), reason));
   return k_failed;
 }
 
 void print_key_problem(const std::string& problem) {
-  os::print_progress(fmt::format("gpuready: {}", problem));
-  os::print_progress(key_advice());
-  os::print_progress(fmt::format("  {}", k_new_key_command));
+  os::print_to_stderr(fmt::format("gpuready: {}", problem));
+  os::print_to_stderr(key_advice());
+  os::print_to_stderr(fmt::format("  {}", k_new_key_command));
 }
 
 void warn_of_key_mismatch(const std::string& problem) {
   print_key_problem(problem);
-  os::print_progress(
+  os::print_to_stderr(
       tr("Still waiting, since the other process may be a stranger's. Ctrl-C stops the test."));
 }
 

@@ -1,7 +1,8 @@
 #include "selftest/cluster/launch.h"
 
 #include "os/files.h"
-#include "os/host.h"
+#include "os/terminal.h"
+#include "os/variables.h"
 #include "selftest/cluster/hmac.h"
 #include "util/ranges.h"
 

@@ -6,7 +6,8 @@
 #include <thread>
 
 #include "os/file_writing.h"
-#include "os/host.h"
+#include "os/this_process.h"
+#include "os/user.h"
 #include "selftest/cluster/hmac.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -171,7 +172,7 @@ tl::expected<SignedConnection, JoinFailure> try_to_join(const Rendezvous& rendez
   const auto failure = [](Kind kind, std::string reason) {
     return tl::unexpected(JoinFailure{kind, std::move(reason)});
   };
-  auto connection = os::Connection::to(host, port, os::Seconds(2));
+  auto connection = os::Connection::connect_to(host, port, os::Seconds(2));
   if (!connection) {
     return failure(Kind::unreachable, connection.error().message);
   }
@@ -207,12 +208,12 @@ tl::expected<SignedConnection, JoinFailure> try_to_join(const Rendezvous& rendez
 
 Result<RendezvousResult> admit_ranks(const Rendezvous& rendezvous, const std::string& host) {
   const LaunchInfo& launch = rendezvous.launch;
-  os::allow_many_connections();
+  os::raise_open_file_limit();
   const bool local = launch.uses_loopback();
   Strings problems;
   for (const int port : launch.ports) {
     auto listener =
-        os::Listener::open(port, local ? os::Listener::Reach::loopback : os::Listener::Reach::network);
+        os::Listener::open(port, local ? os::Listener::Scope::loopback : os::Listener::Scope::network);
     if (!listener) {
       problems.push_back(listener.error().message);
       continue;

@@ -2,8 +2,9 @@
 
 #include <unistd.h>
 
-#include "os/host.h"
 #include "os/key_file.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "selftest/cluster/hmac.h"
 #include "util/paths.h"
 

@@ -17,7 +17,7 @@ public:
         m_context(m_driver, config.device, config.code) {
     nvidia::nccl::Id id{};
     if (config.rank == 0) {
-      call(nvidia::nccl::k_make_id, &id);
+      call(nvidia::nccl::k_unique_id, &id);
       std::array<char, 2 * sizeof(id) + 1> hex{};
       reporter.note("id", sodium_bin2hex(hex.data(), hex.size(), id.bytes.data(), id.bytes.size()));
     } else if (sodium_hex2bin(id.bytes.data(), id.bytes.size(), config.id.data(), config.id.size(), nullptr,
@@ -25,7 +25,7 @@ public:
       throw WorkerError(tr("the NCCL id from rank 0 is invalid"));
     }
     reporter.set_activity(tr("joining the other ranks"));
-    call(nvidia::nccl::k_join, &m_communicator, config.size, id, config.rank);
+    call(nvidia::nccl::k_init_rank, &m_communicator, config.size, id, config.rank);
   }
 
   void measure() const {
@@ -60,7 +60,7 @@ public:
     // A rank that exits without closing could drop data that other ranks still wait for.
     if (m_config.size > 1) {
       m_reporter.set_activity(tr("closing the communicator"));
-      call(nvidia::nccl::k_leave, m_communicator);
+      call(nvidia::nccl::k_destroy, m_communicator);
     }
   }
 
@@ -71,8 +71,9 @@ private:
   template <typename Signature, typename... Arguments>
   void call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     if (const int status = m_library.call(function, arguments...); status != 0) {
-      throw WorkerError(tr("{function} failed: {reason}", function.name,
-                           split_once(m_library.describe(nvidia::nccl::k_error_text, status), " (").first));
+      throw WorkerError(
+          tr("{function} failed: {reason}", function.name,
+             split_once(m_library.status_text(nvidia::nccl::k_error_text, status), " (").first));
     }
   }
 

@@ -80,7 +80,7 @@ DeviceBuffer::DeviceBuffer(DeviceBuffer&& other) noexcept
 DeviceBuffer::~DeviceBuffer() {
   // cuMemFree waits for queued work, which may never end after a failure. The worker is exiting anyway.
   if (m_address != 0 && std::uncaught_exceptions() == 0) {
-    m_context.driver().library().call(nvidia::cu::k_use_context, m_context.handle());
+    m_context.driver().library().call(nvidia::cu::k_set_context, m_context.handle());
     m_context.driver().library().call(nvidia::cu::k_free, m_address);
   }
 }
@@ -108,7 +108,7 @@ nvidia::Handle CudaContext::bf16_kernel() const {
   nvidia::Handle module = nullptr;
   call(nvidia::cu::k_load_module, &module, m_code.compute_80.c_str());
   nvidia::Handle function = kernel_of(module, "multiply_bf16");
-  call(nvidia::cu::k_set_kernel_attribute, function, nvidia::cu::KernelAttribute::most_shared_bytes,
+  call(nvidia::cu::k_set_kernel_attribute, function, nvidia::cu::KernelAttribute::max_shared_bytes,
        kernels::k_bf16_tiling.shared_bytes);
   return function;
 }
@@ -144,7 +144,7 @@ double CudaContext::time(const std::function<void()>& enqueue,
   if (while_running) {
     while_running();
   }
-  call(nvidia::cu::k_await_event, m_finished);
+  call(nvidia::cu::k_synchronize_event, m_finished);
   float milliseconds = 0;
   call(nvidia::cu::k_elapsed_time, &milliseconds, m_started, m_finished);
   return std::max(milliseconds * 1e-3, 1e-9);

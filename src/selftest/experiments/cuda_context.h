@@ -84,7 +84,7 @@ public:
   // Makes this context current first, so that several can be used side by side.
   template <typename Signature, typename... Arguments>
   void call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
-    m_driver.call(nvidia::cu::k_use_context, m_handle);
+    m_driver.call(nvidia::cu::k_set_context, m_handle);
     m_driver.call(function, arguments...);
   }
 

@@ -34,9 +34,10 @@ public:
     const nvidia::cublas::Type type = is_bf16 ? nvidia::cublas::Type::bf16 : nvidia::cublas::Type::fp16;
     const float one = 1;
     const float zero = 0;
-    return call(nvidia::cublas::k_multiply, m_handle, nvidia::cublas::Layout::transposed,
-                nvidia::cublas::Layout::as_stored, size, size, size, &one, right, type, size, left, type,
-                size, &zero, product, type, size, nvidia::cublas::Sums::fp32, nvidia::cublas::Algorithm::any);
+    return call(nvidia::cublas::k_gemm, m_handle, nvidia::cublas::Operation::transposed,
+                nvidia::cublas::Operation::as_stored, size, size, size, &one, right, type, size, left, type,
+                size, &zero, product, type, size, nvidia::cublas::ComputeType::fp32,
+                nvidia::cublas::Algorithm::any);
   }
 
   std::string title() const {
@@ -52,7 +53,7 @@ private:
   Result<void> call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     if (const int status = m_library.call(function, arguments...); status != 0) {
       return fail("{function} returned {status}", function.name,
-                  m_library.describe(nvidia::cublas::k_status_name, status));
+                  m_library.status_text(nvidia::cublas::k_status_name, status));
     }
     return {};
   }
@@ -60,7 +61,7 @@ private:
   Result<void> start() {
     return call(nvidia::cublas::k_create, &m_handle).and_then([&] {
       return call(nvidia::cublas::k_set_math_mode, m_handle,
-                  nvidia::cublas::MathMode::no_rounding_between_parts);
+                  nvidia::cublas::MathMode::full_precision_reduction);
     });
   }
 

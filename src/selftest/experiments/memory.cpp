@@ -49,7 +49,7 @@ kernels::Mismatches check_on_host(std::span<const Word> words, Word seed) {
 // The wait has a limit, because the worker that holds the lock may be stuck inside the driver.
 void wait_for_host_link(const GpuSession& session) {
   const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(20);
-  while (!session.config.host_link->try_enter() && std::chrono::steady_clock::now() < limit) {
+  while (!session.config.host_link->try_lock() && std::chrono::steady_clock::now() < limit) {
     session.reporter.set_activity(tr("waiting for another GPU's copies"));
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -210,7 +210,7 @@ void copy_with_host(const GpuSession& session) {
   session.reporter.set_activity(tr("copying from the host"));
   context.fill(device, pattern.inverse());
   out.value = gigabytes_per_second(bytes, context.median_time(copy_out, session.sensor_recorder(out)));
-  session.config.host_link->leave();
+  session.config.host_link->unlock();
 
   back.wrong = describe_mismatches(check_on_host(host.words(), pattern.seed));
   context.check(device, pattern);

@@ -1,5 +1,6 @@
 #include "selftest/experiments/one_gpu.h"
 
+#include "os/this_process.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -25,7 +26,7 @@ GpuSession::GpuSession(const GpuTestConfig& test_config, const StepReporter& ste
     : config(test_config),
       reporter(step_reporter),
       // Set the CPU affinity before allocating, because memory comes from the current NUMA node.
-      near_memory(!test_config.near_cpus || os::move_to_cpus(*test_config.near_cpus)),
+      near_memory(!test_config.near_cpus || os::set_cpu_affinity(*test_config.near_cpus)),
       context(driver, test_config.device, test_config.code),
       sensors(test_config.nvml_index) {
   // NVML may be absent, and does not see into other containers.

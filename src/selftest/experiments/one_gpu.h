@@ -2,6 +2,7 @@
 
 // The experiments on one GPU.
 
+#include "os/process_mutex.h"
 #include "selftest/experiments/cuda_context.h"
 #include "selftest/experiments/sensors.h"
 #include "selftest/knowledge.h"
@@ -18,7 +19,7 @@ struct GpuTestConfig {
   Strings cublas_paths;  // in order of preference
   os::Seconds burn{};
   // GPUs may share one link to the host, so they measure it one at a time.
-  const os::Turnstile* host_link = nullptr;
+  const os::ProcessMutex* host_link = nullptr;
 };
 
 // The state that the steps of one worker share.

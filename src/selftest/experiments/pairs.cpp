@@ -62,13 +62,13 @@ Reading measure_copy(const PairEnd& from, const PairEnd& to, const PeerCopy& kin
 }
 
 PeerLink link_between(const CudaDriver& driver, int one, int other) {
-  if (driver.get<int>(nvidia::cu::k_can_reach_peer, one, other) == 0 ||
-      driver.get<int>(nvidia::cu::k_can_reach_peer, other, one) == 0) {
+  if (driver.get<int>(nvidia::cu::k_can_access_peer, one, other) == 0 ||
+      driver.get<int>(nvidia::cu::k_can_access_peer, other, one) == 0) {
     return PeerLink::host;
   }
   // CUDA does not name the link. Native atomic operations usually mean NVLink.
   const int atomics =
-      driver.get<int>(nvidia::cu::k_pair_attribute, nvidia::cu::PairAttribute::native_atomics, one, other);
+      driver.get<int>(nvidia::cu::k_p2p_attribute, nvidia::cu::P2pAttribute::native_atomics, one, other);
   return atomics != 0 ? PeerLink::nvlink : PeerLink::pcie;
 }
 

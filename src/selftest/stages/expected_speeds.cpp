@@ -27,7 +27,7 @@ std::optional<SpeedRange> range_below(std::optional<double> peak, double share) 
 
 Strings throttling(const Sensors& sensors) {
   Strings reasons = snapshot::throttling_faults(sensors.throttle_reasons);
-  if ((sensors.throttle_reasons & nvidia::nvml::k_clocks_set_low) != 0) {
+  if ((sensors.throttle_reasons & nvidia::nvml::k_application_clocks) != 0) {
     reasons.insert(reasons.begin(), tr("its clocks were set low"));
   }
   if (sensors.watts_limit && sensors.watts_limit < sensors.default_watts_limit) {

@@ -1,6 +1,7 @@
 // The `gpus` stage: tests each GPU by itself, all at the same time.
 #include "catalog/cause_ids.h"
 #include "checks/folding.h"
+#include "os/process_mutex.h"
 #include "selftest/experiments/one_gpu.h"
 #include "selftest/stages/expected_speeds.h"
 #include "util/ranges.h"
@@ -8,7 +9,7 @@
 namespace gpuready::selftest {
 namespace {
 
-GpuTestConfig config_for(const TestInput& input, const Device& device, const os::Turnstile& host_link) {
+GpuTestConfig config_for(const TestInput& input, const Device& device, const os::ProcessMutex& host_link) {
   const auto& listed = input.snapshot.machine.nvml.gpus;
   const bool known_to_nvml =
       any(listed, [&](const snapshot::Gpu& gpu) { return gpu.address == device.address; });
@@ -219,7 +220,7 @@ report::Section draw_gpu_table(const std::vector<TestedGpu>& gpus) {
 std::vector<Device> test_gpus(const TestInput& input, const std::vector<Device>& devices,
                               TestResults& results) {
   input.progress(tr("Testing {gpus}", describe_devices(devices)));
-  const os::Turnstile host_link;
+  const os::ProcessMutex host_link;
   const auto experiment_for = [&](const Device& device) {
     return gpu_experiment(config_for(input, device, host_link), input.timeout(input.data.deadline.gpu));
   };

@@ -2,6 +2,7 @@
 
 #include "catalog/cause_ids.h"
 #include "checks/fix_values.h"
+#include "os/variables.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {

@@ -147,7 +147,7 @@ private:
       own.descriptor = reporter.descriptor();
       const std::string& python = m_environment.python.interpreter;
       const std::error_code error =
-          os::become({python, "-u", "-X", "faulthandler", join_path(m_folder, "stack.py"), to_wire(own)});
+          os::exec({python, "-u", "-X", "faulthandler", join_path(m_folder, "stack.py"), to_wire(own)});
       throw WorkerError(tr("cannot start {program}: {reason}", python, error.message()));
     };
     os::VariableChanges variables = m_changes;

@@ -3,6 +3,8 @@
 #include "catalog/cause_ids.h"
 #include "explain/explain.h"
 #include "os/file_writing.h"
+#include "os/user.h"
+#include "os/variables.h"
 #include "snapshot/gpus.h"
 #include "util/message.h"
 #include "util/paths.h"

@@ -2,6 +2,7 @@
 
 // The stages of one node's test. Each runs its experiments, and judges their readings.
 
+#include "os/terminal.h"
 #include "selftest/experiments/cuda_context.h"
 #include "selftest/knowledge.h"
 #include "selftest/selftest.h"
@@ -13,7 +14,7 @@ struct TestInput {
   const catalog::Catalog& catalog;
   const Knowledge& data;
   const TestOptions& options;
-  RunnerOptions runner_options{timeout(data.deadline.loading), [] { return true; }, os::print_progress};
+  RunnerOptions runner_options{timeout(data.deadline.loading), [] { return true; }, os::print_to_stderr};
 
   os::Seconds timeout(int default_seconds) const {
     return options.timeout.value_or(os::Seconds(default_seconds));

@@ -1,4 +1,4 @@
-#include "os/observations.h"
+#include "os/dependency_recorder.h"
 
 #include <fcntl.h>
 
@@ -15,8 +15,8 @@ namespace {
 // Some file systems keep timestamps in whole seconds.
 constexpr time_t k_timestamp_resolution = 2;
 
-std::atomic<Observations*>& active_recorder() {
-  static std::atomic<Observations*> active = nullptr;
+std::atomic<DependencyRecorder*>& active_recorder() {
+  static std::atomic<DependencyRecorder*> active = nullptr;
   return active;
 }
 
@@ -37,14 +37,14 @@ std::string current_signature(const std::string& path) {
 
 std::string current_result(std::string_view key) {
   const std::string subject(key.substr(1));
-  switch (static_cast<Observations::Kind>(key.front())) {
-    case Observations::Kind::status:
+  switch (static_cast<DependencyRecorder::Kind>(key.front())) {
+    case DependencyRecorder::Kind::status:
       return current_signature(subject);
-    case Observations::Kind::link:
+    case DependencyRecorder::Kind::link:
       return link_target(subject).value_or("");
-    case Observations::Kind::real_path:
+    case DependencyRecorder::Kind::real_path:
       return real_path(subject).value_or("");
-    case Observations::Kind::variable:
+    case DependencyRecorder::Kind::variable:
       return variable(subject).value_or("");
   }
   return "?";
@@ -52,16 +52,17 @@ std::string current_result(std::string_view key) {
 
 }  // namespace
 
-Observations::Observations() : m_start(time(nullptr)) {
+DependencyRecorder::DependencyRecorder() : m_start(time(nullptr)) {
   active_recorder() = this;
 }
 
-Observations::~Observations() {
+DependencyRecorder::~DependencyRecorder() {
   active_recorder() = nullptr;
 }
 
-void Observations::record(Kind kind, const std::string& subject, const std::optional<std::string>& result) {
-  if (Observations* active = active_recorder()) {
+void DependencyRecorder::record(Kind kind, const std::string& subject,
+                                const std::optional<std::string>& result) {
+  if (DependencyRecorder* active = active_recorder()) {
     std::string key = static_cast<char>(kind) + subject;
     const std::lock_guard lock(active->m_mutex);
     const auto [entry, added] = active->m_results.emplace(std::move(key), result.value_or(""));
@@ -69,8 +70,8 @@ void Observations::record(Kind kind, const std::string& subject, const std::opti
   }
 }
 
-void Observations::record_status(const std::string& path, const struct stat* status) {
-  const Observations* active = active_recorder();
+void DependencyRecorder::record_status(const std::string& path, const struct stat* status) {
+  const DependencyRecorder* active = active_recorder();
   if (active == nullptr) {
     return;
   }
@@ -83,14 +84,14 @@ void Observations::record_status(const std::string& path, const struct stat* sta
              : "");
 }
 
-void Observations::invalidate() {
-  if (Observations* active = active_recorder()) {
+void DependencyRecorder::invalidate() {
+  if (DependencyRecorder* active = active_recorder()) {
     const std::lock_guard lock(active->m_mutex);
     active->m_is_invalid = true;
   }
 }
 
-std::optional<std::string> Observations::serialize() const {
+std::optional<std::string> DependencyRecorder::serialize() const {
   if (m_is_invalid) {
     return std::nullopt;
   }
@@ -101,7 +102,7 @@ std::optional<std::string> Observations::serialize() const {
   return text;
 }
 
-bool Observations::still_hold(std::string_view serialized) {
+bool DependencyRecorder::are_unchanged(std::string_view serialized) {
   constexpr std::size_t k_batch = 256;
   const auto parts = split(serialized, '\0');
   const std::size_t count = parts.size() / 2;

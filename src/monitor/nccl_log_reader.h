@@ -7,13 +7,13 @@
 namespace gpuready::monitor {
 
 // Follows the log files of NCCL, of which each process has its own.
-class NcclWarnings {
+class NcclLogReader {
 public:
   // A `skipped` file is read only once its size changes.
   enum class OldFiles { skipped, read };
 
   // `setting` is a value of NCCL_DEBUG_FILE, or empty.
-  NcclWarnings(const std::string& setting, OldFiles old_files);
+  NcclLogReader(const std::string& setting, OldFiles old_files);
 
   // The whole lines written since the last call.
   std::string read_new();

@@ -10,15 +10,15 @@
 namespace gpuready::os {
 
 // While it lives, records the result of every lookup through os/files.h and variable(). A value that is
-// computed from those lookups alone can be cached, and still_hold() tells whether it is still valid without
-// reading any file's content. Only one may exist at a time.
-class Observations {
+// computed from those lookups alone can be cached, and are_unchanged() tells whether it is still valid
+// without reading any file's content. Only one may exist at a time.
+class DependencyRecorder {
 public:
   enum class Kind : char { status = 's', link = 'l', real_path = 'r', variable = 'v' };
 
-  Observations();
-  Observations(const Observations&) = delete;
-  ~Observations();
+  DependencyRecorder();
+  DependencyRecorder(const DependencyRecorder&) = delete;
+  ~DependencyRecorder();
 
   // These do nothing unless an instance exists.
   static void record(Kind kind, const std::string& subject, const std::optional<std::string>& result);
@@ -29,7 +29,7 @@ public:
   // Nothing if the value must not be cached: after invalidate(), or if a file changed so recently that
   // another change could leave its timestamps the same.
   std::optional<std::string> serialize() const;
-  static bool still_hold(std::string_view serialized);
+  static bool are_unchanged(std::string_view serialized);
 
 private:
   std::mutex m_mutex;

@@ -1,11 +1,11 @@
-#include "monitor/nccl_warnings.h"
+#include "monitor/nccl_log_reader.h"
 
 #include "os/files.h"
 #include "util/paths.h"
 
 namespace gpuready::monitor {
 
-NcclWarnings::NcclWarnings(const std::string& setting, OldFiles old_files) {
+NcclLogReader::NcclLogReader(const std::string& setting, OldFiles old_files) {
   const bool is_stream =
       (is_under(setting, "/dev") && !is_under(setting, "/dev/shm")) || is_under(setting, "/proc");
   if (setting.empty() || is_stream) {
@@ -19,7 +19,7 @@ NcclWarnings::NcclWarnings(const std::string& setting, OldFiles old_files) {
   }
 }
 
-std::string NcclWarnings::read_new() {
+std::string NcclLogReader::read_new() {
   constexpr std::uint64_t k_max_bytes = 4U << 20;
   std::string text;
   for (const std::string& path : os::glob_paths(m_pattern)) {
