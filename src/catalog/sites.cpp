@@ -1,7 +1,6 @@
 #include "catalog/sites.h"
 
 #include "catalog/topics.h"
-#include "util/digits.h"
 #include "util/message.h"
 #include "util/ranges.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "util/digits.h"
+#include "util/message.h"
 #include "util/ranges.h"
 
 namespace gpuready::fit {

@@ -10,7 +10,6 @@
 #include "install/uv_tables.h"
 #include "os/file_transaction.h"
 #include "util/ranges.h"
-#include "util/try_each.h"
 
 namespace gpuready::install {
 namespace {

@@ -14,7 +14,6 @@
 #include "plan/supplies.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/try_each.h"
 
 namespace gpuready::install {
 namespace {

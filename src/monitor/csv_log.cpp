@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "util/clock_text.h"
+#include "util/dates.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
 

@@ -4,7 +4,7 @@
 #include "os/machine_files.h"
 #include "os/variables.h"
 #include "report/render.h"
-#include "util/clock_text.h"
+#include "util/dates.h"
 #include "util/ranges.h"
 
 namespace gpuready::monitor {

@@ -4,7 +4,7 @@
 #include "plan/needs.h"
 
 #include "formats/packaging/wheel_name.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::plan {
 namespace {

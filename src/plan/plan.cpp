@@ -2,7 +2,7 @@
 
 #include "plan/builds.h"
 #include "plan/supplies.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::plan {
 

@@ -6,7 +6,7 @@
 #include "plan/refusal.h"
 #include "plan/supplies.h"
 #include "util/dates.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::plan {
 namespace {

@@ -5,7 +5,7 @@
 #include "catalog/cause_ids.h"
 #include "plan/supplies.h"
 #include "util/dates.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::plan {
 namespace {

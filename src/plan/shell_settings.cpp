@@ -1,7 +1,7 @@
 #include "plan/shell_settings.h"
 
-#include "util/lookup.h"
 #include "util/placeholders.h"
+#include "util/ranges.h"
 
 namespace gpuready::plan {
 namespace {

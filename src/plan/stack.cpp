@@ -7,7 +7,7 @@
 
 #include "plan/supplies.h"
 #include "util/dates.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::plan {
 namespace {

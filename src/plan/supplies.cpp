@@ -1,7 +1,7 @@
 #include "plan/supplies.h"
 
-#include "util/lookup.h"
 #include "util/placeholders.h"
+#include "util/ranges.h"
 
 namespace gpuready::plan {
 namespace {

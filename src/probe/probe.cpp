@@ -9,7 +9,7 @@
 #include "probe/machine/nvml_probe.h"
 #include "probe/machine/probes.h"
 #include "probe/python/interpreter.h"
-#include "util/clock_text.h"
+#include "util/dates.h"
 #include "util/paths.h"
 
 namespace gpuready::probe {

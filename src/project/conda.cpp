@@ -5,7 +5,6 @@
 #include "formats/yaml_document.h"
 #include "os/files.h"
 #include "util/ranges.h"
-#include "util/try_each.h"
 
 namespace gpuready::project {
 namespace {

@@ -11,7 +11,6 @@
 #include "os/variables.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/try_each.h"
 
 namespace gpuready::project {
 namespace {

@@ -10,7 +10,6 @@
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/spelling.h"
-#include "util/try_each.h"
 
 namespace gpuready::project {
 namespace {

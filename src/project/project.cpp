@@ -6,7 +6,6 @@
 #include "project/project_folder.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/try_each.h"
 
 namespace gpuready::project {
 namespace {

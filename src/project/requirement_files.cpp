@@ -4,7 +4,6 @@
 #include "os/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/try_each.h"
 #include "util/unicode.h"
 
 namespace gpuready::project {

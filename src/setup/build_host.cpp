@@ -11,8 +11,8 @@
 #include "probe/machine/probes.h"
 #include "probe/python/interpreter.h"
 #include "snapshot/gpus.h"
-#include "util/lookup.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

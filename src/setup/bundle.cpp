@@ -8,8 +8,8 @@
 #include "os/file_writing.h"
 #include "os/terminal.h"
 #include "plan/refusal.h"
-#include "util/lookup.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

@@ -10,8 +10,8 @@
 #include "project/package_files.h"
 #include "setup/project_imports.h"
 #include "snapshot/gpus.h"
-#include "util/lookup.h"
 #include "util/parallel.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

@@ -1,7 +1,7 @@
 #include "setup/index_facts.h"
 
 #include "plan/supplies.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 

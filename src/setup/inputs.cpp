@@ -11,8 +11,8 @@
 #include "project/project_folder.h"
 #include "setup/pythons.h"
 #include "setup/requirement_edits.h"
-#include "util/lookup.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 #include "util/unicode.h"
 
 namespace gpuready::setup {

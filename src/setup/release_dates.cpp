@@ -2,7 +2,7 @@
 
 #include "catalog/cause_ids.h"
 #include "util/dates.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

@@ -1,7 +1,7 @@
 #include "setup/requirement_edits.h"
 
 #include "formats/packaging/wheel_name.h"
-#include "util/lookup.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

@@ -1,8 +1,8 @@
 #include "setup/resolution.h"
 
 #include "catalog/cause_ids.h"
-#include "util/lookup.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

@@ -10,8 +10,8 @@
 #include "plan/supplies.h"
 #include "setup/release_dates.h"
 #include "setup/wheel_finder.h"
-#include "util/lookup.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

@@ -4,8 +4,8 @@
 #include "install/uv_tables.h"
 #include "os/file_writing.h"
 #include "os/user.h"
-#include "util/lookup.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

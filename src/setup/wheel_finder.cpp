@@ -6,9 +6,9 @@
 #include "install/uv_errors.h"
 #include "os/ownership.h"
 #include "plan/supplies.h"
-#include "util/lookup.h"
 #include "util/paths.h"
 #include "util/placeholders.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

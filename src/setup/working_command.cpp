@@ -5,8 +5,8 @@
 
 #include <chrono>
 
-#include "util/lookup.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 
 namespace gpuready::setup {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -56,6 +57,43 @@ void add_once(std::vector<T>& list, Value&& value) {
   if (!has(list, value)) {
     list.emplace_back(std::forward<Value>(value));
   }
+}
+
+// The first element whose member `name` is equal to `name`, or null.
+template <typename Range>
+auto find_by_name(Range& range, std::string_view name) {
+  return first(range, [&](const auto& element) { return element.name == name; });
+}
+
+template <typename Range>
+bool has_name(const Range& range, std::string_view name) {
+  return find_by_name(range, name) != nullptr;
+}
+
+// The value that a map has for `key`, or null.
+template <typename Map>
+auto find_mapped(Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : &found->second;
+}
+
+// A copy of the value that a map has for `key`, or `fallback`.
+template <typename Map>
+auto mapped_or(const Map& map, const typename Map::key_type& key, typename Map::mapped_type fallback = {}) {
+  const auto* found = find_mapped(map, key);
+  return found == nullptr ? fallback : *found;
+}
+
+// Calls `step`, which returns a Result<void> or the like, for each element. Stops at the first failure.
+template <typename Range, typename Step>
+auto try_each(const Range& range, Step step) {
+  using Outcome = decltype(step(*std::begin(range)));
+  for (const auto& element : range) {
+    if (Outcome outcome = step(element); !outcome) {
+      return outcome;
+    }
+  }
+  return Outcome();
 }
 
 }  // namespace gpuready::inline util

@@ -25,4 +25,26 @@ inline tl::unexpected<Error> fail(Error error) {
   return tl::unexpected<Error>(std::move(error));
 }
 
+template <typename T, typename E>
+T take_value(tl::expected<T, E>&& result) {
+  if constexpr (!std::is_void_v<T>) {
+    return std::move(*result);
+  }
+}
+
 }  // namespace gpuready::inline util
+
+// Gives the value of a Result, or returns its error from the enclosing function:
+//
+//   const std::string text = TRY(os::read_file(path));
+//
+// It uses a statement expression, which GCC and clang both have. A lambda that uses it must name its return
+// type.
+#define TRY(...)                                                 \
+  ({                                                             \
+    auto try_result = (__VA_ARGS__);                             \
+    if (!try_result) {                                           \
+      return tl::make_unexpected(std::move(try_result.error())); \
+    }                                                            \
+    ::gpuready::take_value(std::move(try_result));               \
+  })

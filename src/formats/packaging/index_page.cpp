@@ -2,7 +2,7 @@
 
 #include "formats/json_values.h"
 #include "util/paths.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::formats {
 namespace {

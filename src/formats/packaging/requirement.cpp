@@ -1,7 +1,7 @@
 #include "formats/packaging/requirement.h"
 
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::formats {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "util/message.h"
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::formats {
 namespace {

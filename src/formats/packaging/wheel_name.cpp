@@ -3,7 +3,7 @@
 #include "formats/packaging/requirement.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::formats {
 namespace {

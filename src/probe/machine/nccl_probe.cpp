@@ -9,7 +9,7 @@
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 #include "util/unicode.h"
 
 namespace gpuready::probe {

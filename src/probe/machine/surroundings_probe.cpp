@@ -5,7 +5,7 @@
 #include "probe/machine/probes.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::probe {
 namespace {

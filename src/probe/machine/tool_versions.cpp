@@ -4,7 +4,7 @@
 #include "os/files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::probe {
 namespace {

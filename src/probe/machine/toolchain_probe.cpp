@@ -10,7 +10,7 @@
 #include "probe/machine/tool_versions.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::probe {
 namespace {

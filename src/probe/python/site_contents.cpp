@@ -15,7 +15,7 @@
 #include "util/parallel.h"
 #include "util/paths.h"
 #include "util/ranges.h"
-#include "util/substrings.h"
+#include "util/text.h"
 
 namespace gpuready::probe {
 namespace {
