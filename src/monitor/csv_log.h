@@ -11,7 +11,7 @@ namespace gpuready::monitor {
 // Readings as `nvidia-smi --query-gpu=FIELDS --format=csv` prints them.
 class CsvLog {
 public:
-  // An error names the field that is not known, and lists those that are.
+  // The error names the unknown field, and lists the known ones.
   static Result<CsvLog> with_fields(const std::optional<std::string>& fields);
 
   static Strings field_names();

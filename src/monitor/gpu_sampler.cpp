@@ -66,9 +66,7 @@ void identify(GpuProcess& process) {
 void read_main_memory(GpuReading& reading) {
   const std::string text = os::read_bytes("/proc/meminfo").value_or("");
   const auto bytes = [&](std::string_view label) {
-    return static_cast<double>(
-               parse_integer(trim(split_once(split_once(text, label).second, "kB").first)).value_or(0)) *
-           1024;
+    return static_cast<double>(parse_integer(trim(text_between(text, label, "kB"))).value_or(0)) * 1024;
   };
   reading.is_unified = true;
   reading[Measure::memory_total] = bytes("MemTotal:");
@@ -245,13 +243,10 @@ Result<void> sample_gpus(const Measures& wanted, std::optional<double> interval,
   constexpr double k_fast_interval = 0.04;
   constexpr double k_slow_interval = 0.25;
   const auto library = nvml::Library::open();
-  const auto count = count_gpus(library);
-  if (!count) {
-    return fail(count.error());
-  }
+  const unsigned count = TRY(count_gpus(library));
   std::vector<GpuReader> readers;
-  readers.reserve(*count);
-  for (unsigned index = 0; index < *count; ++index) {
+  readers.reserve(count);
+  for (unsigned index = 0; index < count; ++index) {
     readers.emplace_back(*library, index);
   }
   // These change slowly, so they are read at most once in a slow interval.
@@ -259,7 +254,7 @@ Result<void> sample_gpus(const Measures& wanted, std::optional<double> interval,
   if (!interval) {
     slow |= measures_of({Measure::power, Measure::throttle_reasons});
   }
-  GpuSample sample(*count);
+  GpuSample sample(count);
   std::optional<double> last_change;
   for (double due = os::steady_seconds(), last_full_sample = -1;;) {
     Measures measures = wanted & ~slow;
@@ -267,7 +262,7 @@ Result<void> sample_gpus(const Measures& wanted, std::optional<double> interval,
       measures = wanted;
       last_full_sample = due;
     }
-    for (unsigned index = 0; index < *count; ++index) {
+    for (unsigned index = 0; index < count; ++index) {
       sample[index] = readers[index].read(measures);
       if (readers[index].memory_changed()) {
         last_change = due;

@@ -106,7 +106,7 @@ std::string describe_use(const GpuUsage& gpu) {
   return name + ": " + join(parts, ", ");
 }
 
-void judge_idleness(const JobRecord& job, const Usages& gpus, report::Report& report) {
+void judge_idleness(const JobRecord& job, const Usages& gpus, Report& report) {
   constexpr double k_max_gap_seconds = 1.5;
   const Usages idle = filtered(gpus, [](const GpuUsage* gpu) { return !gpu->used; });
   const bool none_used = idle.size() == gpus.size();
@@ -125,17 +125,16 @@ void judge_idleness(const JobRecord& job, const Usages& gpus, report::Report& re
   }
   if (!none_used) {
     report.add({cause::gpu_unused,
-                report::Severity::note,
+                Severity::note,
                 labels_of(idle),
                 tr("{idle} of the job's {total} GPUs sat idle.", idle.size(), gpus.size()),
                 {},
                 {{fix::some, {}}}});
     return;
   }
-  report::Finding finding{cause::gpu_unused, report::Severity::warning,
-                          gpus.empty() ? tr("this job") : labels_of(idle),
-                          tr("In {duration}, the job put nothing on a GPU of this machine.",
-                             report::duration_text(job.exit.time - job.start))};
+  Finding finding{cause::gpu_unused, Severity::warning, gpus.empty() ? tr("this job") : labels_of(idle),
+                  tr("In {duration}, the job put nothing on a GPU of this machine.",
+                     report::duration_text(job.exit.time - job.start))};
   if (gpus.empty()) {
     finding.evidence.push_back(
         tr("CUDA_VISIBLE_DEVICES={value} hides every GPU", shell_quote(job.visible_devices.value_or(""))));
@@ -167,7 +166,7 @@ std::string describe_growth(const MemoryGrowth& growth, MemoryOutcome outcome) {
        tr("It looks as if a model of that size is loaded again and again.")});
 }
 
-void judge_growth(const Usages& gpus, MemoryOutcome outcome, report::Report& report) {
+void judge_growth(const Usages& gpus, MemoryOutcome outcome, Report& report) {
   std::optional<MemoryGrowth> most_steps;
   Usages growing;
   for (const GpuUsage* gpu : gpus) {
@@ -179,17 +178,17 @@ void judge_growth(const Usages& gpus, MemoryOutcome outcome, report::Report& rep
     }
   }
   if (most_steps) {
-    report.add({cause::gpu_memory_growing, report::Severity::warning, labels_of(growing),
+    report.add({cause::gpu_memory_growing, Severity::warning, labels_of(growing),
                 describe_growth(*most_steps, outcome)});
   }
 }
 
-void judge_health(const Usages& gpus, report::Report& report) {
+void judge_health(const Usages& gpus, Report& report) {
   for (const GpuUsage* gpu : gpus) {
     const report::FixValues values{{fix::index, {std::to_string(gpu->latest.index)}}, {fix::reset, {}}};
     if (gpu->used && gpu->throttled_seconds > 0.05 * gpu->seconds) {
       report.add({cause::gpu_throttled,
-                  report::Severity::warning,
+                  Severity::warning,
                   label_of(gpu),
                   tr("Heat or a power brake lowered its clocks for {throttled} of the job's {duration}.",
                      report::duration_text(gpu->throttled_seconds), report::duration_text(gpu->seconds)),
@@ -198,7 +197,7 @@ void judge_health(const Usages& gpus, report::Report& report) {
     }
     if (gpu->baseline.problem.text().empty() && !gpu->latest.problem.text().empty()) {
       report.add({cause::gpu_hardware_fault,
-                  report::Severity::warning,
+                  Severity::warning,
                   label_of(gpu),
                   tr("It stopped answering during the job."),
                   {gpu->latest.problem.text()},
@@ -207,7 +206,7 @@ void judge_health(const Usages& gpus, report::Report& report) {
   }
 }
 
-void add_measurements(report::Finding& finding, const JobRecord& job, const Usages& gpus) {
+void add_measurements(Finding& finding, const JobRecord& job, const Usages& gpus) {
   const auto fullest = std::min_element(gpus.begin(), gpus.end(), [](const GpuUsage* a, const GpuUsage* b) {
     return free_before_job(*a) - a->peak_memory < free_before_job(*b) - b->peak_memory;
   });
@@ -232,7 +231,7 @@ void add_measurements(report::Finding& finding, const JobRecord& job, const Usag
     finding.evidence.push_back(
         tr("Measured: the kernel did kill a process for want of memory during the job"));
   } else if (finding.values.contains(fix::inferred) && job.had_oom_kill == false) {
-    finding.severity = report::Severity::warning;
+    finding.severity = Severity::warning;
     finding.evidence.push_back(
         tr("Measured: this machine's kernel killed nothing for want of memory, so it may have been a "
            "scheduler or a person"));
@@ -253,18 +252,18 @@ std::string describe_exit(const JobRecord& job) {
 
 }  // namespace
 
-report::Report summarize_job(const JobRecord& job, std::vector<report::Finding> explained) {
+Report summarize_job(const JobRecord& job, std::vector<Finding> explained) {
   const Usages gpus = gpus_of(job);
-  report::Report report{.sections = {{}},
-                        .findings = std::move(explained),
-                        .success = describe_exit(job),
-                        .failure = describe_exit(job)};
+  Report report{.sections = {{}},
+                .findings = std::move(explained),
+                .success = describe_exit(job),
+                .failure = describe_exit(job)};
   for (const GpuUsage* gpu : gpus) {
     if (gpu->used || !job.why_unmeasured) {
       report.sections.back().rows.push_back({label_of(gpu), describe_use(*gpu)});
     }
   }
-  for (report::Finding& finding : report.findings) {
+  for (Finding& finding : report.findings) {
     add_measurements(finding, job, gpus);
   }
   const bool ran_out = report.has_finding(cause::gpu_out_of_memory) && job.exit.status != 0;

@@ -11,6 +11,10 @@
 
 namespace gpuready::monitor {
 
+using report::Finding;
+using report::Report;
+using report::Severity;
+
 // All that was measured of a job.
 struct JobRecord {
   double start = 0;
@@ -24,7 +28,7 @@ struct JobRecord {
 };
 
 // `explained` is what the job's output showed, root cause first.
-report::Report summarize_job(const JobRecord& job, std::vector<report::Finding> explained);
+Report summarize_job(const JobRecord& job, std::vector<Finding> explained);
 // For a terminal; a page has the charts.
 Strings memory_sparklines(const JobRecord& job);
 std::vector<report::Chart> job_charts(const JobRecord& job);

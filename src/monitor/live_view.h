@@ -25,8 +25,7 @@ private:
 
   GpuSample m_latest;
   std::vector<Recent> m_recent;
-  // In a container the driver's process ids have no names, so the container's processes are listed
-  // separately.
+  // In a container the driver's process ids have no names, so its processes are listed separately.
   std::vector<unsigned> m_unnamed;
   Strings m_local_processes;
 };

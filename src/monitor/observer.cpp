@@ -1,5 +1,8 @@
 #include "monitor/observer.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <future>
 #include <span>
@@ -13,6 +16,49 @@
 
 namespace gpuready::monitor {
 namespace {
+
+std::optional<std::int64_t> oom_kill_count() {
+  const std::string counters = os::read_bytes("/proc/vmstat").value_or("");
+  return parse_integer(text_between(counters, "\noom_kill ", "\n"));
+}
+
+void add_reading(const GpuReading& reading, JobRecord& job) {
+  const bool is_during_job = reading.time > job.start;
+  if (reading.index >= job.gpus.size()) {
+    job.gpus.emplace_back(reading, job.start);
+    if (is_during_job) {
+      job.why_unmeasured = tr("the NVIDIA driver answered only after the job had started");
+    }
+  } else if (is_during_job) {
+    job.gpus[reading.index].add(reading);
+  } else {
+    job.gpus[reading.index] = GpuUsage(reading, job.start);
+  }
+}
+
+// Collects the sampler's readings until a JobExit arrives on `exit_socket`. The sampler's pipe holds only two
+// samples of eight GPUs, and sampling stops while it is full, so this needs a thread of its own.
+Result<JobRecord> record_job(GpuSampler& sampler, int exit_socket, double start) {
+  const auto kills_before = oom_kill_count();
+  JobRecord job{.start = start};
+  std::array<pollfd, 2> waiting{{{sampler.descriptor(), POLLIN, 0}, {exit_socket, POLLIN, 0}}};
+  while (poll(waiting.data(), waiting.size(), -1) > 0 && waiting[0].revents != 0) {
+    if (const auto reading = sampler.receive()) {
+      add_reading(*reading, job);
+    } else {
+      job.why_unmeasured = reading.error().message;
+      waiting[0].fd = -1;
+    }
+  }
+  if (read(exit_socket, &job.exit, sizeof job.exit) != sizeof job.exit) {
+    return fail("the job's end was not reported");
+  }
+  job.had_oom_kill = kills_before ? std::optional(oom_kill_count() > kills_before) : std::nullopt;
+  if (job.gpus.empty() && !job.why_unmeasured) {
+    job.why_unmeasured = tr("the NVIDIA driver did not answer");
+  }
+  return job;
+}
 
 class Observer {
 public:
@@ -32,9 +78,8 @@ public:
       }
     }
     m_inputs.output.read_rest(4, [&](std::string_view bytes) { add_output(bytes); });
-    return recording.get().map([&](const JobRecord& job) {
-      return Observation{job, explain_output(job.exit), last_lines()};
-    });
+    const JobRecord job = TRY(recording.get());
+    return Observation{job, explain_output(job.exit), last_lines()};
   }
 
 private:
@@ -48,22 +93,21 @@ private:
     return !bytes.empty();
   }
 
-  std::vector<report::Finding> explain_output(const JobExit& exit) {
+  std::vector<Finding> explain_output(const JobExit& exit) {
     const double deadline = os::steady_seconds() + 3;
     while (add_output(m_inputs.nccl.read_new()) && os::steady_seconds() < deadline) {
     }
     // The status of an interrupted job does not indicate a fault.
     std::ignore = m_scanner.finish({exit.interruption == 0 ? exit.status : 0, exit.signal});
-    std::vector<report::Finding> findings = explain::diagnose(
+    std::vector<Finding> findings = explain::diagnose(
         m_evidence, m_rule_set, exit.status == 0 ? explain::JobEnd::succeeded : explain::JobEnd::failed);
     const Strings last = last_lines();
     // A command that cannot be executed prints one line, which says why, and ends with a shell's 126 or 127.
     const bool not_started = (exit.status == 126 || exit.status == 127) && last.size() == 1;
     if (not_started || exit.interruption != 0 || exit.signal == SIGPIPE) {
-      std::erase_if(findings,
-                    [](const report::Finding& finding) { return finding.id == cause::unknown_failure; });
+      std::erase_if(findings, [](const Finding& finding) { return finding.id == cause::unknown_failure; });
     }
-    for (report::Finding& finding : findings) {
+    for (Finding& finding : findings) {
       if (finding.evidence.empty() && !last.empty()) {
         finding.evidence.push_back(tr("Its last line: {line}", last.back()));
       }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "catalog/catalog.h"
+#include "monitor/job_summary.h"
 #include "monitor/nccl_log_reader.h"
-#include "monitor/recorder.h"
 
 namespace gpuready::monitor {
 
@@ -19,7 +19,7 @@ struct ObserverInputs {
 
 struct Observation {
   JobRecord job;
-  std::vector<report::Finding> explained;
+  std::vector<Finding> explained;
   Strings last_lines;
 };
 

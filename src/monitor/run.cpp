@@ -6,12 +6,16 @@
 #include <unistd.h>
 
 #include "catalog/cause_ids.h"
-#include "monitor/job_page.h"
+#include "catalog/redactor.h"
 #include "monitor/nccl_forwarder.h"
+#include "monitor/observer.h"
 #include "os/file_writing.h"
+#include "os/machine_files.h"
 #include "os/special_files.h"
 #include "os/terminal.h"
 #include "os/variables.h"
+#include "report/render.h"
+#include "util/dates.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -61,6 +65,23 @@ std::string why_unchecked(Preflight::Verdict verdict, int seconds) {
 
 std::string strict_refusal() {
   return tr("gpuready: not starting the job, because of --strict.");
+}
+
+// Adds what the reader of a shared page needs: the command, the host, the end of the output and the machine.
+Report with_job_context(Report report, const Strings& command, const Report& checked,
+                        const Observation& observed) {
+  std::vector<report::Row>& rows = report.sections.front().rows;
+  rows.insert(rows.begin(),
+              {{tr("Command"), join(mapped(command, shell_quote), " ")},
+               {tr("Host"), os::MachineFiles().text("/proc/sys/kernel/hostname").value_or(tr("unknown"))},
+               {tr("Ended"), clock_text(time(nullptr), "%Y-%m-%d %H:%M:%S %z", TimeZone::local)}});
+  if (!observed.last_lines.empty()) {
+    report.sections.push_back({tr("The end of the output"), {}, observed.last_lines});
+  }
+  if (!checked.sections.empty()) {
+    report.sections.push_back({tr("Machine and environment"), checked.sections.front().rows});
+  }
+  return report;
 }
 
 class JobRunner {
@@ -133,7 +154,7 @@ private:
       return 0;
     }
     m_preflight.emplace(m_options.job, m_catalog,
-                        [&](const report::Report& checked) { return judge_check(checked); });
+                        [&](const Report& checked) { return judge_check(checked); });
     const int timeout = is_strict ? k_strict_timeout : k_check_timeout;
     const Preflight::Verdict verdict = m_preflight->wait(timeout);
     if (verdict == Preflight::Verdict::start) {
@@ -153,11 +174,10 @@ private:
   }
 
   // Runs in the check's process, and prints its report if that is wanted.
-  Preflight::Verdict judge_check(report::Report checked) const {
-    report::Report relevant = checked;
+  Preflight::Verdict judge_check(Report checked) const {
+    Report relevant = checked;
     relevant.ignore(m_options.ignored);
-    const bool refuses =
-        m_options.job.check == CheckMode::strict && relevant.count(report::Severity::error) > 0;
+    const bool refuses = m_options.job.check == CheckMode::strict && relevant.count(Severity::error) > 0;
     checked.failure =
         refuses ? strict_refusal()
                 : tr("gpuready: the check found an error; starting the job anyway (--strict would not).");
@@ -169,8 +189,7 @@ private:
       }
       checked.sections.clear();
       checked.skipped.clear();
-      std::erase_if(checked.findings,
-                    [](const auto& finding) { return finding.severity == report::Severity::note; });
+      std::erase_if(checked.findings, [](const auto& finding) { return finding.severity == Severity::note; });
     }
     if (refuses || (m_options.is_for_people && m_is_first_local_rank)) {
       m_options.print(std::move(checked));
@@ -208,15 +227,14 @@ private:
       job.why_unmeasured = tr("the first process on this machine does that");
     }
     job.visible_devices = os::variable_after(m_options.job.variables, "CUDA_VISIBLE_DEVICES");
-    report::Report summary = summarize_job(job, observed.explained);
+    Report summary = summarize_job(job, observed.explained);
     if (job.exit.status != 0) {
       for (const std::string& reason : output.omissions()) {
         summary.skip({cause::unknown_failure}, reason);
       }
     }
-    const report::Report checked =
-        (m_preflight ? m_preflight->report() : std::nullopt).value_or(report::Report());
-    const report::Report complete = merge_check(summary, checked);
+    const Report checked = (m_preflight ? m_preflight->report() : std::nullopt).value_or(Report());
+    const Report complete = merge_check(summary, checked);
     const auto write_job_page = [&] {
       write_page(with_job_context(complete, m_options.job.command, checked, observed), job_charts(job));
     };
@@ -234,9 +252,13 @@ private:
     }
   }
 
-  void write_page(report::Report report, const std::vector<report::Chart>& charts) const {
+  void write_page(Report report, const std::vector<report::Chart>& charts) const {
     report.ignore(m_options.ignored);
-    const std::string html = render_job_page(std::move(report), charts, m_catalog);
+    report.sort_worst_first();
+    m_catalog.explain(report);
+    // The page is meant to be sent to others, so it holds no credentials.
+    report = catalog::Redactor(m_catalog, os::all_variables()).report(std::move(report));
+    const std::string html = report::render_html(report, charts);
     Result<void> written;
     if (!m_page_stream) {
       written = os::write_file(*m_options.page, html, os::FileMode::private_data);
@@ -263,7 +285,8 @@ private:
 
 Result<int> run_job(RunOptions options, const catalog::Catalog& catalog) {
   JobRunner runner(std::move(options), catalog);
-  return runner.prepare_page().map([&] { return exit_like(runner.run()); });
+  TRY(runner.prepare_page());
+  return exit_like(runner.run());
 }
 
 }  // namespace gpuready::monitor

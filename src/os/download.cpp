@@ -40,34 +40,29 @@ Result<HttpResponse> download(const HttpRequest& request) {
   if (!find_tool("curl")) {
     return fail("downloading needs the program curl, which is not on PATH");
   }
-  const auto folder = TemporaryFolder::create();
-  if (!folder) {
-    return fail(folder.error());
-  }
-  const std::string settings = folder->path() + "/settings";
-  const std::string destination = folder->path() + "/download";
+  const TemporaryFolder folder = TRY(TemporaryFolder::create());
+  const std::string settings = folder.path() + "/settings";
+  const std::string destination = folder.path() + "/download";
   const Command command{{"curl", "--silent", "--show-error", "--fail", "--location", "--globoff",
                          "--netrc-optional", "--connect-timeout", "8", "--speed-time", "15", "--write-out",
                          "%{http_code}", "--config", settings, "--output", destination},
                         request.variables,
                         request.timeout};
-  const auto completion = write_file(settings, curl_settings(request), FileMode::private_cache).and_then([&] {
-    return run_command(command);
-  });
-  if (!completion) {
-    return fail(completion.error());
+  TRY(write_file(settings, curl_settings(request), FileMode::private_cache));
+  const ProcessResult curl = TRY(run_command(command));
+  if (curl.succeeded()) {
+    HttpResponse response;
+    if (!request.head_only) {
+      response.content = TRY(read_bytes(destination));
+    }
+    return response;
   }
-  if (completion->succeeded()) {
-    return request.head_only ? HttpResponse() : read_bytes(destination).map([](std::string bytes) {
-      return HttpResponse{.content = std::move(bytes)};
-    });
-  }
-  if (const auto status = parse_integer(completion->output); status >= 400) {
+  if (const auto status = parse_integer(curl.output); status >= 400) {
     return HttpResponse{static_cast<int>(*status)};
   }
   const std::string url = without_credentials(request.url);
-  const auto errors = lines(trim(completion->errors));
-  if (completion->timed_out || errors.empty()) {
+  const auto errors = lines(trim(curl.errors));
+  if (curl.timed_out || errors.empty()) {
     return fail("{url} could not be fetched: no answer in time", url);
   }
   return fail("{url} could not be fetched: {reason}", url, without_credentials(errors.back()));

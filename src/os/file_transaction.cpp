@@ -3,6 +3,7 @@
 #include "os/file_writing.h"
 #include "os/terminal.h"
 #include "os/this_process.h"
+#include "util/ranges.h"
 
 namespace gpuready::os {
 namespace {
@@ -33,37 +34,35 @@ Result<void> FileTransaction::save_original(const std::string& path) {
   if (m_changes.contains(file)) {
     return {};
   }
-  return read_if_present(file).and_then([&](const std::optional<std::string>& original) {
-    const auto saved = original ? write_file_like(backup_of(file), *original, file) : Result<void>();
-    return saved.map([&] { m_changes[file] = {original, original}; });
-  });
+  const std::optional<std::string> original = TRY(read_if_present(file));
+  if (original) {
+    TRY(write_file_like(backup_of(file), *original, file));
+  }
+  m_changes[file] = {original, original};
+  return {};
 }
 
 void FileTransaction::record_written(const std::string& path) {
-  if (const auto change = m_changes.find(resolved_file(path)); change != m_changes.end()) {
-    change->second.written = read_if_present(path).value_or(std::nullopt);
+  if (Change* change = find_mapped(m_changes, resolved_file(path))) {
+    change->written = read_if_present(path).value_or(std::nullopt);
   }
 }
 
 Result<void> FileTransaction::write(const std::string& path, const std::optional<std::string>& expected,
                                     const std::string& content) {
-  const auto present = read_if_present(path);
-  if (!present) {
-    return fail(present.error());
-  }
-  if (*present != expected) {
+  const std::optional<std::string> present = TRY(read_if_present(path));
+  if (present != expected) {
     return fail(
         "{path} was changed by another program meanwhile, so it was left alone; run this command again",
         path);
   }
-  if (*present == content) {
+  if (present == content) {
     return {};
   }
-  return save_original(path).and_then([&] {
-    auto written = write_file(path, content);
-    record_written(path);
-    return written;
-  });
+  TRY(save_original(path));
+  auto written = write_file(path, content);
+  record_written(path);
+  return written;
 }
 
 void FileTransaction::keep_changes() {

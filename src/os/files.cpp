@@ -139,7 +139,8 @@ Result<std::string> read_input(const std::string& path) {
     bytes += piece;
     return bytes.size() > k_max_file_size ? too_large() : Result<void>();
   };
-  return read_in_pieces(path, take).map([&] { return decode_text(std::move(bytes)); });
+  TRY(read_in_pieces(path, take));
+  return decode_text(std::move(bytes));
 }
 
 Result<void> read_in_pieces(const std::string& path,
@@ -155,8 +156,8 @@ Result<void> read_in_pieces(const std::string& path,
       wait_for_input(input.number(), 60);
     } else if (count <= 0) {
       return count == 0 ? Result<void>() : system_failure();
-    } else if (auto taken = take({piece.data(), static_cast<std::size_t>(count)}); !taken) {
-      return taken;
+    } else {
+      TRY(take({piece.data(), static_cast<std::size_t>(count)}));
     }
   }
 }
@@ -191,22 +192,21 @@ Strings names_in(const std::string& folder) {
 }
 
 Result<Strings> files_under(const std::string& folder) {
-  return list_folder(folder).map([&](const std::vector<FolderEntry>& entries) {
-    Strings files;
-    for (const FolderEntry& entry : entries) {
-      const std::string path = join_path(folder, entry.name);
-      if (entry.name.starts_with('.') || (entry.is_folder && entry.is_link)) {
-        continue;
-      }
-      if (entry.is_folder) {
-        // A folder that cannot be listed is returned as a file, so that reading it gives the error.
-        append(files, files_under(path).value_or(Strings{path}));
-      } else if (OpenFile::open(path) || access(path.c_str(), R_OK) != 0) {
-        files.push_back(path);
-      }
+  const std::vector<FolderEntry> entries = TRY(list_folder(folder));
+  Strings files;
+  for (const FolderEntry& entry : entries) {
+    const std::string path = join_path(folder, entry.name);
+    if (entry.name.starts_with('.') || (entry.is_folder && entry.is_link)) {
+      continue;
     }
-    return files;
-  });
+    if (entry.is_folder) {
+      // A folder that cannot be listed is returned as a file, so that reading it gives the error.
+      append(files, files_under(path).value_or(Strings{path}));
+    } else if (OpenFile::open(path) || access(path.c_str(), R_OK) != 0) {
+      files.push_back(path);
+    }
+  }
+  return files;
 }
 
 Strings glob_paths(const std::string& pattern) {

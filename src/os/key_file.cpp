@@ -58,6 +58,7 @@ Result<void> create_key_file(const std::string& path) {
 }
 
 Result<std::string> read_key(const Descriptor& file) {
+  TRY(require_private_file(file));
   const std::string key(trim(read_some(file.number())));
   if (key.size() != 2 * k_key_bytes || key.find_first_not_of("0123456789abcdef") != std::string::npos) {
     return fail("it holds no key");
@@ -73,7 +74,7 @@ Result<std::string> read_or_create_key(const std::string& path) {
   for (int attempt = 0; attempt < k_attempts; ++attempt) {
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     if (file) {
-      const auto key = require_private_file(file).and_then([&] { return read_key(file); });
+      const auto key = read_key(file);
       return key ? key
                  : fail("{path} is refused: {reason}; remove it to get a new one", path, key.error().message);
     }

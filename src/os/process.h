@@ -2,17 +2,24 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <string>
 #include <system_error>
 #include <vector>
 
-#include "os/clock.h"
 #include "os/files.h"
 #include "os/variables.h"
 
 namespace gpuready::os {
+
+using Seconds = std::chrono::duration<double>;
+
+// Seconds on the monotonic clock, which all processes share.
+inline double steady_seconds() {
+  return Seconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 struct Command {
   enum class Errors { captured, also_shown };

@@ -36,11 +36,8 @@ Strings path_variable(const std::string& name) {
 }
 
 std::optional<std::string> variable_after(const VariableChanges& changes, const std::string& name) {
-  if (changes.contains(name)) {
-    return changes.at(name);
-  }
   const char* text = std::getenv(name.c_str());
-  return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
+  return mapped_or(changes, name, text != nullptr ? std::optional<std::string>(text) : std::nullopt);
 }
 
 void change_variables(const VariableChanges& changes) {

@@ -85,7 +85,7 @@ void ExperimentRunner::release_worker(Run& run) {
 void ExperimentRunner::handle_message(Run& run, const WorkerMessage& message) const {
   run.last_message_time = std::chrono::steady_clock::now();
   if (message.event == WorkerEvent::begin) {
-    run.current = first(run.outcome.steps, [&](const StepResult& step) { return step.name == message.text; });
+    run.current = find_by_name(run.outcome.steps, message.text);
   }
   if (run.current == nullptr) {
     return;

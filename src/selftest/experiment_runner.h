@@ -10,6 +10,7 @@
 
 #include "os/process.h"
 #include "selftest/readings.h"
+#include "util/ranges.h"
 
 namespace gpuready::selftest {
 
@@ -78,7 +79,7 @@ struct ExperimentResult {
   std::string log;
 
   const StepResult* first_failure() const;
-  std::string note(const std::string& key) const { return notes.contains(key) ? notes.at(key) : ""; }
+  std::string note(const std::string& key) const { return mapped_or(notes, key); }
 };
 
 struct RunnerOptions {

@@ -9,26 +9,20 @@ namespace gpuready::selftest {
 namespace {
 
 // Runs only the relevant checks, so that a fault outside the chosen stages does not fail the test.
-report::Report checks_for_stages(const TestInput& input) {
+Report checks_for_stages(const TestInput& input) {
   const snapshot::Target target = snapshot::target_of(input.snapshot, input.catalog);
   const checks::CheckInput checked{input.snapshot, target, input.catalog};
-  report::Report report;
   if (input.options.stages.contains(TestStage::python)) {
-    report = checks::run_checks(checked);
-  } else {
-    for (const auto check : {checks::check_driver, checks::check_gpu_health, checks::check_pcie}) {
-      check(checked, report);
-    }
-    for (const auto check : {checks::check_limits, checks::check_nccl_network, checks::check_nccl_settings}) {
-      if (input.options.stages.contains(TestStage::nccl)) {
-        check(checked, report);
-      }
-    }
+    Report report = checks::run_checks(checked);
+    report.sections = {checks::summarize(checked, checks::LastSummaryRow::torch)};
+    return report;
   }
-  report.sections = {checks::summarize(checked)};
-  std::erase_if(report.sections.front().rows, [&](const report::Row& row) {
-    return row.label == "Read" || (row.label == "torch" && !input.options.stages.contains(TestStage::python));
-  });
+  std::vector topics{checks::Topic::driver, checks::Topic::gpus, checks::Topic::pcie};
+  if (input.options.stages.contains(TestStage::nccl)) {
+    append(topics, {checks::Topic::limits, checks::Topic::nccl});
+  }
+  Report report = checks::run_topics(checked, topics);
+  report.sections = {checks::summarize(checked, checks::LastSummaryRow::python)};
   return report;
 }
 
@@ -39,7 +33,7 @@ NodeTest::NodeTest(const TestInput& test_input)
 
 void NodeTest::run() {
   std::vector<Device>& devices = inventory.devices;
-  report::Report& report = results.report;
+  Report& report = results.report;
   // If the stage cannot run, the `causes` that it would have found are listed as not checked.
   const auto should_run = [&](TestStage stage, const std::vector<report::CauseId>& causes) {
     if (!input.options.stages.contains(stage)) {
@@ -69,13 +63,13 @@ void NodeTest::run() {
   if (should_run(TestStage::python, {cause::python_test_failed})) {
     test_python(input, inventory, nccl, results);
   }
-  if (results.measurements.empty() && report.count(report::Severity::error) == 0) {
-    report.add({cause::nothing_tested, report::Severity::error, "test",
-                tr("None of the chosen stages could run here.")});
+  if (results.measurements.empty() && report.count(Severity::error) == 0) {
+    report.add(
+        {cause::nothing_tested, Severity::error, "test", tr("None of the chosen stages could run here.")});
   }
 }
 
-report::Report finished_report(TestResults results) {
+Report finished_report(TestResults results) {
   const bool slow = any(results.measurements,
                         [](const Measurement& each) { return each.status == MeasurementStatus::fail; });
   results.report.success = slow ? tr("Every result is right, but not every speed.")

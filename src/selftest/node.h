@@ -17,6 +17,6 @@ struct NodeTest {
 };
 
 // Adds the verdict and attaches the measurements.
-report::Report finished_report(TestResults results);
+Report finished_report(TestResults results);
 
 }  // namespace gpuready::selftest

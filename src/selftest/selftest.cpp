@@ -22,11 +22,7 @@ struct SelftestTopic {
 };
 
 Result<Knowledge> read_test_data(const catalog::Catalog& catalog) {
-  auto topic = catalog::read_topic<SelftestTopic>(catalog, "selftest");
-  if (!topic) {
-    return fail(topic.error());
-  }
-  const Knowledge& data = topic->selftest;
+  const Knowledge data = TRY(catalog::read_topic<SelftestTopic>(catalog, "selftest")).selftest;
   if (data.size.with_fields([](auto... sizes) { return std::min({sizes...}); }) < 1) {
     return fail("GPUREADY_DATA: each entry of selftest.size should be at least 1");
   }
@@ -57,21 +53,19 @@ Result<snapshot::Snapshot> snapshot_for_tests(const TestOptions& options, const 
     return probe::take_snapshot(request, catalog);
   }
   request.extent = probe::ProbeRequest::Extent::machine;
-  return probe::take_snapshot(request, catalog).map([&](snapshot::Snapshot snapshot) {
-    snapshot.environment = snapshot::Environment{*python};
-    snapshot.machine.toolchain = probe::probe_toolchain(request.files, &*python);
-    probe::add_nccl_library(snapshot, request.files);
-    return snapshot;
-  });
+  snapshot::Snapshot snapshot = TRY(probe::take_snapshot(request, catalog));
+  snapshot.environment = snapshot::Environment{*python};
+  snapshot.machine.toolchain = probe::probe_toolchain(request.files, &*python);
+  probe::add_nccl_library(snapshot, request.files);
+  return snapshot;
 }
 
 Result<int> test_all_nodes(const TestInput& input, const ReportPrinter& print) {
-  const auto launch = input.options.alone ? LaunchInfo() : find_launch(input.data, input.options.rendezvous);
-  if (!launch) {
-    return fail(launch.error());
-  }
-  if (launch->size > 1) {
-    return test_cluster(input, *launch, print);
+  if (!input.options.alone) {
+    const LaunchInfo launch = TRY(find_launch(input.data, input.options.rendezvous));
+    if (launch.size > 1) {
+      return test_cluster(input, launch, print);
+    }
   }
   NodeTest node(input);
   node.run();
@@ -87,42 +81,38 @@ Result<int> run_tests(const TestOptions& options, const catalog::Catalog& catalo
       return fail("--logs {folder}: {reason}", *options.log_folder, made.error().message);
     }
   }
-  const auto snapshot = snapshot_for_tests(options, catalog);
-  if (!snapshot) {
-    return fail(snapshot.error());
-  }
+  const snapshot::Snapshot snapshot = TRY(snapshot_for_tests(options, catalog));
   os::defer_interruptions();
-  auto status = read_test_data(catalog).and_then([&](const Knowledge& data) {
-    return test_all_nodes({*snapshot, catalog, data, options}, print);
-  });
-  if (status && *status > 128) {
+  const Knowledge data = TRY(read_test_data(catalog));
+  const int status = TRY(test_all_nodes({snapshot, catalog, data, options}, print));
+  if (status > 128) {
     os::print_to_stderr(tr("Interrupted."));
   }
   return status;
 }
 
 Result<void> test_python_stack(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
-                               report::Report& report) {
+                               Report& report) {
   if (!snapshot::driver_is_reachable(snapshot.machine) ||
       snapshot::visible_gpus(snapshot, catalog).gpus.empty()) {
     report.skip({cause::python_test_failed},
                 tr("there is no GPU here; `gpuready test` runs the environment on one"));
     return {};
   }
-  return read_test_data(catalog).map([&](const Knowledge& data) {
-    const TestOptions options{.stages = {TestStage::python}};
-    const TestInput input{snapshot, catalog, data, options};
-    TestResults results{report};
-    const Inventory inventory = find_gpus(input, results.report);
-    if (inventory.devices.empty()) {
-      results.report.skip({cause::python_test_failed}, tr("there is no working GPU to run on"));
-    } else {
-      test_python(input, inventory, {}, results);
-    }
-    const std::string success = report.success;
-    report = finished_report(std::move(results));
-    report.success = success;
-  });
+  const Knowledge data = TRY(read_test_data(catalog));
+  const TestOptions options{.stages = {TestStage::python}};
+  const TestInput input{snapshot, catalog, data, options};
+  TestResults results{report};
+  const Inventory inventory = find_gpus(input, results.report);
+  if (inventory.devices.empty()) {
+    results.report.skip({cause::python_test_failed}, tr("there is no working GPU to run on"));
+  } else {
+    test_python(input, inventory, {}, results);
+  }
+  const std::string success = report.success;
+  report = finished_report(std::move(results));
+  report.success = success;
+  return {};
 }
 
 }  // namespace gpuready::selftest

@@ -9,6 +9,10 @@
 
 namespace gpuready::selftest {
 
+using report::Finding;
+using report::Report;
+using report::Severity;
+
 GPUREADY_ENUM(TestStage, gpus, peers, nccl, python)
 
 struct TestOptions {
@@ -26,7 +30,7 @@ struct TestOptions {
 };
 
 // Prints the report, and returns the exit status.
-using ReportPrinter = std::function<Result<int>(report::Report)>;
+using ReportPrinter = std::function<Result<int>(Report)>;
 
 // Tests this node and, under a launcher, takes part in the multi-node test, where only rank 0 calls `print`.
 // Returns the exit status, which is the same on every rank.
@@ -37,6 +41,6 @@ Result<int> run_tests(const TestOptions& options, const catalog::Catalog& catalo
 // "measurements" to `report`; without a visible GPU, it adds only a skipped check. No other thread may be
 // running. It fails only on unreadable data, and returns early when interrupted.
 Result<void> test_python_stack(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog,
-                               report::Report& report);
+                               Report& report);
 
 }  // namespace gpuready::selftest

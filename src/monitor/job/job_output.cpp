@@ -202,10 +202,6 @@ bool JobOutput::try_capture(const std::vector<int>& streams, const Strings& comm
   return true;
 }
 
-int JobOutput::job_descriptor(int stream) const {
-  return m_job_descriptors.at(stream);
-}
-
 void JobOutput::close_job_descriptors() {
   for (OutputRelay& relay : m_relays) {
     relay.close_job_descriptor();

@@ -47,7 +47,7 @@ public:
 
   JobOutputReader take_reader() { return std::move(m_reader); }
   // What the job gets as STDOUT_FILENO or STDERR_FILENO.
-  int job_descriptor(int stream) const;
+  int job_descriptor(int stream) const { return m_job_descriptors.at(stream); }
   // Call this when the job has been started.
   void close_job_descriptors();
   // Call this when the job has ended. Then handle each relay's messages until it is drained.

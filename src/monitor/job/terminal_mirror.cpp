@@ -17,8 +17,7 @@ bool same_modes(const termios& a, const termios& b) {
          std::equal(std::begin(a.c_cc), std::end(a.c_cc), std::begin(b.c_cc));
 }
 
-// Opens the terminal again, because O_NONBLOCK on the inherited descriptor would affect the job and the shell
-// too.
+// Opens the terminal again, because O_NONBLOCK on the inherited descriptor would affect the job and shell.
 os::Descriptor open_keyboard(int terminal) {
   const std::string path = tcgetpgrp(terminal) >= 0 ? "/dev/tty" : fmt::format("/proc/self/fd/{}", terminal);
   return os::Descriptor(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -59,8 +58,7 @@ void TerminalMirror::update() {
     wanted.c_cflag = real.c_cflag;
     tcsetattr(m_terminal, TCSANOW, &wanted);
   }
-  // Keys are forwarded only to a blocked reader. Otherwise they are for the job's standard input or the
-  // shell.
+  // Keys go only to a blocked reader. Otherwise they are for the job's standard input or the shell.
   if (os::unread_bytes(m_keyboard.number()) > 0 && has_waiting_reader()) {
     os::write_all(m_master, os::read_some(m_keyboard.number()));
   }

@@ -127,8 +127,8 @@ private:
     if (result.network != "Socket" || !all(m_nodes, [](const NodeReport* node) { return node->has_rdma; })) {
       return;
     }
-    report::Finding finding{cause::nccl_slow, report::Severity::warning, tr("NCCL between nodes"),
-                            tr("Every node has an active RDMA card, yet NCCL uses plain sockets.")};
+    Finding finding{cause::nccl_slow, Severity::warning, tr("NCCL between nodes"),
+                    tr("Every node has an active RDMA card, yet NCCL uses plain sockets.")};
     finding.evidence = {tr("NCCL's log says \"Using network Socket\"; the bus bandwidth is {speed} GB/s",
                            format_speed(result.speed))};
     blame_settings(m_input, {"NCCL_NET", "NCCL_IB_DISABLE"}, finding);
@@ -203,15 +203,13 @@ private:
     const Nodes slow = filtered(
         m_nodes, [&](const NodeReport* node) { return best.at(node) > 0 && best.at(node) < range.low; });
     if (!cut_off.empty()) {
-      report::Finding finding{
-          cause::nccl_failed, report::Severity::error, list_nodes(cut_off),
-          tr("An all-reduce fails with both its neighbours, and works between other nodes.")};
+      Finding finding{cause::nccl_failed, Severity::error, list_nodes(cut_off),
+                      tr("An all-reduce fails with both its neighbours, and works between other nodes.")};
       finding.values[fix::exclude] = {};
       m_results.report.add(std::move(finding));
     }
-    report::Finding finding{
-        cause::node_slow, report::Severity::warning, list_nodes(slow),
-        tr("An all-reduce is slow with both its neighbours, so its network link is suspect.")};
+    Finding finding{cause::node_slow, Severity::warning, list_nodes(slow),
+                    tr("An all-reduce is slow with both its neighbours, so its network link is suspect.")};
     for (std::size_t i = 0; i < std::min<std::size_t>(slow.size(), 8); ++i) {
       const Reading reading{.name = "all-reduce-with-neighbour", .unit = "GB/s", .value = best.at(slow[i])};
       m_results.measurements.push_back(Measurement::of(reading, slow[i]->name, range));

@@ -153,7 +153,7 @@ private:
     return hosts.size() <= absent_ranks ? hosts : Strings();
   }
 
-  void report_absent(report::Report& report) const {
+  void report_absent(Report& report) const {
     std::vector<int> absent;
     for (int rank = 1; rank < m_launch.size; ++rank) {
       if (!std::binary_search(m_others.begin(), m_others.end(), rank)) {
@@ -166,7 +166,7 @@ private:
     const Strings hosts = absent_hosts(absent.size());
     const auto& mismatches = m_joined.key_mismatches;
     const auto with_other_key = filtered(absent, [&](int rank) { return mismatches.contains(rank); });
-    report::Finding finding{cause::node_missing, report::Severity::error};
+    Finding finding{cause::node_missing, Severity::error};
     finding.subject =
         hosts.empty() ? list_ranks(absent) : fmt::format("{} ({})", format_list(hosts), list_ranks(absent));
     finding.summary =
@@ -193,7 +193,7 @@ private:
     report.add(std::move(finding));
   }
 
-  void report_lost(report::Report& report) const {
+  void report_lost(Report& report) const {
     std::map<std::string, Strings> by_summary;
     for (const int rank : m_others) {
       const std::string name = m_node_info.contains(rank)
@@ -206,7 +206,7 @@ private:
       }
     }
     for (const auto& [summary, names] : by_summary) {
-      report.add({cause::node_missing, report::Severity::error, format_list(names), summary});
+      report.add({cause::node_missing, Severity::error, format_list(names), summary});
     }
   }
 
@@ -309,11 +309,8 @@ Result<int> test_cluster(const TestInput& input, const LaunchInfo& launch, const
   const auto warn = [](const std::string& reason) {
     warn_of_key_mismatch(tr("rank 0 refused a process: {reason}.", reason));
   };
-  auto joined = admit_ranks({launch, *key, timeout, warn}, input.snapshot.machine.surroundings.host);
-  if (!joined) {
-    return fail(joined.error());
-  }
-  return Leader(input, launch, std::move(*joined), timeout).run(print);
+  auto joined = TRY(admit_ranks({launch, *key, timeout, warn}, input.snapshot.machine.surroundings.host));
+  return Leader(input, launch, std::move(joined), timeout).run(print);
 }
 
 }  // namespace gpuready::selftest

@@ -47,7 +47,7 @@ void find_hosts(const LauncherVariables& launcher, LaunchInfo& launch) {
     const std::string value = os::variable(name).value_or("");
     if (contains(value, "://")) {
       // Open MPI lists all addresses of one host: "id;tcp://10.0.0.1,172.17.0.1:port".
-      for (const std::string_view host : split(split_once(split_once(value, "://").second, ":").first, ',')) {
+      for (const std::string_view host : split(text_between(value, "://", ":"), ',')) {
         add_once(launch.rendezvous_hosts, host);
       }
       continue;
@@ -163,7 +163,10 @@ Result<LaunchInfo> find_launch(const Knowledge& data, const std::optional<std::s
   launch.secret = random_secret(*found);
   launch.ports = ports_for(launch.identity);
   find_hosts(*found, launch);
-  return rendezvous ? apply_rendezvous(*rendezvous, launch).map([&] { return launch; }) : launch;
+  if (rendezvous) {
+    TRY(apply_rendezvous(*rendezvous, launch));
+  }
+  return launch;
 }
 
 }  // namespace gpuready::selftest

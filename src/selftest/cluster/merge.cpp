@@ -23,17 +23,17 @@ void add_node_once(Nodes& nodes, const NodeReport& node) {
 }
 
 // Findings with the same cause, severity and summary become one. Summaries beyond the third join the third.
-void merge_findings(const std::vector<NodeReport>& nodes, report::Report& report) {
+void merge_findings(const std::vector<NodeReport>& nodes, Report& report) {
   constexpr std::size_t k_max_summaries = 3;
   constexpr std::size_t k_max_quoted = 2;
   struct Group {
-    report::Finding finding;
+    Finding finding;
     Nodes nodes;
   };
-  std::map<std::pair<report::CauseId, report::Severity>, std::vector<Group>> causes;
+  std::map<std::pair<report::CauseId, Severity>, std::vector<Group>> causes;
   for (const NodeReport& node : nodes) {
     for (const report::FindingRecord& own : node.findings) {
-      const report::Finding& finding = own.finding;
+      const Finding& finding = own.finding;
       std::vector<Group>& groups = causes[{finding.id, finding.severity}];
       Group* group =
           first(groups, [&](const Group& other) { return other.finding.summary == finding.summary; });
@@ -56,7 +56,7 @@ void merge_findings(const std::vector<NodeReport>& nodes, report::Report& report
   }
   for (auto& [cause, groups] : causes) {
     for (Group& group : groups) {
-      report::Finding& finding = group.finding;
+      Finding& finding = group.finding;
       const std::string names = names_of(group.nodes, nodes.size());
       finding.subject = finding.subject.empty() ? names : tr("{subject} on {nodes}", finding.subject, names);
       checks::shorten(finding.evidence, k_max_lines);
@@ -65,7 +65,7 @@ void merge_findings(const std::vector<NodeReport>& nodes, report::Report& report
   }
 }
 
-void merge_skipped(const std::vector<NodeReport>& nodes, report::Report& report) {
+void merge_skipped(const std::vector<NodeReport>& nodes, Report& report) {
   constexpr std::size_t k_max_reasons = 4;
   std::map<report::CauseId, std::map<std::string, Nodes>> by_cause;
   for (const NodeReport& node : nodes) {
@@ -134,7 +134,7 @@ public:
     }
     if (!m_slow.empty()) {
       checks::shorten(m_evidence, k_max_lines);
-      m_results.report.add({cause::node_slow, report::Severity::warning, names_of(m_slow, total),
+      m_results.report.add({cause::node_slow, Severity::warning, names_of(m_slow, total),
                             tr("Its speeds are well below those of the nodes with the same GPUs."),
                             m_evidence});
     }
@@ -225,13 +225,13 @@ std::string shorten_value(std::string_view value) {
   return fmt::format("{}{}", value.substr(0, k_max_length), value.size() > k_max_length ? "..." : "");
 }
 
-void compare_nodes(const std::vector<NodeReport>& nodes, const Knowledge& data, report::Report& report) {
+void compare_nodes(const std::vector<NodeReport>& nodes, const Knowledge& data, Report& report) {
   struct Differences {
     std::set<const NodeReport*> nodes;
     Strings leading;  // the lines that each name a further node
     Strings others;
   };
-  std::map<report::Severity, Differences> by_severity;
+  std::map<Severity, Differences> by_severity;
   for (auto& [label, by_value] : differing_traits(nodes)) {
     // Put the most common value first. In a tie, the value of the lowest rank wins.
     std::vector<std::pair<std::string_view, Nodes>> groups(by_value.begin(), by_value.end());
@@ -241,8 +241,8 @@ void compare_nodes(const std::vector<NodeReport>& nodes, const Knowledge& data, 
     std::sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
       return std::pair(b.second.size(), a.second.front()) < std::pair(a.second.size(), b.second.front());
     });
-    const report::Severity severity =
-        matches_any(data.traits_that_matter, label) ? report::Severity::warning : report::Severity::note;
+    const Severity severity =
+        matches_any(data.traits_that_matter, label) ? Severity::warning : Severity::note;
     Differences& found = by_severity[severity];
     const std::size_t named_before = found.nodes.size();
     Strings parts;
@@ -266,7 +266,7 @@ void compare_nodes(const std::vector<NodeReport>& nodes, const Knowledge& data, 
     checks::shorten(found.leading, k_max_lines);
     report.add({cause::node_differs, severity,
                 names_of({found.nodes.begin(), found.nodes.end()}, nodes.size()),
-                severity == report::Severity::warning
+                severity == Severity::warning
                     ? tr("Its hardware, driver, packages or NCCL settings are not those of the others.")
                     : tr("It differs from the others in ways that seldom matter."),
                 found.leading});

@@ -15,7 +15,7 @@ bool is_worse(const Measurement& one, const Measurement& other) {
 std::vector<Measurement> worst_of_each(const std::vector<Measurement>& measurements) {
   std::vector<Measurement> worst;
   for (const Measurement& each : measurements) {
-    Measurement* kept = first(worst, [&](const Measurement& other) { return other.name == each.name; });
+    Measurement* kept = find_by_name(worst, each.name);
     if (kept == nullptr) {
       worst.push_back(each);
     } else if (is_worse(each, *kept)) {

@@ -48,9 +48,8 @@ Result<SharedKey> find_secret(const LaunchInfo& launch) {
 
 Result<SharedKey> find_shared_key(const LaunchInfo& launch) {
   // Many launches may share one secret. Mix in the identity, so that they reject each other's ranks.
-  return find_secret(launch).map([&](const SharedKey& key) {
-    return SharedKey{key.source, hmac_sha256(key.secret, launch.identity)};
-  });
+  const SharedKey key = TRY(find_secret(launch));
+  return SharedKey{key.source, hmac_sha256(key.secret, launch.identity)};
 }
 
 std::string describe_key_mismatch(KeySource leader, int rank, KeySource follower) {

@@ -16,27 +16,25 @@ nvidia::DynamicLibrary open_driver() {
 }
 
 Device describe_device(const CudaDriver& driver, int ordinal) {
-  const int handle = driver.get<int>(nvidia::cu::k_device, ordinal);
-  const auto attribute = [&](nvidia::cu::Attribute which) {
-    return driver.get<int>(nvidia::cu::k_attribute, which, handle);
-  };
+  const int handle = driver.get<int>(cu::k_device, ordinal);
+  const auto attribute = [&](cu::Attribute which) { return driver.get<int>(cu::k_attribute, which, handle); };
   const auto text = [&](const auto& function) {
     std::array<char, 256> buffer{};
     driver.call(function, buffer.data(), static_cast<int>(buffer.size() - 1), handle);
     return std::string(buffer.data());
   };
   Device device{.ordinal = ordinal,
-                .name = text(nvidia::cu::k_name),
-                .address = lower(text(nvidia::cu::k_pci_address)),
-                .capability = attribute(nvidia::cu::Attribute::capability_major) * 10 +
-                              attribute(nvidia::cu::Attribute::capability_minor),
-                .integrated = attribute(nvidia::cu::Attribute::integrated) != 0};
-  for (const unsigned char byte : driver.get<nvidia::cu::Uuid>(nvidia::cu::k_uuid, handle).bytes) {
+                .name = text(cu::k_name),
+                .address = lower(text(cu::k_pci_address)),
+                .capability = attribute(cu::Attribute::capability_major) * 10 +
+                              attribute(cu::Attribute::capability_minor),
+                .integrated = attribute(cu::Attribute::integrated) != 0};
+  for (const unsigned char byte : driver.get<cu::Uuid>(cu::k_uuid, handle).bytes) {
     device.uuid += fmt::format("{:02x}", byte);
   }
   // Data moves on both edges of the clock. An integrated GPU reports its clock in other units.
-  const double speed = 2e3 * attribute(nvidia::cu::Attribute::memory_kilohertz) *
-                       attribute(nvidia::cu::Attribute::memory_bus_bits) / 8 / 1e9;
+  const double speed =
+      2e3 * attribute(cu::Attribute::memory_kilohertz) * attribute(cu::Attribute::memory_bus_bits) / 8 / 1e9;
   if (speed > 0 && !device.integrated) {
     device.memory_speed = speed;
   }
@@ -46,7 +44,7 @@ Device describe_device(const CudaDriver& driver, int ordinal) {
 }  // namespace
 
 CudaDriver::CudaDriver() : m_library(open_driver()) {
-  call(nvidia::cu::k_init, 0U);
+  call(cu::k_init, 0U);
 }
 
 void CudaDriver::require(const char* function, int status) const {
@@ -55,14 +53,14 @@ void CudaDriver::require(const char* function, int status) const {
   }
   if (status != 0) {
     const char* name = nullptr;
-    m_library.call(nvidia::cu::k_error_name, status, &name);
+    m_library.call(cu::k_error_name, status, &name);
     throw WorkerError(
         tr("{function} returned {name} ({status})", function, name != nullptr ? name : "?", status), status);
   }
 }
 
 std::vector<Device> CudaDriver::devices() const {
-  std::vector<Device> found(get<int>(nvidia::cu::k_device_count));
+  std::vector<Device> found(get<int>(cu::k_device_count));
   for (int ordinal = 0; ordinal < std::ssize(found); ++ordinal) {
     found[ordinal] = describe_device(*this, ordinal);
   }
@@ -71,7 +69,7 @@ std::vector<Device> CudaDriver::devices() const {
 
 DeviceBuffer::DeviceBuffer(const CudaContext& context, std::size_t bytes)
     : m_context(context), m_address(0), m_bytes(bytes) {
-  context.call(nvidia::cu::k_allocate, &m_address, bytes);
+  context.call(cu::k_allocate, &m_address, bytes);
 }
 
 DeviceBuffer::DeviceBuffer(DeviceBuffer&& other) noexcept
@@ -80,35 +78,35 @@ DeviceBuffer::DeviceBuffer(DeviceBuffer&& other) noexcept
 DeviceBuffer::~DeviceBuffer() {
   // cuMemFree waits for queued work, which may never end after a failure. The worker is exiting anyway.
   if (m_address != 0 && std::uncaught_exceptions() == 0) {
-    m_context.driver().library().call(nvidia::cu::k_set_context, m_context.handle());
-    m_context.driver().library().call(nvidia::cu::k_free, m_address);
+    m_context.driver().library().call(cu::k_set_context, m_context.handle());
+    m_context.driver().library().call(cu::k_free, m_address);
   }
 }
 
 CudaContext::CudaContext(const CudaDriver& driver, const Device& device, const KernelCode& code)
     : m_driver(driver),
       m_code(code),
-      m_device(driver.get<int>(nvidia::cu::k_device, device.ordinal)),
-      m_handle(driver.get<nvidia::Handle>(nvidia::cu::k_retain_context, m_device)) {
-  call(nvidia::cu::k_load_module, &m_module, code.compute_70.c_str());
-  call(nvidia::cu::k_create_event, &m_started, 0U);
-  call(nvidia::cu::k_create_event, &m_finished, 0U);
+      m_device(driver.get<int>(cu::k_device, device.ordinal)),
+      m_handle(driver.get<nvidia::Handle>(cu::k_retain_context, m_device)) {
+  call(cu::k_load_module, &m_module, code.compute_70.c_str());
+  call(cu::k_create_event, &m_started, 0U);
+  call(cu::k_create_event, &m_finished, 0U);
   const kernels::Mismatches none;
-  call(nvidia::cu::k_allocate, &m_mismatches, sizeof(none));
-  call(nvidia::cu::k_upload, m_mismatches, &none, sizeof(none));
+  call(cu::k_allocate, &m_mismatches, sizeof(none));
+  call(cu::k_upload, m_mismatches, &none, sizeof(none));
 }
 
 nvidia::Handle CudaContext::kernel_of(nvidia::Handle module, const char* name) const {
   nvidia::Handle function = nullptr;
-  call(nvidia::cu::k_find_kernel, &function, module, name);
+  call(cu::k_find_kernel, &function, module, name);
   return function;
 }
 
 nvidia::Handle CudaContext::bf16_kernel() const {
   nvidia::Handle module = nullptr;
-  call(nvidia::cu::k_load_module, &module, m_code.compute_80.c_str());
+  call(cu::k_load_module, &module, m_code.compute_80.c_str());
   nvidia::Handle function = kernel_of(module, "multiply_bf16");
-  call(nvidia::cu::k_set_kernel_attribute, function, nvidia::cu::KernelAttribute::max_shared_bytes,
+  call(cu::k_set_kernel_attribute, function, cu::KernelAttribute::max_shared_bytes,
        kernels::k_bf16_tiling.shared_bytes);
   return function;
 }
@@ -131,22 +129,22 @@ void CudaContext::compare(const DeviceBuffer& found, const DeviceBuffer& wanted)
 kernels::Mismatches CudaContext::take_mismatches() const {
   kernels::Mismatches found;
   const kernels::Mismatches none;
-  call(nvidia::cu::k_download, &found, m_mismatches, sizeof(found));
-  call(nvidia::cu::k_upload, m_mismatches, &none, sizeof(none));
+  call(cu::k_download, &found, m_mismatches, sizeof(found));
+  call(cu::k_upload, m_mismatches, &none, sizeof(none));
   return found;
 }
 
 double CudaContext::time(const std::function<void()>& enqueue,
                          const std::function<void()>& while_running) const {
-  call(nvidia::cu::k_record_event, m_started, nvidia::Handle());
+  call(cu::k_record_event, m_started, nvidia::Handle());
   enqueue();
-  call(nvidia::cu::k_record_event, m_finished, nvidia::Handle());
+  call(cu::k_record_event, m_finished, nvidia::Handle());
   if (while_running) {
     while_running();
   }
-  call(nvidia::cu::k_synchronize_event, m_finished);
+  call(cu::k_synchronize_event, m_finished);
   float milliseconds = 0;
-  call(nvidia::cu::k_elapsed_time, &milliseconds, m_started, m_finished);
+  call(cu::k_elapsed_time, &milliseconds, m_started, m_finished);
   return std::max(milliseconds * 1e-3, 1e-9);
 }
 
@@ -174,7 +172,7 @@ double CudaContext::median_time(const std::function<void()>& enqueue,
 
 std::pair<std::size_t, std::size_t> CudaContext::memory() const {
   std::pair<std::size_t, std::size_t> bytes;
-  call(nvidia::cu::k_memory, &bytes.first, &bytes.second);
+  call(cu::k_memory, &bytes.first, &bytes.second);
   return bytes;
 }
 

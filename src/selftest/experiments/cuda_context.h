@@ -9,6 +9,7 @@
 
 namespace gpuready::selftest {
 
+namespace cu = nvidia::cu;
 using kernels::Count;
 using kernels::Word;
 
@@ -84,7 +85,7 @@ public:
   // Makes this context current first, so that several can be used side by side.
   template <typename Signature, typename... Arguments>
   void call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
-    m_driver.call(nvidia::cu::k_set_context, m_handle);
+    m_driver.call(cu::k_set_context, m_handle);
     m_driver.call(function, arguments...);
   }
 
@@ -93,9 +94,9 @@ public:
   void launch(nvidia::Handle function, Count blocks, const kernels::Tiling& shape,
               Arguments... arguments) const {
     std::array<void*, sizeof...(arguments)> pointers{&arguments...};
-    call(nvidia::cu::k_launch, function, static_cast<unsigned>(blocks), 1U, 1U,
-         static_cast<unsigned>(shape.threads), 1U, 1U, static_cast<unsigned>(shape.shared_bytes),
-         nvidia::Handle(), pointers.data(), static_cast<void**>(nullptr));
+    call(cu::k_launch, function, static_cast<unsigned>(blocks), 1U, 1U, static_cast<unsigned>(shape.threads),
+         1U, 1U, static_cast<unsigned>(shape.shared_bytes), nvidia::Handle(), pointers.data(),
+         static_cast<void**>(nullptr));
   }
 
   // For the kernels of memory.cu.
@@ -117,7 +118,7 @@ public:
   kernels::Mismatches take_mismatches() const;
   std::optional<std::string> take_error() const { return describe_mismatches(take_mismatches()); }
 
-  void finish() const { call(nvidia::cu::k_synchronize); }
+  void finish() const { call(cu::k_synchronize); }
 
   // The GPU time in seconds of the work that `enqueue` queues. `while_running` is called during that work.
   double time(const std::function<void()>& enqueue,

@@ -9,6 +9,7 @@
 namespace gpuready::selftest {
 namespace {
 
+namespace cublas = nvidia::cublas;
 using kernels::Half;
 
 constexpr Word k_left_seed = 8;
@@ -22,27 +23,26 @@ public:
       std::ignore = nvidia::DynamicLibrary::open(
           join_path(parent_of(path), replace_all(file_name(path), "libcublas", "libcublasLt")));
     }
-    return nvidia::DynamicLibrary::open(path).and_then([](const nvidia::DynamicLibrary& library) {
-      Cublas cublas(library);
-      return cublas.start().map([&] { return cublas; });
-    });
+    Cublas loaded(TRY(nvidia::DynamicLibrary::open(path)));
+    TRY(loaded.call(cublas::k_create, &loaded.m_handle));
+    TRY(loaded.call(cublas::k_set_math_mode, loaded.m_handle, cublas::MathMode::full_precision_reduction));
+    return loaded;
   }
 
   // cuBLAS is column-major, so the operands are swapped.
   Result<void> multiply(nvidia::Address left, nvidia::Address right, nvidia::Address product, int size,
                         bool is_bf16) const {
-    const nvidia::cublas::Type type = is_bf16 ? nvidia::cublas::Type::bf16 : nvidia::cublas::Type::fp16;
+    const cublas::Type type = is_bf16 ? cublas::Type::bf16 : cublas::Type::fp16;
     const float one = 1;
     const float zero = 0;
-    return call(nvidia::cublas::k_gemm, m_handle, nvidia::cublas::Operation::transposed,
-                nvidia::cublas::Operation::as_stored, size, size, size, &one, right, type, size, left, type,
-                size, &zero, product, type, size, nvidia::cublas::ComputeType::fp32,
-                nvidia::cublas::Algorithm::any);
+    return call(cublas::k_gemm, m_handle, cublas::Operation::transposed, cublas::Operation::as_stored, size,
+                size, size, &one, right, type, size, left, type, size, &zero, product, type, size,
+                cublas::ComputeType::fp32, cublas::Algorithm::any);
   }
 
   std::string title() const {
     int version = 0;
-    m_library.call(nvidia::cublas::k_version, m_handle, &version);
+    m_library.call(cublas::k_version, m_handle, &version);
     return fmt::format("cuBLAS {}.{}", version / 10000, version / 100 % 100);
   }
 
@@ -53,16 +53,9 @@ private:
   Result<void> call(const nvidia::Function<Signature>& function, Arguments... arguments) const {
     if (const int status = m_library.call(function, arguments...); status != 0) {
       return fail("{function} returned {status}", function.name,
-                  m_library.status_text(nvidia::cublas::k_status_name, status));
+                  m_library.status_text(cublas::k_status_name, status));
     }
     return {};
-  }
-
-  Result<void> start() {
-    return call(nvidia::cublas::k_create, &m_handle).and_then([&] {
-      return call(nvidia::cublas::k_set_math_mode, m_handle,
-                  nvidia::cublas::MathMode::full_precision_reduction);
-    });
   }
 
   nvidia::DynamicLibrary m_library;
@@ -125,8 +118,7 @@ public:
       }
       const Half wanted = kernels::to_half(sum, 2 * kernels::k_operand_shift, m_bf16);
       Half found = 0;
-      m_context.call(nvidia::cu::k_download, &found, m_result.address() + place * sizeof(Half),
-                     sizeof(found));
+      m_context.call(cu::k_download, &found, m_result.address() + place * sizeof(Half), sizeof(found));
       if (found != wanted) {
         return tr("element {index} is {found:#06x}, but the CPU computes {expected:#06x}", place, found,
                   wanted);
@@ -145,8 +137,8 @@ public:
 private:
   Count tiles(const kernels::Tiling& tiling) const { return m_count / tiling.rows / tiling.columns; }
 
-  Result<void> multiply_with(const Cublas& cublas) const {
-    return cublas.multiply(m_left.address(), m_right.address(), m_result.address(), m_size, m_bf16);
+  Result<void> multiply_with(const Cublas& library) const {
+    return library.multiply(m_left.address(), m_right.address(), m_result.address(), m_size, m_bf16);
   }
 
   void make_operands() const {
@@ -168,10 +160,10 @@ private:
     const StepReporter& reporter = m_session.reporter;
     for (const std::string& path : m_session.config.cublas_paths) {
       reporter.loading(path);
-      const auto cublas = Cublas::open(path);
-      const auto works = cublas.and_then([&](const Cublas& loaded) { return multiply_with(loaded); });
+      const auto library = Cublas::open(path);
+      const auto works = library.and_then([&](const Cublas& loaded) { return multiply_with(loaded); });
       if (works) {
-        m_cublas = *cublas;
+        m_cublas = *library;
         reporter.note("cublas", path);
         break;
       }

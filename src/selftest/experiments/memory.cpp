@@ -13,7 +13,7 @@ class HostBuffer {
 public:
   HostBuffer(const CudaContext& context, std::size_t bytes) : m_context(context), m_bytes(bytes) {
     try {
-      context.call(nvidia::cu::k_allocate_on_host, &m_start, bytes, 0U);
+      context.call(cu::k_allocate_on_host, &m_start, bytes, 0U);
     } catch (const WorkerError& failure) {
       // Drop the CUDA status: "out of memory" would be reported as a lack of GPU memory.
       throw WorkerError(
@@ -23,7 +23,7 @@ public:
   HostBuffer(const HostBuffer&) = delete;
   ~HostBuffer() {
     if (std::uncaught_exceptions() == 0) {
-      m_context.driver().library().call(nvidia::cu::k_free_on_host, m_start);
+      m_context.driver().library().call(cu::k_free_on_host, m_start);
     }
   }
 
@@ -70,14 +70,14 @@ void add_vectors(const GpuSession& session) {
     for (Count i = 0; i < count; ++i) {
       numbers[i] = term(i, seed);
     }
-    context.call(nvidia::cu::k_upload, buffer.address(), numbers.data(), bytes);
+    context.call(cu::k_upload, buffer.address(), numbers.data(), bytes);
     return buffer;
   };
   const DeviceBuffer left = make_terms(1);
   const DeviceBuffer right = make_terms(2);
   const DeviceBuffer sum = make_terms(3);
   context.launch_elementwise("add_vectors", count, left.address(), right.address(), sum.address(), count);
-  context.call(nvidia::cu::k_download, numbers.data(), sum.address(), bytes);
+  context.call(cu::k_download, numbers.data(), sum.address(), bytes);
   // untranslated: a unit in the JSON report
   Reading reading{"vector-add", ReadingKind::check, "wrong sums"};
   reading.detail = tr_plural("{count} sum", "{count} sums", count);
@@ -101,7 +101,7 @@ void find_planted_word(const GpuSession& session) {
   // Corrupt the last word, which a grid that is too small would miss.
   const Count place = bytes / sizeof(Word) - 1;
   const Word planted = kernels::pattern_word(place, pattern.seed) ^ k_planted_bit;
-  context.call(nvidia::cu::k_upload, corrupted.address() + place * sizeof(Word), &planted, sizeof(planted));
+  context.call(cu::k_upload, corrupted.address() + place * sizeof(Word), &planted, sizeof(planted));
   // untranslated: a unit in the JSON report
   Reading reading{"planted-word", ReadingKind::check, "kernels that found it"};
   const std::string no_mismatch = tr("no wrong word");
@@ -130,7 +130,7 @@ PatternMemory::PatternMemory(const GpuSession& session) : m_context(session.cont
       m_bytes += m_chunks.emplace_back(m_context, bytes).bytes();
     } catch (const WorkerError& failure) {
       // Another process may have allocated memory meanwhile. The reading says how much was tested.
-      if (failure.cuda_status != nvidia::cu::k_out_of_memory || m_chunks.empty()) {
+      if (failure.cuda_status != cu::k_out_of_memory || m_chunks.empty()) {
         throw;
       }
       return;
@@ -179,7 +179,7 @@ void copy_on_device(const GpuSession& session) {
   context.fill(to, pattern.inverse());
   Reading reading{"device-copy", ReadingKind::memory_speed, "GB/s", tr("read and written")};
   const auto copy = [&] {
-    context.call(nvidia::cu::k_queue_copy, to.address(), from.address(), bytes, nvidia::Handle());
+    context.call(cu::k_queue_copy, to.address(), from.address(), bytes, nvidia::Handle());
   };
   reading.value =
       gigabytes_per_second(2 * bytes, context.median_time(copy, session.sensor_recorder(reading)));
@@ -198,10 +198,10 @@ void copy_with_host(const GpuSession& session) {
   Reading back{"device-to-host", ReadingKind::host_speed, "GB/s"};
   Reading out{"host-to-device", ReadingKind::host_speed, "GB/s"};
   const auto copy_back = [&] {
-    context.call(nvidia::cu::k_queue_download, host.start(), device.address(), bytes, nvidia::Handle());
+    context.call(cu::k_queue_download, host.start(), device.address(), bytes, nvidia::Handle());
   };
   const auto copy_out = [&] {
-    context.call(nvidia::cu::k_queue_upload, device.address(), host.start(), bytes, nvidia::Handle());
+    context.call(cu::k_queue_upload, device.address(), host.start(), bytes, nvidia::Handle());
   };
 
   wait_for_host_link(session);

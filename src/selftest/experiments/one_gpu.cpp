@@ -22,6 +22,45 @@ constexpr std::array<GpuStep, 7> k_gpu_steps{{{"vector-add", add_vectors},
 
 }  // namespace
 
+SensorReader::SensorReader(std::optional<int> nvml_index)
+    : m_library(nvml_index ? nvml::Library::open() : std::nullopt) {
+  if (m_library &&
+      (m_library->call(nvml::k_init) != nvml::k_success ||
+       m_library->call(nvml::k_device, static_cast<unsigned>(*nvml_index), &m_device) != nvml::k_success)) {
+    m_library.reset();
+  }
+}
+
+Sensors SensorReader::read() const {
+  if (!m_library) {
+    return {};
+  }
+  const auto number = [&](const auto& function, auto... arguments) -> std::optional<int> {
+    return m_library->read<unsigned>(function, m_device, arguments...);
+  };
+  const auto watts = [&](const auto& function) {
+    const auto milliwatts = number(function);
+    return milliwatts ? std::optional(*milliwatts / 1000) : std::nullopt;
+  };
+  const auto reasons = m_library->read<unsigned long long>(nvml::k_throttle_reasons, m_device);
+  return {.celsius = number(nvml::k_temperature, nvml::TemperatureSensor::core),
+          .watts = watts(nvml::k_power),
+          .watts_limit = watts(nvml::k_power_limit),
+          .default_watts_limit = watts(nvml::k_default_power_limit),
+          .clock = number(nvml::k_clock, nvml::Clock::multiprocessor),
+          .max_clock = number(nvml::k_max_clock, nvml::Clock::multiprocessor),
+          .link_generation = number(nvml::k_link_generation),
+          .max_link_generation = number(nvml::k_max_link_generation),
+          .throttle_reasons = static_cast<std::int64_t>(reasons.value_or(0))};
+}
+
+std::optional<std::int64_t> SensorReader::uncorrected_errors() const {
+  return m_library ? m_library->read<unsigned long long>(nvml::k_memory_errors, m_device,
+                                                         nvml::MemoryError::uncorrected,
+                                                         nvml::EccCounter::driver_load)
+                   : std::nullopt;
+}
+
 GpuSession::GpuSession(const GpuTestConfig& test_config, const StepReporter& step_reporter)
     : config(test_config),
       reporter(step_reporter),
@@ -43,7 +82,7 @@ std::size_t GpuSession::memory_budget() const {
   const std::size_t percent = m_busy || config.device.integrated ? 25 : 90;
   const std::size_t mebibytes = context.memory().first / 100 * percent / k_mebibyte;
   if (mebibytes == 0) {
-    throw WorkerError(tr("almost no memory is free"), nvidia::cu::k_out_of_memory);
+    throw WorkerError(tr("almost no memory is free"), cu::k_out_of_memory);
   }
   return mebibytes * k_mebibyte;
 }

@@ -2,12 +2,14 @@
 
 // The experiments on one GPU.
 
+#include "nvidia/nvml.h"
 #include "os/process_mutex.h"
 #include "selftest/experiments/cuda_context.h"
-#include "selftest/experiments/sensors.h"
 #include "selftest/knowledge.h"
 
 namespace gpuready::selftest {
+
+namespace nvml = nvidia::nvml;
 
 struct GpuTestConfig {
   Device device;
@@ -20,6 +22,19 @@ struct GpuTestConfig {
   os::Seconds burn{};
   // GPUs may share one link to the host, so they measure it one at a time.
   const os::ProcessMutex* host_link = nullptr;
+};
+
+// Reads one GPU's sensors through NVML. Without NVML, every reading is absent.
+class SensorReader {
+public:
+  explicit SensorReader(std::optional<int> nvml_index);
+
+  Sensors read() const;
+  std::optional<std::int64_t> uncorrected_errors() const;
+
+private:
+  std::optional<nvml::Library> m_library;
+  nvml::Device m_device = nullptr;
 };
 
 // The state that the steps of one worker share.

@@ -43,8 +43,8 @@ Reading measure_copy(const PairEnd& from, const PairEnd& to, const PeerCopy& kin
     if (kind.method == CopyMethod::kernel) {
       return copy_by_kernel(from.context);
     }
-    from.context.call(nvidia::cu::k_queue_peer_copy, to.buffer.address(), to.context.handle(),
-                      from.buffer.address(), from.context.handle(), bytes, nvidia::Handle());
+    from.context.call(cu::k_queue_peer_copy, to.buffer.address(), to.context.handle(), from.buffer.address(),
+                      from.context.handle(), bytes, nvidia::Handle());
   };
   Reading reading{.name = kind.name(), .unit = "GB/s", .detail = kind.route()};
   // Verify a single copy too, because a repeat can supply the data that an earlier copy dropped.
@@ -62,13 +62,12 @@ Reading measure_copy(const PairEnd& from, const PairEnd& to, const PeerCopy& kin
 }
 
 PeerLink link_between(const CudaDriver& driver, int one, int other) {
-  if (driver.get<int>(nvidia::cu::k_can_access_peer, one, other) == 0 ||
-      driver.get<int>(nvidia::cu::k_can_access_peer, other, one) == 0) {
+  if (driver.get<int>(cu::k_can_access_peer, one, other) == 0 ||
+      driver.get<int>(cu::k_can_access_peer, other, one) == 0) {
     return PeerLink::host;
   }
   // CUDA does not name the link. Native atomic operations usually mean NVLink.
-  const int atomics =
-      driver.get<int>(nvidia::cu::k_p2p_attribute, nvidia::cu::P2pAttribute::native_atomics, one, other);
+  const int atomics = driver.get<int>(cu::k_p2p_attribute, cu::P2pAttribute::native_atomics, one, other);
   return atomics != 0 ? PeerLink::nvlink : PeerLink::pcie;
 }
 
@@ -79,8 +78,8 @@ void test_pair(const std::string& step, const PairEnd& one, const PairEnd& other
   reporter.note(step, to_wire(link));
   if (direct) {
     reporter.set_activity(tr("turning direct access on"));
-    one.context.call(nvidia::cu::k_enable_peer, other.context.handle(), 0U);
-    other.context.call(nvidia::cu::k_enable_peer, one.context.handle(), 0U);
+    one.context.call(cu::k_enable_peer, other.context.handle(), 0U);
+    other.context.call(cu::k_enable_peer, one.context.handle(), 0U);
   }
   for (const PeerCopy& copy : copies_between(one.device, other.device, link)) {
     reporter.set_activity(copy.describe());
@@ -89,8 +88,8 @@ void test_pair(const std::string& step, const PairEnd& one, const PairEnd& other
   }
   if (direct) {
     // Over PCIe a GPU can have only eight peers at once.
-    one.context.call(nvidia::cu::k_disable_peer, other.context.handle());
-    other.context.call(nvidia::cu::k_disable_peer, one.context.handle());
+    one.context.call(cu::k_disable_peer, other.context.handle());
+    other.context.call(cu::k_disable_peer, one.context.handle());
   }
 }
 

@@ -63,8 +63,9 @@ ExpectedSpeeds::ExpectedSpeeds(const TestInput& input, const Device& device)
 
 std::optional<double> ExpectedSpeeds::link_speed(std::optional<int> generation,
                                                  std::optional<int> width) const {
-  const auto lane = m_data.pcie_lane.find(std::to_string(generation.value_or(m_speeds.pcie.value_or(0))));
-  return width > 0 && lane != m_data.pcie_lane.end() ? std::optional(lane->second * *width) : std::nullopt;
+  const double* lane =
+      find_mapped(m_data.pcie_lane, std::to_string(generation.value_or(m_speeds.pcie.value_or(0))));
+  return width > 0 && lane != nullptr ? std::optional(*lane * *width) : std::nullopt;
 }
 
 std::optional<double> ExpectedSpeeds::pcie_speed_to(const ExpectedSpeeds& peer) const {
@@ -128,11 +129,11 @@ std::optional<SpeedRange> ExpectedSpeeds::matmul_range(const Reading& reading) c
   if (reading.uses_own_kernel) {
     // The fp16 kernel uses Volta's instructions on every GPU.
     const int major = m_device.capability < m_data.bf16_from ? 7 : m_device.capability / 10;
-    const auto own = least.own_kernel.find(std::to_string(major));
-    if (own == least.own_kernel.end()) {
+    const double* own = find_mapped(least.own_kernel, std::to_string(major));
+    if (own == nullptr) {
       return std::nullopt;
     }
-    share *= own->second;
+    share *= *own;
   }
   return range_below(m_speeds.tflops, share);
 }
@@ -147,7 +148,7 @@ std::optional<SpeedRange> ExpectedSpeeds::range_for(const Reading& reading, doub
   return reading.kind == ReadingKind::host_speed ? host_range(reading, median) : matmul_range(reading);
 }
 
-void ExpectedSpeeds::add_slowness_reasons(const Reading& reading, report::Finding& finding) const {
+void ExpectedSpeeds::add_slowness_reasons(const Reading& reading, Finding& finding) const {
   const Sensors& sensors = reading.sensors;
   const auto add_reason = [&](const report::FixKey& fix, const std::string& reason) {
     if (finding.values.emplace(fix, Strings()).second) {

@@ -20,7 +20,7 @@ public:
   std::optional<SpeedRange> nvlink_range(const snapshot::NvlinkRoute& route) const;
 
   // Adds the likely reasons for a slow reading, and their fixes.
-  void add_slowness_reasons(const Reading& reading, report::Finding& finding) const;
+  void add_slowness_reasons(const Reading& reading, Finding& finding) const;
 
 private:
   std::optional<SpeedRange> matmul_range(const Reading& reading) const;

@@ -26,7 +26,7 @@ GpuTestConfig config_for(const TestInput& input, const Device& device, const os:
           .host_link = &host_link};
 }
 
-void add_for_device(const Device& device, report::Finding finding, std::vector<report::Finding>& findings) {
+void add_for_device(const Device& device, Finding finding, std::vector<Finding>& findings) {
   if (device.instance) {
     for (std::string& line : finding.evidence) {
       line = fmt::format("MIG {}: {}", *device.instance, line);
@@ -72,8 +72,7 @@ TestedGpu collect_readings(const Device& device, const ExperimentResult& outcome
   return gpu;
 }
 
-void judge_steps(const TestInput& input, TestedGpu& gpu, report::Report& report,
-                 std::vector<report::Finding>& findings) {
+void judge_steps(const TestInput& input, TestedGpu& gpu, Report& report, std::vector<Finding>& findings) {
   const std::string label = gpu.device.label();
   if (gpu.outcome.notes.contains("busy")) {
     report.skip({cause::gpu_hardware_fault},
@@ -87,7 +86,7 @@ void judge_steps(const TestInput& input, TestedGpu& gpu, report::Report& report,
   for (const StepResult& step : gpu.outcome.steps) {
     if (step.has_failed()) {
       gpu.measurements.push_back(Measurement::failed(step.name, label, step));
-      report::Finding finding = step_finding(input, step, "");
+      Finding finding = step_finding(input, step, "");
       // cuBLAS is the only library that this worker loads in a step.
       const bool in_cublas =
           step.was_loading || (has_cublas && (step.name == "matmul" || step.name == "burn"));
@@ -106,20 +105,19 @@ void judge_steps(const TestInput& input, TestedGpu& gpu, report::Report& report,
 }
 
 void judge_readings(const TestInput& input, const std::vector<TestedGpu>& all_gpus, TestedGpu& gpu,
-                    report::Report& report, std::vector<report::Finding>& findings) {
+                    Report& report, std::vector<Finding>& findings) {
   const Device& device = gpu.device;
   const ExpectedSpeeds expected(input, device);
-  report::Finding slow{cause::gpu_slow, report::Severity::warning, "",
-                       tr("A speed is below the range for this GPU and link.")};
-  report::Finding reasons;
+  Finding slow{cause::gpu_slow, Severity::warning, "",
+               tr("A speed is below the range for this GPU and link.")};
+  Finding reasons;
   Strings without_range;
   for (const Reading& reading : gpu.readings) {
     const auto range = expected.range_for(reading, median_reading(all_gpus, device.name, reading.name));
     const Measurement& measurement =
         gpu.measurements.emplace_back(Measurement::of(reading, device.label(), range));
     if (reading.wrong) {
-      report::Finding finding{cause::gpu_hardware_fault, report::Severity::error, "",
-                              tr("It gives wrong results.")};
+      Finding finding{cause::gpu_hardware_fault, Severity::error, "", tr("It gives wrong results.")};
       finding.evidence = {fmt::format("{}: {}", reading.name, *reading.wrong)};
       finding.values[fix::reset] = {};
       add_for_device(device, std::move(finding), findings);
@@ -203,9 +201,8 @@ report::Section draw_gpu_table(const std::vector<TestedGpu>& gpus) {
   std::vector<Strings> rows{{""}};
   append(rows.front(), mapped(gpus, [](const TestedGpu& gpu) { return gpu.device.label(); }));
   for (const auto& title : titles) {
-    const auto row = mapped(gpus, [&](const TestedGpu& gpu) {
-      return first(gpu.measurements, [&](const Measurement& each) { return each.name == title.first; });
-    });
+    const auto row =
+        mapped(gpus, [&](const TestedGpu& gpu) { return find_by_name(gpu.measurements, title.first); });
     if (any(row, [](const Measurement* measurement) { return measurement != nullptr; })) {
       Strings& cells = rows.emplace_back(Strings{title.second});
       append(cells, mapped(row, table_cell));
@@ -229,7 +226,7 @@ std::vector<Device> test_gpus(const TestInput& input, const std::vector<Device>&
        run_experiments(mapped(devices, experiment_for), input.runner_options)) {
     gpus.push_back(collect_readings(devices[gpus.size()], outcome));
   }
-  std::vector<report::Finding> findings;
+  std::vector<Finding> findings;
   std::vector<Device> passed;
   Strings models;
   for (TestedGpu& gpu : gpus) {

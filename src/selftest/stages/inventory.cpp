@@ -10,8 +10,8 @@ namespace {
 
 constexpr int k_oldest_tested_capability = 70;
 
-bool explains_missing_gpu(const report::Finding& finding) {
-  return finding.severity == report::Severity::error &&
+bool explains_missing_gpu(const Finding& finding) {
+  return finding.severity == Severity::error &&
          has(std::vector<report::CauseId>{cause::driver_not_loaded, cause::driver_library_mismatch,
                                           cause::gpu_not_visible, cause::fabric_manager_down,
                                           cause::gpu_hardware_fault, cause::gpu_mig_mode},
@@ -19,15 +19,15 @@ bool explains_missing_gpu(const report::Finding& finding) {
 }
 
 // If `check` has found why there is no GPU, use its cause: it is more precise than CUDA's error code.
-void report_missing_gpu(report::Finding from_cuda, report::Report& report) {
+void report_missing_gpu(Finding from_cuda, Report& report) {
   auto& findings = report.findings;
   const bool finds_nothing =
       from_cuda.id == cause::driver_not_loaded || from_cuda.id == cause::gpu_not_visible;
-  const report::Finding* from_check = finds_nothing || from_cuda.id == cause::gpu_test_failed
-                                          ? first(findings, explains_missing_gpu)
-                                          : nullptr;
+  const Finding* from_check = finds_nothing || from_cuda.id == cause::gpu_test_failed
+                                  ? first(findings, explains_missing_gpu)
+                                  : nullptr;
   if (from_check == nullptr && finds_nothing) {
-    from_check = first(findings, [](const report::Finding& finding) {
+    from_check = first(findings, [](const Finding& finding) {
       return finding.id == cause::gpu_not_visible || finding.id == cause::driver_not_loaded;
     });
   }
@@ -36,7 +36,7 @@ void report_missing_gpu(report::Finding from_cuda, report::Report& report) {
     from_cuda.values.clear();
     from_cuda.remedies.clear();
   }
-  merge_finding(report, std::move(from_cuda), [](const report::Finding&) { return true; });
+  merge_finding(report, std::move(from_cuda), [](const Finding&) { return true; });
 }
 
 // nvidia-smi's number for a MIG instance: found by its UUID, or else by CUDA's order.
@@ -52,8 +52,7 @@ int instance_number(const snapshot::Gpu* gpu, const Device& device, const std::v
 }
 
 // Before driver 570, a process sees one MIG instance and nothing else; later, one of each GPU instance.
-void skip_hidden_instances(const TestInput& input, const std::vector<Device>& devices,
-                           report::Report& report) {
+void skip_hidden_instances(const TestInput& input, const std::vector<Device>& devices, Report& report) {
   std::size_t granted = 0;
   for (const snapshot::Gpu& gpu : input.snapshot.machine.nvml.gpus) {
     granted += gpu.mig_instances.value_or(1);
@@ -94,30 +93,30 @@ void add_nvml_facts(const TestInput& input, Device& device, const std::vector<De
   }
 }
 
-std::optional<report::Finding> reason_not_to_test(const TestInput& input, const Device& device) {
+std::optional<Finding> reason_not_to_test(const TestInput& input, const Device& device) {
   if (device.capability < k_oldest_tested_capability) {
-    return report::Finding{cause::gpu_arch_unsupported,
-                           report::Severity::warning,
-                           device.label(),
-                           tr("The test's kernels need a newer GPU."),
-                           {tr("{gpu} ({model}) has compute capability {major}.{minor}", device.label(),
-                               device.name, device.capability / 10, device.capability % 10)},
-                           {{fix::capability, {"7.0"}}, {fix::package, {"gpuready"}}}};
+    return Finding{cause::gpu_arch_unsupported,
+                   Severity::warning,
+                   device.label(),
+                   tr("The test's kernels need a newer GPU."),
+                   {tr("{gpu} ({model}) has compute capability {major}.{minor}", device.label(), device.name,
+                       device.capability / 10, device.capability % 10)},
+                   {{fix::capability, {"7.0"}}, {fix::package, {"gpuready"}}}};
   }
   if (device.busy && device.free_memory && *device.free_memory < input.data.size.least_free * k_mebibyte) {
-    return report::Finding{cause::gpu_memory_held_by_others,
-                           report::Severity::warning,
-                           device.label(),
-                           tr("Other processes hold nearly all of its memory."),
-                           {tr("{gpu} has only {size} free, which those processes may need", device.label(),
-                               format_bytes(*device.free_memory))}};
+    return Finding{cause::gpu_memory_held_by_others,
+                   Severity::warning,
+                   device.label(),
+                   tr("Other processes hold nearly all of its memory."),
+                   {tr("{gpu} has only {size} free, which those processes may need", device.label(),
+                       format_bytes(*device.free_memory))}};
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-Inventory find_gpus(const TestInput& input, report::Report& report) {
+Inventory find_gpus(const TestInput& input, Report& report) {
   if (input.snapshot.machine.nvml.state == snapshot::NvmlState::hung &&
       any(report.findings, explains_missing_gpu)) {
     return {};
@@ -127,7 +126,7 @@ Inventory find_gpus(const TestInput& input, report::Report& report) {
       reporter.set_activity(tr("starting CUDA"));
       const std::vector<Device> devices = CudaDriver().devices();
       if (devices.empty()) {
-        throw WorkerError(tr("cuDeviceGetCount found no GPU"), nvidia::cu::k_no_device);
+        throw WorkerError(tr("cuDeviceGetCount found no GPU"), cu::k_no_device);
       }
       reporter.note("devices", to_wire(devices));
     });
@@ -141,7 +140,7 @@ Inventory find_gpus(const TestInput& input, report::Report& report) {
   }
   auto devices = from_wire<std::vector<Device>>(outcome.note("devices")).value_or(std::vector<Device>());
   Inventory inventory{.count = devices.size()};
-  std::vector<report::Finding> reasons;
+  std::vector<Finding> reasons;
   for (Device& device : devices) {
     add_nvml_facts(input, device, devices);
     if (auto finding = reason_not_to_test(input, device)) {
@@ -153,12 +152,12 @@ Inventory find_gpus(const TestInput& input, report::Report& report) {
     }
   }
   skip_hidden_instances(input, devices, report);
-  for (report::Finding& finding : reasons) {
+  for (Finding& finding : reasons) {
     if (inventory.devices.empty()) {
-      finding.severity = report::Severity::error;
+      finding.severity = Severity::error;
     }
     // `check` also reports gpu-arch-unsupported for packages. Merge only with findings about GPUs.
-    merge_finding(report, finding, [&](const report::Finding& other) {
+    merge_finding(report, finding, [&](const Finding& other) {
       return other.values.contains(fix::index) || other.values == finding.values;
     });
   }

@@ -39,12 +39,12 @@ std::optional<SpeedRange> all_reduce_range(const TestInput& input,
 }
 
 // Merges the finding with what `check` or the peer copies found of the same fault.
-void report_failure(const TestInput& input, report::Finding finding, const os::VariableChanges& changes,
-                    report::Report& report) {
+void report_failure(const TestInput& input, Finding finding, const os::VariableChanges& changes,
+                    Report& report) {
   if (finding.id == cause::p2p_broken && !report.has_finding(finding.id)) {
     finding.values[fix::acs_unknown] = {};
   }
-  merge_finding(report, std::move(finding), [&](const report::Finding& other) {
+  merge_finding(report, std::move(finding), [&](const Finding& other) {
     // The other causes can have one finding for each variable. Its fix values identify the variable.
     const auto is_about = [&](const auto& change) {
       return all(checks::setting_values(input.snapshot, change.first),
@@ -110,7 +110,7 @@ AllReduceResult NcclRanks::run(const std::string& id, const std::string& log_nam
       result.load_error = outcome->note("load_error");
     }
   }
-  result.network = trim(split_once(split_once(log, "Using network ").second, "\n").first);
+  result.network = trim(text_between(log, "Using network ", "\n"));
   if (!result.worked) {
     describe_failure(result);
   }
@@ -166,7 +166,7 @@ Measurement measurement_of(const AllReduceResult& result, const std::string& nam
       range);
 }
 
-void blame_settings(const TestInput& input, const Strings& patterns, report::Finding& finding) {
+void blame_settings(const TestInput& input, const Strings& patterns, Finding& finding) {
   for (const auto& [name, setting] : input.snapshot.machine.nccl.settings) {
     if (matches_any(patterns, name) && setting.value != "0") {
       finding.evidence.push_back(tr("likely reason: {reason}", input.snapshot.describe_variable(name)));
@@ -178,7 +178,7 @@ void blame_settings(const TestInput& input, const Strings& patterns, report::Fin
 }
 
 NcclVerdict test_nccl(const TestInput& input, const std::vector<Device>& offered, TestResults& results) {
-  report::Report& report = results.report;
+  Report& report = results.report;
   const std::vector<Device> devices =
       nccl_group(devices_with_free_memory(input, offered, cause::nccl_failed, report), report);
   if (devices.empty()) {
@@ -212,15 +212,15 @@ NcclVerdict test_nccl(const TestInput& input, const std::vector<Device>& offered
                           {{tr("All-reduce"), plain.worked ? describe_speed(measurement) : tr("FAILED")}}};
   NcclVerdict verdict{.devices = whole_gpus(devices)};
   if (measurement.is_slow()) {
-    report::Finding finding{cause::nccl_slow, report::Severity::warning, gpus,
-                            tr("An all-reduce is far slower than copies between these GPUs.")};
+    Finding finding{cause::nccl_slow, Severity::warning, gpus,
+                    tr("An all-reduce is far slower than copies between these GPUs.")};
     finding.evidence = {tr("bus bandwidth {speed}", measurement.describe())};
     blame_settings(input, {"NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE", "NCCL_MAX_*"}, finding);
     report.add(std::move(finding));
   } else if (!plain.worked) {
     Strings hinted = plain.hinted_workarounds;
-    for (const report::Finding& finding : report.findings) {
-      if (finding.severity == report::Severity::error) {
+    for (const Finding& finding : report.findings) {
+      if (finding.severity == Severity::error) {
         append(hinted, workarounds_hinted_by(input.data, finding.id.text()));
       }
     }

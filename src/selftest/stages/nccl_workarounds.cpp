@@ -11,8 +11,8 @@ namespace {
 constexpr std::string_view k_unset_prefix = "unset ";
 
 NcclWorkaround workaround_named(const Knowledge& data, const std::string& name) {
-  if (const auto listed = data.remedy.find(name); listed != data.remedy.end()) {
-    return listed->second;
+  if (const NcclWorkaround* listed = find_mapped(data.remedy, name)) {
+    return *listed;
   }
   const std::string setting(split_once(name, k_unset_prefix).second);
   const bool is_setting = setting.starts_with("NCCL_") && is_variable_name(setting);
@@ -160,11 +160,11 @@ WorkaroundSearch search_workarounds(const TestInput& input, Strings candidates, 
   return search;
 }
 
-report::Finding nccl_failure_finding(const TestInput& input, const std::string& subject,
-                                     const AllReduceResult& failed, const WorkaroundSearch& search,
-                                     std::size_t ranks) {
-  report::Finding finding{cause::nccl_failed, report::Severity::error, subject,
-                          tr("An all-reduce fails with the current settings."), failed.evidence};
+Finding nccl_failure_finding(const TestInput& input, const std::string& subject,
+                             const AllReduceResult& failed, const WorkaroundSearch& search,
+                             std::size_t ranks) {
+  Finding finding{cause::nccl_failed, Severity::error, subject,
+                  tr("An all-reduce fails with the current settings."), failed.evidence};
   if (failed.log_file) {
     finding.values[fix::log] = {*failed.log_file};
   }

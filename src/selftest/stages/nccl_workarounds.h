@@ -44,8 +44,8 @@ WorkaroundSearch search_workarounds(const TestInput& input, Strings candidates, 
                                     const std::function<AllReduceResult(const Strings&)>& run_with);
 
 // The finding for a failed all-reduce. Its first fix is the workaround that worked, if any.
-report::Finding nccl_failure_finding(const TestInput& input, const std::string& subject,
-                                     const AllReduceResult& failed, const WorkaroundSearch& search,
-                                     std::size_t ranks);
+Finding nccl_failure_finding(const TestInput& input, const std::string& subject,
+                             const AllReduceResult& failed, const WorkaroundSearch& search,
+                             std::size_t ranks);
 
 }  // namespace gpuready::selftest

@@ -12,14 +12,14 @@ namespace gpuready::selftest {
 namespace {
 
 // Runs the PCIe check as if the machine had only these GPUs, so that it finds only what is between them.
-report::Report check_pcie_between(const TestInput& input, const std::vector<Device>& devices) {
+Report check_pcie_between(const TestInput& input, const std::vector<Device>& devices) {
   snapshot::Snapshot narrowed{.machine = input.snapshot.machine};
   narrowed.machine.nvml.gpus =
       filtered(snapshot::machine_gpus(narrowed.machine, input.catalog), [&](const snapshot::Gpu& gpu) {
         return any(devices, [&](const Device& device) { return device.address == gpu.address; });
       });
-  report::Report report;
   if (narrowed.machine.nvml.gpus.size() != devices.size()) {
+    Report report;
     report.skip({cause::pcie_acs_redirect}, tr("the GPUs' places on the PCIe bus cannot be seen from here"));
     return report;
   }
@@ -30,8 +30,7 @@ report::Report check_pcie_between(const TestInput& input, const std::vector<Devi
     gpu.nvlink = false;
   }
   const snapshot::Target target;
-  checks::check_pcie({narrowed, target, input.catalog}, report);
-  return report;
+  return checks::run_topics({narrowed, target, input.catalog}, {checks::Topic::pcie});
 }
 
 struct LinkLimits {
@@ -91,7 +90,7 @@ public:
   }
 
   void finish(const std::vector<Device>& devices) {
-    report::Report& report = m_results.report;
+    Report& report = m_results.report;
     report::Section section{tr("Copies between GPUs, in GB/s from row to column")};
     section.drawing = draw_matrix(devices, CopyMethod::engine);
     append(section.drawing, draw_matrix(devices, CopyMethod::kernel));
@@ -105,7 +104,7 @@ public:
       return;
     }
     // The new finding replaces those of `check`, unless they name other bridges, such as a network card's.
-    std::erase_if(report.findings, [&](const report::Finding& finding) {
+    std::erase_if(report.findings, [&](const Finding& finding) {
       const auto is_named = [&](const std::string& bridge) { return has(m_bridges, bridge); };
       return has(m_confirmed, finding.id) &&
              (!finding.values.contains(fix::bridges) || all(finding.values.at(fix::bridges), is_named));
@@ -120,7 +119,7 @@ public:
     checks::shorten(m_causes, 8);
     append(m_faults, m_causes);
     const std::size_t count = m_broken_pairs.size();
-    report.add({cause::p2p_broken, report::Severity::error,
+    report.add({cause::p2p_broken, Severity::error,
                 count == 1 ? m_broken_pairs.front()
                            : tr_plural("{count} pair of GPUs", "{count} pairs of GPUs", count),
                 join_sentences(m_symptoms), m_faults, m_values});
@@ -199,7 +198,7 @@ private:
       m_values[fix::virtual_machine] = {};
       return add_once(m_causes, tr("this is a virtual machine, which cannot see the host's PCIe bridges"));
     }
-    report::Report path = check_pcie_between(m_input, {one, other});
+    Report path = check_pcie_between(m_input, {one, other});
     if (const auto* unread =
             first(path.skipped, [](const report::Skipped& s) { return s.id == cause::pcie_acs_redirect; })) {
       m_values[fix::acs_unknown] = {};
@@ -207,14 +206,14 @@ private:
     } else if (!path.has_finding(cause::pcie_acs_redirect)) {
       add_once(m_causes, tr("no bridge between them has ACS redirection on"));
     }
-    for (report::Finding& finding : path.findings) {
+    for (Finding& finding : path.findings) {
       if (finding.id == cause::pcie_acs_redirect || finding.id == cause::iommu_translating) {
         add_cause(finding);
       }
     }
   }
 
-  void add_cause(report::Finding& finding) {
+  void add_cause(Finding& finding) {
     add_once(m_confirmed, finding.id);
     // The ACS check gives one line of evidence for each bridge. Name each bridge once, for its first pair.
     const Strings& bridges = finding.values[fix::bridges];
@@ -256,8 +255,8 @@ private:
   snapshot::NvlinkTopology m_topology;
   std::map<CopyMethod, std::map<std::pair<int, int>, std::string>> m_cells;
   Strings m_links;
-  report::Finding m_slow{cause::gpu_slow, report::Severity::warning, tr("links between GPUs"),
-                         tr("Copies between GPUs are below the range for their link.")};
+  Finding m_slow{cause::gpu_slow, Severity::warning, tr("links between GPUs"),
+                 tr("Copies between GPUs are below the range for their link.")};
   // The parts of the p2p-broken finding.
   Strings m_broken_pairs;
   Strings m_symptoms;

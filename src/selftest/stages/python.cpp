@@ -44,8 +44,7 @@ std::optional<std::string> extension_module(const snapshot::Environment& environ
 // untranslated: the script's marker
 std::string_view own_output(const StepResult& step) {
   const std::string mark = fmt::format("gpuready runs {}\n", step.name);
-  return contains(step.log, mark) ? split_once(split_once(step.log, mark).second, "gpuready runs ").first
-                                  : step.log;
+  return contains(step.log, mark) ? text_between(step.log, mark, "gpuready runs ") : step.log;
 }
 
 Strings failure_evidence(const StepResult& step, const ExperimentResult& outcome) {
@@ -121,12 +120,12 @@ private:
   void choose_packages(Strings& steps) {
     const Device& device = m_devices.front();
     for (const snapshot::Package& package : m_environment.packages) {
-      const auto listed = m_input.data.package.find(package.name);
+      const PackageTest* listed = find_mapped(m_input.data.package, package.name);
       const auto module = package.name == "torch" ? std::nullopt : extension_module(m_environment, package);
-      if (listed == m_input.data.package.end() && !module) {
+      if (listed == nullptr && !module) {
         continue;
       }
-      PackageTest test = listed != m_input.data.package.end() ? listed->second : PackageTest{*module};
+      PackageTest test = listed != nullptr ? *listed : PackageTest{*module};
       if (device.capability < test.oldest_capability.value_or(0) ||
           device.capability > test.newest_capability.value_or(INT_MAX)) {
         test.check.reset();
@@ -212,8 +211,8 @@ private:
   void add_failure(const std::string& name, const std::string& title, const StepResult& step,
                    const Strings& evidence) {
     m_section.rows.push_back({title, tr("FAILED")});
-    report::Finding finding{cause::python_test_failed, report::Severity::error, title,
-                            tr("It fails its test on the GPU."), evidence};
+    Finding finding{cause::python_test_failed, Severity::error, title, tr("It fails its test on the GPU."),
+                    evidence};
     finding.values[fix::python] = {m_environment.python.interpreter};
     finding.remedies = checks::remedies_in(m_environment, m_input.catalog, name == "torch" ? "" : name);
     if (name != "torch" && m_environment.package(name) != nullptr) {
@@ -255,14 +254,11 @@ private:
 };
 
 Result<os::TemporaryFolder> write_scripts(const catalog::Catalog& catalog) {
-  return os::TemporaryFolder::create().and_then([&](os::TemporaryFolder folder) {
-    const auto write = [&](const char* name) {
-      return os::write_file(join_path(folder.path(), name), catalog.text_of(join_path("selftest", name)));
-    };
-    return write("stack.py").and_then([&] { return write("extensions.py"); }).map([&] {
-      return std::move(folder);
-    });
-  });
+  os::TemporaryFolder folder = TRY(os::TemporaryFolder::create());
+  for (const char* name : {"stack.py", "extensions.py"}) {
+    TRY(os::write_file(join_path(folder.path(), name), catalog.text_of(join_path("selftest", name))));
+  }
+  return folder;
 }
 
 }  // namespace
@@ -276,7 +272,7 @@ void test_python(const TestInput& input, const Inventory& inventory, const NcclV
                                tr("no Python environment was found: {reason}", reason));
   }
   if (!environment->torch) {
-    return results.report.skip({cause::python_test_failed}, std::string(checks::k_no_torch));
+    return results.report.skip({cause::python_test_failed}, checks::no_torch_reason());
   }
   std::vector<Device> devices =
       devices_with_free_memory(input, inventory.devices, cause::python_test_failed, results.report);
@@ -285,8 +281,8 @@ void test_python(const TestInput& input, const Inventory& inventory, const NcclV
   }
   const auto folder = write_scripts(input.catalog);
   if (!folder) {
-    report::Finding finding{cause::disk_full, report::Severity::error, tr("temporary folder"),
-                            tr("The Python tests could not be written out.")};
+    Finding finding{cause::disk_full, Severity::error, tr("temporary folder"),
+                    tr("The Python tests could not be written out.")};
     finding.evidence = {folder.error().message};
     return results.report.add(std::move(finding));
   }

@@ -46,11 +46,10 @@ std::string format_speed(double value) {
   return fmt::format("{:.{}f}", value, decimals);
 }
 
-void merge_finding(report::Report& report, report::Finding finding,
-                   const std::function<bool(const report::Finding&)>& is_same_fault) {
-  report::Finding* earlier = first(report.findings, [&](const report::Finding& other) {
-    return other.id == finding.id && is_same_fault(other);
-  });
+void merge_finding(Report& report, Finding finding,
+                   const std::function<bool(const Finding&)>& is_same_fault) {
+  Finding* earlier = first(
+      report.findings, [&](const Finding& other) { return other.id == finding.id && is_same_fault(other); });
   if (earlier == nullptr) {
     return report.add(std::move(finding));
   }
@@ -61,16 +60,16 @@ void merge_finding(report::Report& report, report::Finding finding,
   append(earlier->remedies, finding.remedies);
 }
 
-report::Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject) {
-  report::Finding finding{cause::gpu_test_failed, report::Severity::error, subject,
-                          tr("An experiment could not be finished.")};
+Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject) {
+  Finding finding{cause::gpu_test_failed, Severity::error, subject,
+                  tr("An experiment could not be finished.")};
   finding.evidence = {step.name == k_start_step ? step.describe()
                                                 : fmt::format("{}: {}", step.name, step.describe())};
-  const auto meaning = input.data.cuda_error.find(std::to_string(step.cuda_status.value_or(0)));
-  if (meaning != input.data.cuda_error.end()) {
-    finding.id = meaning->second.cause;
-    finding.summary = meaning->second.summary;
-    for (const report::FixKey& fix : meaning->second.fixes) {
+  if (const auto* meaning =
+          find_mapped(input.data.cuda_error, std::to_string(step.cuda_status.value_or(0)))) {
+    finding.id = meaning->cause;
+    finding.summary = meaning->summary;
+    for (const report::FixKey& fix : meaning->fixes) {
       finding.values[fix] = {};
     }
     const auto in_rack = [&](const snapshot::Gpu& gpu) { return snapshot::is_coupled(gpu, input.catalog); };
@@ -90,10 +89,9 @@ report::Finding step_finding(const TestInput& input, const StepResult& step, con
 }
 
 void add_root_cause(const TestInput& input, std::string_view output, const std::string& subject,
-                    report::Report& report) {
-  auto found = explain::explain_log(output, input.catalog).value_or(std::vector<report::Finding>());
-  if (found.empty() || found.front().severity != report::Severity::error ||
-      report.has_finding(found.front().id)) {
+                    Report& report) {
+  auto found = explain::explain_log(output, input.catalog).value_or(std::vector<Finding>());
+  if (found.empty() || found.front().severity != Severity::error || report.has_finding(found.front().id)) {
     return;
   }
   found.front().subject = subject;
@@ -101,7 +99,7 @@ void add_root_cause(const TestInput& input, std::string_view output, const std::
 }
 
 std::vector<Device> devices_with_free_memory(const TestInput& input, const std::vector<Device>& devices,
-                                             const report::CauseId& cause, report::Report& report) {
+                                             const report::CauseId& cause, Report& report) {
   return filtered(devices, [&](const Device& device) {
     const bool is_full = device.busy && device.free_memory &&
                          *device.free_memory < input.data.size.least_free_for_libraries * k_mebibyte;
@@ -117,7 +115,7 @@ std::vector<Device> whole_gpus(const std::vector<Device>& devices) {
   return filtered(devices, [](const Device& device) { return !device.instance; });
 }
 
-std::vector<Device> nccl_group(const std::vector<Device>& devices, report::Report& report) {
+std::vector<Device> nccl_group(const std::vector<Device>& devices, Report& report) {
   std::vector<Device> group = whole_gpus(devices);
   if (group.size() < devices.size()) {
     report.skip({cause::nccl_failed},

@@ -57,7 +57,7 @@ struct Measurement {
 };
 
 struct TestResults {
-  report::Report report;
+  Report report;
   std::vector<Measurement> measurements;
 };
 
@@ -73,7 +73,7 @@ struct NcclVerdict {
 };
 
 // If it finds no device, it adds an error that says why.
-Inventory find_gpus(const TestInput& input, report::Report& report);
+Inventory find_gpus(const TestInput& input, Report& report);
 // Returns the GPUs that passed. In later stages, a faulty GPU would make its links look broken.
 std::vector<Device> test_gpus(const TestInput& input, const std::vector<Device>& devices,
                               TestResults& results);
@@ -89,20 +89,19 @@ inline int interrupted_status() {
 }
 
 // Merges `finding` into the first one that has the same cause and satisfies `is_same_fault`, or else adds it.
-void merge_finding(report::Report& report, report::Finding finding,
-                   const std::function<bool(const report::Finding&)>& is_same_fault);
+void merge_finding(Report& report, Finding finding, const std::function<bool(const Finding&)>& is_same_fault);
 // The finding for a step that failed, crashed or hung inside CUDA.
-report::Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject);
+Finding step_finding(const TestInput& input, const StepResult& step, const std::string& subject);
 // Adds the root cause that `explain` finds in `output`, unless the report has that cause already.
 void add_root_cause(const TestInput& input, std::string_view output, const std::string& subject,
-                    report::Report& report);
+                    Report& report);
 // The GPUs with enough free memory for NCCL or torch. The others are listed as not checked for `cause`.
 std::vector<Device> devices_with_free_memory(const TestInput& input, const std::vector<Device>& devices,
-                                             const report::CauseId& cause, report::Report& report);
+                                             const report::CauseId& cause, Report& report);
 // Leaves out MIG instances.
 std::vector<Device> whole_gpus(const std::vector<Device>& devices);
 // The ranks of one all-reduce: the whole GPUs, or else one MIG instance. The rest is listed as not checked.
-std::vector<Device> nccl_group(const std::vector<Device>& devices, report::Report& report);
+std::vector<Device> nccl_group(const std::vector<Device>& devices, Report& report);
 // In order of preference: the library that torch would load, and then the system's.
 Strings library_paths(const TestInput& input, const LibraryLocations& locations);
 // Saves the log of a failure, or any log with --logs, and returns its path.
