@@ -71,8 +71,8 @@ void FileTransaction::keep_changes() {
   }
 }
 
-void FileTransaction::roll_back() {
-  for (const auto& [file, change] : std::exchange(m_changes, {})) {
+FileTransaction::~FileTransaction() {
+  for (const auto& [file, change] : m_changes) {
     const std::optional<std::string> present = read_if_present(file).value_or(change.written);
     if (present == change.original || change.written == change.original) {
       remove_tree(backup_of(file));

@@ -14,7 +14,7 @@ class FileTransaction {
 public:
   FileTransaction() = default;
   FileTransaction(const FileTransaction&) = delete;
-  ~FileTransaction() { roll_back(); }
+  ~FileTransaction();
 
   // Fails unless the file still holds `expected`, where nothing means that there is no file.
   Result<void> write(const std::string& path, const std::optional<std::string>& expected,
@@ -24,7 +24,6 @@ public:
   void record_written(const std::string& path);
 
   void keep_changes();
-  void roll_back();
 
   // Removes what a killed transaction left beside `path`. If the kill left the file empty, it is restored.
   static void recover(const std::string& path);

@@ -6,7 +6,6 @@
 #include "os/terminal.h"
 #include "os/variables.h"
 #include "probe/machine/probes.h"
-#include "probe/python/interpreter.h"
 #include "selftest/cluster/cluster_test.h"
 #include "selftest/node.h"
 #include "snapshot/gpus.h"

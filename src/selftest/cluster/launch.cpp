@@ -107,10 +107,6 @@ Result<void> apply_rendezvous(const std::string& text, LaunchInfo& launch) {
 
 }  // namespace
 
-bool LaunchInfo::uses_loopback() const {
-  return !rendezvous_hosts.empty() && matches_any({"127.*", "localhost"}, rendezvous_hosts.front());
-}
-
 Strings expand_host_list(std::string_view list) {
   Strings hosts;
   std::size_t start = 0;

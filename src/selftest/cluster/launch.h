@@ -22,8 +22,6 @@ struct LaunchInfo {
   std::vector<int> ports;
   // Every host of the job, if the scheduler lists them.
   Strings all_hosts;
-
-  bool uses_loopback() const;
 };
 
 // Without a launcher, the size is 1. `rendezvous` is the user's HOST[:PORT].

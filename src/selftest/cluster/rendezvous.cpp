@@ -209,7 +209,8 @@ tl::expected<SignedConnection, JoinFailure> try_to_join(const Rendezvous& rendez
 Result<RendezvousResult> admit_ranks(const Rendezvous& rendezvous, const std::string& host) {
   const LaunchInfo& launch = rendezvous.launch;
   os::raise_open_file_limit();
-  const bool local = launch.uses_loopback();
+  const bool local = !launch.rendezvous_hosts.empty() &&
+                     matches_any({"127.*", "localhost"}, launch.rendezvous_hosts.front());
   Strings problems;
   for (const int port : launch.ports) {
     auto listener =

@@ -26,14 +26,13 @@ GpuTestConfig config_for(const TestInput& input, const Device& device, const os:
           .host_link = &host_link};
 }
 
-void add_for_device(const Device& device, Finding finding, std::vector<Finding>& findings) {
+void add_for_device(const Device& device, Finding finding, checks::GpuFindings& findings) {
   if (device.instance) {
     for (std::string& line : finding.evidence) {
       line = fmt::format("MIG {}: {}", *device.instance, line);
     }
   }
-  checks::add_for_gpu(findings, device.index, fmt::format("GPU {} ({})", device.index, device.name),
-                      std::move(finding));
+  findings.add(device.index, fmt::format("GPU {} ({})", device.index, device.name), finding.summary, finding);
 }
 
 struct TestedGpu {
@@ -72,7 +71,7 @@ TestedGpu collect_readings(const Device& device, const ExperimentResult& outcome
   return gpu;
 }
 
-void judge_steps(const TestInput& input, TestedGpu& gpu, Report& report, std::vector<Finding>& findings) {
+void judge_steps(const TestInput& input, TestedGpu& gpu, Report& report, checks::GpuFindings& findings) {
   const std::string label = gpu.device.label();
   if (gpu.outcome.notes.contains("busy")) {
     report.skip({cause::gpu_hardware_fault},
@@ -105,7 +104,7 @@ void judge_steps(const TestInput& input, TestedGpu& gpu, Report& report, std::ve
 }
 
 void judge_readings(const TestInput& input, const std::vector<TestedGpu>& all_gpus, TestedGpu& gpu,
-                    Report& report, std::vector<Finding>& findings) {
+                    Report& report, checks::GpuFindings& findings) {
   const Device& device = gpu.device;
   const ExpectedSpeeds expected(input, device);
   Finding slow{cause::gpu_slow, Severity::warning, "",
@@ -226,7 +225,7 @@ std::vector<Device> test_gpus(const TestInput& input, const std::vector<Device>&
        run_experiments(mapped(devices, experiment_for), input.runner_options)) {
     gpus.push_back(collect_readings(devices[gpus.size()], outcome));
   }
-  std::vector<Finding> findings;
+  checks::GpuFindings findings;
   std::vector<Device> passed;
   Strings models;
   for (TestedGpu& gpu : gpus) {
@@ -245,7 +244,7 @@ std::vector<Device> test_gpus(const TestInput& input, const std::vector<Device>&
     results.report.sections.push_back(
         draw_gpu_table(filtered(gpus, [&](const TestedGpu& gpu) { return gpu.device.name == model; })));
   }
-  append(results.report.findings, std::move(findings));
+  findings.move_to(results.report);
   return passed;
 }
 

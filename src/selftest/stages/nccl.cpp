@@ -110,6 +110,7 @@ AllReduceResult NcclRanks::run(const std::string& id, const std::string& log_nam
       result.load_error = outcome->note("load_error");
     }
   }
+  // untranslated: NCCL's own line
   result.network = trim(text_between(log, "Using network ", "\n"));
   if (!result.worked) {
     describe_failure(result);
