@@ -18,8 +18,8 @@ public:
 
   Result<int> run(const catalog::Catalog& catalog) override {
     m_options.mode = m_offline ? setup::SetupMode::offline : setup::SetupMode::online;
-    auto report = prepare(catalog).and_then(
-        [&](const setup::MachineOptions& machine) { return setup::run_plan(m_options, machine, catalog); });
+    const setup::MachineOptions machine = TRY(prepare(catalog));
+    auto report = setup::run_plan(m_options, machine, catalog);
     if (os::interruption() != 0) {
       return 128 + os::interruption();
     }

@@ -8,8 +8,7 @@ std::vector<Flag> PlanningCommand::flags() {
   std::vector<Flag> flags{
       {"packages", "REQUIREMENT",
        tr("What to install beside the folder's project, such as torch or 'torchvision>=0.22'; '.[NAME]' adds "
-          "an "
-          "extra of the project"),
+          "an extra of the project"),
        &m_options.requirements, suggest_packages},
       {"-r,--requirements", "FILE",
        tr("A requirements.txt, environment.yml or pixi.toml to read; may be repeated"),
@@ -43,11 +42,9 @@ Result<setup::MachineOptions> PlanningCommand::prepare(const catalog::Catalog& c
   const auto choose_target = [&](const snapshot::Snapshot& snapshot) {
     return m_machine.target(snapshot, catalog);
   };
-  return m_output.validate(catalog)
-      .and_then([&] { return m_machine.machine_request(); })
-      .map([&](const probe::ProbeRequest& probe) {
-        return setup::MachineOptions{probe, m_machine.names_gpus(), choose_target};
-      });
+  TRY(m_output.validate(catalog));
+  const probe::ProbeRequest probe = TRY(m_machine.machine_request());
+  return setup::MachineOptions{probe, m_machine.names_gpus(), choose_target};
 }
 
 }  // namespace gpuready::cli

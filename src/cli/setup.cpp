@@ -53,9 +53,8 @@ public:
         [&](const auto& preview, const auto& folder) { return confirm(preview, folder, catalog); },
         [&](const report::Report& report) { return m_output.has_error(report); },
         m_output.is_for_people() && os::is_terminal(STDOUT_FILENO) && os::is_terminal(STDERR_FILENO)};
-    auto report = prepare(catalog).and_then([&](const setup::MachineOptions& machine) {
-      return setup::run_setup(m_options, machine, dialog, catalog);
-    });
+    const setup::MachineOptions machine = TRY(prepare(catalog));
+    auto report = setup::run_setup(m_options, machine, dialog, catalog);
     if (os::interruption() != 0) {
       os::print_to_stderr(tr("Interrupted. Run the same command again to go on."));
       return 128 + os::interruption();

@@ -20,9 +20,8 @@ struct MetadataBuild {
   const catalog::Catalog& catalog;
 
   Result<void> run_uv(const Strings& arguments) const {
-    return os::run_command(uv.command(folder, arguments)).and_then([](const os::ProcessResult& done) {
-      return done.succeeded() ? Result<void>() : fail(Error{join(error_lines(done), "\n  ")});
-    });
+    const os::ProcessResult done = TRY(os::run_command(uv.command(folder, arguments)));
+    return done.succeeded() ? Result<void>() : fail(Error{join(error_lines(done), "\n  ")});
   }
 
   // Skips torch, which takes gigabytes. The script provides a stub for it.
@@ -70,27 +69,22 @@ struct MetadataBuild {
                                               const catalog::StackKnowledge& stacks) const {
     Strings added;
     for (;;) {
-      const auto done = os::run_command(script_command(arguments));
-      if (!done) {
-        return fail(done.error());
-      }
+      const auto done = TRY(os::run_command(script_command(arguments)));
       if (const auto metadata = formats::parse_package_metadata(output("metadata"));
-          metadata && done->succeeded()) {
+          metadata && done.succeeded()) {
         return project::BuiltMetadata{*metadata, !output("imports-torch").empty()};
       }
       Strings wanted =
           mapped(lines(output("requires")), [](std::string_view line) { return std::string(line); });
-      if (const std::string missing = missing_module_in(done->errors); stacks.build_tools.contains(missing)) {
+      if (const std::string missing = missing_module_in(done.errors); stacks.build_tools.contains(missing)) {
         wanted.push_back(stacks.build_tools.at(missing));
       }
       std::erase_if(wanted, [&](const std::string& text) { return text.empty() || has(added, text); });
       if (wanted.empty() || os::interruption() != 0) {
-        return fail(Error{error_lines(*done).back()});
+        return fail(Error{error_lines(done).back()});
       }
       append(added, wanted);
-      if (const auto installed = install(wanted); !installed) {
-        return fail(installed.error());
-      }
+      TRY(install(wanted));
     }
   }
 };
@@ -102,10 +96,7 @@ Result<project::BuiltMetadata> build_metadata(const std::string& folder, const s
                                               const std::optional<std::string>& interpreter, Uv uv,
                                               const catalog::StackKnowledge& stacks,
                                               const catalog::Catalog& catalog) {
-  const auto scratch = os::TemporaryFolder::create();
-  if (!scratch) {
-    return fail(scratch.error());
-  }
+  const auto scratch = TRY(os::TemporaryFolder::create());
   const formats::Json system = formats::value_in(project::pyproject_in(folder), "/build-system");
   std::string backend = formats::text_in(system, "/build-backend");
   Strings requirements = formats::texts_in(system, "/requires");
@@ -115,21 +106,18 @@ Result<project::BuiltMetadata> build_metadata(const std::string& folder, const s
   }
   Strings arguments{"metadata", folder == tree ? "." : std::string(relative_to(folder, tree)), backend};
   append(arguments, formats::texts_in(system, "/backend-path"));
-  Strings venv{"venv", "--quiet", "--no-project", scratch->path() + "/env"};
+  Strings venv{"venv", "--quiet", "--no-project", scratch.path() + "/env"};
   if (interpreter) {
     append(venv, {"--python", *interpreter});
   }
   const project::Declarations declared = project.all();
-  const MetadataBuild build{scratch->path(), uv, catalog};
-  return uv
-      .write_temp_project(scratch->path(),
-                          uv_tables({.indexes = declared.indexes, .find_links = declared.find_links}))
-      .and_then([&] { return build.run_uv(venv); })
-      .and_then([&] { return build.install(requirements); })
-      .and_then([&] {
-        return run_checked(build.script_command({"copy", tree}));
-      })
-      .and_then([&] { return build.call_backend(arguments, stacks); });
+  const MetadataBuild build{scratch.path(), uv, catalog};
+  TRY(uv.write_temp_project(scratch.path(),
+                            uv_tables({.indexes = declared.indexes, .find_links = declared.find_links})));
+  TRY(build.run_uv(venv));
+  TRY(build.install(requirements));
+  TRY(run_checked(build.script_command({"copy", tree})));
+  return build.call_backend(arguments, stacks);
 }
 
 }  // namespace gpuready::install

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "install/uv.h"
-#include "plan/needs.h"
+#include "plan/problem.h"
 
 namespace gpuready::install {
 

@@ -55,7 +55,7 @@ std::vector<project::IndexEntry> indexes_for_logins(const std::vector<formats::L
   for (const formats::Login& login : logins) {
     const std::string url = index_url_of(login);
     const std::string name = index_name_for(url, known);
-    if (!is_git_login(login) && !any(declared, project::is_named(name))) {
+    if (!is_git_login(login) && !has_name(declared, name)) {
       added.push_back({name, url, project::IndexEntry::Role::only_named_packages});
       declared.push_back(added.back());
       known.push_back(added.back());

@@ -73,11 +73,8 @@ std::optional<std::string> ProjectEnvironment::series() const {
 Result<void> ProjectEnvironment::begin_change() const {
   if (owner() == Owner::nobody) {
     // Write the owner file first, so that a killed run cannot leave a folder that looks like the user's.
-    auto claimed = os::make_folders(m_folder).and_then(
-        [&] { return os::create_empty_file(join_path(m_folder, k_owner_file)); });
-    if (!claimed) {
-      return claimed;
-    }
+    TRY(os::make_folders(m_folder));
+    TRY(os::create_empty_file(join_path(m_folder, k_owner_file)));
   }
   return os::create_empty_file(join_path(m_folder, k_unfinished_file));
 }

@@ -85,15 +85,11 @@ StepResult EnvironmentSync::prepare(const Strings& previous_packages) {
   const bool lacks_package_list = is_ours && !m_environment.managed_packages();
   m_may_be_damaged = m_environment.was_interrupted() || lacks_package_list;
   if (lacks_package_list && !m_environment.package_names().empty()) {
-    if (const auto recorded = m_environment.record_managed_packages(previous_packages); !recorded) {
-      return fail(recorded.error());
-    }
+    TRY(m_environment.record_managed_packages(previous_packages));
   }
   if (is_ours && m_environment.series().value_or(m_python.series) != m_python.series) {
     const std::string backup = unused_backup_name(m_environment.folder());
-    if (const auto moved = os::rename_path(m_environment.folder(), backup); !moved) {
-      return fail(moved.error());
-    }
+    TRY(os::rename_path(m_environment.folder(), backup));
     m_backup = backup;
   }
   const auto python = m_environment.python();
@@ -104,9 +100,11 @@ StepResult EnvironmentSync::prepare(const Strings& previous_packages) {
       is_ours &&
       (!python || m_may_be_damaged ||
        (m_python.interpreter && os::real_path(*m_python.interpreter) != os::real_path(python->interpreter)));
-  return m_environment.begin_change()
-      .and_then([&] { return needs_creating ? create() : StepResult(); })
-      .and_then([&] { return prevent_replacement(); });
+  TRY(m_environment.begin_change());
+  if (needs_creating) {
+    TRY(create());
+  }
+  return prevent_replacement();
 }
 
 StepResult EnvironmentSync::sync(const Strings& deferred, const Strings& reinstall,
@@ -132,11 +130,8 @@ StepResult EnvironmentSync::install(const Strings& planned, const Strings& defer
   }
   // Record the new packages first, so that the list is complete even if the installation is killed.
   append(managed, names_not_in(planned, m_environment.package_names()));
-  StepResult synced = m_environment.record_managed_packages(managed).and_then(
-      [&] { return sync(deferred, damaged, variables); });
-  if (!synced) {
-    return synced;
-  }
+  TRY(m_environment.record_managed_packages(managed));
+  TRY(sync(deferred, damaged, variables));
   const Strings stale = m_environment.unneeded_among(names_not_in(names_not_in(managed, planned), keep));
   if (stale.empty()) {
     return {};
@@ -145,13 +140,11 @@ StepResult EnvironmentSync::install(const Strings& planned, const Strings& defer
   append(arguments, stale);
   os::Command uninstall = m_uv.command(m_project_folder, arguments);
   uninstall.errors = os::Command::Errors::also_shown;
-  return run_uv_step(uninstall)
-      .and_then([&] { return as_step(m_environment.record_managed_packages(names_not_in(managed, stale))); })
-      .and_then([&] {
-        // NVIDIA's packages for CUDA 12 and 13 share some paths, so removing one set damages the other.
-        damaged = m_environment.prepare_reinstall(planned);
-        return damaged.empty() && is_synced(deferred) ? StepResult() : sync(deferred, damaged, variables);
-      });
+  TRY(run_uv_step(uninstall));
+  TRY(m_environment.record_managed_packages(names_not_in(managed, stale)));
+  // NVIDIA's packages for CUDA 12 and 13 share some paths, so removing one set damages the other.
+  damaged = m_environment.prepare_reinstall(planned);
+  return damaged.empty() && is_synced(deferred) ? StepResult() : sync(deferred, damaged, variables);
 }
 
 void EnvironmentSync::commit() {

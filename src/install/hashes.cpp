@@ -22,9 +22,8 @@ std::vector<project::LockedFile> files_for_target(const project::LockedPackage& 
 
 }  // namespace
 
-HashVerdict judge_hashes(const project::Project& project, const std::vector<project::LockedPackage>& packages,
-                         const std::string& python_series, const snapshot::Target& target,
-                         bool is_lock_file) {
+HashCheck check_hashes(const project::Project& project, const std::vector<project::LockedPackage>& packages,
+                       const std::string& python_series, const snapshot::Target& target, bool is_lock_file) {
   project::Declarations declared = project.all();
   append(declared.dependencies, declared.constraints);
   std::multimap<std::string, const project::Dependency*> hashed;
@@ -34,12 +33,12 @@ HashVerdict judge_hashes(const project::Project& project, const std::vector<proj
       hashed.emplace(line.name, &line);
     }
   }
-  HashVerdict verdict;
+  HashCheck result;
   for (const project::LockedPackage& package : packages) {
     const std::vector<project::LockedFile> files = files_for_target(package, python_series, target);
     if (project.requires_hashes && !is_lock_file && !hashed.contains(package.name) && !files.empty()) {
-      verdict.problems.push_back(tr("{package} {version} has no --hash, and --require-hashes is set",
-                                    package.name, package.version));
+      result.problems.push_back(tr("{package} {version} has no --hash, and --require-hashes is set",
+                                   package.name, package.version));
     }
     for (auto [entry, end] = hashed.equal_range(package.name); entry != end; ++entry) {
       const project::Dependency& line = *entry->second;
@@ -51,21 +50,21 @@ HashVerdict judge_hashes(const project::Project& project, const std::vector<proj
         return has(line.hashes, "sha256:" + file.sha256) || (is_lock_file && file.sha256.empty());
       });
       if (files.empty() && !is_lock_file) {
-        verdict.problems.push_back(tr("{requirement} ({origin}) allows no hash of a folder or a repository",
-                                      line.unconditional(), line.origin));
+        result.problems.push_back(tr("{requirement} ({origin}) allows no hash of a folder or a repository",
+                                     line.unconditional(), line.origin));
       } else if (allowed.empty() && !files.empty()) {
-        verdict.problems.push_back(
+        result.problems.push_back(
             tr("{requirement} ({origin}) allows no hash of {file}, which has sha256:{hash}",
                line.unconditional(), line.origin, file_name(files.front().url), files.front().sha256));
       } else if (allowed.size() < files.size() && is_lock_file) {
-        verdict.problems.push_back(
+        result.problems.push_back(
             tr("the lock has a file of {package} whose hash is not allowed", package.name));
       } else if (allowed.size() < files.size()) {
-        verdict.chosen_files[package.name] = allowed.front().url;
+        result.chosen_files[package.name] = allowed.front().url;
       }
     }
   }
-  return verdict;
+  return result;
 }
 
 }  // namespace gpuready::install

@@ -146,8 +146,8 @@ void add_machine_files(project::ProjectRequest& request) {
   }
 }
 
-IndexSettings settle_indexes(project::Project& project, const std::vector<project::IndexEntry>& stored,
-                             Strings& pip_indexes, const catalog::Catalog& catalog) {
+IndexSettings complete_indexes(project::Project& project, const std::vector<project::IndexEntry>& stored,
+                               Strings& pip_indexes, const catalog::Catalog& catalog) {
   const probe::PipSettings pip;
   const std::vector<formats::Json> files = probe::uv_settings(project.folder);
   IndexSettings settings{.ignores_project_settings =

@@ -26,8 +26,8 @@ void add_machine_files(project::ProjectRequest& request);
 // Completes the project's indexes: adds those from pip's settings, names each index, and adds one for each
 // server that has a password. `stored` are the indexes now in pyproject.toml, which keep their names.
 // `pip_indexes` has the names of those that came from pip, and is updated.
-IndexSettings settle_indexes(project::Project& project, const std::vector<project::IndexEntry>& stored,
-                             Strings& pip_indexes, const catalog::Catalog& catalog);
+IndexSettings complete_indexes(project::Project& project, const std::vector<project::IndexEntry>& stored,
+                               Strings& pip_indexes, const catalog::Catalog& catalog);
 
 bool can_download_python();
 std::string uv_cache_folder();

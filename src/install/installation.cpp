@@ -25,7 +25,7 @@ std::vector<project::LockedPackage> packages_in_lock(const std::string& path) {
 
 // Some projects rename their wheels after building them. uv compares the version in the file name with the
 // one in the name of the .dist-info folder, and would reinstall such a wheel at every `uv run`.
-Result<void> rename_dist_info(const plan::Supply& extension, const std::string& site_packages) {
+Result<void> rename_dist_info(const plan::ExtensionSource& extension, const std::string& site_packages) {
   if (!extension.urls.contains(extension.name)) {
     return {};
   }
@@ -37,38 +37,37 @@ Result<void> rename_dist_info(const plan::Supply& extension, const std::string& 
   if (!record || installed == expected) {
     return {};
   }
-  return os::rename_path(join_path(site_packages, installed), join_path(site_packages, expected))
-      .and_then([&] {
-        return os::write_file(join_path(site_packages, expected + "RECORD"),
-                              replace_all(*record, installed, expected));
-      });
+  TRY(os::rename_path(join_path(site_packages, installed), join_path(site_packages, expected)));
+  return os::write_file(join_path(site_packages, expected + "RECORD"),
+                        replace_all(*record, installed, expected));
 }
 
 class Installer {
 public:
-  Installer(const InstallOrder& order, std::map<std::string, Strings>& build_imports, report::Report& report)
-      : m_order(order),
+  Installer(const InstallRequest& request, std::map<std::string, Strings>& build_imports,
+            report::Report& report)
+      : m_request(request),
         m_build_imports(build_imports),
         m_report(report),
-        m_previous_lock(packages_in_lock(order.managed.lock_path())),
-        m_sync(order.environment_sync()) {}
+        m_previous_lock(packages_in_lock(request.managed.lock_path())),
+        m_sync(request.environment_sync()) {}
 
-  Result<Installation> run() {
+  Result<InstallOutcome> run() {
     std::vector steps{&Installer::write_project,  &Installer::check_out_repositories,
                       &Installer::lock,           &Installer::verify_hashes,
                       &Installer::install_wheels, &Installer::build_sources};
-    Installation outcome = Installation::installed;
-    if (m_order.bundle_use == BundleUse::filling) {
-      os::print_to_stderr(tr("Downloading into {folder}", m_order.bundle));
-    } else if (m_order.problem.request.target.platform == os::host_platform()) {
-      os::print_to_stderr(tr("Installing in {folder}", m_order.project.folder));
+    InstallOutcome outcome = InstallOutcome::installed;
+    if (m_request.bundle_use == BundleUse::filling) {
+      os::print_to_stderr(tr("Downloading into {folder}", m_request.bundle));
+    } else if (m_request.problem.request.target.platform == os::host_platform()) {
+      os::print_to_stderr(tr("Installing in {folder}", m_request.project.folder));
     } else {
-      os::print_to_stderr(tr("Locking in {folder}", m_order.project.folder));
+      os::print_to_stderr(tr("Locking in {folder}", m_request.project.folder));
       steps.erase(std::find(steps.begin(), steps.end(), &Installer::install_wheels), steps.end());
-      outcome = Installation::locked_only;
+      outcome = InstallOutcome::locked_only;
     }
     const StepResult done = try_each(steps, [&](auto step) {
-      return os::interruption() == 0 ? (this->*step)() : tl::unexpected(Installation::failed);
+      return os::interruption() == 0 ? (this->*step)() : tl::unexpected(InstallOutcome::failed);
     });
     if (!done) {
       return std::visit([&](const auto& failure) { return outcome_of(failure); }, done.error());
@@ -79,29 +78,29 @@ public:
   }
 
 private:
-  static Result<Installation> outcome_of(Installation outcome) { return outcome; }
+  static Result<InstallOutcome> outcome_of(InstallOutcome outcome) { return outcome; }
 
-  Result<Installation> outcome_of(const Error& error) {
+  Result<InstallOutcome> outcome_of(const Error& error) {
     const UvFailure failure = classify_failure(error);
     return failure.kind == UvFailure::Kind::disk_full ? outcome_of(failure) : fail(error);
   }
 
-  Result<Installation> outcome_of(const UvFailure& failure) {
+  Result<InstallOutcome> outcome_of(const UvFailure& failure) {
     if (os::interruption() != 0) {
-      return Installation::failed;
+      return InstallOutcome::failed;
     }
     // If a source package has static metadata, its build code runs for the first time during installation.
     const std::string& module = failure.missing_module;
-    if ((module == "torch" || m_order.problem.stacks.build_tools.contains(module)) &&
+    if ((module == "torch" || m_request.problem.stacks.build_tools.contains(module)) &&
         !has(m_build_imports[failure.package], module)) {
       m_build_imports[failure.package].push_back(module);
-      return Installation::build_lacks_import;
+      return InstallOutcome::build_lacks_import;
     }
     report::Finding finding{
         cause::install_failed, report::Severity::error, "uv",
         tr("uv could not install the planned packages. The project's files are as they were."),
         failure.evidence};
-    const plan::PythonOption& python = m_order.stack.python;
+    const plan::PythonOption& python = m_request.stack.python;
     if (failure.kind == UvFailure::Kind::disk_full) {
       finding.id = cause::disk_full;
     } else if (failure.kind == UvFailure::Kind::build) {
@@ -110,32 +109,32 @@ private:
       if (!failure.version.empty()) {
         finding.values[fix::package] = {failure.package};
       }
-    } else if (!obtain_python(python, m_order.uv)) {
+    } else if (!obtain_python(python, m_request.uv)) {
       finding.summary = tr("Python {version} is not installed, and uv could not download it.", python.series);
       finding.values[fix::python] = {python.series};
     }
     m_report.add(std::move(finding));
-    return Installation::failed;
+    return InstallOutcome::failed;
   }
 
   StepResult write_project() {
-    const ManagedProject& managed = m_order.managed;
-    const std::string pin_path = m_order.project.folder + "/.python-version";
-    return os::make_folders(managed.folder)
-        .and_then([&] { return m_files.write(managed.path(), managed.text, m_order.pyproject); })
-        .and_then([&] { return m_files.save_original(managed.lock_path()); })
-        .and_then([&] { return os::read_if_present(pin_path); })
-        .and_then([&](const std::optional<std::string>& pin) {
-          // The user may have created .python-version since the plan was made.
-          const bool writes = !m_order.python_pin.empty() && (!pin || managed.wrote_python_pin(*pin));
-          return writes ? as_step(m_files.write(pin_path, pin, m_order.python_pin + "\n")) : StepResult();
-        });
+    const ManagedProject& managed = m_request.managed;
+    const std::string pin_path = m_request.project.folder + "/.python-version";
+    TRY(os::make_folders(managed.folder));
+    TRY(m_files.write(managed.path(), managed.text, m_request.pyproject));
+    TRY(m_files.save_original(managed.lock_path()));
+    // The user may have created .python-version since the plan was made.
+    const std::optional<std::string> pin = TRY(os::read_if_present(pin_path));
+    if (!m_request.python_pin.empty() && (!pin || managed.wrote_python_pin(*pin))) {
+      TRY(m_files.write(pin_path, pin, m_request.python_pin + "\n"));
+    }
+    return {};
   }
 
   // An existing folder may have the user's changes, so it is left as it is.
   StepResult check_out(const catalog::Checkout& checkout) {
-    const std::string folder = join_path(m_order.project.folder, checkout.folder);
-    const std::string bundled = fmt::format("{}/checkouts/{}", m_order.bundle, checkout.folder);
+    const std::string folder = join_path(m_request.project.folder, checkout.folder);
+    const std::string bundled = fmt::format("{}/checkouts/{}", m_request.bundle, checkout.folder);
     const std::string partial = folder + ".gpuready-partial";
     const bool is_new = !os::exists(folder);
     std::vector<Strings> commands;
@@ -144,56 +143,59 @@ private:
           tr("Fetching {source} into {folder}", without_credentials(checkout.git.url), folder));
       os::remove_tree(partial);
       commands = {{"clone", "--quiet", "--no-checkout", "--",
-                   m_order.bundle_use == BundleUse::installing ? bundled : checkout.git.url, partial},
+                   m_request.bundle_use == BundleUse::installing ? bundled : checkout.git.url, partial},
                   {"-C", partial, "checkout", "--quiet", "--detach", checkout.git.revision}};
     }
-    if (m_order.bundle_use == BundleUse::filling && !os::exists(bundled)) {
+    if (m_request.bundle_use == BundleUse::filling && !os::exists(bundled)) {
       commands.push_back({"clone", "--quiet", "--", is_new ? partial : folder, bundled});
     }
     for (const Strings& arguments : commands) {
-      const auto done = os::run_command(m_order.uv.git_command(arguments));
+      const auto done = os::run_command(m_request.uv.git_command(arguments));
       if (!done || !done->succeeded()) {
         os::remove_tree(partial);
         m_report.add({cause::install_failed, report::Severity::error, checkout.folder,
                       tr("git could not fetch it. The project's files are as they were."),
                       done ? error_lines(*done) : Strings{done.error().message}});
-        return tl::unexpected(Installation::failed);
+        return tl::unexpected(InstallOutcome::failed);
       }
     }
-    return os::exists(folder) ? StepResult() : as_step(os::rename_path(partial, folder));
+    if (!os::exists(folder)) {
+      TRY(os::rename_path(partial, folder));
+    }
+    return {};
   }
 
   StepResult check_out_repositories() {
-    return try_each(m_order.stack.supplies, [&](const plan::Supply& extension) {
-      const auto& checkout = m_order.problem.stacks.extension.at(extension.name).checkout;
-      return extension.kind == plan::SupplyKind::checkout ? check_out(*checkout) : StepResult();
+    return try_each(m_request.stack.extensions, [&](const plan::ExtensionSource& extension) {
+      const auto& checkout = m_request.problem.stacks.extension.at(extension.name).checkout;
+      return extension.kind == plan::SourceKind::checkout ? check_out(*checkout) : StepResult();
     });
   }
 
   StepResult lock() {
-    const bool is_bundled = m_order.bundle_use == BundleUse::installing;
+    const bool is_bundled = m_request.bundle_use == BundleUse::installing;
     StepResult locked = is_bundled ? copy_bundled_lock() : run_uv_lock();
-    m_files.record_written(m_order.managed.lock_path());
+    m_files.record_written(m_request.managed.lock_path());
     const UvFailure* failure = locked ? nullptr : std::get_if<UvFailure>(&locked.error());
     if (failure != nullptr && failure->kind != UvFailure::Kind::disk_full && os::interruption() == 0 &&
-        !m_order.managed.is_for_target_alone() && m_order.project.is_uv_project) {
+        !m_request.managed.is_for_target_alone() && m_request.project.is_uv_project) {
       os::print_to_stderr(tr("uv cannot lock the project for all its extras and platforms: {reason}",
                              join(failure->evidence, " ").substr(0, 300)));
-      return tl::unexpected(Installation::cannot_lock_in_place);
+      return tl::unexpected(InstallOutcome::cannot_lock_in_place);
     }
     return locked;
   }
 
   StepResult copy_bundled_lock() const {
-    return os::read_bytes(m_order.bundle + "/uv.lock").and_then([&](const std::string& text) {
-      return as_step(os::write_file(m_order.managed.lock_path(), text));
-    });
+    const std::string text = TRY(os::read_bytes(m_request.bundle + "/uv.lock"));
+    TRY(os::write_file(m_request.managed.lock_path(), text));
+    return {};
   }
 
   StepResult run_uv_lock() const {
-    const plan::PythonOption& python = m_order.stack.python;
+    const plan::PythonOption& python = m_request.stack.python;
     Strings arguments{"lock", "--python", python.interpreter.value_or(python.version)};
-    for (const std::string& text : m_order.locked_versions) {
+    for (const std::string& text : m_request.locked_versions) {
       const auto is_same_version = [&](const project::LockedPackage& old) {
         return split_once(text, " ").first == old.name + "==" + old.version;
       };
@@ -201,21 +203,21 @@ private:
         arguments.push_back("--upgrade-package=" + text);
       }
     }
-    os::Command command = m_order.uv.command(m_order.managed.folder, arguments);
+    os::Command command = m_request.uv.command(m_request.managed.folder, arguments);
     command.variables.merge(build_variables());
     return run_uv_step(command);
   }
 
   // Planning has checked the hashes already, but the index may have changed since then.
   StepResult verify_hashes() {
-    const project::Declarations declared = m_order.project.all();
+    const project::Declarations declared = m_request.project.all();
     const auto has_hashes = [](const project::Dependency& line) { return !line.hashes.empty(); };
     if (!any(declared.dependencies, has_hashes) && !any(declared.constraints, has_hashes)) {
       return {};
     }
     const Strings problems =
-        judge_hashes(m_order.project, packages_in_lock(m_order.managed.lock_path()),
-                     m_order.stack.python.series, m_order.problem.request.target, /*is_lock_file=*/true)
+        check_hashes(m_request.project, packages_in_lock(m_request.managed.lock_path()),
+                     m_request.stack.python.series, m_request.problem.request.target, /*is_lock_file=*/true)
             .problems;
     if (problems.empty()) {
       return {};
@@ -223,35 +225,36 @@ private:
     m_report.add({cause::hash_mismatch, report::Severity::error, "uv.lock",
                   tr("The index now offers other files than the hashes allow. Nothing was installed."),
                   problems});
-    return tl::unexpected(Installation::failed);
+    return tl::unexpected(InstallOutcome::failed);
   }
 
-  os::VariableChanges build_variables() const { return m_order.shell.applied_to(os::all_variables()); }
+  os::VariableChanges build_variables() const { return m_request.shell.applied_to(os::all_variables()); }
 
   StepResult install(const Strings& deferred) {
-    return m_sync.install(m_order.planned, deferred, project::names_of(m_order.project.optional_requirements),
-                          build_variables());
+    return m_sync.install(m_request.planned, deferred,
+                          project::names_of(m_request.project.optional_requirements), build_variables());
   }
 
   // Source packages are deferred, because their builds need torch's headers and the CUDA toolkit.
   StepResult install_wheels() {
-    Strings deferred = m_order.problem.facts.built_with_torch;
-    append(deferred, project::names_of(m_order.stack.builds()));
-    return m_sync.prepare(project::names_of(m_previous_lock)).and_then([&] { return install(deferred); });
+    Strings deferred = m_request.problem.facts.built_with_torch;
+    append(deferred, project::names_of(m_request.stack.builds()));
+    TRY(m_sync.prepare(project::names_of(m_previous_lock)));
+    return install(deferred);
   }
 
   StepResult build_sources() {
-    const Strings& other_builds = m_order.problem.facts.built_with_torch;
-    const std::string site_packages = join_path(m_order.environment, plan::packages_folder(m_order.stack));
-    const auto rename = [&](const plan::Supply& extension) {
-      return rename_dist_info(extension, site_packages);
-    };
-    return try_each(m_order.stack.supplies, rename)
-        .and_then([&] { return build_extensions(m_order, other_builds, m_report); })
-        .and_then([&] { return other_builds.empty() ? StepResult() : install({}); });
+    const Strings& other_builds = m_request.problem.facts.built_with_torch;
+    const std::string site_packages =
+        join_path(m_request.environment, plan::packages_folder(m_request.stack));
+    for (const plan::ExtensionSource& extension : m_request.stack.extensions) {
+      TRY(rename_dist_info(extension, site_packages));
+    }
+    TRY(build_extensions(m_request, other_builds, m_report));
+    return other_builds.empty() ? StepResult() : install({});
   }
 
-  const InstallOrder& m_order;
+  const InstallRequest& m_request;
   std::map<std::string, Strings>& m_build_imports;
   report::Report& m_report;
   std::vector<project::LockedPackage> m_previous_lock;
@@ -261,7 +264,7 @@ private:
 
 }  // namespace
 
-EnvironmentSync InstallOrder::environment_sync() const {
+EnvironmentSync InstallRequest::environment_sync() const {
   Strings flags;
   if (const snapshot::Target& target = problem.request.target; target.platform != os::host_platform()) {
     flags = {"--python-platform", uv_platform(target)};
@@ -274,12 +277,13 @@ EnvironmentSync InstallOrder::environment_sync() const {
   return {uv, managed.folder, ProjectEnvironment(environment), stack.python, flags};
 }
 
-Result<Installation> install_project(const InstallOrder& order, std::map<std::string, Strings>& build_imports,
-                                     report::Report& report) {
-  const bool had_folder = os::exists(order.managed.folder);
-  auto outcome = Installer(order, build_imports, report).run();
-  if (!had_folder && os::names_in(order.managed.folder).empty()) {
-    os::remove_tree(order.managed.folder);
+Result<InstallOutcome> install_project(const InstallRequest& request,
+                                       std::map<std::string, Strings>& build_imports,
+                                       report::Report& report) {
+  const bool had_folder = os::exists(request.managed.folder);
+  auto outcome = Installer(request, build_imports, report).run();
+  if (!had_folder && os::names_in(request.managed.folder).empty()) {
+    os::remove_tree(request.managed.folder);
   }
   return outcome;
 }

@@ -10,7 +10,7 @@ namespace gpuready::install {
 enum class BundleUse { none, filling, installing };
 
 // Everything that is needed to write a project and install it.
-struct InstallOrder {
+struct InstallRequest {
   const project::Project& project;
   const ManagedProject& managed;
   const plan::Stack& stack;
@@ -31,8 +31,8 @@ struct InstallOrder {
 
 // Unless it succeeds, the project's files are restored. `build_imports` has the undeclared modules that each
 // package's build imports. With the outcome build_lacks_import, the missing module has been added to it.
-Result<Installation> install_project(const InstallOrder& order, std::map<std::string, Strings>& build_imports,
-                                     report::Report& report);
+Result<InstallOutcome> install_project(const InstallRequest& request,
+                                       std::map<std::string, Strings>& build_imports, report::Report& report);
 
 // Removes what a killed run left beside the project's files. Call it before they are read.
 void recover_project_files(const std::string& folder);

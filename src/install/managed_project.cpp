@@ -85,17 +85,13 @@ Result<void> add_written(formats::Json& value, const formats::Json& entries, con
 
 Result<ManagedProject> ManagedProject::open(const std::string& folder) {
   ManagedProject project{folder};
-  const auto text = os::read_if_present(project.path());
-  if (!text || !*text) {
-    return text.map([&](const auto& /*none*/) { return project; });
+  project.text = TRY(os::read_if_present(project.path()));
+  if (!project.text) {
+    return project;
   }
-  project.text = *text;
-  auto settings = plan::ProjectSettings::parse(**text).map_error(project::error_in(project.path()));
-  if (!settings) {
-    return fail(settings.error());
-  }
-  project.settings = std::move(*settings);
-  project.own = project.stored = formats::parse_toml(**text).value_or(formats::Json());
+  project.settings =
+      TRY(plan::ProjectSettings::parse(*project.text).map_error(project::error_in(project.path())));
+  project.own = project.stored = formats::parse_toml(*project.text).value_or(formats::Json());
   if (is_legacy_project(project.stored)) {
     remove_legacy_entries(project.own, project.settings);
   }
@@ -195,20 +191,17 @@ Result<std::string> ManagedProject::text_with(const formats::Json& entries, plan
   if (!python_pin.empty()) {
     chosen.written.push_back(python_pin_checksum(python_pin));
   }
-  return add_written(wanted, entries, "", chosen.written)
-      .and_then([&] {
-        std::sort(chosen.written.begin(), chosen.written.end());
-        formats::Json table = formats::encode(chosen);
-        table["env"] = formats::value_in(own, "/tool/gpuready/env");
-        if (!chosen.newest) {
-          table.erase("newest");
-        }
-        formats::merge_values(wanted, {{"tool", formats::Json::object()}});
-        wanted["tool"].erase("gpuready");
-        wanted["tool"]["gpuready"] = table;
-        return formats::update_toml(text.value_or(""), wanted);
-      })
-      .map_error(project::error_in(path()));
+  TRY(add_written(wanted, entries, "", chosen.written).map_error(project::error_in(path())));
+  std::sort(chosen.written.begin(), chosen.written.end());
+  formats::Json table = formats::encode(chosen);
+  table["env"] = formats::value_in(own, "/tool/gpuready/env");
+  if (!chosen.newest) {
+    table.erase("newest");
+  }
+  formats::merge_values(wanted, {{"tool", formats::Json::object()}});
+  wanted["tool"].erase("gpuready");
+  wanted["tool"]["gpuready"] = table;
+  return formats::update_toml(text.value_or(""), wanted).map_error(project::error_in(path()));
 }
 
 bool ManagedProject::forget_unrecorded_copies(const project::Declarations& copied) {

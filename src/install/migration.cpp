@@ -78,7 +78,7 @@ void remove_legacy_entries(formats::Json& pyproject, plan::ProjectSettings& sett
 bool remove_legacy_copies(formats::Json& pyproject, const project::Declarations& copied) {
   const auto is_named_in = [](const std::vector<project::Dependency>& list) {
     return [&](const formats::Json& entry) {
-      return any(list, project::is_named(project::requirement_name(formats::text_in(entry, ""))));
+      return has_name(list, project::requirement_name(formats::text_in(entry, "")));
     };
   };
   const bool had_constraints =

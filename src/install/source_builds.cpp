@@ -11,7 +11,7 @@
 #include "os/user.h"
 #include "os/variables.h"
 #include "plan/builds.h"
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -20,25 +20,23 @@ namespace {
 
 class ExtensionBuilder {
 public:
-  ExtensionBuilder(const InstallOrder& order, const plan::Supply& extension, Strings deferred)
-      : m_order(order),
+  ExtensionBuilder(const InstallRequest& request, const plan::ExtensionSource& extension, Strings deferred)
+      : m_request(request),
         m_extension(extension),
-        m_recipe(*order.problem.stacks.extension.at(extension.name).build),
+        m_recipe(*request.problem.stacks.extension.at(extension.name).build),
         m_deferred(std::move(deferred)) {}
 
   StepResult run(report::Report& report) const {
     const Strings folders = wheel_folders();
     if (!is_installed() && !any(folders, [&](const std::string& folder) { return reuse(folder); })) {
-      if (StepResult built = compile(report); !built) {
-        return built;
-      }
+      TRY(compile(report));
       // Any wheel in these folders was unusable, and the new wheel replaces it.
       std::for_each(folders.begin(), folders.end(), os::remove_tree);
     }
     for (const std::string& folder : folders) {
       // A bundle's wheel may be from an earlier download for another target, so it is always replaced.
-      const bool needs_wheel = !os::exists(folder) || is_under(folder, m_order.bundle);
-      if (m_order.bundle_use != BundleUse::installing && needs_wheel && run_wheel_script("keep", folder)) {
+      const bool needs_wheel = !os::exists(folder) || is_under(folder, m_request.bundle);
+      if (m_request.bundle_use != BundleUse::installing && needs_wheel && run_wheel_script("keep", folder)) {
         os::print_to_stderr(tr("Kept its wheel in {folder}", folder));
       }
     }
@@ -46,27 +44,27 @@ public:
   }
 
 private:
-  bool is_installed() const { return m_order.environment_sync().is_synced(m_deferred); }
+  bool is_installed() const { return m_request.environment_sync().is_synced(m_deferred); }
 
   // Covers everything that the build depends on. uv still checks a cached wheel's build settings.
   std::string build_key() const {
-    Strings parts{m_order.stack.python.series, os::host_platform(),
+    Strings parts{m_request.stack.python.series, os::host_platform(),
                   m_recipe.git ? m_recipe.git->revision : "", os::host_glibc()};
-    for (const auto& [name, value] : plan::build_variables(m_extension, m_order.stack, m_order.problem)) {
+    for (const auto& [name, value] : plan::build_variables(m_extension, m_request.stack, m_request.problem)) {
       append(parts, {name, value});
     }
     return fmt::format("{}-{}-torch{}-{:08x}", m_extension.name, m_extension.version,
-                       m_order.stack.full_version(),
+                       m_request.stack.full_version(),
                        std::hash<std::string>()(join(parts, "\n")) & 0xffffffffU);
   }
 
   Strings wheel_folders() const {
-    const std::string in_bundle = fmt::format("{}/wheels/{}", m_order.bundle, m_extension.name);
-    if (m_order.bundle_use == BundleUse::installing) {
+    const std::string in_bundle = fmt::format("{}/wheels/{}", m_request.bundle, m_extension.name);
+    if (m_request.bundle_use == BundleUse::installing) {
       return {in_bundle};
     }
     Strings folders{fmt::format("{}/wheels/{}", os::cache_folder(), build_key())};
-    if (!m_order.bundle.empty()) {
+    if (!m_request.bundle.empty()) {
       folders.push_back(in_bundle);
     }
     return folders;
@@ -74,8 +72,8 @@ private:
 
   bool run_wheel_script(const std::string& action, const std::string& folder) const {
     const auto done = run_checked(
-        {{m_order.environment + "/bin/python", "-I", "-c",
-          m_order.problem.catalog.text_of("stacks/kept_wheel.py"), action, m_extension.name, folder}});
+        {{m_request.environment + "/bin/python", "-I", "-c",
+          m_request.problem.catalog.text_of("stacks/kept_wheel.py"), action, m_extension.name, folder}});
     if (!done) {
       os::print_to_stderr(tr("The wheel in {folder} is of no use: {reason}", folder, done.error().message));
     }
@@ -89,20 +87,20 @@ private:
       return false;
     }
     os::print_to_stderr(tr("Taking {package} from an earlier build, in {folder}", m_extension.name, folder));
-    const auto installed = run_checked(m_order.uv.command(
-        m_order.managed.folder, {"pip", "install", "--no-config", "--no-deps", "--offline", "--reinstall",
-                                 "--python", m_order.environment, join_path(folder, *wheel)}));
+    const auto installed = run_checked(m_request.uv.command(
+        m_request.managed.folder, {"pip", "install", "--no-config", "--no-deps", "--offline", "--reinstall",
+                                   "--python", m_request.environment, join_path(folder, *wheel)}));
     return installed && run_wheel_script("adopt", folder) && is_installed();
   }
 
   // These are not saved in the project, because uv would rebuild whenever one of them changed.
   os::VariableChanges variables(const std::string& nvcc_filter) const {
-    os::VariableChanges changes = m_order.shell.applied_to(os::all_variables());
+    os::VariableChanges changes = m_request.shell.applied_to(os::all_variables());
     changes["UV_CONCURRENT_BUILDS"] = "1";
     if (m_recipe.fixed_archs && !os::variable("PYTORCH_NVCC")) {
       changes["PYTORCH_NVCC"] = "sh " + shell_quote(nvcc_filter);
       changes["GPUREADY_GENCODE"] =
-          join(mapped(plan::build_capabilities(m_order.stack, m_order.problem),
+          join(mapped(plan::build_capabilities(m_request.stack, m_request.problem),
                       [](int arch) { return fmt::format("-gencode=arch=compute_{0},code=sm_{0}", arch); }),
                " ");
     }
@@ -110,51 +108,46 @@ private:
   }
 
   StepResult compile(report::Report& report) const {
-    const auto scratch = os::TemporaryFolder::create();
-    if (!scratch) {
-      return fail(scratch.error());
-    }
+    const auto scratch = TRY(os::TemporaryFolder::create());
     const std::string logs = os::cache_folder() + "/logs";
     const std::string log =
-        fmt::format("{}/{}.log", os::make_folders(logs) ? logs : m_order.environment, build_key());
-    const std::string nvcc_filter = scratch->path() + "/nvcc.sh";
+        fmt::format("{}/{}.log", os::make_folders(logs) ? logs : m_request.environment, build_key());
+    const std::string nvcc_filter = scratch.path() + "/nvcc.sh";
     // uv reuses one source folder for all settings, and setuptools would treat the object files there as up
     // to date. So each build key gets its own build folder.
-    const std::string setuptools_settings = scratch->path() + "/setuptools.cfg";
+    const std::string setuptools_settings = scratch.path() + "/setuptools.cfg";
     // untranslated: a configuration file
     const std::string own_build_folder = fmt::format("[build]\nbuild_base = build/{}\n", build_key());
-    os::Command command = m_order.environment_sync().sync_command(m_deferred, {"--verbose"});
+    os::Command command = m_request.environment_sync().sync_command(m_deferred, {"--verbose"});
     // The shell writes the log during the build, so that the user can watch it.
     // untranslated: shell code
     command.words.insert(command.words.begin(), {"sh", "-c", R"(exec "$@" >"$0" 2>&1)", log});
-    const auto processes = plan::build_jobs(m_recipe, m_order.problem.request.host);
+    const auto processes = plan::build_jobs(m_recipe, m_request.problem.request.host);
     command.variables.insert(
         {{"MAX_JOBS", std::to_string(processes)}, {"DIST_EXTRA_CONFIG", setuptools_settings}});
     command.variables.merge(variables(nvcc_filter));
     os::print_to_stderr(tr_plural("Compiling {package} {version} with {count} job. To watch: tail -f {log}",
                                   "Compiling {package} {version} with {count} jobs. To watch: tail -f {log}",
                                   processes, m_extension.name, m_extension.version, shell_quote(log)));
+    TRY(os::write_file(nvcc_filter, m_request.problem.catalog.text_of("stacks/nvcc_for_target.sh")));
+    TRY(os::write_file(setuptools_settings, own_build_folder));
     const auto start = std::chrono::steady_clock::now();
-    return os::write_file(nvcc_filter, m_order.problem.catalog.text_of("stacks/nvcc_for_target.sh"))
-        .and_then([&] { return os::write_file(setuptools_settings, own_build_folder); })
-        .and_then([&] { return os::run_command(command); })
-        .and_then([&](const os::ProcessResult& completion) -> StepResult {
-          if (completion.succeeded()) {
-            os::print_to_stderr(tr("Compiled {package} in {seconds:.0f} s", m_extension.name,
-                                   os::Seconds(std::chrono::steady_clock::now() - start).count()));
-            return {};
-          }
-          if (os::interruption() == 0) {
-            report_failure(log, completion, report);
-          }
-          return tl::unexpected(Installation::failed);
-        });
+    const os::ProcessResult completion = TRY(os::run_command(command));
+    if (completion.succeeded()) {
+      os::print_to_stderr(tr("Compiled {package} in {seconds:.0f} s", m_extension.name,
+                             os::Seconds(std::chrono::steady_clock::now() - start).count()));
+      return {};
+    }
+    if (os::interruption() == 0) {
+      report_failure(log, completion, report);
+    }
+    return tl::unexpected(InstallOutcome::failed);
   }
 
   void report_failure(const std::string& log, os::ProcessResult completion, report::Report& report) const {
     // Nothing is lost with the debug lines: uv repeats a failed build's output at the end.
     completion.errors += without_debug_lines(os::read_text(log).value_or(""));
-    for (report::Finding& cause : explain::explain_log(completion.errors, m_order.problem.catalog)
+    for (report::Finding& cause : explain::explain_log(completion.errors, m_request.problem.catalog)
                                       .value_or(std::vector<report::Finding>())) {
       if (cause.severity == report::Severity::error && cause.id != cause::install_failed) {
         report.add(std::move(cause));
@@ -168,22 +161,22 @@ private:
                 {{fix::log, {log}}}});
   }
 
-  const InstallOrder& m_order;
-  const plan::Supply& m_extension;
+  const InstallRequest& m_request;
+  const plan::ExtensionSource& m_extension;
   const catalog::BuildRecipe& m_recipe;
   Strings m_deferred;
 };
 
 // Links the files of NVIDIA's Python packages into the layout of a CUDA toolkit, for CUDA_HOME.
-Result<void> link_python_toolkit(const InstallOrder& order) {
-  const plan::Stack& stack = order.stack;
+Result<void> link_python_toolkit(const InstallRequest& request) {
+  const plan::Stack& stack = request.stack;
   if (stack.toolkit.kind != plan::ToolkitKind::python_packages) {
     return {};
   }
-  const std::string home = join_path(order.environment, plan::k_toolkit_folder);
+  const std::string home = join_path(request.environment, plan::k_toolkit_folder);
   const std::string packages =
       fmt::format("{}/{}", plan::packages_folder(stack),
-                  plan::filled_for(stack, order.problem.stacks.python_toolkit.folder));
+                  plan::fill_placeholders_for(stack, request.problem.stacks.python_toolkit.folder));
   return os::make_folders(home + "/lib64").map([&] {
     const auto link = [&](const std::string& target, const std::string& path) {
       if (const auto old = os::link_target(path); old && old != target) {
@@ -195,7 +188,7 @@ Result<void> link_python_toolkit(const InstallOrder& order) {
       link(fmt::format("../{}/{}", packages, name), join_path(home, name));
     }
     // The linker looks for libcudart.so, and the packages have only libcudart.so.13.
-    for (const std::string& name : os::names_in(fmt::format("{}/{}/lib", order.environment, packages))) {
+    for (const std::string& name : os::names_in(fmt::format("{}/{}/lib", request.environment, packages))) {
       const std::string unversioned = contains(name, ".so.") ? name.substr(0, name.find(".so.") + 3) : name;
       link(fmt::format("../../{}/lib/{}", packages, name), fmt::format("{}/lib64/{}", home, unversioned));
     }
@@ -204,14 +197,15 @@ Result<void> link_python_toolkit(const InstallOrder& order) {
 
 }  // namespace
 
-StepResult build_extensions(const InstallOrder& order, Strings deferred, report::Report& report) {
-  const std::vector<plan::Supply> builds = order.stack.builds();
+StepResult build_extensions(const InstallRequest& request, Strings deferred, report::Report& report) {
+  const std::vector<plan::ExtensionSource> builds = request.stack.builds();
   append(deferred, project::names_of(builds));
-  const auto build = [&](const plan::Supply& extension) {
+  TRY(link_python_toolkit(request));
+  for (const plan::ExtensionSource& extension : builds) {
     deferred.erase(std::find(deferred.begin(), deferred.end(), extension.name));
-    return ExtensionBuilder(order, extension, deferred).run(report);
-  };
-  return link_python_toolkit(order).and_then([&] { return try_each(builds, build); });
+    TRY(ExtensionBuilder(request, extension, deferred).run(report));
+  }
+  return {};
 }
 
 }  // namespace gpuready::install

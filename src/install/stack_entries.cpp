@@ -6,7 +6,7 @@
 #include "formats/toml_update.h"
 #include "install/uv_tables.h"
 #include "plan/builds.h"
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -28,7 +28,7 @@ public:
         m_purpose(purpose),
         m_is_target_only(is_target_only) {}
 
-  StackEntries build(const ResolverAids& aids) {
+  StackEntries build(const ResolverHints& hints) {
     formats::Json python;
     if (m_is_target_only && m_purpose == Purpose::installing) {
       m_uv["environments"] = Strings{machine_marker(m_stack)};
@@ -37,18 +37,18 @@ public:
     for (const std::string& text : m_problem.needs.added) {
       add_dependency(text);
     }
-    add_torch(aids);
-    for (const plan::Supply& extension : m_stack.supplies) {
+    add_torch(hints);
+    for (const plan::ExtensionSource& extension : m_stack.extensions) {
       add_extension(extension);
     }
     if (m_stack.toolkit.kind == plan::ToolkitKind::python_packages && m_purpose != Purpose::exploring) {
-      add_dependency(plan::filled_for(m_stack, m_problem.stacks.python_toolkit.requirement));
+      add_dependency(plan::fill_placeholders_for(m_stack, m_problem.stacks.python_toolkit.requirement));
     }
-    for (const auto& [name, url] : aids.chosen_files) {
+    for (const auto& [name, url] : hints.chosen_files) {
       add_dependency(name);
       set_source(name, {{"url", url}});
     }
-    add_unknown_builds(aids);
+    add_unknown_builds(hints);
     add_unplanned_extensions();
     return {{{"project", {{"requires-python", python}, {"dependencies", m_dependencies}}},
              {"tool", {{"uv", m_uv}}}},
@@ -65,8 +65,7 @@ private:
     const auto is_direct = [&](const project::Dependency& line) {
       return line.name == text && (m_purpose != Purpose::installing || line.is_in_project_table());
     };
-    if (!any(m_project.native.dependencies, is_direct) &&
-        !any(m_project.copied.dependencies, project::is_named(text))) {
+    if (!any(m_project.native.dependencies, is_direct) && !has_name(m_project.copied.dependencies, text)) {
       add_once(m_dependencies, for_target(text));
     }
   }
@@ -91,7 +90,7 @@ private:
          {"provides-extras", extras.empty() ? formats::Json() : formats::Json(extras)}});
   }
 
-  std::optional<std::string> add_torch_index(const ResolverAids& aids) {
+  std::optional<std::string> add_torch_index(const ResolverHints& hints) {
     const project::Declarations declared = m_project.all();
     if (m_stack.source == plan::TorchSource::own_source && declared.sources.contains("torch")) {
       return declared.sources.at("torch").front().index;
@@ -100,10 +99,10 @@ private:
       return std::nullopt;
     }
     project::IndexEntry index{"pytorch-" + m_stack.build->tag(),
-                              join_path(aids.torch_index, m_stack.build->tag()),
-                              aids.is_default_index_down ? project::IndexEntry::Role::extra
-                                                         : project::IndexEntry::Role::only_named_packages};
-    while (const project::IndexEntry* same = first(declared.indexes, project::is_named(index.name))) {
+                              join_path(hints.torch_index, m_stack.build->tag()),
+                              hints.is_default_index_down ? project::IndexEntry::Role::extra
+                                                          : project::IndexEntry::Role::only_named_packages};
+    while (const project::IndexEntry* same = find_by_name(declared.indexes, index.name)) {
       if (same->url == index.url) {
         return index.name;
       }
@@ -113,7 +112,7 @@ private:
     return index.name;
   }
 
-  void add_torch(const ResolverAids& aids) {
+  void add_torch(const ResolverHints& hints) {
     if (m_purpose == Purpose::exploring) {
       pin("torch<=" + m_stack.version);
       return;
@@ -132,10 +131,10 @@ private:
         !any(m_problem.request.requirements, needs_numpy2)) {
       pin("numpy<2");
     }
-    for (const std::string& text : aids.torch_dependencies) {
+    for (const std::string& text : hints.torch_dependencies) {
       add_dependency(text);
     }
-    const auto index = add_torch_index(aids);
+    const auto index = add_torch_index(hints);
     for (const std::string& name : names) {
       if (index && !m_problem.request.own_sources.contains(name)) {
         set_source(name, {{"index", *index}});
@@ -146,7 +145,7 @@ private:
     }
   }
 
-  void add_extension(const plan::Supply& extension) {
+  void add_extension(const plan::ExtensionSource& extension) {
     const catalog::Extension& known = m_problem.stacks.extension.at(extension.name);
     Strings depends = known.depends;
     append(depends, known.release(extension.version).depends);
@@ -154,7 +153,7 @@ private:
       m_wanted.push_back(extension.name);
     }
     const bool is_fetched_later =
-        extension.kind != plan::SupplyKind::wheel || m_purpose == Purpose::exploring;
+        extension.kind != plan::SourceKind::wheel || m_purpose == Purpose::exploring;
     if (known.unlisted && is_fetched_later && m_purpose != Purpose::installing) {
       m_uv["override-dependencies"].push_back(project::exclusion_override(extension.name));
       std::for_each(depends.begin(), depends.end(), [&](const std::string& text) { add_dependency(text); });
@@ -172,16 +171,17 @@ private:
       for (const std::string& sibling : plan::siblings_of(extension, m_stack, m_problem)) {
         add_release(sibling, extension, known);
       }
-      if (extension.kind == plan::SupplyKind::build) {
+      if (extension.kind == plan::SourceKind::build) {
         add_build(extension, known, depends);
       }
     }
   }
 
-  void add_release(const std::string& name, const plan::Supply& extension, const catalog::Extension& known) {
+  void add_release(const std::string& name, const plan::ExtensionSource& extension,
+                   const catalog::Extension& known) {
     add_dependency(name);
-    if (const auto url = extension.urls.find(name); url != extension.urls.end()) {
-      set_source(name, {{"url", url->second}});
+    if (const std::string* url = find_mapped(extension.urls, name)) {
+      set_source(name, {{"url", *url}});
     } else if (!known.unlisted && !has_user_source(extension.name)) {
       pin(fmt::format("{}=={}", name, extension.version));
     }
@@ -192,7 +192,8 @@ private:
                [&](const plan::NeededExtension& e) { return e.name == name && e.own_source; });
   }
 
-  void add_build(const plan::Supply& extension, const catalog::Extension& known, const Strings& depends) {
+  void add_build(const plan::ExtensionSource& extension, const catalog::Extension& known,
+                 const Strings& depends) {
     const catalog::BuildRecipe& recipe = *known.build;
     add_static_metadata(extension.name, extension.version, depends, known.extras);
     if (m_purpose == Purpose::installing) {
@@ -206,9 +207,9 @@ private:
   }
 
   // Source packages that have no recipe in data/stacks.
-  void add_unknown_builds(const ResolverAids& aids) {
+  void add_unknown_builds(const ResolverHints& hints) {
     const auto& known_tools = m_problem.stacks.build_tools;
-    for (const auto& [name, modules] : aids.build_imports) {
+    for (const auto& [name, modules] : hints.build_imports) {
       for (const std::string& module : modules) {
         if (known_tools.contains(module)) {
           formats::merge_values(m_uv["extra-build-dependencies"][name], Strings{known_tools.at(module)});
@@ -216,7 +217,7 @@ private:
       }
     }
     if (m_purpose != Purpose::installing) {
-      for (const auto& [name, version] : aids.unasked) {
+      for (const auto& [name, version] : hints.assumed_metadata) {
         add_static_metadata(name, version, {"torch"});
       }
       return;
@@ -232,8 +233,8 @@ private:
   // metadata, it would run that extension's setup.py, which fails without torch.
   void add_unplanned_extensions() {
     for (const auto& [name, known] : m_problem.stacks.extension) {
-      const bool planned = any(m_stack.supplies, project::is_named(name));
-      const bool is_optional = any(m_project.optional_requirements, project::is_named(name));
+      const bool planned = has_name(m_stack.extensions, name);
+      const bool is_optional = has_name(m_project.optional_requirements, name);
       bool may_be_resolved = planned ? m_purpose == Purpose::exploring : !m_problem.needs.includes(name);
       if (m_purpose == Purpose::installing) {
         may_be_resolved = (planned || is_optional) && !m_is_target_only && !known.unlisted;
@@ -262,9 +263,9 @@ std::string target_marker(const plan::Stack& stack) {
 }
 
 StackEntries stack_entries(const plan::Stack& stack, const plan::PlanProblem& problem,
-                           const project::Project& project, const ResolverAids& aids, Purpose purpose,
+                           const project::Project& project, const ResolverHints& hints, Purpose purpose,
                            bool is_target_only) {
-  return StackEntryBuilder(stack, problem, project, purpose, is_target_only).build(aids);
+  return StackEntryBuilder(stack, problem, project, purpose, is_target_only).build(hints);
 }
 
 }  // namespace gpuready::install

@@ -14,7 +14,7 @@ enum class Purpose {
 };
 
 // What uv needs besides the stack itself. The search for a stack fills this in.
-struct ResolverAids {
+struct ResolverHints {
   std::string torch_index;  // the URL of the folder that has cu128 and the other builds
   // PyTorch's index also has torch's dependencies, so it can replace a default index that is down.
   bool is_default_index_down = false;
@@ -22,7 +22,7 @@ struct ResolverAids {
   std::map<std::string, Strings> build_imports;
   // Source packages that need torch even to list their dependencies. A temporary project assumes that they
   // need only torch. The value is a placeholder version if the package is not from an index.
-  std::map<std::string, std::string> unasked;
+  std::map<std::string, std::string> assumed_metadata;
   // From package to the URL of the file that the project's hashes allow.
   std::map<std::string, std::string> chosen_files;
   // Requirements of the target's torch wheel that torch's wheels for other platforms do not list.
@@ -40,7 +40,7 @@ std::string target_marker(const plan::Stack& stack);
 // The pins, sources and builds that make uv install this stack. They get the target's marker, unless the
 // project is for the target only.
 StackEntries stack_entries(const plan::Stack& stack, const plan::PlanProblem& problem,
-                           const project::Project& project, const ResolverAids& aids, Purpose purpose,
+                           const project::Project& project, const ResolverHints& hints, Purpose purpose,
                            bool is_target_only);
 
 }  // namespace gpuready::install

@@ -1,7 +1,7 @@
 #pragma once
 
-// The result of one step of an installation. Steps are chained with and_then(), and the first failure ends
-// the chain. Only the installer decides what a failure means for the report.
+// The result of one step of an installation. The first failure ends the installation, and only the
+// installer decides what it means for the report.
 
 #include <variant>
 
@@ -9,7 +9,7 @@
 
 namespace gpuready::install {
 
-enum class Installation {
+enum class InstallOutcome {
   installed,
   locked_only,  // the target has another processor
   failed,       // the report has a finding, unless the user interrupted
@@ -20,17 +20,12 @@ enum class Installation {
 
 // An Error is gpuready's own, such as a file that it cannot write. A step that has already reported its
 // failure gives the outcome.
-using StepFailure = std::variant<Error, UvFailure, Installation>;
+using StepFailure = std::variant<Error, UvFailure, InstallOutcome>;
 using StepResult = tl::expected<void, StepFailure>;
 
-inline StepResult as_step(const Result<void>& result) {
-  return result ? StepResult() : fail(result.error());
-}
-
 inline StepResult run_uv_step(const os::Command& command) {
-  return os::run_command(command).and_then([](const os::ProcessResult& done) {
-    return done.succeeded() ? StepResult() : tl::unexpected(classify_failure(done));
-  });
+  const os::ProcessResult done = TRY(os::run_command(command));
+  return done.succeeded() ? StepResult() : tl::unexpected(classify_failure(done));
 }
 
 }  // namespace gpuready::install

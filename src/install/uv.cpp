@@ -13,21 +13,20 @@ Uv::Uv(std::string path, IndexSettings indexes, os::TemporaryFolder scratch)
       m_scratch(std::make_shared<os::TemporaryFolder>(std::move(scratch))) {}
 
 Result<Uv> Uv::create(std::string path, IndexSettings indexes, const catalog::Catalog& catalog) {
-  return os::TemporaryFolder::create().and_then([&](os::TemporaryFolder scratch) -> Result<Uv> {
-    Uv uv(std::move(path), std::move(indexes), std::move(scratch));
-    const Strings secrets = uv.m_indexes.secret_variables;
-    if (secrets.empty()) {
-      return uv;
-    }
-    // uv passes its variables to the build code of every source package. This sitecustomize.py removes them.
-    const std::string& folder = uv.m_scratch->path();
-    const auto python_path = os::variable("PYTHONPATH");
-    uv.m_indexes.variables["PYTHONPATH"] = python_path ? folder + ":" + *python_path : folder;
-    uv.m_indexes.variables["GPUREADY_HIDDEN"] = join(secrets, " ");
-    return os::write_file(folder + "/sitecustomize.py", catalog.text_of("stacks/hide_passwords.py"),
-                          os::FileMode::private_cache)
-        .map([&] { return std::move(uv); });
-  });
+  auto scratch = TRY(os::TemporaryFolder::create());
+  Uv uv(std::move(path), std::move(indexes), std::move(scratch));
+  const Strings secrets = uv.m_indexes.secret_variables;
+  if (secrets.empty()) {
+    return uv;
+  }
+  // uv passes its variables to the build code of every source package. This sitecustomize.py removes them.
+  const std::string& folder = uv.m_scratch->path();
+  const auto python_path = os::variable("PYTHONPATH");
+  uv.m_indexes.variables["PYTHONPATH"] = python_path ? folder + ":" + *python_path : folder;
+  uv.m_indexes.variables["GPUREADY_HIDDEN"] = join(secrets, " ");
+  TRY(os::write_file(folder + "/sitecustomize.py", catalog.text_of("stacks/hide_passwords.py"),
+                     os::FileMode::private_cache));
+  return uv;
 }
 
 void Uv::keep_downloads_in(const std::string& cache, const std::string& pythons) {
@@ -62,15 +61,14 @@ Result<void> Uv::use_settings_of(const formats::Json& pyproject) {
 }
 
 Result<void> Uv::write_temp_project(const std::string& folder, formats::Json pyproject) {
-  const auto configured = use_settings_of(pyproject);
+  TRY(use_settings_of(pyproject));
   pyproject["project"].update({{"name", "your-project"}, {"version", "0"}});
   // Without its own workspace, uv would read settings from parent folders, such as the shared /tmp.
   pyproject["tool"]["uv"]["workspace"] = {{"members", formats::Json::array()}};
   const std::string text =
       fmt::format("project = {}\ntool = {}\n", formats::inline_toml(pyproject["project"]),
                   formats::inline_toml(pyproject["tool"]));
-  return configured ? os::write_file(folder + "/pyproject.toml", text, os::FileMode::private_cache)
-                    : configured;
+  return os::write_file(folder + "/pyproject.toml", text, os::FileMode::private_cache);
 }
 
 os::Command Uv::git_command(const Strings& arguments, std::optional<os::Seconds> deadline) const {

@@ -15,10 +15,6 @@ bool contains_any(std::string_view text, const Strings& phrases) {
   return any(phrases, [&](const std::string& phrase) { return contains(text, phrase); });
 }
 
-std::string_view text_between(std::string_view text, std::string_view start, std::string_view end) {
-  return split_once(split_once(text, start).second, end).first;
-}
-
 std::string first_url_in(std::string_view text) {
   const std::size_t mark = text.find("://");
   if (mark == std::string_view::npos) {
@@ -63,6 +59,7 @@ UvFailure classify_failure(const os::ProcessResult& completion) {
   const std::size_t start = std::min(text.find("error: "), text.find("× "));
   const std::string_view error = std::string_view(text).substr(start == std::string::npos ? 0 : start);
   UvFailure failure{.evidence = error_lines(completion)};
+  failure.needs_password = contains(join(failure.evidence, " "), "401 Unauthorized");
   const bool is_git_unreachable =
       contains(error, "Git operation failed") &&
       contains_any(error, {"unable to access", "Could not read from remote", "could not read Username",
@@ -145,9 +142,8 @@ Strings error_lines(const os::ProcessResult& completion) {
 }
 
 Result<void> run_checked(const os::Command& command) {
-  return os::run_command(command).and_then([](const os::ProcessResult& done) {
-    return done.succeeded() ? Result<void>() : fail(Error{error_lines(done).back()});
-  });
+  const os::ProcessResult done = TRY(os::run_command(command));
+  return done.succeeded() ? Result<void>() : fail(Error{error_lines(done).back()});
 }
 
 }  // namespace gpuready::install

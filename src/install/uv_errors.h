@@ -22,6 +22,7 @@ struct UvFailure {
   std::set<std::string> without_releases;  // packages that have no acceptable release at all
   // The URL that is unreachable. Empty after a timeout.
   std::string url;
+  bool needs_password = false;
   // For a build: the package, its version if known, and a module that its build code could not import.
   std::string package;
   std::string version;

@@ -41,13 +41,11 @@ std::string sha256_hex(const std::string& content) {
 }
 
 Result<std::string> download_content(const std::string& url, const IndexSettings& indexes) {
-  return os::download(indexes.request_for(url)).and_then([&](os::HttpResponse answer) -> Result<std::string> {
-    if (answer.status != 200) {
-      return fail("{url} could not be fetched: HTTP status {status}", without_credentials(url),
-                  answer.status);
-    }
-    return std::move(answer.content);
-  });
+  os::HttpResponse answer = TRY(os::download(indexes.request_for(url)));
+  if (answer.status != 200) {
+    return fail("{url} could not be fetched: HTTP status {status}", without_credentials(url), answer.status);
+  }
+  return std::move(answer.content);
 }
 
 std::optional<formats::IndexLink> newest_uv_wheel(const std::vector<formats::IndexLink>& links,
@@ -73,27 +71,20 @@ std::optional<formats::IndexLink> newest_uv_wheel(const std::vector<formats::Ind
 Result<void> install_uv(const std::string& path, const std::string& platform,
                         const formats::Specifier& wanted, const IndexSettings& indexes) {
   const std::string page_url = join_path(indexes.default_url, "uv/");
-  const auto page = download_content(page_url, indexes);
-  if (!page) {
-    return fail(page.error());
-  }
-  const auto link = newest_uv_wheel(formats::parse_index_page(*page, page_url), platform, wanted);
+  const auto page = TRY(download_content(page_url, indexes));
+  const auto link = newest_uv_wheel(formats::parse_index_page(page, page_url), platform, wanted);
   if (!link) {
     return fail("{url} offers no uv{specifier} for {platform}", without_credentials(page_url),
                 wanted.comparison + wanted.version, platform);
   }
   os::print_to_stderr(tr("Fetching {source} into {folder}", link->file, parent_of(path)));
-  const auto wheel = download_content(link->url, indexes);
-  if (wheel && !link->sha256.empty() && sha256_hex(*wheel) != lower(link->sha256)) {
+  const std::string wheel = TRY(download_content(link->url, indexes));
+  if (!link->sha256.empty() && sha256_hex(wheel) != lower(link->sha256)) {
     return fail("{file} does not have the SHA-256 that the index lists", link->file);
   }
-  return wheel
-      .and_then([](const std::string& zip) { return formats::extract_zip_member(zip, "/scripts/uv"); })
-      .and_then([&](const std::string& program) {
-        return os::make_folders(parent_of(path)).and_then([&] {
-          return os::write_file(path, program, os::FileMode::program);
-        });
-      });
+  const std::string program = TRY(formats::extract_zip_member(wheel, "/scripts/uv"));
+  TRY(os::make_folders(parent_of(path)));
+  return os::write_file(path, program, os::FileMode::program);
 }
 
 }  // namespace
@@ -106,9 +97,8 @@ Result<std::string> obtain_uv(const IndexSettings& indexes) {
       return path;
     }
   }
-  return install_uv(cached, os::host_platform(), {">=", std::string(k_oldest_uv)}, indexes).map([&] {
-    return std::string(cached);
-  });
+  TRY(install_uv(cached, os::host_platform(), {">=", std::string(k_oldest_uv)}, indexes));
+  return cached;
 }
 
 Result<void> require_uv_at(const std::string& path) {

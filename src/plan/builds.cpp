@@ -1,6 +1,6 @@
 #include "plan/builds.h"
 
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/ranges.h"
 
 namespace gpuready::plan {
@@ -59,7 +59,7 @@ std::map<std::string, std::string> common_build_variables(const Stack& stack, co
       {"GPUREADY_BUILT_FOR", fmt::format("torch {}, nvcc {}", stack.full_version(), stack.toolkit.version)}};
 }
 
-std::map<std::string, std::string> build_variables(const Supply& extension, const Stack& stack,
+std::map<std::string, std::string> build_variables(const ExtensionSource& extension, const Stack& stack,
                                                    const PlanProblem& problem) {
   const catalog::BuildRecipe& recipe = *problem.stacks.extension.at(extension.name).build;
   auto variables = common_build_variables(stack, problem);
@@ -102,7 +102,7 @@ ShellSettings shell_settings_for(const Stack& stack, const PlanProblem& problem,
   }
   // torch's distributed headers include nccl.h, which no toolkit has.
   Strings headers{"nvidia/nccl/include"};
-  for (const Supply& extension : stack.builds()) {
+  for (const ExtensionSource& extension : stack.builds()) {
     append(headers, problem.stacks.extension.at(extension.name).build->headers);
   }
   for (const std::string& folder : headers) {

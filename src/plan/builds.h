@@ -13,7 +13,7 @@ std::vector<int> build_capabilities(const Stack& stack, const PlanProblem& probl
 std::map<std::string, std::string> common_build_variables(const Stack& stack, const PlanProblem& problem);
 
 // All the variables that affect a build's output. The installer builds again when one of them changes.
-std::map<std::string, std::string> build_variables(const Supply& extension, const Stack& stack,
+std::map<std::string, std::string> build_variables(const ExtensionSource& extension, const Stack& stack,
                                                    const PlanProblem& problem);
 
 // How many compiler processes the processors and the memory allow.

@@ -1,7 +1,7 @@
 #include "plan/plan.h"
 
 #include "plan/builds.h"
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/ranges.h"
 
 namespace gpuready::plan {
@@ -18,7 +18,8 @@ std::vector<PlannedPackage> catalog_packages(const Stack& stack, const PlanProbl
 
 Plan make_plan(const Stack& stack, std::vector<PlannedPackage> packages, const std::string& folder,
                const PlanProblem& problem) {
-  const auto add_or_update = [&](const std::string& name, const Supply& extension) -> PlannedPackage& {
+  const auto add_or_update = [&](const std::string& name,
+                                 const ExtensionSource& extension) -> PlannedPackage& {
     PlannedPackage* listed = find_by_name(packages, name);
     PlannedPackage& package = listed != nullptr ? *listed : packages.emplace_back(PlannedPackage{name});
     if (package.version.empty()) {
@@ -29,16 +30,16 @@ Plan make_plan(const Stack& stack, std::vector<PlannedPackage> packages, const s
     }
     return package;
   };
-  for (const Supply& extension : stack.supplies) {
+  for (const ExtensionSource& extension : stack.extensions) {
     const catalog::Extension& data = problem.stacks.extension.at(extension.name);
     for (const std::string& sibling : siblings_of(extension, stack, problem)) {
       add_or_update(sibling, extension);
     }
     PlannedPackage& package = add_or_update(extension.name, extension);
-    package.source = extension.kind == SupplyKind::wheel ? PackageSource::wheel : PackageSource::build;
-    if (extension.kind == SupplyKind::checkout) {
+    package.source = extension.kind == SourceKind::wheel ? PackageSource::wheel : PackageSource::build;
+    if (extension.kind == SourceKind::checkout) {
       package.url = data.checkout->git.url;
-    } else if (extension.kind == SupplyKind::build) {
+    } else if (extension.kind == SourceKind::build) {
       package.build_environment = build_variables(extension, stack, problem);
       package.build_environment["MAX_JOBS"] = std::to_string(build_jobs(*data.build, problem.request.host));
       package.url = data.build->git ? std::optional(data.build->git->url) : std::nullopt;

@@ -2,9 +2,9 @@
 // is found afterwards, by asking what is wrong with the next newer release.
 #include "catalog/cause_ids.h"
 #include "plan/builds.h"
+#include "plan/extension_sources.h"
 #include "plan/plan.h"
 #include "plan/refusal.h"
-#include "plan/supplies.h"
 #include "util/dates.h"
 #include "util/ranges.h"
 
@@ -94,8 +94,8 @@ private:
     }
     if (m_request.current_torch.is_locked && m_stack.has_release_of(m_request.current_torch)) {
       return tr(
-          "the project's lock has this release, in a build that does not suit; --upgrade looks for a "
-          "newer one");
+          "the project's lock has this release, in a build that does not suit; --upgrade looks for a newer "
+          "one");
     }
     const std::optional<Stack> next = next_newer_stack();
     if (!next) {
@@ -114,8 +114,8 @@ private:
     if (!m_problem.needs.optional_torch_conditions.empty() && why_not_newer.empty()) {
       return tr("the newest that also suits the extras and groups that are left out");
     }
-    for (const Supply& other : next->supplies) {
-      if (const Supply* chosen = find_by_name(m_stack.supplies, other.name);
+    for (const ExtensionSource& other : next->extensions) {
+      if (const ExtensionSource* chosen = find_by_name(m_stack.extensions, other.name);
           chosen != nullptr && chosen->cost < other.cost) {
         return tr("the newest for which {package} need not be compiled", other.name);
       }
@@ -167,12 +167,12 @@ private:
 
   // Nothing for a package that gets no row of its own.
   std::optional<std::string> why_package(const PlannedPackage& package) const {
-    if (const Supply* extension = find_by_name(m_stack.supplies, package.name)) {
-      if (extension->kind == SupplyKind::wheel) {
+    if (const ExtensionSource* extension = find_by_name(m_stack.extensions, package.name)) {
+      if (extension->kind == SourceKind::wheel) {
         return tr("ready-made for this torch, from {source}",
                   m_problem.stacks.wheel_source.at(extension->source).title);
       }
-      if (extension->kind == SupplyKind::checkout) {
+      if (extension->kind == SourceKind::checkout) {
         return tr("a checkout in {folder}, since its scripts and kernels are used from there",
                   m_problem.stacks.extension.at(package.name).checkout->folder);
       }
@@ -182,7 +182,7 @@ private:
     if (m_stack.release->companions.contains(package.name)) {
       return tr("the release made for this torch");
     }
-    for (const Supply& extension : m_stack.supplies) {
+    for (const ExtensionSource& extension : m_stack.extensions) {
       if (has(siblings_of(extension, m_stack, m_problem), package.name)) {
         return tr("the release that goes with {package}", extension.name);
       }
@@ -215,7 +215,7 @@ private:
           ++unlisted;
         }
       }
-      if (const Supply* extension = find_by_name(m_stack.supplies, package.name)) {
+      if (const ExtensionSource* extension = find_by_name(m_stack.extensions, package.name)) {
         warn_of_extension(*extension, package);
       } else if (has(m_problem.facts.built_with_torch, package.name)) {
         m_report.add({cause::source_build, report::Severity::warning, label,
@@ -234,13 +234,13 @@ private:
     }
   }
 
-  void warn_of_extension(const Supply& extension, const PlannedPackage& package) {
+  void warn_of_extension(const ExtensionSource& extension, const PlannedPackage& package) {
     const catalog::Extension& data = m_problem.stacks.extension.at(extension.name);
     const std::string subject = extension.name + " " + extension.version;
     if (const std::string caveat = data.release(extension.version).caveat; !caveat.empty()) {
       m_report.add({cause::release_incomplete, report::Severity::warning, subject, caveat});
     }
-    if (extension.kind != SupplyKind::build) {
+    if (extension.kind != SourceKind::build) {
       return;
     }
     const bool has_any_wheels = m_problem.stacks.wheels.contains(extension.name);
@@ -256,7 +256,7 @@ private:
     request.allows_volunteer_wheels = true;
     const PlanProblem with_volunteers(std::move(request), m_problem.facts, m_problem.catalog);
     const NeededExtension& needed = *find_by_name(m_problem.needs.extensions, extension.name);
-    if (choose_extension_source(needed, m_stack, with_volunteers).kind == SupplyKind::wheel) {
+    if (choose_extension_source(needed, m_stack, with_volunteers).kind == SourceKind::wheel) {
       finding.values[fix::volunteer] = {};
     } else if (!has_any_wheels) {
       finding.values[fix::no_wheels] = {};

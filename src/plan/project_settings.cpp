@@ -7,35 +7,32 @@
 namespace gpuready::plan {
 namespace {
 
-Result<void> check_settings_keys(const formats::Json& table) {
+Result<ProjectSettings> decode_settings(const formats::Json& table) {
   formats::KnownKeys keys = formats::KnownKeys::of<ProjectSettings>();
   // gpuready 0.1.0 wrote these, and install/ migrates them.
   for (const std::string_view name : {"pins", "sources", "added"}) {
     keys.member(name);
   }
-  return keys.check(table);
+  TRY(keys.check(table));
+  ProjectSettings settings =
+      TRY(table.is_null() ? ProjectSettings() : formats::decode<ProjectSettings>(table));
+  TRY(settings.shell.merged(settings.env, "").validate());
+  return settings;
 }
 
 }  // namespace
 
 Result<ProjectSettings> ProjectSettings::parse(std::string_view text) {
-  return formats::parse_toml(text).and_then([](const formats::Json& json) -> Result<ProjectSettings> {
-    const formats::Json& table = formats::value_in(json, "/tool/gpuready");
-    if (const formats::Json& stated = formats::value_in(table, "/schema");
-        stated.is_number() && stated > k_settings_schema) {
-      return fail(
-          "[tool.gpuready] has schema {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
-          stated.dump(), k_settings_schema);
-    }
-    return check_settings_keys(table)
-        .and_then(
-            [&] { return table.is_null() ? ProjectSettings() : formats::decode<ProjectSettings>(table); })
-        .and_then([](ProjectSettings settings) {
-          return settings.shell.merged(settings.env, "").validate().map([&] { return std::move(settings); });
-        })
-        .map_error(
-            [](const Error& error) { return Error{tr("in [tool.gpuready], {reason}", error.message)}; });
-  });
+  const formats::Json json = TRY(formats::parse_toml(text));
+  const formats::Json& table = formats::value_in(json, "/tool/gpuready");
+  if (const formats::Json& stated = formats::value_in(table, "/schema");
+      stated.is_number() && stated > k_settings_schema) {
+    return fail(
+        "[tool.gpuready] has schema {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
+        stated.dump(), k_settings_schema);
+  }
+  return decode_settings(table).map_error(
+      [](const Error& error) { return Error{tr("in [tool.gpuready], {reason}", error.message)}; });
 }
 
 Result<std::string> with_own_settings(const std::string& text, const ShellSettings& settings) {

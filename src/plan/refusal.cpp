@@ -3,7 +3,7 @@
 #include "plan/refusal.h"
 
 #include "catalog/cause_ids.h"
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/dates.h"
 #include "util/ranges.h"
 
@@ -46,7 +46,8 @@ std::vector<RejectedStack> rejected_stacks(const PlanProblem& problem) {
 }
 
 const NeededExtension& extension_without_source(const Stack& stack, const PlanProblem& problem) {
-  const auto* lacking = first(stack.supplies, [](const auto& each) { return each.kind == SupplyKind::none; });
+  const auto* lacking =
+      first(stack.extensions, [](const auto& each) { return each.kind == SourceKind::none; });
   return *find_by_name(problem.needs.extensions, lacking->name);
 }
 

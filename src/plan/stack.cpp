@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/dates.h"
 #include "util/ranges.h"
 
@@ -122,12 +122,12 @@ SortKey sort_key(const Stack& stack, const PlanProblem& problem) {
 
 }  // namespace
 
-std::vector<Supply> Stack::builds() const {
-  return filtered(supplies, [](const auto& extension) { return extension.kind == SupplyKind::build; });
+std::vector<ExtensionSource> Stack::builds() const {
+  return filtered(extensions, [](const auto& extension) { return extension.kind == SourceKind::build; });
 }
 
 int Stack::cost() const {
-  return std::accumulate(supplies.begin(), supplies.end(), 0,
+  return std::accumulate(extensions.begin(), extensions.end(), 0,
                          [](int sum, const auto& extension) { return sum + extension.cost; });
 }
 
@@ -170,7 +170,7 @@ std::vector<Stack> all_stacks(const PlanProblem& problem, const std::function<bo
     }
     if (stack.build->platform == problem.request.target.platform) {
       for (const NeededExtension& extension : problem.needs.extensions) {
-        stack.supplies.push_back(choose_extension_source(extension, stack, problem));
+        stack.extensions.push_back(choose_extension_source(extension, stack, problem));
       }
       stack.toolkit = choose_toolkit(stack, problem);
     }
@@ -215,7 +215,7 @@ std::vector<Incompatibility> find_incompatibilities(const Stack& stack, const Pl
   require(driver, !target.driver || problem.catalog.cuda.driver_runs(*target.driver, build.cuda) == true);
   require(python, has(stack.release->python, stack.python.series));
   require(limit, first_unmet_limit(problem.needs.limits, stack) == nullptr);
-  require(extension, all(stack.supplies, [](const auto& each) { return each.kind != SupplyKind::none; }));
+  require(extension, all(stack.extensions, [](const auto& each) { return each.kind != SourceKind::none; }));
   // Without --toolkit, a missing toolkit is no obstacle: the user is told which one to install.
   require(toolkit, !target.toolkit || stack.toolkit.kind != ToolkitKind::missing || stack.builds().empty());
   return found;
@@ -238,7 +238,7 @@ std::vector<Stack> rank_stacks(const PlanProblem& problem) {
   };
   std::multimap<SortKey, Stack> ranked;
   for (Stack& stack : all_stacks(problem, suits)) {
-    if (stack.supplies.empty() || suits(stack)) {
+    if (stack.extensions.empty() || suits(stack)) {
       SortKey key = sort_key(stack, problem);
       ranked.emplace(std::move(key), std::move(stack));
     }

@@ -2,17 +2,17 @@
 
 #include <functional>
 
-#include "plan/needs.h"
+#include "plan/problem.h"
 
 namespace gpuready::plan {
 
-GPUREADY_ENUM(SupplyKind, none, wheel, build, checkout)
+GPUREADY_ENUM(SourceKind, none, wheel, build, checkout)
 
-// Where one extension comes from.
-struct Supply {
+// Where one extension, a package that is compiled against torch, comes from.
+struct ExtensionSource {
   std::string name;
   std::string version;
-  SupplyKind kind = SupplyKind::none;
+  SourceKind kind = SourceKind::none;
   std::string source;  // for a wheel: the key of its source in data/stacks/sources.toml
   int cost = 0;
   std::string file_cuda;                    // the CUDA version as the wheel's file name spells it
@@ -29,11 +29,11 @@ struct Stack {
   TorchSource source = TorchSource::default_index;
   // "+cu128" if the packages' versions end with that, as on PyTorch's index.
   std::string local_version;
-  std::vector<Supply> supplies;
+  std::vector<ExtensionSource> extensions;
   ToolkitChoice toolkit;
 
   // The extensions that must be compiled.
-  std::vector<Supply> builds() const;
+  std::vector<ExtensionSource> builds() const;
   int cost() const;
   // The value of torch.__version__.
   std::string full_version() const { return version + "+" + build->tag(); }

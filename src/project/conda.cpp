@@ -66,27 +66,24 @@ public:
       add_once(m_left_out, spec.name);
       return {};
     }
-    auto dependency = range.and_then(
-        [&](const std::string& versions) { return parse_dependency(pypi_name + versions, m_origin); });
-    if (!dependency) {
-      return fail(dependency.error());
-    }
-    for (formats::Specifier& specifier : dependency->specifiers) {
+    const std::string versions = TRY(range);
+    auto dependency = TRY(parse_dependency(pypi_name + versions, m_origin));
+    for (formats::Specifier& specifier : dependency.specifiers) {
       const std::string version = replace_all(specifier.version, ".*", "");
       if (specifier.comparison == "==" && name == "python") {
         // Accept any patch release, because conda's own Python is not used.
         specifier.version = (contains(version, ".") ? formats::major_minor(version) : version) + ".*";
-      } else if (specifier.comparison == "==" && dependency->name.starts_with("torch") &&
+      } else if (specifier.comparison == "==" && dependency.name.starts_with("torch") &&
                  split(version, '.').size() == 3) {
         specifier.version = version;
       }
     }
     if (name == "python") {
-      append(m_reader.project.requires_python, dependency->specifiers);
+      append(m_reader.project.requires_python, dependency.specifiers);
     } else {
-      dependency->text = requirement_text(*dependency);
-      dependency->is_translated = !has(Strings{"torch", "torchvision", "torchaudio"}, dependency->name);
-      m_translated.push_back(std::move(*dependency));
+      dependency.text = requirement_text(dependency);
+      dependency.is_translated = !has(Strings{"torch", "torchvision", "torchaudio"}, dependency.name);
+      m_translated.push_back(std::move(dependency));
     }
     return {};
   }
@@ -118,7 +115,7 @@ private:
   // "py3.10_cuda12.1_cudnn8_0" or "cuda126*".
   void prefer_cuda_of_build(std::string_view build) {
     const std::string_view rest = split_once(build, "cuda").second;
-    const std::string digits = replace_all(rest.substr(0, rest.find_first_not_of("0123456789.")), ".", "");
+    const std::string digits = replace_all(leading_digits_and_dots(rest), ".", "");
     if (const auto cuda = cuda_of_tag("cu" + digits); cuda && !m_reader.project.preferred_cuda) {
       m_reader.project.preferred_cuda = cuda;
     }
@@ -154,15 +151,14 @@ Result<void> add_pixi_pypi_dependency(const std::string& name, const formats::Js
   } else if (version_range_in(entry) != "*") {
     text += version_range_in(entry);
   }
-  auto added = reader.add_dependency({text, origin, formats::value_in(entry, "/editable") == true}, into);
-  if (!added || !entry.contains("index")) {
-    return added;
-  }
-  return reader.expand_url(formats::text_in(entry, "/index")).map([&](const std::string& url) {
+  TRY(reader.add_dependency({text, origin, formats::value_in(entry, "/editable") == true}, into));
+  if (entry.contains("index")) {
+    const std::string url = TRY(reader.expand_url(formats::text_in(entry, "/index")));
     const std::string index = fmt::format("pixi-{:08x}", std::hash<std::string>()(url) & 0xffffffffU);
     into.add({.indexes = {{index, url, IndexEntry::Role::only_named_packages}}});
     into.sources[formats::normalize_name(name)] = {{.index = index}};
-  });
+  }
+  return {};
 }
 
 // Merges the [target.*] tables that apply to the platform. A more specific target replaces a general one.
@@ -180,37 +176,25 @@ formats::Json pixi_table_for(const formats::Json& general, const std::string& pl
   return table;
 }
 
-Result<void> add_pixi_indexes(const formats::Json& options, const std::string& origin,
-                              DeclarationReader& reader) {
-  Declarations& into = reader.project.copied;
-  const auto add_indexes = [&](const std::string& key, IndexEntry::Role role) {
-    return try_each(formats::texts_in(options, key),
-                    [&](const std::string& url) { return reader.add_index(url, role, origin, into); });
-  };
-  const auto add_link = [&](const formats::Json& link) {
-    return reader.add_find_links(url_or_path_in(link), reader.project.folder, origin, into);
-  };
-  return add_indexes("/index-url", IndexEntry::Role::default_index)
-      .and_then([&] { return add_indexes("/extra-index-urls", IndexEntry::Role::extra); })
-      .and_then([&] { return try_each(formats::value_in(options, "/find-links"), add_link); });
-}
-
 Result<void> add_pixi_table(const formats::Json& general, const std::string& origin, CondaTranslator& conda,
                             DeclarationReader& reader) {
   const formats::Json table = pixi_table_for(general, reader.request.platform);
-  const auto add_conda = [&](const auto& item) {
-    return conda.add({item.key(), version_range_in(item.value()), formats::text_in(item.value(), "/build")});
-  };
-  const auto add_pypi = [&](const auto& item) {
-    return add_pixi_pypi_dependency(item.key(), item.value(), origin, reader);
-  };
-  auto added = try_each(formats::value_in(table, "/dependencies").items(), add_conda)
-                   .and_then([&] {
-                     return try_each(formats::value_in(table, "/pypi-dependencies").items(), add_pypi);
-                   })
-                   .and_then([&] {
-                     return add_pixi_indexes(formats::value_in(table, "/pypi-options"), origin, reader);
-                   });
+  Declarations& into = reader.project.copied;
+  for (const auto& item : formats::value_in(table, "/dependencies").items()) {
+    TRY(conda.add({item.key(), version_range_in(item.value()), formats::text_in(item.value(), "/build")}));
+  }
+  for (const auto& item : formats::value_in(table, "/pypi-dependencies").items()) {
+    TRY(add_pixi_pypi_dependency(item.key(), item.value(), origin, reader));
+  }
+  for (const std::string& url : formats::texts_in(table, "/pypi-options/index-url")) {
+    TRY(reader.add_index(url, IndexEntry::Role::default_index, origin, into));
+  }
+  for (const std::string& url : formats::texts_in(table, "/pypi-options/extra-index-urls")) {
+    TRY(reader.add_index(url, IndexEntry::Role::extra, origin, into));
+  }
+  for (const formats::Json& link : formats::value_in(table, "/pypi-options/find-links")) {
+    TRY(reader.add_find_links(url_or_path_in(link), reader.project.folder, origin, into));
+  }
   for (const auto& item : formats::value_in(table, "/pypi-options").items()) {
     if (!has(Strings{"index-url", "extra-index-urls", "find-links"}, item.key())) {
       reader.leave_out(tr("the option {name} ({origin})", item.key(), origin));
@@ -225,7 +209,7 @@ Result<void> add_pixi_table(const formats::Json& general, const std::string& ori
   if (table.contains("system-requirements")) {
     reader.leave_out(tr("the system-requirements ({origin}): the target decides", origin));
   }
-  return added;
+  return {};
 }
 
 }  // namespace
@@ -233,29 +217,27 @@ Result<void> add_pixi_table(const formats::Json& general, const std::string& ori
 Result<void> read_conda_environment(const std::string& path, DeclarationReader& reader,
                                     RequirementFileReader& pip_files) {
   const std::string origin = reader.display_path(path);
-  const auto file = os::read_text(path).and_then(formats::parse_yaml).map_error(error_in(origin));
-  if (!file) {
-    return fail(file.error());
-  }
-  const formats::Json& entries = formats::value_in(*file, "/dependencies");
+  const auto file = TRY(os::read_text(path).and_then(formats::parse_yaml).map_error(error_in(origin)));
+  const formats::Json& entries = formats::value_in(file, "/dependencies");
   if (!entries.is_array()) {
     return fail("{file}: it has no list of dependencies", origin);
   }
-  if (file->contains("variables")) {
+  if (file.contains("variables")) {
     reader.leave_out(tr("the variables ({origin}): `gpuready env --set` saves one", origin));
   }
   CondaTranslator conda(reader, origin);
   Strings pip_lines;
-  const auto add_entry = [&](const formats::Json& entry) {
+  for (const formats::Json& entry : entries) {
     append(pip_lines, formats::texts_in(entry, "/pip"));
     const std::string text = formats::text_in(entry, "") + formats::text_in(entry, "/sel(linux)") +
                              formats::text_in(entry, "/sel(unix)");
-    return text.empty() ? Result<void>() : conda.add(parse_conda_spec(text));
-  };
-  return try_each(entries, add_entry)
-      .map_error(error_in(origin))
-      .and_then([&] { return pip_files.read_embedded(path, join(pip_lines, "\n")); })
-      .map([&] { conda.finish(); });
+    if (!text.empty()) {
+      TRY(conda.add(parse_conda_spec(text)).map_error(error_in(origin)));
+    }
+  }
+  TRY(pip_files.read_embedded(path, join(pip_lines, "\n")));
+  conda.finish();
+  return {};
 }
 
 Result<void> read_pixi_manifest(const formats::Json& manifest, const std::string& path,
@@ -266,11 +248,11 @@ Result<void> read_pixi_manifest(const formats::Json& manifest, const std::string
   Strings chosen = formats::texts_in(by_default, by_default.is_object() ? "/features" : "");
   append(chosen, features);
   chosen = mapped(chosen, formats::normalize_name);
-  Result<void> added = add_pixi_table(manifest, origin, conda, reader);
+  TRY(add_pixi_table(manifest, origin, conda, reader).map_error(error_in(origin)));
   Strings unused;
   for (const auto& feature : formats::value_in(manifest, "/feature").items()) {
     if (has(chosen, formats::normalize_name(feature.key()))) {
-      added = added.and_then([&] { return add_pixi_table(feature.value(), origin, conda, reader); });
+      TRY(add_pixi_table(feature.value(), origin, conda, reader).map_error(error_in(origin)));
     } else {
       unused.push_back(feature.key());
     }
@@ -281,7 +263,7 @@ Result<void> read_pixi_manifest(const formats::Json& manifest, const std::string
                                format_list(unused, 40), origin));
   }
   conda.finish();
-  return added.map_error(error_in(origin));
+  return {};
 }
 
 }  // namespace gpuready::project

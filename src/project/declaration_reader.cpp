@@ -121,51 +121,42 @@ Result<std::string> DeclarationReader::with_package_name(const std::string& text
       kept.emplace_back(part);
     }
   }
-  auto location = expand_url(fmt::format("{}{}{}", place, kept.empty() ? "" : "#", join(kept, "&")));
-  if (!location) {
-    return location;
-  }
-  const bool is_remote = is_remote_url(*location);
-  if (const auto wheel = formats::WheelName::parse(*location); wheel && name.empty()) {
+  const std::string location =
+      TRY(expand_url(fmt::format("{}{}{}", place, kept.empty() ? "" : "#", join(kept, "&"))));
+  const bool is_remote = is_remote_url(location);
+  if (const auto wheel = formats::WheelName::parse(location); wheel && name.empty()) {
     name = wheel->name;
   }
   if (name.empty() && is_remote && tools.name_of_package_at) {
-    name = tools.name_of_package_at(*location, project).value_or("");
+    name = tools.name_of_package_at(location, project).value_or("");
   }
   if (name.empty()) {
-    name = guess_package_name(is_remote ? *location : "file:///" + *location);
+    name = guess_package_name(is_remote ? location : "file:///" + location);
   }
   return with_marker(
-      fmt::format("{}{} @ {}", formats::Requirement::parse(name) ? name : "unnamed", extras, *location),
+      fmt::format("{}{} @ {}", formats::Requirement::parse(name) ? name : "unnamed", extras, location),
       trim(marker));
 }
 
 Result<Dependency> DeclarationReader::parse_line(const Line& line) {
-  return with_package_name(line.text)
-      .and_then([&](const std::string& text) { return parse_dependency(text, line.origin); })
-      .and_then([&](Dependency dependency) -> Result<Dependency> {
-        dependency.hashes = line.hashes;
-        if (dependency.url.empty()) {
-          return dependency;
-        }
-        return expand_url(replace_all(dependency.url, "{root:uri}", "file://" + project.folder))
-            .map([&](const std::string& url) {
-              if (url != dependency.url) {
-                dependency.url = url;
-                dependency.text = requirement_text(dependency);
-              }
-              return std::move(dependency);
-            });
-      })
-      .map_error([](const Error& error) { return Error{without_credentials(error.message)}; });
+  const auto parse = [&]() -> Result<Dependency> {
+    const std::string text = TRY(with_package_name(line.text));
+    Dependency dependency = TRY(parse_dependency(text, line.origin));
+    dependency.hashes = line.hashes;
+    const std::string url =
+        TRY(expand_url(replace_all(dependency.url, "{root:uri}", "file://" + project.folder)));
+    if (url != dependency.url) {
+      dependency.url = url;
+      dependency.text = requirement_text(dependency);
+    }
+    return dependency;
+  };
+  return parse().map_error([](const Error& error) { return Error{without_credentials(error.message)}; });
 }
 
 Result<void> DeclarationReader::add_dependency(const Line& line, Declarations& into) {
-  auto dependency = parse_line(line);
-  if (!dependency) {
-    return fail(dependency.error());
-  }
-  std::string_view place = dependency->url;
+  auto dependency = TRY(parse_line(line));
+  std::string_view place = dependency.url;
   if (line.is_editable && place.empty()) {
     return add_dependency({"./" + line.text, line.origin, true, line.hashes}, into);
   }
@@ -174,9 +165,9 @@ Result<void> DeclarationReader::add_dependency(const Line& line, Declarations& i
       leave_out(
           tr("-e for {package} ({origin}): only a folder can be editable, so this is installed as a copy; "
              "to edit it, clone it and name its folder",
-             dependency->name, line.origin));
+             dependency.name, line.origin));
     }
-    into.dependencies.push_back(std::move(*dependency));
+    into.dependencies.push_back(std::move(dependency));
     return {};
   }
   std::string path(place);
@@ -187,16 +178,16 @@ Result<void> DeclarationReader::add_dependency(const Line& line, Declarations& i
   if (line.is_editable) {
     source.editable = true;
   }
-  dependency->url.clear();
-  dependency->text = requirement_text(*dependency);
+  dependency.url.clear();
+  dependency.text = requirement_text(dependency);
   if (!os::exists(*source.path) && !is_under(*source.path, project.folder) &&
       is_conda_build_folder(*source.path)) {
-    dependency->is_translated = true;
-    into.dependencies.push_back(std::move(*dependency));
+    dependency.is_translated = true;
+    into.dependencies.push_back(std::move(dependency));
     add_once(project.left_out, tr("the paths on conda's build machines: those packages come from the index"));
     return {};
   }
-  return add_local(*dependency, std::move(source), into);
+  return add_local(dependency, std::move(source), into);
 }
 
 // True for one of PyTorch's indexes. The planner chooses among those, so only the CUDA version is kept.
@@ -269,9 +260,7 @@ Result<void> DeclarationReader::add_uv_settings(const formats::Json& table, cons
   for (const auto& item : table.items()) {
     const std::string& key = item.key();
     if (list_readers.contains(key)) {
-      if (auto added = try_each(formats::texts_in(item.value(), ""), list_readers.at(key)); !added) {
-        return added;
-      }
+      TRY(try_each(formats::texts_in(item.value(), ""), list_readers.at(key)));
     } else if (key == "cache-dir") {
       into.settings[key] = normal_path(join_path(base, formats::text_in(item.value(), "")));
     } else if (key == "pip") {

@@ -53,11 +53,6 @@ struct Declarations {
   const IndexEntry* default_index() const;
 };
 
-// A predicate for anything that has a `name`. It does not copy the name.
-inline auto is_named(std::string_view name) {
-  return [name](const auto& item) { return item.name == name; };
-}
-
 Strings names_of(const auto& items) {
   return mapped(items, [](const auto& item) { return item.name; });
 }

@@ -123,14 +123,12 @@ Result<void> DeclarationReader::open_package(const std::string& folder, bool nee
            [&](const std::string& file) { return os::exists(folder + file); })) {
     return fail(with_submodule_hint(tr("{folder} has no pyproject.toml or setup.py.", display_path(folder))));
   }
-  return (folder == project.folder ? request.pyproject : read_toml_file(folder + "/pyproject.toml"))
-      .and_then([&](const formats::Json& pyproject) {
-        return describe_package(folder, pyproject, needs_extras, project, tools);
-      })
-      .map([&](PackageDescription description) {
-        m_packages[folder].name = package_name_in(description.pyproject);
-        m_packages[folder].description = std::move(description);
-      });
+  const formats::Json pyproject =
+      TRY(folder == project.folder ? request.pyproject : read_toml_file(folder + "/pyproject.toml"));
+  PackageDescription description = TRY(describe_package(folder, pyproject, needs_extras, project, tools));
+  m_packages[folder].name = package_name_in(description.pyproject);
+  m_packages[folder].description = std::move(description);
+  return {};
 }
 
 const DeclarationReader::Members& DeclarationReader::workspace_members() {
@@ -165,14 +163,12 @@ Result<void> DeclarationReader::resolve_source(SourceEntry& source, const std::s
     source.path = normal_path(join_path(folder, *source.path));
   }
   // An index that only a local package defines is used for this source and nothing else.
-  if (source.index && !any(project.native.indexes, is_named(*source.index))) {
+  if (source.index && !has_name(project.native.indexes, *source.index)) {
     Declarations local;
     const formats::Json table = {
         {"index", formats::value_in(m_packages[folder].description.pyproject, "/tool/uv/index")}};
-    if (auto read = add_uv_settings(table, folder, "", local); !read) {
-      return read;
-    }
-    if (const IndexEntry* index = first(local.indexes, is_named(*source.index))) {
+    TRY(add_uv_settings(table, folder, "", local));
+    if (const IndexEntry* index = find_by_name(local.indexes, *source.index)) {
       project.native.indexes.push_back({index->name, index->url, IndexEntry::Role::only_named_packages});
     }
   }
@@ -208,9 +204,7 @@ Result<std::vector<SourceEntry>> DeclarationReader::sources_for(const std::strin
     entry.marker = marker.empty() ? std::nullopt : std::optional(marker);
     if (may_apply(marker, request.platform) && is_chosen(ListKind::extra, entry.extra) &&
         is_chosen(ListKind::group, entry.group)) {
-      if (const auto resolved = resolve_source(entry, name, folder); !resolved) {
-        return fail(resolved.error());
-      }
+      TRY(resolve_source(entry, name, folder));
       sources.push_back(std::move(entry));
     }
   }
@@ -263,9 +257,7 @@ Result<void> DeclarationReader::add_local(Dependency dependency, SourceEntry sou
     into.sources[dependency.name] = {{.path = folder, .marker = source.marker}};
     return os::require_readable(folder).map_error(error_in(display_path(folder)));
   }
-  if (auto opened = open_package(folder, !lists.empty()); !opened) {
-    return opened;
-  }
+  TRY(open_package(folder, !lists.empty()));
   const Package& package = m_packages[folder];
   if (!package.name.empty()) {
     dependency.name = package.name;
@@ -298,17 +290,16 @@ Result<void> DeclarationReader::add_package_line(const std::string& folder, Depe
   if (dependency.name == m_packages[folder].name) {
     return add_lists(folder, lists_named(dependency.extras));
   }
-  return sources_for(folder, dependency.name).and_then([&](const std::vector<SourceEntry>& sources) {
-    if (sources.empty()) {
-      return add_dependency({dependency.text, dependency.origin}, project.native);
-    }
-    if (sources.front().path && !formats::WheelName::parse(*sources.front().path)) {
-      return add_local(dependency, sources.front(), project.native);
-    }
-    project.native.dependencies.push_back(dependency);
-    project.native.sources.emplace(dependency.name, sources);
-    return Result<void>();
-  });
+  const std::vector<SourceEntry> sources = TRY(sources_for(folder, dependency.name));
+  if (sources.empty()) {
+    return add_dependency({dependency.text, dependency.origin}, project.native);
+  }
+  if (sources.front().path && !formats::WheelName::parse(*sources.front().path)) {
+    return add_local(dependency, sources.front(), project.native);
+  }
+  project.native.dependencies.push_back(dependency);
+  project.native.sources.emplace(dependency.name, sources);
+  return {};
 }
 
 Result<void> DeclarationReader::add_list(const std::string& folder, const DependencyList& list) {
@@ -325,11 +316,8 @@ Result<void> DeclarationReader::add_list(const std::string& folder, const Depend
   if (list.kind == ListKind::required) {
     entries = formats::value_in(package.pyproject, "/project/dependencies");
     const std::string range = formats::text_in(package.pyproject, "/project/requires-python");
-    const auto python = formats::Requirement::parse("python " + range).map_error(error_in(file));
-    if (!python) {
-      return fail(python.error());
-    }
-    append(project.requires_python, python->specifiers);
+    const auto python = TRY(formats::Requirement::parse("python " + range).map_error(error_in(file)));
+    append(project.requires_python, python.specifiers);
   } else {
     entries = member_named(lists_table(package.pyproject, list.kind), list.name);
     if (entries.is_null()) {
@@ -345,9 +333,8 @@ Result<void> DeclarationReader::add_list(const std::string& folder, const Depend
     if (!entry.is_string()) {
       return fail("a list of dependencies holds something other than strings");
     }
-    return parse_dependency(entry.get<std::string>(), origin).and_then([&](Dependency dependency) {
-      return add_package_line(folder, std::move(dependency));
-    });
+    Dependency dependency = TRY(parse_dependency(entry.get<std::string>(), origin));
+    return add_package_line(folder, std::move(dependency));
   };
   return try_each(entries, add_entry).map_error(error_in(origin));
 }
@@ -364,9 +351,7 @@ Result<void> DeclarationReader::add_lists(const std::string& folder, const Depen
 Result<void> DeclarationReader::add_member(const std::string& name, const std::string& folder) {
   project.is_uv_project = false;
   const Dependency dependency{{.text = name, .name = name}, tr("the workspace")};
-  if (auto added = add_local(dependency, {.path = folder, .workspace = true}, project.native); !added) {
-    return added;
-  }
+  TRY(add_local(dependency, {.path = folder, .workspace = true}, project.native));
   const formats::Json pyproject = m_packages[folder].description.pyproject;
   DependencyLists lists = lists_named({}, default_groups_of(pyproject));
   append(lists, lists_named(request.extras, request.groups));
@@ -406,20 +391,20 @@ Result<void> DeclarationReader::add_root(PackageDescription package) {
   });
   lists.insert(lists.begin(), {ListKind::required});
   append(lists, lists_named({}, default_groups_of(pyproject)));
-  const auto add_one = [&](const auto& member) { return add_member(member.first, member.second); };
-  return add_uv_settings(uv, project.folder, "pyproject.toml", project.native)
-      .map_error(error_in("pyproject.toml"))
-      .and_then([&] { return add_lists(project.folder, lists); })
-      .and_then([&] { return try_each(members, add_one); })
-      .map([&] {
-        // The root's sources also apply to its overrides.
-        for (const Dependency& line : std::vector(project.native.overrides)) {
-          if (const auto sources = sources_for(project.folder, line.name);
-              sources && !sources->empty() && !sources->front().path) {
-            project.native.sources.emplace(line.name, *sources);
-          }
-        }
-      });
+  TRY(add_uv_settings(uv, project.folder, "pyproject.toml", project.native)
+          .map_error(error_in("pyproject.toml")));
+  TRY(add_lists(project.folder, lists));
+  for (const auto& [name, folder] : members) {
+    TRY(add_member(name, folder));
+  }
+  // The root's sources also apply to its overrides.
+  for (const Dependency& line : std::vector(project.native.overrides)) {
+    if (const auto sources = sources_for(project.folder, line.name);
+        sources && !sources->empty() && !sources->front().path) {
+      project.native.sources.emplace(line.name, *sources);
+    }
+  }
+  return {};
 }
 
 void DeclarationReader::record_extras_and_groups() {

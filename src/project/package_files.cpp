@@ -28,11 +28,8 @@ StaticRequirements requirements_in_files(const Strings& names, const std::string
   for (const std::string& name : names) {
     const std::string path = join_path(folder, trim(name));
     const auto parsed =
-        os::read_text(path).and_then(formats::parse_requirements_file).map_error(error_in(path));
-    if (!parsed) {
-      return fail(parsed.error());
-    }
-    for (const formats::RequirementsLine& line : *parsed) {
+        TRY(os::read_text(path).and_then(formats::parse_requirements_file).map_error(error_in(path)));
+    for (const formats::RequirementsLine& line : parsed) {
       if (line.requirement.empty()) {
         return std::nullopt;
       }
@@ -58,22 +55,19 @@ Result<void> read_dynamic_files(formats::Json& pyproject, Strings& dynamic, cons
   };
   Strings files = formats::texts_in(setuptools, "/dependencies/file");
   append(files, formats::texts_in(hatch, "/files"));
-  Result<void> read;
   if (has(dynamic, "dependencies") && !files.empty()) {
-    read = fill("dependencies", files, pyproject["project"]["dependencies"]);
+    TRY(fill("dependencies", files, pyproject["project"]["dependencies"]));
   }
   for (const formats::Json* table : {&setuptools, &hatch}) {
     for (const auto& extra : formats::value_in(*table, "/optional-dependencies").items()) {
-      read = read.and_then([&] {
-        formats::merge_values(pyproject["project"],
-                              {{"optional-dependencies", {{extra.key(), formats::Json::array()}}}});
-        return fill("optional-dependencies", formats::texts_in(extra.value(), table == &hatch ? "" : "/file"),
-                    pyproject["project"]["optional-dependencies"][extra.key()]);
-      });
+      formats::merge_values(pyproject["project"],
+                            {{"optional-dependencies", {{extra.key(), formats::Json::array()}}}});
+      TRY(fill("optional-dependencies", formats::texts_in(extra.value(), table == &hatch ? "" : "/file"),
+               pyproject["project"]["optional-dependencies"][extra.key()]));
     }
   }
   append(dynamic, unread);
-  return read;
+  return {};
 }
 
 StaticRequirements setup_cfg_list(const std::string& value, const std::string& folder) {
@@ -112,15 +106,12 @@ Result<formats::Json> read_setup_cfg(const std::string& folder, const std::strin
     if (extra.empty() && key != "options.install_requires") {
       continue;
     }
-    const auto texts = setup_cfg_list(value, folder);
+    const auto texts = TRY(setup_cfg_list(value, folder));
     if (!texts) {
-      return fail(texts.error());
-    }
-    if (!*texts) {
       return formats::Json();
     }
     formats::Json& list = extra.empty() ? project["dependencies"] : project["optional-dependencies"][extra];
-    list = **texts;
+    list = *texts;
   }
   return project;
 }
@@ -153,11 +144,8 @@ formats::Json project_from_metadata(const formats::PackageMetadata& metadata) {
 
 Result<PackageDescription> describe_poetry_package(PackageDescription package, const std::string& folder) {
   const formats::Json poetry = formats::value_in(package.pyproject, "/tool/poetry");
-  auto translated = with_poetry_translated(package.pyproject);
-  if (!translated) {
-    return fail(error_in(folder + "/pyproject.toml")(translated.error()));
-  }
-  package.pyproject = std::move(*translated);
+  package.pyproject =
+      TRY(with_poetry_translated(package.pyproject).map_error(error_in(folder + "/pyproject.toml")));
   package.is_standard = false;
   package.can_be_built &=
       formats::value_in(poetry, "/package-mode") != false &&
@@ -213,9 +201,7 @@ Result<PackageDescription> describe_package(const std::string& folder, const for
   Strings dynamic = formats::texts_in(pyproject, "/project/dynamic");
   if (has_table) {
     package.is_standard = !has(dynamic, "dependencies") && (has_backend || !script);
-    if (const auto read = read_dynamic_files(package.pyproject, dynamic, folder); !read) {
-      return fail(read.error());
-    }
+    TRY(read_dynamic_files(package.pyproject, dynamic, folder));
     // A project that has moved to uv may still have its old PDM tables.
     if (has_pdm_settings(pyproject) && !os::exists(folder + "/uv.lock")) {
       package.pyproject = with_pdm_translated(package.pyproject, package.left_out);
@@ -223,14 +209,11 @@ Result<PackageDescription> describe_package(const std::string& folder, const for
       package.can_be_built &= formats::value_in(pyproject, "/tool/pdm/distribution") != false;
     }
   } else {
-    const auto from_cfg = read_setup_cfg(folder, script.value_or(""));
-    if (!from_cfg) {
-      return fail(from_cfg.error());
-    }
+    const auto from_cfg = TRY(read_setup_cfg(folder, script.value_or("")));
     package.can_be_built = script || contains(os::read_text(folder + "/setup.cfg").value_or(""), "[options");
     package.is_standard = !package.can_be_built && !has_backend;
-    if (!from_cfg->is_null()) {
-      package.pyproject["project"] = *from_cfg;
+    if (!from_cfg.is_null()) {
+      package.pyproject["project"] = from_cfg;
       package.file = "setup.cfg";
     } else if (package.can_be_built) {
       dynamic = {"dependencies", "optional-dependencies"};
@@ -241,16 +224,14 @@ Result<PackageDescription> describe_package(const std::string& folder, const for
   if (package.has_unread_dependencies && script) {
     package.file = "setup.py";
   }
-  if (!tools.build_metadata ||
-      !(package.has_unread_dependencies || (package.has_unread_extras && needs_extras))) {
-    return package;
-  }
-  return tools.build_metadata(folder, project).map([&](const BuiltMetadata& built) {
+  if (tools.build_metadata &&
+      (package.has_unread_dependencies || (package.has_unread_extras && needs_extras))) {
+    const BuiltMetadata built = TRY(tools.build_metadata(folder, project));
     package.pyproject["project"] = project_from_metadata(built.metadata);
     package.builds_with_torch |= built.imports_torch;
     package.has_unread_dependencies = package.has_unread_extras = false;
-    return std::move(package);
-  });
+  }
+  return package;
 }
 
 }  // namespace gpuready::project

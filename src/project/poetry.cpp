@@ -8,11 +8,8 @@ namespace {
 
 Result<std::string> poetry_marker(const formats::Json& entry) {
   Strings conditions;
-  const auto python = formats::from_poetry_range(formats::text_in(entry, "/python"));
-  if (!python) {
-    return fail(python.error());
-  }
-  for (const std::string_view part : split(*python, ',')) {
+  const auto python = TRY(formats::from_poetry_range(formats::text_in(entry, "/python")));
+  for (const std::string_view part : split(python, ',')) {
     if (const auto bound = formats::Specifier::parse(part)) {
       const bool is_series = split(bound->version, '.').size() <= 2;
       conditions.push_back(fmt::format("{} {} '{}'", is_series ? "python_version" : "python_full_version",

@@ -19,16 +19,20 @@ public:
         m_files(m_reader) {}
 
   Result<Project> read() {
-    return read_package()
-        .and_then([&] { return read_uv_settings_file(); })
-        .and_then([&] { return read_dependency_files(); })
-        .and_then([&] { return read_typed(); })
-        .and_then([&] { return read_configured_files(); })
-        .and_then([&] { return read_lock(); })
-        .map([&] {
-          m_reader.record_extras_and_groups();
-          return std::move(m_project);
-        });
+    TRY(read_package());
+    TRY(read_uv_settings_file());
+    TRY(read_dependency_files());
+    for (const std::string& text : m_request.typed) {
+      TRY(m_reader.add_dependency({text, tr("the command line")}, m_project.typed));
+    }
+    for (const ConfiguredFile& file : m_request.configured_files) {
+      if (const auto done = m_files.read_file(file.path, file.use, m_project.copied); !done) {
+        return fail("in a file that {setting} names: {reason}", file.named_by, done.error().message);
+      }
+    }
+    TRY(read_lock());
+    m_reader.record_extras_and_groups();
+    return std::move(m_project);
   }
 
 private:
@@ -50,19 +54,17 @@ private:
 
   Result<void> read_package() {
     separate_features();
-    auto package = m_request.reads_package
-                       ? describe_package(m_project.folder, m_request.pyproject, !m_request.extras.empty(),
-                                          m_project, m_reader.tools)
-                       : PackageDescription{.is_standard = false};
-    return package.and_then([&](PackageDescription& description) {
-      if (!formats::value_in(description.pyproject, "/project").is_null()) {
-        m_project.files_read.push_back(description.file);
-      }
-      m_declares_dependencies =
-          !formats::value_in(description.pyproject, "/project/dependencies").empty() ||
-          !formats::value_in(description.pyproject, "/tool/uv/workspace/members").empty();
-      return m_reader.add_root(std::move(description));
-    });
+    PackageDescription package{.is_standard = false};
+    if (m_request.reads_package) {
+      package = TRY(describe_package(m_project.folder, m_request.pyproject, !m_request.extras.empty(),
+                                     m_project, m_reader.tools));
+    }
+    if (!formats::value_in(package.pyproject, "/project").is_null()) {
+      m_project.files_read.push_back(package.file);
+    }
+    m_declares_dependencies = !formats::value_in(package.pyproject, "/project/dependencies").empty() ||
+                              !formats::value_in(package.pyproject, "/tool/uv/workspace/members").empty();
+    return m_reader.add_root(std::move(package));
   }
 
   Result<void> read_uv_settings_file() {
@@ -72,11 +74,9 @@ private:
     }
     // A uv.toml in the folder makes uv ignore the indexes and build settings that setup writes.
     m_project.is_uv_project &= parent_of(path) != m_project.folder;
-    return read_toml_file(path).and_then([&](const formats::Json& settings) {
-      return m_reader
-          .add_uv_settings(settings, parent_of(path), m_reader.display_path(path), m_project.native)
-          .map_error(error_in(path));
-    });
+    const formats::Json settings = TRY(read_toml_file(path));
+    return m_reader.add_uv_settings(settings, parent_of(path), m_reader.display_path(path), m_project.native)
+        .map_error(error_in(path));
   }
 
   Result<void> read_dependency_file(const std::string& name) {
@@ -89,9 +89,8 @@ private:
       return read_conda_environment(path, m_reader, m_files);
     }
     if (file_name(name) == "pixi.toml") {
-      return read_toml_file(path).and_then([&](const formats::Json& manifest) {
-        return read_pixi_manifest(manifest, path, m_features, m_reader);
-      });
+      const formats::Json manifest = TRY(read_toml_file(path));
+      return read_pixi_manifest(manifest, path, m_features, m_reader);
     }
     if (matches_any({"*.toml", "*.py", "*.cfg"}, name)) {
       return fail("-r {file}: it is not a list of requirements; name its folder with --dir", name);
@@ -108,14 +107,13 @@ private:
                !found.automatic.empty()) {
       names = {found.automatic.front()};
     }
-    Result<void> done;
     if (const formats::Json& pixi = formats::value_in(m_request.pyproject, "/tool/pixi");
         pixi.is_object() && !os::exists(m_project.folder + "/uv.lock")) {
       m_project.is_uv_project = false;
-      done = read_pixi_manifest(pixi, m_project.folder + "/pyproject.toml", m_features, m_reader);
+      TRY(read_pixi_manifest(pixi, m_project.folder + "/pyproject.toml", m_features, m_reader));
     }
     for (const std::string& name : names) {
-      done = done.and_then([&] { return read_dependency_file(name); });
+      TRY(read_dependency_file(name));
     }
     append(found.automatic, found.others);
     m_project.unused_files = filtered(found.automatic, [&](const std::string& name) {
@@ -130,21 +128,7 @@ private:
                                    "the files {files}: {flags} adds one", m_project.unused_files.size(),
                                    format_list(m_project.unused_files, 20), flags));
     }
-    return done;
-  }
-
-  Result<void> read_typed() {
-    return try_each(m_request.typed, [&](const std::string& text) {
-      return m_reader.add_dependency({text, tr("the command line")}, m_project.typed);
-    });
-  }
-
-  Result<void> read_configured_files() {
-    return try_each(m_request.configured_files, [&](const ConfiguredFile& file) -> Result<void> {
-      const auto read = m_files.read_file(file.path, file.use, m_project.copied);
-      return read ? read
-                  : fail("in a file that {setting} names: {reason}", file.named_by, read.error().message);
-    });
+    return {};
   }
 
   Result<void> read_lock() {
@@ -159,9 +143,8 @@ private:
       }
       m_project.is_uv_project &= name == "uv.lock";
       m_project.files_read.push_back(name);
-      return os::read_text(path).and_then(parse_lock_file).map_error(error_in(path)).map([&](auto packages) {
-        m_project.locked = std::move(packages);
-      });
+      m_project.locked = TRY(os::read_text(path).and_then(parse_lock_file).map_error(error_in(path)));
+      break;
     }
     return {};
   }

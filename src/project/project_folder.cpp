@@ -152,8 +152,7 @@ Result<void> refuse_foreign_workspace(const std::string& folder) {
   return fail(
       "{file} belongs to another user ({owner}) and declares a uv workspace, so uv could take its settings "
       "from there. To keep your project apart, add the line [tool.uv.workspace] to {folder}/pyproject.toml. "
-      "If "
-      "you trust that workspace and want to set it up, name it: gpuready setup --dir {workspace}",
+      "If you trust that workspace and want to set it up, name it: gpuready setup --dir {workspace}",
       path, *owner, folder, shell_quote(above));
 }
 

@@ -52,15 +52,14 @@ Result<std::string> RequirementFileReader::load(const std::string& path) {
   if (contains(path, "://")) {
     return tools.fetch ? tools.fetch(path).map(decode_text) : fail("--offline fetches no file");
   }
-  if (const auto piped = tools.piped.find(path); piped != tools.piped.end()) {
-    return piped->second;
+  if (const std::string* piped = find_mapped(tools.piped, path)) {
+    return *piped;
   }
-  return os::read_input(path).map([&](std::string text) {
-    if (is_pipe(path)) {
-      tools.piped[path] = text;
-    }
-    return text;
-  });
+  std::string text = TRY(os::read_input(path));
+  if (is_pipe(path)) {
+    tools.piped[path] = text;
+  }
+  return text;
 }
 
 Result<void> RequirementFileReader::read_file(const std::string& path, FileUse use, Declarations& into) {
@@ -71,9 +70,8 @@ Result<void> RequirementFileReader::read_file(const std::string& path, FileUse u
     return fail("more than {limit} requirement files are included", k_max_requirement_files);
   }
   add_once(m_reader.project.files_read, m_reader.display_path(path));
-  return load(path).map_error(error_in(without_credentials(path))).and_then([&](const std::string& text) {
-    return add_lines({path, use, into}, text);
-  });
+  const std::string text = TRY(load(path).map_error(error_in(without_credentials(path))));
+  return add_lines({path, use, into}, text);
 }
 
 Result<void> RequirementFileReader::read_embedded(const std::string& path, std::string_view text) {
@@ -82,16 +80,13 @@ Result<void> RequirementFileReader::read_embedded(const std::string& path, std::
 
 Result<void> RequirementFileReader::add_lines(const File& file, std::string_view text) {
   const std::string name = m_reader.display_path(file.path);
-  const auto parsed = formats::parse_requirements_file(text).map_error(error_in(name));
-  if (!parsed) {
-    return fail(parsed.error());
-  }
-  m_line_count += parsed->size();
+  const auto parsed = TRY(formats::parse_requirements_file(text).map_error(error_in(name)));
+  m_line_count += parsed.size();
   if (m_line_count > formats::k_most_requirement_lines) {
     return fail("{file}: with the files before it, it has more than {limit} requirements and options", name,
                 formats::k_most_requirement_lines);
   }
-  return try_each(*parsed, [&](const formats::RequirementsLine& line) {
+  return try_each(parsed, [&](const formats::RequirementsLine& line) {
     const std::string origin = file.has_line_numbers ? tr("{file}, line {number}", name, line.number) : name;
     return add_line(file, line, origin).map_error(error_in(origin));
   });
@@ -120,11 +115,9 @@ Result<void> RequirementFileReader::apply_option(const File& file, const formats
   Declarations& into = file.into;
   if (name == "requirement" || name == "constraint") {
     const FileUse use = name == "constraint" ? FileUse::constraints : file.use;
-    return expand_variables(value).and_then([&](const std::string& location) {
-      const std::string path =
-          contains(location, "://") ? location : join_path(parent_of(file.path), location);
-      return read_file(contains(path, "://") ? path : normal_path(path), use, into);
-    });
+    const std::string location = TRY(expand_variables(value));
+    const std::string path = contains(location, "://") ? location : join_path(parent_of(file.path), location);
+    return read_file(contains(path, "://") ? path : normal_path(path), use, into);
   }
   if (name == "index-url" || name == "pypi-url") {
     return m_reader.add_index(value, IndexEntry::Role::default_index, origin, into);
@@ -156,12 +149,9 @@ Result<void> RequirementFileReader::apply_option(const File& file, const formats
 Result<void> RequirementFileReader::add_line(const File& file, const formats::RequirementsLine& line,
                                              const std::string& origin) {
   const auto text =
-      line.requirement.starts_with("${") ? line.requirement : expand_variables(line.requirement);
-  if (!text) {
-    return fail(text.error());
-  }
-  DeclarationReader::Line requirement{*text, origin};
-  if (const auto* editable = first(line.options, is_named("editable"))) {
+      TRY(line.requirement.starts_with("${") ? line.requirement : expand_variables(line.requirement));
+  DeclarationReader::Line requirement{text, origin};
+  if (const auto* editable = find_by_name(line.options, "editable")) {
     requirement = {editable->value, origin, true};
   }
   const std::string name = requirement_name(requirement.text);
@@ -175,9 +165,7 @@ Result<void> RequirementFileReader::add_line(const File& file, const formats::Re
       // Users add this option so that a build finds torch. The plan gives torch to such builds anyway.
       m_reader.leave_out(tr("--no-build-isolation ({origin}): a build that needs torch is given it", origin));
     } else if (option.name != "editable") {
-      if (auto applied = apply_option(file, option, origin); !applied) {
-        return applied;
-      }
+      TRY(apply_option(file, option, origin));
     }
   }
   return requirement.text.empty() ? Result<void>() : add_requirement(file, requirement);

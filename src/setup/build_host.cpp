@@ -7,7 +7,7 @@
 #include "os/this_process.h"
 #include "os/variables.h"
 #include "plan/builds.h"
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "probe/machine/probes.h"
 #include "probe/python/interpreter.h"
 #include "snapshot/gpus.h"
@@ -99,7 +99,7 @@ bool needs_socket_network(const snapshot::Snapshot& machine, const catalog::Cata
 void check_build_disk(const SetupInputs& inputs, const plan::Stack& stack, report::Severity severity,
                       report::Report& report) {
   int needed = 0;
-  for (const plan::Supply& extension : stack.builds()) {
+  for (const plan::ExtensionSource& extension : stack.builds()) {
     needed = std::max(needed, inputs.request.stacks->extension.at(extension.name).build->disk_gib);
   }
   std::string place =

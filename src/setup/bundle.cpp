@@ -23,17 +23,16 @@ Result<std::string> writable_cache(const std::string& bundle, std::optional<os::
     return cache;
   }
   os::print_to_stderr(tr("Copying {folder}, which is read-only", cache));
-  return os::TemporaryFolder::create().and_then([&](os::TemporaryFolder folder) -> Result<std::string> {
-    const std::string copy = scratch.emplace(std::move(folder)).path() + "/cache";
-    for (const Strings& words :
-         {Strings{"cp", "-RP", "--preserve=timestamps", cache, copy}, Strings{"chmod", "-R", "u+w", copy}}) {
-      if (const auto done = os::run_command({words}); !done || !done->succeeded()) {
-        return fail("cannot copy {folder}: {reason}", cache,
-                    done ? install::error_lines(*done).front() : done.error().message);
-      }
+  auto folder = TRY(os::TemporaryFolder::create());
+  const std::string copy = scratch.emplace(std::move(folder)).path() + "/cache";
+  for (const Strings& words :
+       {Strings{"cp", "-RP", "--preserve=timestamps", cache, copy}, Strings{"chmod", "-R", "u+w", copy}}) {
+    if (const auto done = os::run_command({words}); !done || !done->succeeded()) {
+      return fail("cannot copy {folder}: {reason}", cache,
+                  done ? install::error_lines(*done).front() : done.error().message);
     }
-    return copy;
-  });
+  }
+  return copy;
 }
 
 Strings describe_missing_requirements(const SetupInputs& inputs, const SavedPlan& saved) {
@@ -110,19 +109,17 @@ Result<void> begin_bundle(const std::string& bundle, const std::string& project_
 Result<void> finish_bundle(const std::string& bundle, const SetupInputs& inputs, const SavedPlan& plan,
                            const install::Uv& uv) {
   os::remove_tree(inputs.environment);
-  return install::copy_uv_for(uv.path(), inputs.request.target.platform, bundle + "/uv", inputs.indexes)
-      .and_then([&] { return os::copy_file(inputs.managed.lock_path(), bundle + "/uv.lock"); })
-      .and_then([&] { return os::write_file(join_path(bundle, k_bundle_plan), plan.text()); });
+  TRY(install::copy_uv_for(uv.path(), inputs.request.target.platform, bundle + "/uv", inputs.indexes));
+  TRY(os::copy_file(inputs.managed.lock_path(), bundle + "/uv.lock"));
+  return os::write_file(join_path(bundle, k_bundle_plan), plan.text());
 }
 
 Result<SavedPlan> read_bundle_plan(const std::string& bundle) {
   const std::string path = join_path(bundle, k_bundle_plan);
-  return os::read_text(path)
-      .and_then([](const std::string& text) { return SavedPlan::parse(text); })
-      .map_error([&](const Error& error) {
-        return Error{tr("--from: {path}: {reason}. `gpuready setup --download` makes such a folder", path,
-                        error.message)};
-      });
+  return os::read_text(path).and_then(SavedPlan::parse).map_error([&](const Error& error) {
+    return Error{
+        tr("--from: {path}: {reason}. `gpuready setup --download` makes such a folder", path, error.message)};
+  });
 }
 
 Result<std::optional<Resolution>> open_bundle(const std::string& bundle, const SavedPlan& saved,
@@ -157,15 +154,12 @@ Result<std::optional<Resolution>> open_bundle(const std::string& bundle, const S
 Result<install::Uv> uv_from_bundle(const std::string& bundle, const SavedPlan& saved,
                                    const install::IndexSettings& indexes, const catalog::Catalog& catalog,
                                    std::optional<os::TemporaryFolder>& scratch) {
-  auto uv = install::require_uv_at(bundle + "/uv").and_then([&] {
-    return install::Uv::create(bundle + "/uv", indexes, catalog);
-  });
-  return uv.and_then([&](const install::Uv& /*runs*/) { return writable_cache(bundle, scratch); })
-      .map([&](const std::string& cache) {
-        uv->keep_downloads_in(cache, bundle + "/python");
-        uv->go_offline(saved.default_index);
-        return std::move(*uv);
-      });
+  TRY(install::require_uv_at(bundle + "/uv"));
+  install::Uv uv = TRY(install::Uv::create(bundle + "/uv", indexes, catalog));
+  const std::string cache = TRY(writable_cache(bundle, scratch));
+  uv.keep_downloads_in(cache, bundle + "/python");
+  uv.go_offline(saved.default_index);
+  return uv;
 }
 
 }  // namespace gpuready::setup

@@ -71,9 +71,8 @@ std::vector<ImportTask> import_tasks(const SetupInputs& inputs, const Resolution
                                      const snapshot::Environment& environment,
                                      const std::vector<ProjectImport>& used) {
   const catalog::StackKnowledge& stacks = resolution.problem->stacks;
-  Strings names = mapped(resolution.problem->request.requirements,
-                         [](const formats::Requirement& line) { return line.name; });
-  append(names, mapped(resolution.stack.supplies, [](const auto& extension) { return extension.name; }));
+  Strings names = project::names_of(resolution.problem->request.requirements);
+  append(names, project::names_of(resolution.stack.extensions));
   std::map<std::string, ImportTask> tasks;
   for (const std::string& name : names) {
     const snapshot::Package* package = environment.package(name);
@@ -108,19 +107,17 @@ std::vector<ImportTask> import_tasks(const SetupInputs& inputs, const Resolution
   return mapped(tasks, [](const auto& entry) { return entry.second; });
 }
 
-std::vector<ImportResult> run_import_task(const ImportTask& task, const std::string& python,
-                                          const std::string& file, const catalog::Catalog& catalog) {
+Result<os::ProcessResult> run_import_script(const ImportTask& task, const std::string& python,
+                                            const std::string& file, const catalog::Catalog& catalog) {
   // With -c, the current folder would be on sys.path. With a script, only its private temporary folder is.
   const std::string script = file + ".py";
-  const auto done =
-      os::write_file(file, formats::json_text(formats::encode(task)), os::FileMode::private_cache)
-          .and_then([&] {
-            return os::write_file(script, catalog.text_of("stacks/verify_imports.py"),
-                                  os::FileMode::private_cache);
-          })
-          .and_then([&] {
-            return os::run_command({{python, script, file}, {}, k_import_timeout});
-          });
+  TRY(os::write_file(file, formats::json_text(formats::encode(task)), os::FileMode::private_cache));
+  TRY(os::write_file(script, catalog.text_of("stacks/verify_imports.py"), os::FileMode::private_cache));
+  return os::run_command({{python, script, file}, {}, k_import_timeout});
+}
+
+std::vector<ImportResult> parse_import_results(const ImportTask& task,
+                                               const Result<os::ProcessResult>& done) {
   const os::ProcessResult completion =
       done ? *done : os::ProcessResult{.status = 1, .errors = done.error().message};
   std::vector<ImportResult> results;
@@ -292,8 +289,10 @@ Strings check_imports(const SetupInputs& inputs, const Resolution& resolution,
   std::vector<std::vector<ImportResult>> results(tasks.size());
   parallel_for(tasks.size(), [&](std::size_t i) {
     if (os::interruption() == 0) {
-      results[i] = run_import_task(tasks[i], snapshot.environment->python.interpreter,
-                                   fmt::format("{}/{}", scratch->path(), i), resolution.problem->catalog);
+      const auto done =
+          run_import_script(tasks[i], snapshot.environment->python.interpreter,
+                            fmt::format("{}/{}", scratch->path(), i), resolution.problem->catalog);
+      results[i] = parse_import_results(tasks[i], done);
     }
   });
   ImportReporter reporter(project, used, resolution.problem->stacks, snapshot);

@@ -1,6 +1,6 @@
 #include "setup/index_facts.h"
 
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/ranges.h"
 
 namespace gpuready::setup {
@@ -23,7 +23,7 @@ plan::IndexFacts initial_facts(const SetupInputs& inputs) {
 bool learn_versions(const LockedPackages& packages, const plan::Stack& stack,
                     const plan::PlanProblem& problem, plan::IndexFacts& facts) {
   Strings pinned;
-  for (const plan::Supply& extension : stack.supplies) {
+  for (const plan::ExtensionSource& extension : stack.extensions) {
     pinned.push_back(extension.name);
     append(pinned, plan::siblings_of(extension, stack, problem));
   }
@@ -32,8 +32,8 @@ bool learn_versions(const LockedPackages& packages, const plan::Stack& stack,
       facts.versions[package.name] = package.is_from_index ? package.version : "";
     }
   }
-  const plan::Needs& before = problem.needs;
-  const plan::Needs after = plan::PlanProblem(problem.request, facts, problem.catalog).needs;
+  const plan::PackageNeeds& before = problem.needs;
+  const plan::PackageNeeds after = plan::PlanProblem(problem.request, facts, problem.catalog).needs;
   return after.extensions.size() != before.extensions.size() || after.package_set != before.package_set ||
          !all(after.rules, [&](const auto* rule) { return has(before.rules, rule); });
 }
@@ -66,7 +66,7 @@ void learn_from_conflict(const install::UvFailure& conflict, const plan::Stack& 
   const bool concerns_torch = any(conflict.packages, [&](const std::string& name) {
     return plan::is_torch_or_companion(name, problem.catalog) || name == "cuda-toolkit";
   });
-  for (const plan::Supply& extension : failed.supplies) {
+  for (const plan::ExtensionSource& extension : failed.extensions) {
     if (!is_named(extension.name) && !any(plan::siblings_of(extension, failed, problem), is_named)) {
       continue;
     }
@@ -88,20 +88,21 @@ void learn_from_conflict(const install::UvFailure& conflict, const plan::Stack& 
 }
 
 bool learn_from_failed_build(const install::UvFailure& failure, const plan::PythonOption& python,
-                             const plan::PlanProblem& problem, install::Draft& draft, plan::IndexFacts& facts,
-                             install::ResolverAids& aids) {
+                             const plan::PlanProblem& problem, install::TempProject& temp_project,
+                             plan::IndexFacts& facts, install::ResolverHints& hints) {
   const std::string& module = failure.missing_module;
-  Strings& imports = aids.build_imports[failure.package];
+  Strings& imports = hints.build_imports[failure.package];
   if (module == "torch") {
     add_once(imports, module);
     add_once(facts.built_with_torch, failure.package);
-    return aids.unasked.emplace(failure.package, failure.version.empty() ? "0" : "").second;
+    return hints.assumed_metadata.emplace(failure.package, failure.version.empty() ? "0" : "").second;
   }
   if (!failure.version.empty() && !problem.request.fixed_python) {
     const auto has_wheel = [&](const auto& entry) {
       return entry.first != python.series && !facts.without_wheels[entry.first].contains(failure.package);
     };
-    if (any(compare_pythons({failure.package + "==" + failure.version}, problem, draft, facts), has_wheel)) {
+    if (any(compare_pythons({failure.package + "==" + failure.version}, problem, temp_project, facts),
+            has_wheel)) {
       facts.failed_stacks.push_back({.python = python.series});
       return true;
     }
@@ -115,12 +116,13 @@ bool learn_from_failed_build(const install::UvFailure& failure, const plan::Pyth
 
 std::map<std::string, install::Resolved> compare_pythons(const Strings& requirements,
                                                          const plan::PlanProblem& problem,
-                                                         install::Draft& draft, plan::IndexFacts& facts) {
+                                                         install::TempProject& temp_project,
+                                                         plan::IndexFacts& facts) {
   Strings pythons;
   for (const plan::Stack& stack : plan::rank_stacks(problem)) {
     add_once(pythons, stack.python.series);
   }
-  std::vector<install::Resolved> answers = draft.best_releases(requirements, pythons);
+  std::vector<install::Resolved> answers = temp_project.best_releases(requirements, pythons);
   std::map<std::string, install::Resolved> by_python;
   for (std::size_t i = 0; i < pythons.size(); ++i) {
     std::set<std::string>& lacking = facts.without_wheels[pythons[i]];
@@ -130,7 +132,7 @@ std::map<std::string, install::Resolved> compare_pythons(const Strings& requirem
       }
     } else {
       for (const std::string& text : requirements) {
-        lacking.insert(formats::Requirement::parse(text).value_or(formats::Requirement()).name);
+        lacking.insert(project::requirement_name(text));
       }
     }
     by_python.emplace(pythons[i], std::move(answers[i]));
@@ -186,16 +188,13 @@ Result<void> leave_out_conda_only_packages(SetupInputs& inputs, const install::U
   if (stacks.empty()) {
     return {};
   }
-  auto draft = install::Draft::create(inputs.project, {}, inputs.request, uv, catalog);
-  if (!draft) {
-    return fail(draft.error());
-  }
+  auto temp_project = TRY(install::TempProject::create(inputs.project, {}, inputs.request, uv, catalog));
   std::set<std::string> absent;
   const auto is_absent_line = [&](const formats::Requirement& line) { return absent.contains(line.text); };
   // The installer stops at the first package that it cannot find, so ask again until it finds all the rest.
   do {
     const Strings texts = mapped(translated, [](const project::Dependency& line) { return line.text; });
-    const install::Resolved found = draft->best_releases(texts, {stacks.front().python.series}).front();
+    const install::Resolved found = temp_project.best_releases(texts, {stacks.front().python.series}).front();
     for (const project::Dependency& line : translated) {
       if (!found && found.error().packages.contains(line.name)) {
         absent.insert(line.text);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "install/draft.h"
+#include "install/temp_project.h"
 #include "setup/inputs.h"
 
 // Turns the installer's answers into the facts that change the planner's next ranking.
@@ -23,13 +23,14 @@ void learn_from_conflict(const install::UvFailure& conflict, const plan::Stack& 
                          const plan::PlanProblem& problem, plan::IndexFacts& facts);
 // Returns whether something was learnt that lets the package be built, or makes its build unnecessary.
 bool learn_from_failed_build(const install::UvFailure& failure, const plan::PythonOption& python,
-                             const plan::PlanProblem& problem, install::Draft& draft, plan::IndexFacts& facts,
-                             install::ResolverAids& aids);
+                             const plan::PlanProblem& problem, install::TempProject& temp_project,
+                             plan::IndexFacts& facts, install::ResolverHints& hints);
 // Records, for each Python series that torch allows, which of `requirements` have no wheel for it. Returns
 // the installer's answer for each series.
 std::map<std::string, install::Resolved> compare_pythons(const Strings& requirements,
                                                          const plan::PlanProblem& problem,
-                                                         install::Draft& draft, plan::IndexFacts& facts);
+                                                         install::TempProject& temp_project,
+                                                         plan::IndexFacts& facts);
 
 // The packages that would be built from source. Extensions do not count: the plan finds their wheels.
 LockedPackages without_wheels(const LockedPackages& packages, const plan::PlanProblem& problem);

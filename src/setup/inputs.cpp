@@ -25,17 +25,17 @@ Result<void> check_project_folder(const std::string& typed) {
         "uv cannot work in {folder}, since that name is not UTF-8; rename it, or choose another folder",
         folder);
   }
-  return os::require_current_folder(typed)
-      .and_then([&] { return os::is_absent(typed) ? Result<void>() : os::require_folder(typed); })
-      .and_then([&]() -> Result<void> {
-        if (const auto root = project::workspace_around(folder)) {
-          return fail(
-              "it is a member of the uv workspace in {folder}, which has one environment for all; use "
-              "`gpuready setup --dir {argument}`",
-              *root, shell_quote(*root));
-        }
-        return project::refuse_foreign_workspace(folder);
-      });
+  TRY(os::require_current_folder(typed));
+  if (!os::is_absent(typed)) {
+    TRY(os::require_folder(typed));
+  }
+  if (const auto root = project::workspace_around(folder)) {
+    return fail(
+        "it is a member of the uv workspace in {folder}, which has one environment for all; use "
+        "`gpuready setup --dir {argument}`",
+        *root, shell_quote(*root));
+  }
+  return project::refuse_foreign_workspace(folder);
 }
 
 Result<void> refuse_empty_request(const project::Project& project) {
@@ -155,28 +155,24 @@ public:
     if (const auto usable = check_project_folder(m_options.folder()); !usable) {
       return fail("--dir {folder}: {reason}", m_options.folder(), usable.error().message);
     }
-    auto root = install::ManagedProject::open(m_folder);
-    auto separate = install::ManagedProject::open(join_path(m_folder, plan::k_separate_folder));
-    if (!root || !separate) {
-      return fail((root ? separate : root).error());
-    }
-    m_inputs.settings = separate->text ? separate->settings : root->settings;
-    m_inputs.settings.env = root->settings.env;
+    m_inputs.managed = TRY(install::ManagedProject::open(m_folder));
+    auto separate = TRY(install::ManagedProject::open(join_path(m_folder, plan::k_separate_folder)));
+    m_inputs.settings = separate.text ? separate.settings : m_inputs.managed.settings;
+    m_inputs.settings.env = m_inputs.managed.settings.env;
     for (const auto& [name, modules] : m_options.build_imports) {
       m_inputs.settings.build_imports[name] = modules;
     }
-    m_inputs.managed = std::move(*root);
     m_inputs.request.stacks = &stacks;
     m_inputs.request.allows_volunteer_wheels = m_options.allows_volunteer_wheels;
     m_inputs.environment =
         m_options.mode == SetupMode::into_bundle ? m_options.bundle + "/trial" : m_folder + "/.venv";
-    return choose_target(target)
-        .and_then([&] { return read_project_files(); })
-        .and_then([&] { return leave_lines_out(m_options, m_catalog, m_inputs); })
-        .and_then([&] { return choose_managed_project(std::move(*separate)); })
-        .and_then([&] { return complete_request(); })
-        .and_then([&] { return choose_pythons(m_options.python, m_inputs); })
-        .map([&] { return std::move(m_inputs); });
+    TRY(choose_target(target));
+    TRY(read_project_files());
+    TRY(leave_lines_out(m_options, m_catalog, m_inputs));
+    TRY(choose_managed_project(std::move(separate)));
+    TRY(complete_request());
+    TRY(choose_pythons(m_options.python, m_inputs));
+    return std::move(m_inputs);
   }
 
 private:
@@ -200,10 +196,7 @@ private:
   Result<void> read_project_files() {
     plan::ProjectSettings& settings = m_inputs.settings;
     const catalog::StackKnowledge& stacks = *m_inputs.request.stacks;
-    const auto typed = save_options(m_options, stacks, settings);
-    if (!typed) {
-      return fail(typed.error());
-    }
+    const auto typed = TRY(save_options(m_options, stacks, settings));
     Strings files = filtered(settings.requirement_files,
                              [&](const std::string& path) { return os::exists(join_path(m_folder, path)); });
     for (const std::string& path : m_options.requirement_files) {
@@ -211,7 +204,7 @@ private:
     }
     project::ProjectRequest request{.folder = m_folder,
                                     .pyproject = m_inputs.managed.own,
-                                    .typed = *typed,
+                                    .typed = typed,
                                     .requirement_files = files,
                                     .extras = settings.extras,
                                     .groups = settings.groups,
@@ -220,16 +213,14 @@ private:
                                     .torch_index = m_options.torch_index.value_or(m_catalog.torch.index),
                                     .conda = &stacks.conda};
     install::add_machine_files(request);
-    auto project = project::read_project(request, m_tools);
-    if (project && m_inputs.managed.forget_unrecorded_copies(project->copied)) {
+    m_inputs.project = TRY(project::read_project(request, m_tools));
+    if (m_inputs.managed.forget_unrecorded_copies(m_inputs.project.copied)) {
       request.pyproject = m_inputs.managed.own;
-      project = project::read_project(request, m_tools);
+      m_inputs.project = TRY(project::read_project(request, m_tools));
     }
-    return project.map([&](project::Project& found) {
-      m_inputs.torch_index = formats::take_login(request.torch_index, found.logins);
-      settings.requirement_files = found.requirement_files;
-      m_inputs.project = std::move(found);
-    });
+    m_inputs.torch_index = formats::take_login(request.torch_index, m_inputs.project.logins);
+    settings.requirement_files = m_inputs.project.requirement_files;
+    return {};
   }
 
   // A separate project holds a copy of all that the folder declares, and the requirements that were typed.
@@ -275,7 +266,7 @@ private:
       project.copied.dependencies.push_back({{.text = "torch", .name = "torch"}, "gpuready"});
     }
     m_inputs.indexes =
-        install::settle_indexes(project, managed.stored_indexes(), settings.pip_indexes, m_catalog);
+        install::complete_indexes(project, managed.stored_indexes(), settings.pip_indexes, m_catalog);
     managed.adopt(install::uv_tables(project.typed, m_folder, managed.folder));
     fill_request(project, m_inputs.request);
     m_inputs.request.current_torch = find_current_torch(project, settings);
@@ -314,9 +305,9 @@ std::string SetupInputs::python_pin_for(const plan::Stack& stack) const {
 }
 
 Result<std::string> SetupInputs::pyproject_for(const plan::Stack& stack, const plan::PlanProblem& problem,
-                                               const install::ResolverAids& aids) const {
+                                               const install::ResolverHints& hints) const {
   const install::StackEntries of_stack = install::stack_entries(
-      stack, problem, project, aids, install::Purpose::installing, managed.is_for_target_alone());
+      stack, problem, project, hints, install::Purpose::installing, managed.is_for_target_alone());
   project::Declarations copied = project.copied;
   std::erase_if(copied.dependencies,
                 [&](const project::Dependency& line) { return has(of_stack.wanted, line.name); });
@@ -328,7 +319,7 @@ Result<std::string> SetupInputs::pyproject_for(const plan::Stack& stack, const p
   plan::ProjectSettings saved = settings;
   saved.schema = plan::k_settings_schema;
   saved.torch = stack.full_version();
-  saved.build_imports = aids.build_imports;
+  saved.build_imports = hints.build_imports;
   saved.shell = plan::shell_settings_for(stack, problem);
   saved.wanted = filtered(of_stack.wanted,
                           [&](const auto& name) { return !has_name(project.copied.dependencies, name); });

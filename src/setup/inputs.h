@@ -29,7 +29,7 @@ struct SetupInputs {
   std::string python_pin_for(const plan::Stack& stack) const;
   // The managed pyproject.toml with the stack in it. Fails if an entry of the user's is in the way.
   Result<std::string> pyproject_for(const plan::Stack& stack, const plan::PlanProblem& problem,
-                                    const install::ResolverAids& aids) const;
+                                    const install::ResolverHints& hints) const;
 };
 
 // If `target` is this machine and has no GPU, the target saved in the project replaces it.

@@ -42,12 +42,11 @@ std::string repository_root(const std::string& folder) {
 }
 
 Result<std::string> fetch_text(const std::string& url) {
-  return os::download({url}).and_then([](os::HttpResponse answer) -> Result<std::string> {
-    if (answer.status != 200) {
-      return fail("HTTP status {status}", answer.status);
-    }
-    return std::move(answer.content);
-  });
+  os::HttpResponse answer = TRY(os::download({url}));
+  if (answer.status != 200) {
+    return fail("HTTP status {status}", answer.status);
+  }
+  return std::move(answer.content);
 }
 
 }  // namespace
@@ -55,18 +54,14 @@ Result<std::string> fetch_text(const std::string& url) {
 Result<install::Uv> PlanningSession::uv_for(const install::IndexSettings& indexes) {
   if (!m_uv_path) {
     os::defer_interruptions();
-    const auto path = install::obtain_uv(indexes);
-    if (!path) {
-      return fail(path.error());
-    }
-    m_uv_path = *path;
+    m_uv_path = TRY(install::obtain_uv(indexes));
   }
   return install::Uv::create(*m_uv_path, indexes, m_catalog);
 }
 
 Result<install::Uv> PlanningSession::uv_while_reading(project::Project& project) {
   Strings pip_indexes;
-  return uv_for(install::settle_indexes(project, {}, pip_indexes, m_catalog));
+  return uv_for(install::complete_indexes(project, {}, pip_indexes, m_catalog));
 }
 
 Result<project::BuiltMetadata> PlanningSession::metadata_of(const std::string& folder,
@@ -98,9 +93,10 @@ std::optional<std::string> PlanningSession::fetch_package_name(const std::string
   os::print_to_stderr(
       tr("Fetching {url} to learn its name; its build code may run, in a temporary folder", url));
   const plan::PlanRequest request{.target = m_machine.target};
-  auto draft = uv_while_reading(project).and_then(
-      [&](const install::Uv& uv) { return install::Draft::create(project, {}, request, uv, m_catalog); });
-  return draft ? draft->name_of_package_at(url) : std::nullopt;
+  auto temp_project = uv_while_reading(project).and_then([&](const install::Uv& uv) {
+    return install::TempProject::create(project, {}, request, uv, m_catalog);
+  });
+  return temp_project ? temp_project->name_of_package_at(url) : std::nullopt;
 }
 
 void PlanningSession::set_up_tools(const SetupOptions& options) {
@@ -124,22 +120,20 @@ void PlanningSession::set_up_tools(const SetupOptions& options) {
 
 Result<SetupInputs> PlanningSession::read(const SetupOptions& options) {
   set_up_tools(options);
-  return read_inputs(options, m_machine.target, m_stacks, m_catalog, m_tools).map([&](SetupInputs inputs) {
-    probe_build_host(inputs, m_machine.snapshot, m_machine.probe.files, m_catalog);
-    return inputs;
-  });
+  SetupInputs inputs = TRY(read_inputs(options, m_machine.target, m_stacks, m_catalog, m_tools));
+  probe_build_host(inputs, m_machine.snapshot, m_machine.probe.files, m_catalog);
+  return inputs;
 }
 
 Result<SetupInputs> PlanningSession::read_for_install(const SetupOptions& options) {
-  return read(options).map([&](SetupInputs inputs) {
-    for (project::LocalPackage& package : inputs.project.local_packages) {
-      if (package.version.empty() && !inputs.project.is_uv_project && m_tools.build_metadata) {
-        const auto built = m_tools.build_metadata(package.folder, inputs.project);
-        package.version = built ? built->metadata.version : "";
-      }
+  SetupInputs inputs = TRY(read(options));
+  for (project::LocalPackage& package : inputs.project.local_packages) {
+    if (package.version.empty() && !inputs.project.is_uv_project && m_tools.build_metadata) {
+      const auto built = m_tools.build_metadata(package.folder, inputs.project);
+      package.version = built ? built->metadata.version : "";
     }
-    return inputs;
-  });
+  }
+  return inputs;
 }
 
 Result<PlanAttempt> PlanningSession::resolve(const SetupOptions& options, SetupInputs inputs,
@@ -161,11 +155,9 @@ Result<PlanAttempt> PlanningSession::resolve(const SetupOptions& options, SetupI
                                   report::FixValues{{fix::no_uv, {}}}};
     return PlanAttempt{std::move(inputs), {.refusal = {.findings = {finding}}}};
   }
-  return leave_out_conda_only_packages(inputs, *uv, m_catalog)
-      .and_then([&] { return resolve_online(inputs, facts, *uv, m_catalog, progress); })
-      .map([&](ResolverOutcome outcome) {
-        return PlanAttempt{std::move(inputs), std::move(outcome)};
-      });
+  TRY(leave_out_conda_only_packages(inputs, *uv, m_catalog));
+  ResolverOutcome outcome = TRY(resolve_online(inputs, facts, *uv, m_catalog, progress));
+  return PlanAttempt{std::move(inputs), std::move(outcome)};
 }
 
 Result<PlanAttempt> PlanningSession::plan(const SetupOptions& options, SetupInputs inputs) {

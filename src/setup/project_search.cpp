@@ -85,9 +85,9 @@ Result<void> ProjectSearch::require_trusted_start() const {
   }
   Strings paths = project::project_files_in(folder);
   append(paths, {"requirements", "uv.toml", "uv.lock", "poetry.lock", "pdm.lock", ".python-version"});
-  return require_trusted(folder, paths)
-      .and_then([&] { return require_trusted_settings(folder); })
-      .and_then([&] { return require_trusted_environment(folder); });
+  TRY(require_trusted(folder, paths));
+  TRY(require_trusted_settings(folder));
+  return require_trusted_environment(folder);
 }
 
 std::string ProjectSearch::command_naming(const std::string& folder) const {

@@ -51,11 +51,7 @@ Result<void> choose_pythons(const std::optional<std::string>& asked, SetupInputs
   plan::PlanRequest& request = inputs.request;
   request.pythons = mapped(probe::installed_pythons(), option_for);
   if (asked) {
-    const auto python = find_named_python(*asked, request.pythons);
-    if (!python) {
-      return fail(python.error());
-    }
-    request.fixed_python = *python;
+    request.fixed_python = TRY(find_named_python(*asked, request.pythons));
     request.python_fixed_by = plan::PythonFixedBy::flag;
   }
   const install::ProjectEnvironment environment(inputs.environment);
@@ -110,8 +106,7 @@ std::optional<std::string> python_for_builds(const std::optional<std::string>& a
       return named->interpreter;
     }
   }
-  const formats::Json pyproject =
-      project::read_toml_file(folder + "/pyproject.toml").value_or(formats::Json());
+  const formats::Json pyproject = project::pyproject_in(folder);
   const formats::Requirement allowed =
       formats::Requirement::parse("python " + formats::text_in(pyproject, "/project/requires-python"))
           .value_or(formats::Requirement());

@@ -149,7 +149,7 @@ install::Resolved DatedResolver::resolve(const plan::Stack& stack, const plan::P
   for (int step = k_first_step_days; os::interruption() == 0;) {
     install::VersionLimits limits = m_limits;
     limits.floors.insert(lower_bounds.begin(), lower_bounds.end());
-    install::Resolved resolved = m_draft.resolve(stack, problem, m_aids, purpose, limits);
+    install::Resolved resolved = m_temp_project.resolve(stack, problem, m_hints, purpose, limits);
     if (resolved) {
       if (!apply_cutoff(*resolved, problem)) {
         return resolved;
@@ -171,7 +171,7 @@ install::Resolved DatedResolver::resolve(const plan::Stack& stack, const plan::P
     }
     if (!last_useful_day) {
       install::Resolved undated =
-          m_draft.resolve(stack, problem, m_aids, purpose, {.floors = m_limits.floors});
+          m_temp_project.resolve(stack, problem, m_hints, purpose, {.floors = m_limits.floors});
       if (!undated) {
         return undated;
       }
@@ -213,7 +213,7 @@ LockedPackages DatedResolver::upgrade_outdated(LockedPackages packages, const pl
       install::VersionLimits limits = m_limits;
       limits.floors[old.name] = plan::public_version(bound);
       const install::Resolved upgraded =
-          m_draft.resolve(stack, problem, m_aids, install::Purpose::exploring, limits);
+          m_temp_project.resolve(stack, problem, m_hints, install::Purpose::exploring, limits);
       if (upgraded && oldest_changed_day(*upgraded, packages) > oldest_changed_day(packages, *upgraded)) {
         m_limits = std::move(limits);
         packages = *upgraded;

@@ -10,8 +10,9 @@ namespace gpuready::setup {
 
 class DatedResolver {
 public:
-  DatedResolver(const SetupInputs& inputs, install::Draft& draft, const install::ResolverAids& aids)
-      : m_inputs(inputs), m_draft(draft), m_aids(aids) {}
+  DatedResolver(const SetupInputs& inputs, install::TempProject& temp_project,
+                const install::ResolverHints& hints)
+      : m_inputs(inputs), m_temp_project(temp_project), m_hints(hints) {}
 
   // `newest` has the release that each requested package would get alone. Sets the cutoff if the project pins
   // an important package at an old release.
@@ -48,8 +49,8 @@ private:
   bool drop_impossible_limits(const install::UvFailure& failure);
 
   const SetupInputs& m_inputs;
-  install::Draft& m_draft;
-  const install::ResolverAids& m_aids;
+  install::TempProject& m_temp_project;
+  const install::ResolverHints& m_hints;
   install::VersionLimits m_limits;
   std::map<std::string, project::LockedPackage> m_newest;
   std::set<std::string> m_exempt;  // from the cutoff

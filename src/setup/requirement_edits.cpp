@@ -21,8 +21,7 @@ Result<void> refuse_mistaken_name(const std::string& text, const catalog::StackK
   if (requirement && stacks.misnamed.contains(requirement->name) && is_only_a_name(*requirement)) {
     return fail(
         "{name} is the name of another package; ask for {intended}. If you do want that other one, give its "
-        "version, as "
-        "in '{name}>=0'",
+        "version, as in '{name}>=0'",
         text, stacks.misnamed.at(requirement->name));
   }
   return {};
@@ -152,11 +151,10 @@ Result<Strings> save_options(const SetupOptions& options, const catalog::StackKn
       names_root = true;
       extras.emplace_back(split_once(inside, "]").first);
       std::erase(settings.without, ".");
-    } else if (const auto checked = refuse_mistaken_name(text, stacks); !checked) {
-      return fail(checked.error());
     } else {
+      TRY(refuse_mistaken_name(text, stacks));
       typed.push_back(text);
-      std::erase(settings.without, formats::Requirement::parse(text).value_or(formats::Requirement()).name);
+      std::erase(settings.without, project::requirement_name(text));
     }
   }
   // A choice of extras or groups replaces the earlier one, and a plain `.` chooses none.
@@ -204,7 +202,7 @@ bool typed_contradicts_project(const project::Project& project) {
     const auto version = plan::exact_version(typed);
     return !typed.specifiers.empty() &&
            any(project.native.dependencies, [&](const project::Dependency& line) {
-             return line.name == typed.name && line.origin != "pyproject.toml" && !line.specifiers.empty() &&
+             return line.name == typed.name && !line.is_in_project_table() && !line.specifiers.empty() &&
                     !(version && line.accepts(*version));
            });
   });
@@ -230,7 +228,7 @@ void add_typed_requirements(SetupInputs& inputs) {
       }
     }
     for (project::Dependency& line : project.native.dependencies) {
-      if (is_same_package(line) && line.origin == "pyproject.toml" && !has(typed_texts, line.text)) {
+      if (is_same_package(line) && line.is_in_project_table() && !has(typed_texts, line.text)) {
         is_listed = true;
         if (!is_only_a_name(typed)) {
           const std::string old = line.text;

@@ -42,14 +42,14 @@ std::map<std::string, std::string> versions_in_project(const SetupInputs& inputs
 
 std::vector<plan::PlannedPackage> planned_packages(const std::vector<project::LockedPackage>& packages,
                                                    const SetupInputs& inputs,
-                                                   const install::ResolverAids& aids) {
+                                                   const install::ResolverHints& hints) {
   return mapped(packages, [&](const project::LockedPackage& package) {
     const auto source = package.wheels.empty() ? plan::PackageSource::build : plan::PackageSource::wheel;
     plan::PlannedPackage planned{package.name, package.version, source};
     // These two kinds were resolved with a made-up version, since their build code was not run.
     if (const project::LocalPackage* local = find_by_name(inputs.project.local_packages, package.name)) {
       planned.version = local->version;
-    } else if (aids.unasked.contains(package.name) && !package.is_from_index) {
+    } else if (hints.assumed_metadata.contains(package.name) && !package.is_from_index) {
       planned.version.clear();
     }
     return planned;
@@ -69,9 +69,9 @@ Resolution make_resolution(const SetupInputs& inputs, const std::shared_ptr<cons
     plan.left_out.push_back(
         tr("CUDA {version}, which the project names: no such build of torch suits and is available", *cuda));
   }
-  const install::ResolverAids aids{.torch_index = inputs.torch_index,
-                                   .build_imports = inputs.settings.build_imports};
-  return {problem, stack, std::move(plan), "", aids};
+  const install::ResolverHints hints{.torch_index = inputs.torch_index,
+                                     .build_imports = inputs.settings.build_imports};
+  return {problem, stack, std::move(plan), "", hints};
 }
 
 report::Finding describe_conflict(const install::UvFailure& conflict, const SetupInputs& inputs) {

@@ -16,7 +16,7 @@ struct Resolution {
   plan::Plan plan;
   // Why the indexes ruled out a better stack, if they did.
   std::string why_not_newer;
-  install::ResolverAids aids;
+  install::ResolverHints hints;
   // The versions that the lock must be given, since the installer would choose others.
   std::map<std::string, std::string> forced_versions;
   // Warnings about git repositories that the stack needs. They become errors when a build is due.
@@ -34,7 +34,7 @@ struct ResolverOutcome {
 
 std::vector<plan::PlannedPackage> planned_packages(const std::vector<project::LockedPackage>& packages,
                                                    const SetupInputs& inputs,
-                                                   const install::ResolverAids& aids);
+                                                   const install::ResolverHints& hints);
 
 Resolution make_resolution(const SetupInputs& inputs, const std::shared_ptr<const plan::PlanProblem>& problem,
                            const plan::Stack& stack, std::vector<plan::PlannedPackage> packages);

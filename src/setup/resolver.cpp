@@ -1,13 +1,13 @@
 // The planner knows which builds suit the target, but only the indexes know which packages go together. So
 // the resolver asks the planner for its best stack, has the installer resolve it, and turns each failure into
-// a fact that changes the planner's next ranking. Three cheaper steps come first and spare most failures:
+// a fact that changes the planner's next ranking. Three cheaper steps come first and avoid most failures:
 // probing the indexes, looking up the requested packages, and one resolution in which torch is not pinned.
 #include "setup/resolver.h"
 
 #include "catalog/cause_ids.h"
 #include "install/hashes.h"
 #include "os/terminal.h"
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "setup/release_dates.h"
 #include "setup/wheel_finder.h"
 #include "util/paths.h"
@@ -30,19 +30,19 @@ bool failed_elsewhere(const install::UvFailure& answer, const std::string& asked
 
 class Resolver {
 public:
-  Resolver(const SetupInputs& inputs, plan::IndexFacts facts, install::Draft& draft,
+  Resolver(const SetupInputs& inputs, plan::IndexFacts facts, install::TempProject& temp_project,
            const catalog::Catalog& catalog, Progress progress)
       : m_inputs(inputs),
-        m_draft(draft),
+        m_temp_project(temp_project),
         m_catalog(catalog),
         m_progress(progress),
         m_facts(std::move(facts)),
-        m_aids{.torch_index = inputs.torch_index, .build_imports = inputs.settings.build_imports},
+        m_hints{.torch_index = inputs.torch_index, .build_imports = inputs.settings.build_imports},
         m_wheels(inputs, m_unreachable),
-        m_dates(inputs, draft, m_aids) {}
+        m_dates(inputs, temp_project, m_hints) {}
 
   ResolverOutcome run() {
-    print_to_stderr(
+    show_progress(
         tr("Asking the package indexes (a source package may run its build code in a temporary folder)"));
     if (rank()) {
       probe_indexes();
@@ -51,7 +51,7 @@ public:
       look_up_requested();
     }
     const auto is_torch = [&](const auto& line) { return plan::is_torch_or_companion(line.name, m_catalog); };
-    bool must_explore = !m_aids.is_default_index_down && !all(m_inputs.request.requirements, is_torch);
+    bool must_explore = !m_hints.is_default_index_down && !all(m_inputs.request.requirements, is_torch);
     for (int round = 0; must_explore && round < k_max_attempts && !is_finished() && rank(); ++round) {
       must_explore = explore();
     }
@@ -76,7 +76,7 @@ private:
     return m_is_solved || !m_outcome.refusal.findings.empty() || os::interruption() != 0;
   }
 
-  void print_to_stderr(const std::string& line) const {
+  void show_progress(const std::string& line) const {
     if (m_progress == Progress::shown) {
       os::print_to_stderr(line);
     }
@@ -110,11 +110,11 @@ private:
     m_why_not_newer = tr("{index} cannot be reached", index);
   }
 
-  // Without one of the project's own indexes, a stranger's package of the same name could be installed.
+  // Skipping one of the project's own indexes could install an unrelated package of the same name.
   void refuse_unreachable(const install::UvFailure& failure) {
     const std::string source = source_of_url(failure.url, m_inputs);
     std::erase_if(m_unreachable, [&](const UnreachableSource& other) { return other.name == source; });
-    if (contains(join(failure.evidence, " "), "401 Unauthorized")) {
+    if (failure.needs_password) {
       refuse(cause::index_unreachable, source,
              tr("The project needs this source of packages, and it asks for a valid password."),
              failure.evidence, {{fix::password, {}}});
@@ -153,14 +153,14 @@ private:
   void probe_indexes() {
     const plan::Stack& best = m_ranked.front();
     const bool needs_torch_index = best.source == plan::TorchSource::torch_index;
-    const auto answers = m_draft.probe(true, needs_torch_index ? Strings{index_of(best)} : Strings());
+    const auto answers = m_temp_project.probe(true, needs_torch_index ? Strings{index_of(best)} : Strings());
     if (failed_elsewhere(answers.front(), m_inputs.indexes.default_url)) {
       refuse_unreachable(answers.front());
     } else if (needs_torch_index) {
       handle_torch_index_probe(best, answers.back());
     }
     if (!is_finished() && answers.front().kind == FailureKind::unreachable) {
-      m_aids.is_default_index_down = true;
+      m_hints.is_default_index_down = true;
       do_without_index(m_inputs.indexes.default_url, answers.front().evidence);
       m_facts.failed_stacks.push_back({.source = plan::TorchSource::default_index});
     }
@@ -170,8 +170,8 @@ private:
   void look_up_requested() {
     const Strings requested = requirements_from_indexes(m_inputs, *m_problem);
     install::Resolved newest;
-    if (!requested.empty() && !m_aids.is_default_index_down) {
-      newest = m_draft.best_releases(requested, {m_ranked.front().python.series}).front();
+    if (!requested.empty() && !m_hints.is_default_index_down) {
+      newest = m_temp_project.best_releases(requested, {m_ranked.front().python.series}).front();
     }
     if (!newest && newest.error().kind == FailureKind::unreachable) {
       refuse_unreachable(newest.error());
@@ -180,7 +180,7 @@ private:
     const bool may_need_other_python =
         newest ? !without_wheels(*newest, *m_problem).empty() : newest.error().concerns_python;
     if (may_need_other_python && !m_inputs.request.fixed_python) {
-      const auto answers = compare_pythons(requested, *m_problem, m_draft, m_facts);
+      const auto answers = compare_pythons(requested, *m_problem, m_temp_project, m_facts);
       const bool does_any_resolve = any(answers, [](const auto& entry) { return entry.second.has_value(); });
       for (const auto& [series, answer] : answers) {
         if (does_any_resolve && !answer) {
@@ -207,7 +207,7 @@ private:
     if (pins.empty() || m_inputs.request.fixed_python) {
       return false;
     }
-    compare_pythons(pins, *m_problem, m_draft, m_facts);
+    compare_pythons(pins, *m_problem, m_temp_project, m_facts);
     return rank() && m_ranked.front().python.series != series;
   }
 
@@ -228,7 +228,7 @@ private:
         refuse_unreachable(failure);
       }
       return failure.kind == FailureKind::build &&
-             learn_from_failed_build(failure, newest.python, *m_problem, m_draft, m_facts, m_aids);
+             learn_from_failed_build(failure, newest.python, *m_problem, m_temp_project, m_facts, m_hints);
     }
     if (switch_to_python_with_wheels(*resolved, newest.python.series)) {
       return true;
@@ -256,10 +256,10 @@ private:
       return;
     }
     if (stack.source == plan::TorchSource::torch_index && !has(m_probed_indexes, index_of(stack))) {
-      handle_torch_index_probe(stack, m_draft.probe(false, {index_of(stack)}).front());
+      handle_torch_index_probe(stack, m_temp_project.probe(false, {index_of(stack)}).front());
     } else if (m_wheels.confirm(stack, *m_problem, m_facts)) {
       ++m_attempts;
-      print_to_stderr(
+      show_progress(
           tr("Resolving with Python {python} and torch {torch}", stack.python.series, stack.full_version()));
       const auto resolved = m_dates.resolve(stack, *m_problem, install::Purpose::resolving);
       if (!resolved) {
@@ -284,7 +284,8 @@ private:
       m_outcome.failed_packages = failure.packages;
       refuse(failure.kind == FailureKind::disk_full ? cause::disk_full : cause::install_failed, "uv",
              tr("uv failed while resolving the packages."), failure.evidence);
-    } else if (!learn_from_failed_build(failure, stack.python, *m_problem, m_draft, m_facts, m_aids)) {
+    } else if (!learn_from_failed_build(failure, stack.python, *m_problem, m_temp_project, m_facts,
+                                        m_hints)) {
       m_outcome.failed_packages = failure.packages;
       refuse(cause::install_failed, failure.package,
              tr("It has no wheel for this target, and its build code fails."), failure.evidence);
@@ -304,7 +305,7 @@ private:
     plan::Stack other = stack;
     other.build = plan::find_build(*stack.release, stack.build->platform, tag);
     const auto is_harmless = [](plan::Incompatibility kind) { return kind == plan::Incompatibility::source; };
-    if (other.build != nullptr && stack.supplies.empty() &&
+    if (other.build != nullptr && stack.extensions.empty() &&
         all(plan::find_incompatibilities(other, *m_problem), is_harmless)) {
       other.toolkit = plan::choose_toolkit(other, *m_problem);
       stack = other;
@@ -318,14 +319,14 @@ private:
   }
 
   void handle_success(const LockedPackages& packages, const plan::Stack& stack) {
-    const install::HashVerdict hashes = install::judge_hashes(m_inputs.project, packages, stack.python.series,
-                                                              m_inputs.request.target, false);
+    const install::HashCheck hashes = install::check_hashes(m_inputs.project, packages, stack.python.series,
+                                                            m_inputs.request.target, false);
     if (!hashes.problems.empty()) {
       refuse(cause::hash_mismatch, tr("the project's hashes"),
              tr("The index offers other files than the project allows."), hashes.problems);
       return;
     }
-    m_aids.chosen_files.insert(hashes.chosen_files.begin(), hashes.chosen_files.end());
+    m_hints.chosen_files.insert(hashes.chosen_files.begin(), hashes.chosen_files.end());
     const LockedPackages outdated = m_dates.find_outdated(packages, *m_problem);
     m_is_solved = outdated.size() <= m_unavoidably_outdated;
     // The first stack that resolves is the answer, unless a later one has fewer outdated packages.
@@ -354,10 +355,10 @@ private:
     const auto problem =
         std::make_shared<const plan::PlanProblem>(m_inputs.request, std::move(facts), m_catalog);
     Resolution resolution =
-        make_resolution(m_inputs, problem, stack, planned_packages(packages, m_inputs, m_aids));
+        make_resolution(m_inputs, problem, stack, planned_packages(packages, m_inputs, m_hints));
     resolution.why_not_newer = m_why_not_newer;
-    resolution.aids = m_aids;
-    std::erase_if(resolution.aids.build_imports,
+    resolution.hints = m_hints;
+    std::erase_if(resolution.hints.build_imports,
                   [&](const auto& entry) { return entry.second.empty() || is_unplanned(entry.first); });
     // A lock for the target alone can take every planned version. A lock that is also for other platforms
     // takes only those that the installer would not choose by itself.
@@ -369,7 +370,7 @@ private:
          filtered(packages, [](const auto& each) { return each.is_from_index; })) {
       if (formats::is_older(stack.version, dates.torch_wheels_agree_from) &&
           dates.comes_with_torch(package.name)) {
-        resolution.aids.torch_dependencies.push_back(package.name + "==" + package.version);
+        resolution.hints.torch_dependencies.push_back(package.name + "==" + package.version);
       }
       if (!plan::is_torch_or_companion(package.name, m_catalog) &&
           (forces_all || m_inputs.settings.newest || m_dates.has_limited(package.name))) {
@@ -379,7 +380,7 @@ private:
     return resolution;
   }
 
-  // No stack is left. Blames the packages, the first conflict, the request or the network, in that order.
+  // Reports why no stack is left: the packages, the first conflict, the request or the network.
   void give_up() {
     m_outcome.refusal = plan::refuse_packages(*m_problem);
     if (is_finished()) {
@@ -403,13 +404,13 @@ private:
   }
 
   const SetupInputs& m_inputs;
-  install::Draft& m_draft;
+  install::TempProject& m_temp_project;
   const catalog::Catalog& m_catalog;
   Progress m_progress;
 
   // What has been learnt.
   plan::IndexFacts m_facts;
-  install::ResolverAids m_aids;
+  install::ResolverHints m_hints;
   std::vector<UnreachableSource> m_unreachable;
   Strings m_probed_indexes;
   std::vector<install::UvFailure> m_conflicts;
@@ -432,14 +433,13 @@ private:
 Result<ResolverOutcome> resolve_online(const SetupInputs& inputs, plan::IndexFacts facts,
                                        const install::Uv& uv, const catalog::Catalog& catalog,
                                        Progress progress) {
-  return install::Draft::create(inputs.project, inputs.preferred_versions, inputs.request, uv, catalog)
-      .map([&](install::Draft draft) {
-        ResolverOutcome outcome = Resolver(inputs, std::move(facts), draft, catalog, progress).run();
-        if (std::optional<Resolution>& found = outcome.resolution) {
-          found->repository_problems = check_repositories(inputs, found->stack, *found->problem, uv);
-        }
-        return outcome;
-      });
+  auto temp_project = TRY(
+      install::TempProject::create(inputs.project, inputs.preferred_versions, inputs.request, uv, catalog));
+  ResolverOutcome outcome = Resolver(inputs, std::move(facts), temp_project, catalog, progress).run();
+  if (std::optional<Resolution>& found = outcome.resolution) {
+    found->repository_problems = check_repositories(inputs, found->stack, *found->problem, uv);
+  }
+  return outcome;
 }
 
 }  // namespace gpuready::setup

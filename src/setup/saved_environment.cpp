@@ -3,6 +3,7 @@
 #include "os/files.h"
 #include "os/variables.h"
 #include "plan/project_settings.h"
+#include "project/declarations.h"
 #include "util/paths.h"
 
 namespace gpuready::setup {
@@ -24,48 +25,42 @@ Result<plan::ProjectSettings> read_settings(const std::string& folder, const std
   if (!text || !contains(*text, "gpuready")) {
     return plan::ProjectSettings();
   }
-  return trusted.and_then([&] { return search.require_trusted(folder, {name}); })
-      .and_then([&]() -> Result<plan::ProjectSettings> {
-        if (os::is_absent(path)) {
-          return fail("{path}: it was removed while it was being read", path);
-        }
-        return plan::ProjectSettings::parse(*text).map_error(
-            [&](const Error& error) { return Error{tr("{path}: {reason}", path, error.message)}; });
-      });
+  TRY(trusted);
+  TRY(search.require_trusted(folder, {name}));
+  if (os::is_absent(path)) {
+    return fail("{path}: it was removed while it was being read", path);
+  }
+  return plan::ProjectSettings::parse(*text).map_error(project::error_in(path));
 }
 
 }  // namespace
 
 Result<std::optional<SavedEnvironment>> read_saved_environment(const std::string& folder,
                                                                const ProjectSearch& search) {
-  if (const auto trusted = search.require_trusted_settings(folder); !trusted) {
-    return fail(trusted.error());
-  }
-  const auto own = read_settings(folder, "pyproject.toml", search);
-  const auto separate = read_settings(folder, join_path(plan::k_separate_folder, "pyproject.toml"), search);
-  if (!own || !separate) {
-    return fail((own ? separate : own).error());
-  }
+  TRY(search.require_trusted_settings(folder));
+  const auto own = TRY(read_settings(folder, "pyproject.toml", search));
+  const auto separate =
+      TRY(read_settings(folder, join_path(plan::k_separate_folder, "pyproject.toml"), search));
   // The user's own settings are always in the folder's pyproject.toml.
-  const plan::ProjectSettings& planned = separate->torch ? *separate : *own;
-  if (!planned.torch && own->env.empty()) {
+  const plan::ProjectSettings& planned = separate.torch ? separate : own;
+  if (!planned.torch && own.env.empty()) {
     return std::nullopt;
   }
   const std::string environment = join_path(folder, ".venv");
   return SavedEnvironment{
-      folder, planned.shell.merged(own->env, folder),
+      folder, planned.shell.merged(own.env, folder),
       os::exists(environment + "/bin/activate") ? std::optional(environment) : std::nullopt,
       planned.torch.has_value(), planned.target};
 }
 
 Result<std::optional<SavedEnvironment>> find_saved_environment(const ProjectSearch& search) {
-  const auto folder = search.find();
-  if (!folder || !*folder) {
-    return folder.map([](const auto& /*none*/) { return std::optional<SavedEnvironment>(); });
+  const std::optional<std::string> folder = TRY(search.find());
+  if (!folder) {
+    return std::nullopt;
   }
-  auto saved = read_saved_environment(**folder, search);
-  if (saved && *saved && (*saved)->virtual_environment) {
-    return search.require_trusted_environment(**folder).and_then([&] { return saved; });
+  std::optional<SavedEnvironment> saved = TRY(read_saved_environment(*folder, search));
+  if (saved && saved->virtual_environment) {
+    TRY(search.require_trusted_environment(*folder));
   }
   return saved;
 }
@@ -85,17 +80,16 @@ Result<os::VariableChanges> saved_variables(const ProjectSearch& search) {
   if (is_inside_image()) {
     return os::VariableChanges();
   }
-  return find_saved_environment(search).map([&](const std::optional<SavedEnvironment>& saved) {
-    if (!saved || is_applied(saved->folder)) {
-      return os::VariableChanges();
-    }
-    os::VariableChanges changes = saved->variables();
-    // The check, and any gpuready that the job starts, then trust the same project.
-    if (search.named) {
-      changes[std::string(k_applied_mark)] = saved->folder;
-    }
-    return changes;
-  });
+  const std::optional<SavedEnvironment> saved = TRY(find_saved_environment(search));
+  if (!saved || is_applied(saved->folder)) {
+    return os::VariableChanges();
+  }
+  os::VariableChanges changes = saved->variables();
+  // The check, and any gpuready that the job starts, then trust the same project.
+  if (search.named) {
+    changes[std::string(k_applied_mark)] = saved->folder;
+  }
+  return changes;
 }
 
 bool is_inside_image() {

@@ -58,15 +58,15 @@ std::string plan_cache_key(const SetupInputs& inputs, const catalog::Catalog& ca
 }
 
 // A plan that another version of gpuready saved may name a source that this version's data lacks.
-bool is_known_source(const plan::Supply& extension, const plan::PlanProblem& problem) {
+bool is_known_source(const plan::ExtensionSource& extension, const plan::PlanProblem& problem) {
   const plan::NeededExtension* needed = find_by_name(problem.needs.extensions, extension.name);
   if (needed == nullptr) {
     return false;
   }
-  if (extension.kind == plan::SupplyKind::wheel) {
+  if (extension.kind == plan::SourceKind::wheel) {
     return problem.stacks.wheel_source.contains(extension.source);
   }
-  return extension.kind == plan::SupplyKind::build ? needed->data->build.has_value()
+  return extension.kind == plan::SourceKind::build ? needed->data->build.has_value()
                                                    : needed->data->checkout.has_value();
 }
 
@@ -84,7 +84,7 @@ SavedPlan SavedPlan::from(const SetupInputs& inputs, const Resolution& resolutio
           .torch = stack.full_version(),
           .platform = stack.build->platform,
           .source = stack.source,
-          .supplies = stack.supplies,
+          .supplies = stack.extensions,
           .toolkit = stack.toolkit,
           .plan = resolution.plan,
           .held_back = resolution.why_not_newer,
@@ -95,15 +95,12 @@ SavedPlan SavedPlan::from(const SetupInputs& inputs, const Resolution& resolutio
 }
 
 Result<SavedPlan> SavedPlan::parse(std::string_view text) {
-  return formats::parse_json(text)
-      .and_then(formats::decode<SavedPlan>)
-      .and_then([](SavedPlan saved) -> Result<SavedPlan> {
-        if (saved.schema > SavedPlan().schema) {
-          return fail("its schema is {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
-                      saved.schema, SavedPlan().schema);
-        }
-        return saved;
-      });
+  SavedPlan saved = TRY(formats::parse_json(text).and_then(formats::decode<SavedPlan>));
+  if (saved.schema > SavedPlan().schema) {
+    return fail("its schema is {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
+                saved.schema, SavedPlan().schema);
+  }
+  return saved;
 }
 
 std::string SavedPlan::text() const {
@@ -114,11 +111,8 @@ Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const catalog::
   plan::PlanRequest request = inputs.request;
   request.requirements.clear();
   for (const std::string& line : requirements) {
-    const auto requirement = formats::Requirement::parse(line);
-    if (!requirement) {
-      return fail(requirement.error());
-    }
-    request.requirements.push_back(*requirement);
+    const auto requirement = TRY(formats::Requirement::parse(line));
+    request.requirements.push_back(requirement);
   }
   const auto problem = std::make_shared<const plan::PlanProblem>(
       request,
@@ -126,7 +120,7 @@ Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const catalog::
       catalog);
   plan::Stack stack{
       .python = python, .version = plan::public_version(torch), .source = source, .toolkit = toolkit};
-  stack.supplies = supplies;
+  stack.extensions = supplies;
   stack.release = find_mapped(catalog.torch.release, stack.version);
   if (stack.release != nullptr) {
     stack.build = plan::find_build(*stack.release, platform, split_once(torch, "+").second);

@@ -20,7 +20,7 @@ struct SavedPlan {
   std::string torch;
   std::string platform;
   plan::TorchSource source = plan::TorchSource::default_index;
-  std::vector<plan::Supply> supplies;
+  std::vector<plan::ExtensionSource> supplies;  // Stack::extensions
   plan::ToolkitChoice toolkit;
   plan::Plan plan;
   std::string held_back;  // Resolution::why_not_newer

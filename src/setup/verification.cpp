@@ -45,15 +45,12 @@ Result<void> verify_installation(const SetupInputs& inputs, Resolution& resoluti
   probe::ProbeRequest request = probe;
   request.extent = probe::ProbeRequest::Extent::machine_and_environment;
   request.python = inputs.environment;
-  const auto snapshot = read_saved_environment(inputs.project.folder, {inputs.project.folder, {"setup"}})
-                            .and_then([&](const std::optional<SavedEnvironment>& saved) {
-                              os::change_variables(saved ? saved->variables() : os::VariableChanges());
-                              return probe::take_snapshot(request, catalog);
-                            });
-  if (!snapshot) {
-    return fail(snapshot.error());
+  const auto saved = TRY(read_saved_environment(inputs.project.folder, {inputs.project.folder, {"setup"}}));
+  if (saved) {
+    os::change_variables(saved->variables());
   }
-  const snapshot::Environment& environment = *snapshot->environment;
+  const auto snapshot = TRY(probe::take_snapshot(request, catalog));
+  const snapshot::Environment& environment = *snapshot.environment;
   for (plan::PlannedPackage& planned : resolution.plan.packages) {
     if (const snapshot::Package* installed = environment.package(planned.name)) {
       planned.version = installed->version;
@@ -64,7 +61,7 @@ Result<void> verify_installation(const SetupInputs& inputs, Resolution& resoluti
   if (resolution.stack.toolkit.kind == plan::ToolkitKind::python_packages) {
     target.toolkit.reset();
   }
-  report::Report checked = checks::run_checks({*snapshot, target, catalog});
+  report::Report checked = checks::run_checks({snapshot, target, catalog});
   report::Section installed{tr("Installed"), std::exchange(checked.sections, {}).front().rows};
   // The plan has already said that there is no GPU here, or no toolkit.
   std::erase_if(checked.findings, [&](const report::Finding& finding) {
@@ -72,16 +69,16 @@ Result<void> verify_installation(const SetupInputs& inputs, Resolution& resoluti
            (finding.id == cause::cuda_toolkit_missing && report.has_finding(finding.id));
   });
   report.merge(std::move(checked));
-  if (const Strings imported = check_imports(inputs, resolution, *snapshot, report); !imported.empty()) {
+  if (const Strings imported = check_imports(inputs, resolution, snapshot, report); !imported.empty()) {
     installed.rows.push_back({tr("Imported"), format_list(imported, 12)});
   }
   installed.rows.push_back({tr("To use it"), activation_command});
   report.sections.push_back(std::move(installed));
-  const bool has_gpu = any(snapshot::visible_gpus(*snapshot, catalog).gpus, [&](const snapshot::Gpu& gpu) {
+  const bool has_gpu = any(snapshot::visible_gpus(snapshot, catalog).gpus, [&](const snapshot::Gpu& gpu) {
     return any(target.gpus,
                [&](const snapshot::TargetGpu& wanted) { return wanted.capability == gpu.capability; });
   });
-  if (!has_gpu || !snapshot::driver_is_reachable(snapshot->machine) || !probe.files.is_live()) {
+  if (!has_gpu || !snapshot::driver_is_reachable(snapshot.machine) || !probe.files.is_live()) {
     report.skip(
         {cause::python_test_failed},
         tr("the target's GPU is not here, so nothing was run on it; `gpuready test` does that there"));
@@ -90,7 +87,7 @@ Result<void> verify_installation(const SetupInputs& inputs, Resolution& resoluti
   if (report.count(report::Severity::error) > 0 || os::interruption() != 0) {
     return {};
   }
-  return selftest::test_python_stack(*snapshot, catalog, report);
+  return selftest::test_python_stack(snapshot, catalog, report);
 }
 
 }  // namespace gpuready::setup

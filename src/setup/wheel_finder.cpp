@@ -5,7 +5,7 @@
 #include "formats/packaging/wheel_name.h"
 #include "install/uv_errors.h"
 #include "os/ownership.h"
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "util/paths.h"
 #include "util/placeholders.h"
 #include "util/ranges.h"
@@ -15,7 +15,7 @@ namespace {
 
 constexpr os::Seconds k_server_timeout{10};
 
-bool is_wheel_for(const std::string& url, const std::string& name, const plan::Supply& extension,
+bool is_wheel_for(const std::string& url, const std::string& name, const plan::ExtensionSource& extension,
                   const plan::Stack& stack, const snapshot::Target& target) {
   const auto wheel = formats::WheelName::parse(url);
   const std::string& cuda = stack.build->cuda;
@@ -54,16 +54,16 @@ std::optional<catalog::GitSource> repository_to_fetch(const plan::NeededExtensio
 
 }  // namespace
 
-Result<Strings> WheelFinder::list_wheels(const std::string& name, const plan::Supply& extension,
+Result<Strings> WheelFinder::list_wheels(const std::string& name, const plan::ExtensionSource& extension,
                                          const plan::Stack& stack) {
   const catalog::WheelSource& source = m_inputs.request.stacks->wheel_source.at(extension.source);
   // A source has either a page that lists its wheels, or a pattern for each wheel's URL.
   const bool has_page = !source.page.empty();
   const std::string url = fill_known_placeholders(
-      plan::filled_for(stack, join_path(source.url, has_page ? source.page : source.file)),
+      plan::fill_placeholders_for(stack, join_path(source.url, has_page ? source.page : source.file)),
       {{"torch_index", m_inputs.torch_index},
-       {"file_cuda",
-        extension.file_cuda.empty() ? plan::filled_for(stack, "{cuda_major}") : extension.file_cuda},
+       {"file_cuda", extension.file_cuda.empty() ? plan::fill_placeholders_for(stack, "{cuda_major}")
+                                                 : extension.file_cuda},
        {"name", name},
        {"module", replace_all(name, "-", "_")},
        {"version", extension.version},
@@ -74,24 +74,23 @@ Result<Strings> WheelFinder::list_wheels(const std::string& name, const plan::Su
   os::HttpRequest request = m_inputs.indexes.request_for(url);
   request.timeout = k_server_timeout;
   request.head_only = !has_page;
-  return os::download(request).and_then([&](const os::HttpResponse& answer) -> Result<Strings> {
-    if (answer.status == 404) {
-      return m_wheels_by_page[url];
-    }
-    if (answer.status != 200) {
-      return fail("{url} answered with HTTP status {status}", without_credentials(url), answer.status);
-    }
-    return m_wheels_by_page[url] = has_page ? links_in(answer.content, url) : Strings{url};
-  });
+  const os::HttpResponse answer = TRY(os::download(request));
+  if (answer.status == 404) {
+    return m_wheels_by_page[url];
+  }
+  if (answer.status != 200) {
+    return fail("{url} answered with HTTP status {status}", without_credentials(url), answer.status);
+  }
+  return m_wheels_by_page[url] = has_page ? links_in(answer.content, url) : Strings{url};
 }
 
 bool WheelFinder::confirm(plan::Stack& stack, const plan::PlanProblem& problem, plan::IndexFacts& facts) {
   // URLs that the project has already are not confirmed again. A server that is down for an hour must not
   // turn a wheel into a build.
   const Strings stored = m_inputs.managed.stored_urls();
-  for (plan::Supply& extension : stack.supplies) {
+  for (plan::ExtensionSource& extension : stack.extensions) {
     const catalog::WheelSource* source = find_mapped(problem.stacks.wheel_source, extension.source);
-    if (extension.kind != plan::SupplyKind::wheel || source->url.empty()) {
+    if (extension.kind != plan::SourceKind::wheel || source->url.empty()) {
       continue;
     }
     Strings names{extension.name};
@@ -126,8 +125,8 @@ std::vector<report::Finding> check_repositories(const SetupInputs& inputs, const
   std::vector<report::Finding> findings;
   for (const plan::NeededExtension& extension : problem.needs.extensions) {
     const auto git = repository_to_fetch(extension, inputs);
-    const plan::Supply* chosen = find_by_name(stack.supplies, extension.name);
-    if (!git || chosen == nullptr || chosen->kind == plan::SupplyKind::wheel) {
+    const plan::ExtensionSource* chosen = find_by_name(stack.extensions, extension.name);
+    if (!git || chosen == nullptr || chosen->kind == plan::SourceKind::wheel) {
       continue;
     }
     if (!os::find_tool("git")) {

@@ -23,7 +23,7 @@ public:
 
 private:
   // An error means that the server did not answer.
-  Result<Strings> list_wheels(const std::string& name, const plan::Supply& extension,
+  Result<Strings> list_wheels(const std::string& name, const plan::ExtensionSource& extension,
                               const plan::Stack& stack);
 
   const SetupInputs& m_inputs;

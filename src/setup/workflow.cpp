@@ -32,77 +32,75 @@ public:
         m_session(m_machine, stacks, catalog) {}
 
   Result<report::Report> plan() {
-    return read().and_then([&] { return resolve(); }).map([&] {
-      if (m_resolution && m_options.mode == SetupMode::offline) {
-        m_report.skip({cause::index_unreachable, cause::no_solution},
-                      tr("--offline plans from the built-in data alone: no wheel was confirmed, no index was "
-                         "asked, and dependencies were not resolved"));
+    TRY(read());
+    TRY(resolve());
+    if (m_resolution && m_options.mode == SetupMode::offline) {
+      m_report.skip({cause::index_unreachable, cause::no_solution},
+                    tr("--offline plans from the built-in data alone: no wheel was confirmed, no index was "
+                       "asked, and dependencies were not resolved"));
+    }
+    if (const auto& file = m_inputs.project.unread_file) {
+      m_report.skip({cause::no_solution},
+                    tr("{file} computes dependencies, and --offline runs no code of the project", *file));
+    }
+    m_report.success =
+        tr("Nothing was changed. `gpuready setup` with the same arguments carries this plan out.");
+    if (m_resolution) {
+      add_repository_problems(report::Severity::warning);
+      report::Report host = check_host(report::Severity::warning);
+      if (host.count(report::Severity::warning) > 0) {
+        m_report.success =
+            tr("Nothing was changed. Once this machine has what compiling needs, `gpuready setup` with "
+               "the same arguments carries this plan out.");
       }
-      if (const auto& file = m_inputs.project.unread_file) {
-        m_report.skip({cause::no_solution},
-                      tr("{file} computes dependencies, and --offline runs no code of the project", *file));
-      }
-      m_report.success =
-          tr("Nothing was changed. `gpuready setup` with the same arguments carries this plan out.");
-      if (m_resolution) {
-        add_repository_problems(report::Severity::warning);
-        report::Report host = check_host(report::Severity::warning);
-        if (host.count(report::Severity::warning) > 0) {
-          m_report.success =
-              tr("Nothing was changed. Once this machine has what compiling needs, `gpuready setup` with "
-                 "the same arguments carries this plan out.");
-        }
-        m_report.merge(std::move(host));
-      }
-      return with_outcome(plan_report());
-    });
+      m_report.merge(std::move(host));
+    }
+    return with_outcome(plan_report());
   }
 
   Result<report::Report> set_up(const SetupDialog& dialog) {
     m_dialog = &dialog;
     // An existing project is locked before it is read, so that no other run's changes are lost.
-    return os::lock_folder(m_options.folder())
-        .and_then([&](os::Descriptor lock) {
-          m_lock = std::move(lock);
-          install::recover_project_files(os::absolute_path(m_options.folder()));
-          return read();
-        })
-        .and_then([&] { return find_plan(); })
-        .and_then([&] { return install_until_done(); })
-        .map([&] {
-          report::Report report = plan_report();
-          if (m_has_shown_plan && dialog.is_preview_kept) {
-            report.sections.clear();
-          }
-          return with_outcome(std::move(report));
-        });
+    m_lock = TRY(os::lock_folder(m_options.folder()));
+    install::recover_project_files(os::absolute_path(m_options.folder()));
+    TRY(read());
+    TRY(find_plan());
+    while (m_resolution && m_needs_install && os::interruption() == 0) {
+      TRY(prepare_uv());
+      TRY(attempt_install());
+    }
+    report::Report report = plan_report();
+    if (m_has_shown_plan && dialog.is_preview_kept) {
+      report.sections.clear();
+    }
+    return with_outcome(std::move(report));
   }
 
 private:
   Result<void> read() {
-    auto inputs = m_dialog == nullptr ? m_session.read(m_options) : m_session.read_for_install(m_options);
-    return inputs.map([&](SetupInputs& found) { m_inputs = std::move(found); });
+    m_inputs = TRY(m_dialog == nullptr ? m_session.read(m_options) : m_session.read_for_install(m_options));
+    return {};
   }
 
   Result<void> resolve() {
-    return m_session.plan(m_options, m_inputs).and_then([&](PlanAttempt attempt) -> Result<void> {
-      m_inputs = std::move(attempt.inputs);
-      m_resolution = std::move(attempt.outcome.resolution);
-      m_needs_install = true;
-      append(m_report.findings, attempt.outcome.warnings);
-      append(m_report.findings, attempt.outcome.refusal.findings);
-      if (!m_resolution) {
-        return {};
-      }
-      const auto text =
-          m_inputs.pyproject_for(m_resolution->stack, *m_resolution->problem, m_resolution->aids);
-      if (!text && m_inputs.project.is_uv_project) {
-        m_options.needs_separate_project = true;
-        return plan_again(tr("The plan goes into {folder} instead of pyproject.toml: {reason}",
-                             plan::k_separate_folder, text.error().message));
-      }
-      return text.map([&](const std::string& content) { m_pyproject = content; });
-    });
+    PlanAttempt attempt = TRY(m_session.plan(m_options, m_inputs));
+    m_inputs = std::move(attempt.inputs);
+    m_resolution = std::move(attempt.outcome.resolution);
+    m_needs_install = true;
+    append(m_report.findings, attempt.outcome.warnings);
+    append(m_report.findings, attempt.outcome.refusal.findings);
+    if (!m_resolution) {
+      return {};
+    }
+    const auto text =
+        m_inputs.pyproject_for(m_resolution->stack, *m_resolution->problem, m_resolution->hints);
+    if (!text && m_inputs.project.is_uv_project) {
+      m_options.needs_separate_project = true;
+      return plan_again(tr("The plan goes into {folder} instead of pyproject.toml: {reason}",
+                           plan::k_separate_folder, text.error().message));
+    }
+    m_pyproject = TRY(text);
+    return {};
   }
 
   Result<void> plan_again(const std::string& reason) {
@@ -129,23 +127,18 @@ private:
 
   Result<void> take_plan_from_bundle() {
     os::defer_interruptions();
-    const auto saved = read_bundle_plan(m_options.bundle);
-    if (!saved) {
-      return fail(saved.error());
-    }
-    m_options.needs_separate_project = saved->is_separate;
-    m_pyproject = saved->pyproject;
+    const SavedPlan saved = TRY(read_bundle_plan(m_options.bundle));
+    m_options.needs_separate_project = saved.is_separate;
+    m_pyproject = saved.pyproject;
     m_is_built = true;
-    return (saved->is_separate ? read() : Result<void>())
-        .and_then([&] { return open_bundle(m_options.bundle, *saved, m_inputs, m_catalog, m_report); })
-        .and_then([&](std::optional<Resolution> resolution) -> Result<void> {
-          m_resolution = std::move(resolution);
-          if (!m_resolution) {
-            return {};
-          }
-          return uv_from_bundle(m_options.bundle, *saved, m_inputs.indexes, m_catalog, m_bundle_cache)
-              .map([&](install::Uv uv) { m_uv = std::move(uv); });
-        });
+    if (saved.is_separate) {
+      TRY(read());
+    }
+    m_resolution = TRY(open_bundle(m_options.bundle, saved, m_inputs, m_catalog, m_report));
+    if (m_resolution) {
+      m_uv = TRY(uv_from_bundle(m_options.bundle, saved, m_inputs.indexes, m_catalog, m_bundle_cache));
+    }
+    return {};
   }
 
   // Empty if there is no plan.
@@ -199,9 +192,9 @@ private:
 
   // A build would fail only after gigabytes of torch are downloaded, so look for what it lacks first.
   void check_builds() {
-    const std::vector<plan::Supply> builds = m_resolution->stack.builds();
+    const std::vector<plan::ExtensionSource> builds = m_resolution->stack.builds();
     if (m_options.mode == SetupMode::online && !builds.empty()) {
-      m_is_built = m_pyproject == m_inputs.managed.text && order().environment_sync().is_synced();
+      m_is_built = m_pyproject == m_inputs.managed.text && install_request().environment_sync().is_synced();
     }
     const std::string& platform = m_inputs.request.target.platform;
     const bool must_build = !builds.empty() && !m_is_built;
@@ -239,24 +232,20 @@ private:
   // uv is pointed at a new bundle only after planning, so that a refusal leaves no folder behind.
   Result<void> prepare_uv() {
     if (m_options.mode != SetupMode::from_bundle) {
-      auto uv = m_session.uv_for(m_inputs.indexes);
-      if (!uv) {
-        return fail(uv.error());
-      }
-      m_uv = std::move(*uv);
+      m_uv = TRY(m_session.uv_for(m_inputs.indexes));
     }
-    auto ready = m_uv->use_settings_of(install::all_uv_tables(m_inputs.project, m_pyproject));
-    if (ready && m_options.mode == SetupMode::into_bundle) {
+    TRY(m_uv->use_settings_of(install::all_uv_tables(m_inputs.project, m_pyproject)));
+    if (m_options.mode == SetupMode::into_bundle) {
       return begin_bundle(m_options.bundle, m_inputs.project.folder, *m_uv);
     }
-    return ready;
+    return {};
   }
 
-  install::InstallOrder order() const {
+  install::InstallRequest install_request() const {
     const Resolution& resolution = *m_resolution;
     const std::string marker =
         m_inputs.managed.is_for_target_alone() ? "" : " ; " + install::target_marker(resolution.stack);
-    install::InstallOrder order{
+    install::InstallRequest request{
         m_inputs.project,
         m_inputs.managed,
         resolution.stack,
@@ -265,35 +254,16 @@ private:
         m_inputs.environment,
         m_pyproject,
         m_inputs.python_pin_for(resolution.stack),
-        mapped(resolution.plan.packages, [](const plan::PlannedPackage& package) { return package.name; }),
+        project::names_of(resolution.plan.packages),
         mapped(resolution.forced_versions,
                [&](const auto& entry) { return entry.first + "==" + entry.second + marker; }),
         m_inputs.shell_for(resolution.stack, *resolution.problem)};
     if (!m_options.bundle.empty()) {
-      order.bundle_use = m_options.mode == SetupMode::into_bundle ? install::BundleUse::filling
-                                                                  : install::BundleUse::installing;
-      order.bundle = m_options.bundle;
+      request.bundle_use = m_options.mode == SetupMode::into_bundle ? install::BundleUse::filling
+                                                                    : install::BundleUse::installing;
+      request.bundle = m_options.bundle;
     }
-    return order;
-  }
-
-  // A folder that did not exist at the start is created and locked now.
-  Result<void> lock_new_folder() {
-    const std::string& folder = m_inputs.project.folder;
-    if (m_lock) {
-      return {};
-    }
-    return os::make_folders(folder)
-        .and_then([&] { return os::lock_folder(folder); })
-        .map([&](os::Descriptor lock) { m_lock = std::move(lock); });
-  }
-
-  Result<void> install_until_done() {
-    Result<void> result;
-    while (result && m_resolution && m_needs_install && os::interruption() == 0) {
-      result = prepare_uv().and_then([&] { return attempt_install(); });
-    }
-    return result;
+    return request;
   }
 
   Result<void> attempt_install() {
@@ -308,25 +278,26 @@ private:
         return plan_with_installed_python(obtained.error());
       }
     }
-    std::map<std::string, Strings> build_imports = m_resolution->aids.build_imports;
-    return lock_new_folder()
-        .and_then([&] { return install::install_project(order(), build_imports, m_report); })
-        .and_then([&](install::Installation outcome) -> Result<void> {
-          const bool has_new_imports = std::exchange(m_options.build_imports, build_imports) != build_imports;
-          if (outcome == install::Installation::cannot_lock_in_place) {
-            m_options.needs_separate_project = true;
-            return plan_again(tr("pyproject.toml is as it was. The plan goes into {folder} instead.",
-                                 plan::k_separate_folder));
-          }
-          if (outcome != install::Installation::build_lacks_import) {
-            return finish(outcome);
-          }
-          if (!has_new_imports) {
-            return fail("a build still lacks a module that it was given; see the lines above");
-          }
-          return plan_again(
-              tr("That build imports a module that it does not declare, and will be given it."));
-        });
+    // A folder that did not exist at the start is created and locked now.
+    if (!m_lock) {
+      TRY(os::make_folders(m_inputs.project.folder));
+      m_lock = TRY(os::lock_folder(m_inputs.project.folder));
+    }
+    std::map<std::string, Strings> build_imports = m_resolution->hints.build_imports;
+    const auto outcome = TRY(install::install_project(install_request(), build_imports, m_report));
+    const bool has_new_imports = std::exchange(m_options.build_imports, build_imports) != build_imports;
+    if (outcome == install::InstallOutcome::cannot_lock_in_place) {
+      m_options.needs_separate_project = true;
+      return plan_again(
+          tr("pyproject.toml is as it was. The plan goes into {folder} instead.", plan::k_separate_folder));
+    }
+    if (outcome != install::InstallOutcome::build_lacks_import) {
+      return finish(outcome);
+    }
+    if (!has_new_imports) {
+      return fail("a build still lacks a module that it was given; see the lines above");
+    }
+    return plan_again(tr("That build imports a module that it does not declare, and will be given it."));
   }
 
   Result<void> plan_with_installed_python(const Error& download_error) {
@@ -348,8 +319,8 @@ private:
     return fmt::format("eval \"$(gpuready env{})\"", folder == "." ? "" : " --dir " + shell_quote(folder));
   }
 
-  Result<void> finish(install::Installation outcome) {
-    if (outcome == install::Installation::failed) {
+  Result<void> finish(install::InstallOutcome outcome) {
+    if (outcome == install::InstallOutcome::failed) {
       return {};
     }
     const std::string& folder = m_inputs.project.folder;
@@ -368,7 +339,7 @@ private:
         cache_plan(saved, *next_inputs, m_catalog);
       }
     }
-    if (outcome == install::Installation::locked_only) {
+    if (outcome == install::InstallOutcome::locked_only) {
       skip_installation(tr("the target is {platform} and this machine is not, so nothing was installed",
                            m_inputs.request.target.platform));
       m_report.success =
@@ -404,15 +375,12 @@ Result<report::Report> run_workflow(const SetupOptions& options, const MachineOp
   if (options.mode == SetupMode::offline && machine.names_gpus) {
     probe.asks_driver = false;
   }
-  const ProjectSearch search{options.named_folder, options.command_line};
-  auto snapshot =
-      search.require_trusted_start().and_then([&] { return probe::take_snapshot(probe, catalog); });
-  return snapshot.and_then(machine.choose_target).and_then([&](const snapshot::Target& target) {
-    return catalog::StackKnowledge::load(catalog).and_then([&](const catalog::StackKnowledge& stacks) {
-      Workflow workflow(options, {probe, std::move(*snapshot), target}, stacks, catalog);
-      return dialog == nullptr ? workflow.plan() : workflow.set_up(*dialog);
-    });
-  });
+  TRY(ProjectSearch{options.named_folder, options.command_line}.require_trusted_start());
+  auto snapshot = TRY(probe::take_snapshot(probe, catalog));
+  const auto target = TRY(machine.choose_target(snapshot));
+  const auto stacks = TRY(catalog::StackKnowledge::load(catalog));
+  Workflow workflow(options, {probe, std::move(snapshot), target}, stacks, catalog);
+  return dialog == nullptr ? workflow.plan() : workflow.set_up(*dialog);
 }
 
 }  // namespace

@@ -127,7 +127,7 @@ private:
 
   bool can_leave_out(const std::string& name) const {
     const bool is_typed = any(m_options.requirements, [&](const std::string& text) {
-      return formats::Requirement::parse(text).value_or(formats::Requirement()).name == name;
+      return project::requirement_name(text) == name;
     });
     const bool is_local = m_declared.sources.contains(name) && m_declared.sources.at(name).front().path;
     return name != "torch" && !is_local && !is_typed && has_name(m_declared.dependencies, name);

@@ -1,5 +1,5 @@
 // How the planner ranks stacks, from a request and the facts learnt from the indexes.
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 #include "planner_support.h"
 #include "util/dates.h"
 
@@ -115,12 +115,12 @@ TEST_CASE("a dependency that the installer found brings its rule with it") {
 TEST_CASE("an extension comes from another source when one fails, and is compiled when all do") {
   const plan::PlanRequest request = plan_request(k_a100_driver_570, {"flash-attn==2.8.3", "torch==2.8.0"});
   const plan::Stack stack = best_stack(request);
-  const plan::Supply& wheel = stack.supplies.at(0);
-  CHECK(wheel.kind == plan::SupplyKind::wheel);
+  const plan::ExtensionSource& wheel = stack.extensions.at(0);
+  CHECK(wheel.kind == plan::SourceKind::wheel);
 
   plan::IndexFacts facts{.failed_extension_sources = {plan::extension_source_key(wheel, stack)}};
   const plan::Stack second = best_stack(request, facts);
-  CHECK(plan::extension_source_key(second.supplies.at(0), second) !=
+  CHECK(plan::extension_source_key(second.extensions.at(0), second) !=
         plan::extension_source_key(wheel, stack));
 
   for (const auto& source : request.stacks->wheel_source) {

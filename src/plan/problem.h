@@ -27,7 +27,7 @@ struct NeededExtension {
 };
 
 // What the requested packages need from the stack, beyond what their metadata tells a resolver.
-struct Needs {
+struct PackageNeeds {
   Strings packages;  // all that are known to be in the environment, in order
   std::set<std::string> package_set;
   Strings added;  // requirements that the rules add, since the packages do not declare them
@@ -44,7 +44,7 @@ struct Needs {
   bool includes(const std::string& package) const { return package_set.contains(package); }
 };
 
-// Everything that ranking reads. It is constant: a new fact makes a new problem.
+// Everything that ranking reads. It is constant: to add a fact, construct another PlanProblem.
 struct PlanProblem {
   PlanProblem(PlanRequest new_request, IndexFacts new_facts, const catalog::Catalog& data);
 
@@ -52,7 +52,7 @@ struct PlanProblem {
   const IndexFacts facts;
   const catalog::Catalog& catalog;
   const catalog::StackKnowledge& stacks;
-  const Needs needs;
+  const PackageNeeds needs;
   const std::vector<int> capabilities;  // of the target's GPUs, as far as they are known; ascending
 };
 

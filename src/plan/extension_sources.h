@@ -9,8 +9,8 @@ namespace gpuready::plan {
 const StackLimit* first_unmet_limit(const std::vector<StackLimit>& limits, const Stack& stack);
 
 // A wheel if one is known for this stack, else a build. The kind is `none` if neither is possible.
-Supply choose_extension_source(const NeededExtension& extension, const Stack& stack,
-                               const PlanProblem& problem);
+ExtensionSource choose_extension_source(const NeededExtension& extension, const Stack& stack,
+                                        const PlanProblem& problem);
 
 // The packages that will run nvcc, when they are installed or later.
 Strings packages_using_nvcc(const Stack& stack, const PlanProblem& problem);
@@ -22,13 +22,13 @@ bool toolkit_supports(const std::string& version, int capability, const catalog:
 ToolkitChoice choose_toolkit(const Stack& stack, const PlanProblem& problem);
 
 // The packages that must be installed at the same version as the extension.
-Strings siblings_of(const Supply& extension, const Stack& stack, const PlanProblem& problem);
+Strings siblings_of(const ExtensionSource& extension, const Stack& stack, const PlanProblem& problem);
 
 // Identifies one source of one release for one stack.
-std::string extension_source_key(const Supply& extension, const Stack& stack);
+std::string extension_source_key(const ExtensionSource& extension, const Stack& stack);
 
 // Fills {cuda}, {cuda_major}, {cuda_tag}, {torch}, {abi}, {python} and {platform} in a pattern from
 // data/stacks/. Other placeholders stay.
-std::string filled_for(const Stack& stack, std::string_view pattern);
+std::string fill_placeholders_for(const Stack& stack, std::string_view pattern);
 
 }  // namespace gpuready::plan

@@ -1,4 +1,4 @@
-#include "plan/supplies.h"
+#include "plan/extension_sources.h"
 
 #include "util/placeholders.h"
 #include "util/ranges.h"
@@ -21,14 +21,14 @@ bool wheel_suits(const catalog::WheelRow& row, const Stack& stack, const PlanPro
          (row.sass.empty() || all(problem.capabilities, runs_on));
 }
 
-std::optional<Supply> best_wheel(const std::string& name, const catalog::ExtensionRelease& release,
-                                 const Stack& stack, const PlanProblem& problem) {
+std::optional<ExtensionSource> best_wheel(const std::string& name, const catalog::ExtensionRelease& release,
+                                          const Stack& stack, const PlanProblem& problem) {
   const auto* wheels = find_mapped(problem.stacks.wheels, name);
   if (wheels == nullptr) {
     return std::nullopt;
   }
   const auto& sources = problem.stacks.wheel_source;
-  std::optional<Supply> best;
+  std::optional<ExtensionSource> best;
   for (const auto& [source, rows] : *wheels) {
     const catalog::WheelRow* row = first(rows, [&](const catalog::WheelRow& each) {
       return has(each.versions, release.version) && wheel_suits(each, stack, problem);
@@ -39,7 +39,7 @@ std::optional<Supply> best_wheel(const std::string& name, const catalog::Extensi
       continue;
     }
     const int cost = release.caveat.empty() ? 0 : k_caveat_cost;
-    const Supply wheel{name, release.version, SupplyKind::wheel, source, cost, row->file_cuda};
+    const ExtensionSource wheel{name, release.version, SourceKind::wheel, source, cost, row->file_cuda};
     if (!problem.facts.failed_extension_sources.contains(extension_source_key(wheel, stack))) {
       best = wheel;
     }
@@ -64,8 +64,8 @@ const StackLimit* first_unmet_limit(const std::vector<StackLimit>& limits, const
   });
 }
 
-Supply choose_extension_source(const NeededExtension& extension, const Stack& stack,
-                               const PlanProblem& problem) {
+ExtensionSource choose_extension_source(const NeededExtension& extension, const Stack& stack,
+                                        const PlanProblem& problem) {
   for (const CandidateRelease& candidate : extension.releases) {
     if (auto wheel = best_wheel(extension.name, candidate.release, stack, problem);
         wheel && !extension.own_source && first_unmet_limit(candidate.limits, stack) == nullptr) {
@@ -73,9 +73,10 @@ Supply choose_extension_source(const NeededExtension& extension, const Stack& st
     }
   }
   const catalog::Extension& data = *extension.data;
-  const SupplyKind kind = data.checkout ? SupplyKind::checkout : SupplyKind::build;
+  const SourceKind kind = data.checkout ? SourceKind::checkout : SourceKind::build;
   for (const CandidateRelease& candidate : extension.releases) {
-    Supply build{extension.name, candidate.release.version, kind, "", data.build ? data.build->cost : 0};
+    ExtensionSource build{extension.name, candidate.release.version, kind, "",
+                          data.build ? data.build->cost : 0};
     if ((data.build || data.checkout) && first_unmet_limit(candidate.limits, stack) == nullptr &&
         first_unmet_limit(candidate.build_limits, stack) == nullptr &&
         !problem.facts.failed_extension_sources.contains(extension_source_key(build, stack))) {
@@ -87,7 +88,7 @@ Supply choose_extension_source(const NeededExtension& extension, const Stack& st
 
 Strings packages_using_nvcc(const Stack& stack, const PlanProblem& problem) {
   Strings names = problem.needs.nvcc_users;
-  for (const Supply& extension : stack.builds()) {
+  for (const ExtensionSource& extension : stack.builds()) {
     add_once(names, extension.name);
   }
   return names;
@@ -130,17 +131,17 @@ ToolkitChoice choose_toolkit(const Stack& stack, const PlanProblem& problem) {
   return {has_python_packages ? ToolkitKind::python_packages : ToolkitKind::missing, cuda};
 }
 
-Strings siblings_of(const Supply& extension, const Stack& stack, const PlanProblem& problem) {
+Strings siblings_of(const ExtensionSource& extension, const Stack& stack, const PlanProblem& problem) {
   return mapped(problem.stacks.extension.at(extension.name).siblings,
-                [&](const std::string& name) { return filled_for(stack, name); });
+                [&](const std::string& name) { return fill_placeholders_for(stack, name); });
 }
 
-std::string extension_source_key(const Supply& extension, const Stack& stack) {
+std::string extension_source_key(const ExtensionSource& extension, const Stack& stack) {
   return join(
       {extension.name, extension.version, extension.source, stack.full_version(), stack.python.series}, " ");
 }
 
-std::string filled_for(const Stack& stack, std::string_view pattern) {
+std::string fill_placeholders_for(const Stack& stack, std::string_view pattern) {
   return fill_known_placeholders(pattern,
                                  {{"cuda", stack.build->cuda},
                                   {"cuda_major", std::to_string(formats::major_of(stack.build->cuda))},

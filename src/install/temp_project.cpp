@@ -1,4 +1,4 @@
-#include "install/draft.h"
+#include "install/temp_project.h"
 
 #include "formats/packaging/wheel_name.h"
 #include "formats/toml_document.h"
@@ -39,7 +39,7 @@ void take_torch_from_default_index(project::Declarations& declarations, const ca
         line.specifiers = {{"==", wheel->version}};
       }
       for (formats::Specifier& specifier : line.specifiers) {
-        specifier.version = std::string(split_once(specifier.version, "+").first);
+        specifier.version = plan::public_version(specifier.version);
       }
       line.text = project::requirement_text(line);
     }
@@ -64,8 +64,8 @@ Strings binary_flags(const formats::Json& settings) {
 
 }  // namespace
 
-Draft::Draft(const project::Project& project, const plan::PlanRequest& request, Uv uv,
-             const catalog::Catalog& catalog, os::TemporaryFolder folder, std::string preferences)
+TempProject::TempProject(const project::Project& project, const plan::PlanRequest& request, Uv uv,
+                         const catalog::Catalog& catalog, os::TemporaryFolder folder, std::string preferences)
     : m_project(project),
       m_request(request),
       m_uv(std::move(uv)),
@@ -90,33 +90,33 @@ Draft::Draft(const project::Project& project, const plan::PlanRequest& request, 
   }
 }
 
-Result<Draft> Draft::create(const project::Project& project,
-                            const std::vector<project::LockedPackage>& preferred,
-                            const plan::PlanRequest& request, const Uv& uv, const catalog::Catalog& catalog) {
-  return os::TemporaryFolder::create().map([&](os::TemporaryFolder folder) {
-    return Draft(project, request, uv, catalog, std::move(folder), preferences_text(preferred, catalog));
-  });
+Result<TempProject> TempProject::create(const project::Project& project,
+                                        const std::vector<project::LockedPackage>& preferred,
+                                        const plan::PlanRequest& request, const Uv& uv,
+                                        const catalog::Catalog& catalog) {
+  auto folder = TRY(os::TemporaryFolder::create());
+  return TempProject(project, request, uv, catalog, std::move(folder), preferences_text(preferred, catalog));
 }
 
-std::string Draft::result_file(const std::string& series) const {
+std::string TempProject::result_file(const std::string& series) const {
   return fmt::format("{}/pylock.{}.toml", m_folder.path(), replace_all(series, ".", ""));
 }
 
-formats::Json Draft::tables(const project::Declarations& declarations) const {
+formats::Json TempProject::tables(const project::Declarations& declarations) const {
   formats::Json pyproject = uv_tables(declarations);
   formats::merge_values(pyproject, local_package_tables(m_project, Purpose::resolving));
   return pyproject;
 }
 
 // Writes a project with the settings in `declarations`, and a requirements.txt with one line.
-Result<void> Draft::write_requirement(const std::string& line, const project::Declarations& declarations) {
-  return m_uv.write_temp_project(m_folder.path(), uv_tables(declarations)).and_then([&] {
-    return os::write_file(m_folder.path() + "/requirements.txt", line + "\n", os::FileMode::private_cache);
-  });
+Result<void> TempProject::write_requirement(const std::string& line,
+                                            const project::Declarations& declarations) {
+  TRY(m_uv.write_temp_project(m_folder.path(), uv_tables(declarations)));
+  return os::write_file(m_folder.path() + "/requirements.txt", line + "\n", os::FileMode::private_cache);
 }
 
-os::Command Draft::compile_command(const std::string& input, const std::string& series,
-                                   const Strings& arguments) const {
+os::Command TempProject::compile_command(const std::string& input, const std::string& series,
+                                         const Strings& arguments) const {
   Strings words{"pip", "compile", "--quiet", "--no-header", input, "--python-version", series};
   append(words, {"--python-platform", uv_platform(m_request.target)});
   // Naming an interpreter saves uv a slow search. Any version can resolve, but build code should run on the
@@ -133,15 +133,14 @@ os::Command Draft::compile_command(const std::string& input, const std::string& 
   return m_uv.command(m_folder.path(), words);
 }
 
-Result<os::Process> Draft::start_compile(const std::string& series, Strings arguments) const {
+Result<os::Process> TempProject::start_compile(const std::string& series, Strings arguments) const {
   append(arguments, binary_flags(m_declared.settings));
   append(arguments, {"--output-file", result_file(series)});
-  return os::write_file(result_file(series), m_preferences, os::FileMode::private_cache).and_then([&] {
-    return os::Process::start(compile_command("pyproject.toml", series, arguments));
-  });
+  TRY(os::write_file(result_file(series), m_preferences, os::FileMode::private_cache));
+  return os::Process::start(compile_command("pyproject.toml", series, arguments));
 }
 
-Resolved Draft::finish_compile(Result<os::Process>& child, const std::string& series) const {
+Resolved TempProject::finish_compile(Result<os::Process>& child, const std::string& series) const {
   if (!child) {
     return tl::unexpected(classify_failure(child.error()));
   }
@@ -153,8 +152,8 @@ Resolved Draft::finish_compile(Result<os::Process>& child, const std::string& se
       .map_error([](const Error& error) { return classify_failure(error); });
 }
 
-Resolved Draft::resolve(const plan::Stack& stack, const plan::PlanProblem& problem, const ResolverAids& aids,
-                        Purpose purpose, const VersionLimits& limits) {
+Resolved TempProject::resolve(const plan::Stack& stack, const plan::PlanProblem& problem,
+                              const ResolverHints& hints, Purpose purpose, const VersionLimits& limits) {
   project::Declarations declarations = m_declared;
   if (purpose == Purpose::exploring) {
     take_torch_from_default_index(declarations, m_catalog);
@@ -163,14 +162,14 @@ Resolved Draft::resolve(const plan::Stack& stack, const plan::PlanProblem& probl
     declarations.constraints.push_back({{.text = name + condition}});
   }
   // stack_entries() decides how to resolve an extension that is on no index, so drop the project's override.
-  for (const plan::Supply& extension : stack.supplies) {
+  for (const plan::ExtensionSource& extension : stack.extensions) {
     if (problem.stacks.extension.at(extension.name).unlisted) {
-      std::erase_if(declarations.overrides, project::is_named(extension.name));
+      std::erase_if(declarations.overrides, [&](const auto& line) { return line.name == extension.name; });
     }
   }
   formats::Json pyproject = tables(declarations);
   const StackEntries entries =
-      stack_entries(stack, problem, m_project, aids, purpose, /*is_target_only=*/true);
+      stack_entries(stack, problem, m_project, hints, purpose, /*is_target_only=*/true);
   formats::merge_values(pyproject, entries.tables);
   Strings arguments;
   if (any(m_declared.dependencies, [](const project::Dependency& line) { return !line.hashes.empty(); })) {
@@ -192,7 +191,7 @@ Resolved Draft::resolve(const plan::Stack& stack, const plan::PlanProblem& probl
   return finish_compile(child, stack.python.series);
 }
 
-std::vector<Resolved> Draft::best_releases(const Strings& requirements, const Strings& python_series) {
+std::vector<Resolved> TempProject::best_releases(const Strings& requirements, const Strings& python_series) {
   formats::Json pyproject = tables(m_declared);
   pyproject["project"]["dependencies"] = requirements;
   const auto written = m_uv.write_temp_project(m_folder.path(), pyproject);
@@ -207,7 +206,7 @@ std::vector<Resolved> Draft::best_releases(const Strings& requirements, const St
   return answers;
 }
 
-std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
+std::vector<UvFailure> TempProject::probe(bool with_default, const Strings& indexes) {
   // Do not search the project's extra indexes: if one were down, the probed index would get the blame.
   project::Declarations bare{
       .indexes = m_declared.indexes, .find_links = m_declared.find_links, .settings = m_declared.settings};
@@ -245,7 +244,7 @@ std::vector<UvFailure> Draft::probe(bool with_default, const Strings& indexes) {
   return answers;
 }
 
-std::optional<std::string> Draft::name_of_package_at(const std::string& url) {
+std::optional<std::string> TempProject::name_of_package_at(const std::string& url) {
   const std::string series = m_request.pythons.empty() ? "3.12" : m_request.pythons.front().series;
   auto child = write_requirement(url, {.indexes = m_declared.indexes}).and_then([&] {
     return os::Process::start(

@@ -19,15 +19,15 @@ struct VersionLimits {
 
 // A uv project in a temporary folder, with the real project's declarations, for the target only. Resolving it
 // reads nothing in the real folder except local wheels, and runs none of the project's code.
-class Draft {
+class TempProject {
 public:
   // `preferred` are the versions to keep if they still satisfy the requirements.
-  static Result<Draft> create(const project::Project& project,
-                              const std::vector<project::LockedPackage>& preferred,
-                              const plan::PlanRequest& request, const Uv& uv,
-                              const catalog::Catalog& catalog);
+  static Result<TempProject> create(const project::Project& project,
+                                    const std::vector<project::LockedPackage>& preferred,
+                                    const plan::PlanRequest& request, const Uv& uv,
+                                    const catalog::Catalog& catalog);
 
-  Resolved resolve(const plan::Stack& stack, const plan::PlanProblem& problem, const ResolverAids& aids,
+  Resolved resolve(const plan::Stack& stack, const plan::PlanProblem& problem, const ResolverHints& hints,
                    Purpose purpose, const VersionLimits& limits);
 
   // For each Python version, resolves `requirements` without their dependencies.
@@ -42,8 +42,8 @@ public:
   std::optional<std::string> name_of_package_at(const std::string& url);
 
 private:
-  Draft(const project::Project& project, const plan::PlanRequest& request, Uv uv,
-        const catalog::Catalog& catalog, os::TemporaryFolder folder, std::string preferences);
+  TempProject(const project::Project& project, const plan::PlanRequest& request, Uv uv,
+              const catalog::Catalog& catalog, os::TemporaryFolder folder, std::string preferences);
   std::string result_file(const std::string& series) const;
   formats::Json tables(const project::Declarations& declarations) const;
   Result<void> write_requirement(const std::string& line, const project::Declarations& declarations);

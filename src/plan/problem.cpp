@@ -1,7 +1,7 @@
 // Package metadata leaves out much that decides a stack: which torch an extension was compiled against, or
 // which CUDA versions a release ships libraries for. The rules in data/stacks/ supply that. This file applies
 // them to the requested and the resolved packages, and lists the candidate releases of each extension.
-#include "plan/needs.h"
+#include "plan/problem.h"
 
 #include "formats/packaging/wheel_name.h"
 #include "util/ranges.h"
@@ -114,7 +114,7 @@ bool is_left_to_index(const NeededExtension& extension, const PlanRequest& reque
 }
 
 void apply_rule(const catalog::PackageRule& rule, const std::string& package, const PlanRequest& request,
-                Needs& needs) {
+                PackageNeeds& needs) {
   needs.rules.push_back(&rule);
   append(needs.added, rule.adds);
   append(needs.limits, parse_limits(rule.limits, package, rule.because));
@@ -126,8 +126,9 @@ void apply_rule(const catalog::PackageRule& rule, const std::string& package, co
   }
 }
 
-Needs collect_needs(const PlanRequest& request, const IndexFacts& facts, const catalog::Catalog& catalog) {
-  Needs needs;
+PackageNeeds collect_needs(const PlanRequest& request, const IndexFacts& facts,
+                           const catalog::Catalog& catalog) {
+  PackageNeeds needs;
   std::vector<formats::Requirement> requirements = request.requirements;
   for (const auto& [name, version] : facts.versions) {
     requirements.push_back({.name = name});
