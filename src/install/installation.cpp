@@ -4,7 +4,6 @@
 #include "install/installation.h"
 
 #include "catalog/cause_ids.h"
-#include "formats/packaging/wheel_name.h"
 #include "install/hashes.h"
 #include "install/source_builds.h"
 #include "os/file_transaction.h"

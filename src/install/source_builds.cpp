@@ -177,22 +177,22 @@ Result<void> link_python_toolkit(const InstallRequest& request) {
   const std::string packages =
       fmt::format("{}/{}", plan::packages_folder(stack),
                   plan::fill_placeholders_for(stack, request.problem.stacks.python_toolkit.folder));
-  return os::make_folders(home + "/lib64").map([&] {
-    const auto link = [&](const std::string& target, const std::string& path) {
-      if (const auto old = os::link_target(path); old && old != target) {
-        os::remove_tree(path);
-      }
-      os::make_link(target, path);
-    };
-    for (const std::string name : {"bin", "include", "nvvm"}) {
-      link(fmt::format("../{}/{}", packages, name), join_path(home, name));
+  TRY(os::make_folders(home + "/lib64"));
+  const auto link = [&](const std::string& target, const std::string& path) {
+    if (const auto old = os::link_target(path); old && old != target) {
+      os::remove_tree(path);
     }
-    // The linker looks for libcudart.so, and the packages have only libcudart.so.13.
-    for (const std::string& name : os::names_in(fmt::format("{}/{}/lib", request.environment, packages))) {
-      const std::string unversioned = contains(name, ".so.") ? name.substr(0, name.find(".so.") + 3) : name;
-      link(fmt::format("../../{}/lib/{}", packages, name), fmt::format("{}/lib64/{}", home, unversioned));
-    }
-  });
+    os::make_link(target, path);
+  };
+  for (const std::string name : {"bin", "include", "nvvm"}) {
+    link(fmt::format("../{}/{}", packages, name), join_path(home, name));
+  }
+  // The linker looks for libcudart.so, and the packages have only libcudart.so.13.
+  for (const std::string& name : os::names_in(fmt::format("{}/{}/lib", request.environment, packages))) {
+    const std::string unversioned = contains(name, ".so.") ? name.substr(0, name.find(".so.") + 3) : name;
+    link(fmt::format("../../{}/lib/{}", packages, name), fmt::format("{}/lib64/{}", home, unversioned));
+  }
+  return {};
 }
 
 }  // namespace

@@ -209,32 +209,30 @@ bool DeclarationReader::take_torch_index(const std::string& url, const std::stri
 
 Result<void> DeclarationReader::add_index(std::string_view url, IndexEntry::Role role,
                                           const std::string& origin, Declarations& into) {
-  return expand_url(url).map([&](const std::string& clean) {
-    if (take_torch_index(clean, origin)) {
-      return;
-    }
-    // As in pip, a later default index replaces an earlier one.
-    std::erase_if(into.indexes, [&](const IndexEntry& old) {
-      return role == IndexEntry::Role::default_index && (old.role == role || old.url == clean);
-    });
-    if (!any(into.indexes, [&](const IndexEntry& old) { return old.url == clean; })) {
-      into.indexes.push_back({"", absolute_location(clean, project.folder), role});
-    }
+  const std::string clean = TRY(expand_url(url));
+  if (take_torch_index(clean, origin)) {
+    return {};
+  }
+  // As in pip, a later default index replaces an earlier one.
+  std::erase_if(into.indexes, [&](const IndexEntry& old) {
+    return role == IndexEntry::Role::default_index && (old.role == role || old.url == clean);
   });
+  if (!any(into.indexes, [&](const IndexEntry& old) { return old.url == clean; })) {
+    into.indexes.push_back({"", absolute_location(clean, project.folder), role});
+  }
+  return {};
 }
 
 Result<void> DeclarationReader::add_find_links(std::string_view location, const std::string& base,
                                                const std::string& origin, Declarations& into) {
-  return expand_url(location).map([&](const std::string& clean) {
-    if (contains(clean, "://")) {
-      if (!take_torch_index(clean, origin)) {
-        add_once(into.find_links, clean);
-      }
-      return;
-    }
+  const std::string clean = TRY(expand_url(location));
+  if (!contains(clean, "://")) {
     const std::string beside = normal_path(join_path(base, os::expand_home(clean)));
     add_once(into.find_links, os::exists(beside) ? beside : normal_path(join_path(project.folder, clean)));
-  });
+  } else if (!take_torch_index(clean, origin)) {
+    add_once(into.find_links, clean);
+  }
+  return {};
 }
 
 Result<void> DeclarationReader::add_uv_settings(const formats::Json& table, const std::string& base,

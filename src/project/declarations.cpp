@@ -31,9 +31,8 @@ const IndexEntry* Declarations::default_index() const {
 }
 
 Result<Dependency> parse_dependency(std::string_view text, const std::string& origin) {
-  return formats::Requirement::parse(text).map([&](formats::Requirement parsed) {
-    return Dependency{std::move(parsed), origin};
-  });
+  formats::Requirement parsed = TRY(formats::Requirement::parse(text));
+  return Dependency{std::move(parsed), origin};
 }
 
 std::string requirement_name(std::string_view text) {

@@ -356,16 +356,16 @@ Result<void> DeclarationReader::add_member(const std::string& name, const std::s
   DependencyLists lists = lists_named({}, default_groups_of(pyproject));
   append(lists, lists_named(request.extras, request.groups));
   std::erase_if(lists, [&](const DependencyList& list) { return !declares_list(pyproject, list); });
-  return add_lists(folder, lists).map([&] {
-    for (const DependencyList& list :
-         lists_named(list_names(pyproject, ListKind::extra), list_names(pyproject, ListKind::group))) {
-      if (!m_packages[folder].chosen_lists.contains(list)) {
-        leave_out(list.kind == ListKind::extra
-                      ? tr("the extra {name} of {package}: --extra NAME adds one", list.name, name)
-                      : tr("the group {name} of {package}: --group NAME adds one", list.name, name));
-      }
+  TRY(add_lists(folder, lists));
+  for (const DependencyList& list :
+       lists_named(list_names(pyproject, ListKind::extra), list_names(pyproject, ListKind::group))) {
+    if (!m_packages[folder].chosen_lists.contains(list)) {
+      leave_out(list.kind == ListKind::extra
+                    ? tr("the extra {name} of {package}: --extra NAME adds one", list.name, name)
+                    : tr("the group {name} of {package}: --group NAME adds one", list.name, name));
     }
-  });
+  }
+  return {};
 }
 
 Result<void> DeclarationReader::add_root(PackageDescription package) {

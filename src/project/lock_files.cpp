@@ -51,10 +51,9 @@ std::optional<int> LockedPackage::release_day() const {
 }
 
 Result<std::vector<LockedPackage>> parse_lock_file(std::string_view text) {
-  return formats::parse_toml(text).map([](const formats::Json& lock) {
-    return mapped(formats::value_in(lock, lock.contains("packages") ? "/packages" : "/package"),
-                  locked_package);
-  });
+  const formats::Json lock = TRY(formats::parse_toml(text));
+  return mapped(formats::value_in(lock, lock.contains("packages") ? "/packages" : "/package"),
+                locked_package);
 }
 
 }  // namespace gpuready::project

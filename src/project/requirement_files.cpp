@@ -96,17 +96,17 @@ Result<void> RequirementFileReader::add_requirement(const File& file, const Decl
   if (file.use == FileUse::dependencies) {
     return m_reader.add_dependency(line, file.into);
   }
-  return m_reader.parse_line(line).map([&](Dependency dependency) {
-    if (file.use == FileUse::constraints) {
-      file.into.constraints.push_back(std::move(dependency));
-    } else if (file.use == FileUse::overrides) {
-      file.into.overrides.push_back(std::move(dependency));
-    } else if (file.use == FileUse::excludes) {
-      file.into.overrides.push_back(*parse_dependency(exclusion_override(dependency.name), line.origin));
-    } else {
-      add_to_setting(file.into.settings, "build-constraint-dependencies", dependency.text);
-    }
-  });
+  Dependency dependency = TRY(m_reader.parse_line(line));
+  if (file.use == FileUse::constraints) {
+    file.into.constraints.push_back(std::move(dependency));
+  } else if (file.use == FileUse::overrides) {
+    file.into.overrides.push_back(std::move(dependency));
+  } else if (file.use == FileUse::excludes) {
+    file.into.overrides.push_back(*parse_dependency(exclusion_override(dependency.name), line.origin));
+  } else {
+    add_to_setting(file.into.settings, "build-constraint-dependencies", dependency.text);
+  }
+  return {};
 }
 
 Result<void> RequirementFileReader::apply_option(const File& file, const formats::PipOption& option,

@@ -239,13 +239,12 @@ private:
                                           .pyproject = m_inputs.managed.own,
                                           .looks_for_files = false,
                                           .platform = platform()};
-    return project::read_project(request, m_tools).map([&](const project::Project& own) {
-      project.copied.add(std::exchange(project.native, own.native));
-      append(project.local_packages, own.local_packages);
-      append(m_inputs.preferred_versions, filtered(own.locked, [&](const auto& package) {
-               return !has_name(project.locked, package.name);
-             }));
-    });
+    const project::Project own = TRY(project::read_project(request, m_tools));
+    project.copied.add(std::exchange(project.native, own.native));
+    append(project.local_packages, own.local_packages);
+    const auto is_new = [&](const auto& package) { return !has_name(project.locked, package.name); };
+    append(m_inputs.preferred_versions, filtered(own.locked, is_new));
+    return {};
   }
 
   Result<void> complete_request() {

@@ -1,6 +1,5 @@
 #include "setup/requirement_edits.h"
 
-#include "formats/packaging/wheel_name.h"
 #include "util/ranges.h"
 
 namespace gpuready::setup {

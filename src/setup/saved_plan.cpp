@@ -139,10 +139,6 @@ Result<Resolution> SavedPlan::restore(const SetupInputs& inputs, const catalog::
   return Resolution{problem, stack, plan, held_back};
 }
 
-std::string plan_as_json(const plan::Plan& plan) {
-  return formats::json_text(formats::encode(plan));
-}
-
 std::optional<SavedPlan> load_cached_plan(const SetupInputs& inputs, const catalog::Catalog& catalog) {
   const std::string stored = os::read_bytes(plan_cache_path(inputs)).value_or("");
   const auto [key, text] = split_once(stored, "\n");

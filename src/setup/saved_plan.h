@@ -36,9 +36,6 @@ struct SavedPlan {
   Result<Resolution> restore(const SetupInputs& inputs, const catalog::Catalog& catalog) const;
 };
 
-// The "plan" member of the JSON report.
-std::string plan_as_json(const plan::Plan& plan);
-
 // Nothing if the project's files, the request or the machine have changed since the plan was cached.
 std::optional<SavedPlan> load_cached_plan(const SetupInputs& inputs, const catalog::Catalog& catalog);
 // `inputs` must be read after the installation, as the next run will read them.

@@ -6,6 +6,7 @@
 #include "setup/workflow.h"
 
 #include "catalog/cause_ids.h"
+#include "formats/json.h"
 #include "install/installation.h"
 #include "install/uv_tables.h"
 #include "os/terminal.h"
@@ -106,7 +107,8 @@ private:
   Result<void> plan_again(const std::string& reason) {
     os::print_to_stderr(reason);
     m_report = {};
-    return read().and_then([&] { return resolve(); });
+    TRY(read());
+    return resolve();
   }
 
   Result<void> find_plan() {
@@ -148,7 +150,7 @@ private:
     }
     report::Report report = plan::report_plan(m_resolution->plan, m_resolution->stack, *m_resolution->problem,
                                               m_resolution->why_not_newer);
-    report.attachments["plan"] = plan_as_json(m_resolution->plan);
+    report.attachments["plan"] = formats::json_text(formats::encode(m_resolution->plan));
     if (m_is_built) {
       std::erase_if(report.findings, [](const auto& finding) { return finding.id == cause::source_build; });
     }
