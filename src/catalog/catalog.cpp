@@ -10,13 +10,10 @@ namespace gpuready::catalog {
 namespace {
 
 Result<formats::Json> parse_data_file(const DataFile& file) {
-  auto json = formats::parse_toml(file.text);
-  const auto header = json.and_then(formats::decode<DataHeader>);
-  if (!header) {
-    return fail(header.error());
-  }
-  if (header->schema > k_data_schema) {
-    return fail("its schema is {schema}, and this gpuready reads up to {newest}", header->schema,
+  formats::Json json = TRY(formats::parse_toml(file.text));
+  const DataHeader header = TRY(formats::decode<DataHeader>(json));
+  if (header.schema > k_data_schema) {
+    return fail("its schema is {schema}, and this gpuready reads up to {newest}", header.schema,
                 k_data_schema);
   }
   return json;
@@ -40,13 +37,10 @@ Result<void> read_data_files(const std::vector<DataFile>& files, const Strings& 
 
 Result<Catalog> Catalog::load(std::vector<DataFile> files) {
   Catalog catalog{std::move(files)};
-  const auto read = read_data_files(catalog.files, {"", "causes"}, [&](const formats::Json& json) {
+  TRY(read_data_files(catalog.files, {"", "causes"}, [&](const formats::Json& json) {
     catalog.updated = std::max(catalog.updated, json.value("updated", ""));
     return formats::decode_into(json, catalog);
-  });
-  if (!read) {
-    return fail(read.error());
-  }
+  }));
   for (const DataFile& file : catalog.files) {
     catalog.fingerprint = catalog.fingerprint * 31 + std::hash<std::string>()(file.text);
   }
@@ -66,12 +60,11 @@ std::optional<GpuModel> Catalog::gpu_with_pci_id(std::string_view device) const 
 }
 
 PackageKnowledge Catalog::about(const std::string& package_name) const {
-  const auto found = package.find(package_name);
-  return found == package.end() ? PackageKnowledge() : found->second;
+  return mapped_or(package, package_name);
 }
 
 const std::string& Catalog::text_of(std::string_view name) const {
-  const DataFile* file = first(files, [&](const DataFile& known) { return known.name == name; });
+  const DataFile* file = find_by_name(files, name);
   if (file == nullptr) {
     // untranslated: a programming error
     throw std::out_of_range(fmt::format("data/{} is not built in", name));

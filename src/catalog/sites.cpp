@@ -62,9 +62,7 @@ Result<void> validate_site(const Site& site, const std::string& path, const Site
     }
   }
   for (const auto& [name, resource] : site.resource) {
-    if (auto valid = validate_resource(resource, fmt::format("{}.resource.{}", path, name)); !valid) {
-      return valid;
-    }
+    TRY(validate_resource(resource, fmt::format("{}.resource.{}", path, name)));
   }
   return {};
 }
@@ -79,9 +77,7 @@ Result<void> add_sites(const formats::Json& json, Sites& sites, Strings& names) 
       site.title = entry.key();
     }
     names.push_back(entry.key());
-    if (auto valid = validate_site(site, "site." + entry.key(), sites); !valid) {
-      return valid;
-    }
+    TRY(validate_site(site, "site." + entry.key(), sites));
   }
   return {};
 }
@@ -147,20 +143,18 @@ std::optional<Cost> Site::cost(const Resource& offered, Tariff tariff, double no
 Result<Sites> Sites::load(const Catalog& catalog) {
   Sites sites;
   Strings names;
-  return read_data_files(catalog.files, {"sites"},
-                         [&](const formats::Json& json) { return add_sites(json, sites, names); })
-      .map([&] { return std::move(sites); });
+  const auto add = [&](const formats::Json& json) { return add_sites(json, sites, names); };
+  TRY(read_data_files(catalog.files, {"sites"}, add));
+  return sites;
 }
 
 Result<Strings> Sites::add_file(const DataFile& file) {
   Strings names;
-  return read_data_files({file}, {}, [&](const formats::Json& json) { return add_sites(json, *this, names); })
-      .and_then([&]() -> Result<Strings> {
-        if (names.empty()) {
-          return fail("{file}: it has no [site.NAME] table", file.name);
-        }
-        return names;
-      });
+  TRY(read_data_files({file}, {}, [&](const formats::Json& json) { return add_sites(json, *this, names); }));
+  if (names.empty()) {
+    return fail("{file}: it has no [site.NAME] table", file.name);
+  }
+  return names;
 }
 
 }  // namespace gpuready::catalog

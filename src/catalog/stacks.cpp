@@ -42,18 +42,15 @@ ExtensionRelease Extension::release(const std::string& version) const {
 }
 
 Result<StackKnowledge> StackKnowledge::load(const Catalog& catalog) {
-  auto data = read_topic<StackKnowledge>(catalog, "stacks");
-  if (!data) {
-    return data;
-  }
-  for (const std::string& text : requirements_in(*data)) {
+  StackKnowledge data = TRY(read_topic<StackKnowledge>(catalog, "stacks"));
+  for (const std::string& text : requirements_in(data)) {
     if (const auto requirement = formats::Requirement::parse(text); !requirement) {
       return fail("in the data on extensions and rules: {reason}", requirement.error().message);
     }
   }
-  for (const auto& [name, by_source] : data->wheels) {
+  for (const auto& [name, by_source] : data.wheels) {
     for (const auto& entry : by_source) {
-      if (!data->wheel_source.contains(entry.first)) {
+      if (!data.wheel_source.contains(entry.first)) {
         return fail("the data has wheels of {package} from {source}, and no such wheel_source", name,
                     entry.first);
       }

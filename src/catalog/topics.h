@@ -23,9 +23,9 @@ Result<void> read_data_files(const std::vector<DataFile>& files, const Strings& 
 template <typename Data>
 Result<Data> read_topic(const Catalog& catalog, const std::string& folder) {
   Data data;
-  return read_data_files(catalog.files, {folder},
-                         [&](const formats::Json& json) { return formats::decode_into(json, data); })
-      .map([&] { return std::move(data); });
+  const auto decode = [&](const formats::Json& json) { return formats::decode_into(json, data); };
+  TRY(read_data_files(catalog.files, {folder}, decode));
+  return data;
 }
 
 }  // namespace gpuready::catalog

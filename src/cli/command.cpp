@@ -1,11 +1,12 @@
 #include "cli/command.h"
 
+#include "cli/flag_values.h"
 #include "util/ranges.h"
 
 namespace gpuready::cli {
 
 Strings Flag::spellings() const {
-  return mapped(split(name, ','), [](std::string_view spelling) { return std::string(spelling); });
+  return names_in_list(name);
 }
 
 bool Flag::is_given() const {

@@ -168,11 +168,10 @@ public:
     FlagValues values;
     values.require(m_shell || !m_words.empty(), tr("completions needs a shell: bash, zsh or fish"));
     const auto shell = values.choice<CompletedShell>("completions", m_shell);
-    return values.result().and_then([&] {
-      return print_and_succeed(m_words.empty()
-                                   ? catalog.text_of(fmt::format("shells/completion.{}", name_of(*shell)))
-                                   : format_completion(complete_last_word(m_words, catalog)));
-    });
+    TRY(values.result());
+    return print_and_succeed(m_words.empty()
+                                 ? catalog.text_of(fmt::format("shells/completion.{}", name_of(*shell)))
+                                 : format_completion(complete_last_word(m_words, catalog)));
   }
 
 private:

@@ -66,12 +66,10 @@ public:
       values.require(false, tr("--site is needed: a TOML file, or one of {sites}", join(sites, ", ")));
     }
     parse_numbers(values);
-    return values.result()
-        .and_then([&] { return generate(kind, catalog); })
-        .and_then([](const emit::GeneratedFile& file) {
-          std::for_each(file.remarks.begin(), file.remarks.end(), os::print_to_stderr);
-          return print_and_succeed(file.text);
-        });
+    TRY(values.result());
+    const emit::GeneratedFile file = TRY(generate(kind, catalog));
+    std::for_each(file.remarks.begin(), file.remarks.end(), os::print_to_stderr);
+    return print_and_succeed(file.text);
   }
 
 private:

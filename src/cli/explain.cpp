@@ -29,10 +29,8 @@ public:
   }
 
   Result<int> run(const catalog::Catalog& catalog) override {
-    return m_machine.options(*this).and_then([&](const workflow::MachineOptions& machine) {
-      m_options.machine = machine;
-      return m_output.run_and_print(catalog, [&] { return workflow::run_explain(m_options, catalog); });
-    });
+    m_options.machine = TRY(m_machine.options(*this));
+    return m_output.run_and_print(catalog, [&] { return workflow::run_explain(m_options, catalog); });
   }
 
 private:

@@ -73,9 +73,8 @@ public:
     FlagValues values;
     parse_workload(values);
     parse_machines(values);
-    return m_output.run_and_print(catalog, [&] {
-      return values.result().and_then([&] { return workflow::run_fit(m_options, catalog); });
-    });
+    TRY(values.result());
+    return m_output.run_and_print(catalog, [&] { return workflow::run_fit(m_options, catalog); });
   }
 
 private:

@@ -17,9 +17,7 @@ catalog::ManualKnowledge built_in_manual() {
 
 // The advice for an unknown command or flag: the manual's, else a similar name, else `fallback`.
 std::string advice_for(const std::string& typed, const Strings& names, const std::string& fallback) {
-  const catalog::ManualKnowledge manual = built_in_manual();
-  const std::string advice =
-      manual.instead.contains(typed) ? manual.instead.at(typed) : did_you_mean(typed, names);
+  const std::string advice = mapped_or(built_in_manual().instead, typed, did_you_mean(typed, names));
   return advice.empty() ? fallback : advice;
 }
 

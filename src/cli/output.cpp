@@ -64,8 +64,8 @@ Result<int> Output::print(report::Report report, const catalog::Catalog& catalog
 
 Result<int> Output::run_and_print(const catalog::Catalog& catalog,
                                   const std::function<Result<report::Report>()>& work) const {
-  return validate(catalog).and_then(work).and_then(
-      [&](report::Report report) { return print(std::move(report), catalog); });
+  TRY(validate(catalog));
+  return print(TRY(work()), catalog);
 }
 
 report::TerminalStyle style_of(int descriptor) {

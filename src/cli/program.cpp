@@ -72,10 +72,9 @@ Result<int> dispatch(Strings arguments) {
     return fail("--version takes no arguments");
   }
   if (first_word == "--version") {
-    return workflow::load_catalog().and_then([](const catalog::Catalog& catalog) {
-      return print_and_succeed(tr("gpuready {version} (data of {date})", GPUREADY_VERSION, catalog.updated) +
-                               "\n");
-    });
+    const catalog::Catalog catalog = TRY(workflow::load_catalog());
+    return print_and_succeed(tr("gpuready {version} (data of {date})", GPUREADY_VERSION, catalog.updated) +
+                             "\n");
   }
   const SubcommandPointer command = take_command(arguments);
   if (!command) {

@@ -39,9 +39,7 @@ public:
     if (m_strict && m_no_check) {
       return fail("--strict and --no-check cannot be used together");
     }
-    if (const auto valid = m_output.validate(catalog); !valid) {
-      return fail(valid.error());
-    }
+    TRY(m_output.validate(catalog));
     const auto saved = setup::saved_variables(project_search(*this, m_folder));
     if (!saved) {
       return fail("not starting the job without its project's settings: {reason}", saved.error().message);

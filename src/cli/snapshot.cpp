@@ -22,11 +22,8 @@ public:
   }
 
   Result<int> run(const catalog::Catalog& catalog) override {
-    return m_machine.options(*this)
-        .and_then([&](const auto& machine) {
-          return workflow::run_snapshot({machine, m_redact}, catalog);
-        })
-        .and_then(print_and_succeed);
+    const workflow::MachineOptions machine = TRY(m_machine.options(*this));
+    return workflow::run_snapshot({machine, m_redact}, catalog).and_then(print_and_succeed);
   }
 
 private:

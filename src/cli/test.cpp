@@ -12,7 +12,7 @@ std::optional<os::Seconds> parse_test_time(std::string_view text) {
   const std::map<std::string, int> units{{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
   std::int64_t total = 0;
   while (!text.empty()) {
-    const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+    const std::string_view digits = leading_digits(text);
     text.remove_prefix(digits.size());
     const std::string unit = lower(text.substr(0, text.find_first_of("0123456789")));
     text.remove_prefix(unit.size());
@@ -59,8 +59,7 @@ public:
     std::vector<Flag> flags{
         {"--only", "STAGES",
          tr("Run only these, with commas: gpus (each alone), peers (copies between two), nccl (all "
-            "together), "
-            "python, or hardware for the first three"),
+            "together), python, or hardware for the first three"),
          &m_only, stages},
         {"--skip", "STAGES", tr("Leave these out"), &m_skipped, stages},
         {"--burn", "TIME",
@@ -72,40 +71,31 @@ public:
         {"--logs", "DIR",
          tr("Keep NCCL's and Python's logs in DIR (default: only those of failures, in the cache)"),
          &m_logs}};
-    append(
-        flags,
-        in_group(
-            tr("Under srun, mpirun or torchrun, which test every machine of the job"),
-            {{"--alone", "", tr("Test only this machine"), &m_alone},
-             {"--rendezvous", "HOST[:PORT]",
-              tr("Where the other processes find the first (default: from the launcher)"), &m_rendezvous},
-             {"--join-timeout", "TIME",
-              tr("How long to wait for a process that is absent or silent (default 2m)"), &m_join_timeout}}));
-    append(flags,
-           filtered(m_machine.environment_flags(), [](const Flag& flag) { return flag.name != "paths"; }));
-    append(flags, m_machine.probe_flags());
-    append(flags, m_output.flags());
-    return flags;
+    const std::vector<Flag> cluster{
+        {"--alone", "", tr("Test only this machine"), &m_alone},
+        {"--rendezvous", "HOST[:PORT]",
+         tr("Where the other processes find the first (default: from the launcher)"), &m_rendezvous},
+        {"--join-timeout", "TIME", tr("How long to wait for a process that is absent or silent (default 2m)"),
+         &m_join_timeout}};
+    return join_flags(
+        {flags, in_group(tr("Under srun, mpirun or torchrun, which test every machine of the job"), cluster),
+         filtered(m_machine.environment_flags(), [](const Flag& flag) { return flag.name != "paths"; }),
+         m_machine.probe_flags(), m_output.flags()});
   }
 
   Result<int> run(const catalog::Catalog& catalog) override {
-    const auto options = m_output.validate(catalog).and_then([&] { return read_options(); });
-    if (!options) {
-      return fail(options.error());
-    }
+    TRY(m_output.validate(catalog));
+    const selftest::TestOptions options = TRY(read_options());
     return selftest::run_tests(
-        *options, catalog, [&](report::Report report) { return m_output.print(std::move(report), catalog); });
+        options, catalog, [&](report::Report report) { return m_output.print(std::move(report), catalog); });
   }
 
 private:
   Result<void> read_stages(selftest::TestOptions& options) const {
-    const auto only = parse_test_stages("--only", m_only);
-    const auto skipped = parse_test_stages("--skip", m_skipped);
-    if (!only || !skipped) {
-      return fail(only ? skipped.error() : only.error());
-    }
+    const auto only = TRY(parse_test_stages("--only", m_only));
+    const auto skipped = TRY(parse_test_stages("--skip", m_skipped));
     std::erase_if(options.stages, [&](selftest::TestStage stage) {
-      return skipped->contains(stage) || (!only->empty() && !only->contains(stage));
+      return skipped.contains(stage) || (!only.empty() && !only.contains(stage));
     });
     if (options.stages.empty()) {
       return fail("--skip leaves no stage to run");
@@ -117,10 +107,7 @@ private:
   }
 
   Result<selftest::TestOptions> read_options() {
-    const auto probe = m_machine.probe_request(*this);
-    if (!probe) {
-      return fail(probe.error());
-    }
+    const auto probe = TRY(m_machine.probe_request(*this));
     for (const auto& [flag, text] :
          {std::pair("--burn", m_burn), {"--timeout", m_timeout}, {"--join-timeout", m_join_timeout}}) {
       if (text && !parse_test_time(*text)) {
@@ -131,11 +118,12 @@ private:
                                   .uses_cublas = !m_no_cublas,
                                   .timeout = parse_test_time(m_timeout.value_or("")),
                                   .log_folder = m_logs,
-                                  .probe = *probe,
+                                  .probe = probe,
                                   .alone = m_alone,
                                   .rendezvous = m_rendezvous,
                                   .join_timeout = parse_test_time(m_join_timeout.value_or(""))};
-    return read_stages(options).map([&] { return options; });
+    TRY(read_stages(options));
+    return options;
   }
 
   Strings m_only;

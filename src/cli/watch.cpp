@@ -24,9 +24,7 @@ public:
     const auto interval = values.whole("--interval", m_interval, 86'400'000);
     const auto count = values.whole("--count", m_count, 1'000'000'000);
     const auto log = monitor::CsvLog::with_fields(m_fields);
-    if (const auto valid = values.result(); !valid) {
-      return fail(valid.error());
-    }
+    TRY(values.result());
     if (!log) {
       return fail("--query-gpu: {reason}", log.error().message);
     }

@@ -57,12 +57,9 @@ Result<std::string> files_section(const ImageRequest& request, const LockFile& l
     paths.emplace_back(".python-version");
   }
   append(paths, local_sources(lock, lock_folder));
-  auto section = files_line(request.gpuready_path, "/usr/local/bin/gpuready");
+  std::string section = TRY(files_line(request.gpuready_path, "/usr/local/bin/gpuready"));
   for (const std::string& path : paths) {
-    section = section.and_then([&](const std::string& text) {
-      return files_line(path, normal_path(join_path(k_project_in_image, path)))
-          .map([&](const std::string& line) { return fmt::format("{}\n{}", text, line); });
-    });
+    section += "\n" + TRY(files_line(path, normal_path(join_path(k_project_in_image, path))));
   }
   return section;
 }
@@ -144,9 +141,8 @@ Result<std::string> portable_exports(const plan::ProjectSettings& settings, cons
 
 Result<std::string> choose_base(const ImageRequest& request, bool compiles, const BaseImages& images) {
   if (request.base) {
-    return require_plain_text("--base", *request.base, "._-/:@").map([&] {
-      return replace_all(*request.base, "docker://", "");
-    });
+    TRY(require_plain_text("--base", *request.base, "._-/:@"));
+    return replace_all(*request.base, "docker://", "");
   }
   if (!compiles) {
     return images.plain;
@@ -176,15 +172,12 @@ Result<std::string> target_flags(const ImageRequest& request, const plan::Projec
   } else if (!request.driver && settings.target) {
     flags = *settings.target;
   }
-  return snapshot::apply_flags({}, {.gpus = flags.gpus, .driver = flags.driver}, catalog)
-      .map([](const snapshot::Target& target) {
-        std::string text;
-        for (const snapshot::TargetGpu& gpu : target.gpus) {
-          text += " --gpu " +
-                  shell_quote(gpu.name.starts_with("sm_") ? split_once(gpu.name, " ").first : gpu.name);
-        }
-        return text + (target.driver ? " --driver " + shell_quote(*target.driver) : "");
-      });
+  const auto target = TRY(snapshot::apply_flags({}, {.gpus = flags.gpus, .driver = flags.driver}, catalog));
+  std::string text;
+  for (const snapshot::TargetGpu& gpu : target.gpus) {
+    text += " --gpu " + shell_quote(gpu.name.starts_with("sm_") ? split_once(gpu.name, " ").first : gpu.name);
+  }
+  return text + (target.driver ? " --driver " + shell_quote(*target.driver) : "");
 }
 
 }  // namespace
@@ -209,15 +202,10 @@ Result<GeneratedFile> emit_apptainer(const ImageRequest& request, const BaseImag
                         });
   PlaceholderValues values{{"compiles", condition_value(compiles)},
                            {"sync_flags", sync_flags(project, *lock)}};
-  for (const auto& [name, value] : {std::pair("base", choose_base(request, compiles, images)),
-                                    std::pair("files", files_section(request, *lock)),
-                                    std::pair("exports", portable_exports(project.settings, catalog)),
-                                    std::pair("target", target_flags(request, project.settings, catalog))}) {
-    if (!value) {
-      return fail(value.error());
-    }
-    values[name] = *value;
-  }
+  values["base"] = TRY(choose_base(request, compiles, images));
+  values["files"] = TRY(files_section(request, *lock));
+  values["exports"] = TRY(portable_exports(project.settings, catalog));
+  values["target"] = TRY(target_flags(request, project.settings, catalog));
   return GeneratedFile{fill_template(catalog.text_of("templates/apptainer.def"), values),
                        image_remarks(request)};
 }

@@ -179,14 +179,11 @@ public:
                 {"cpus", std::to_string(cpus)},
                 {"memory", m_request.memory_gb ? std::to_string(*m_request.memory_gb) : ""},
                 {"time", format_walltime(*m_request.seconds)}};
-    return validate_texts()
-        .and_then([&] { return write_header(); })
-        .and_then([&] { return write_environment(); })
-        .and_then([&] { return write_launch(); })
-        .map([&] {
-          return GeneratedFile{fill_template(catalog.text_of("templates/batch_script.sh.in"), m_values),
-                               m_remarks};
-        });
+    TRY(validate_texts());
+    TRY(write_header());
+    TRY(write_environment());
+    TRY(write_launch());
+    return GeneratedFile{fill_template(catalog.text_of("templates/batch_script.sh.in"), m_values), m_remarks};
   }
 
 private:
@@ -198,18 +195,15 @@ private:
   }
 
   Result<void> validate_texts() const {
-    Result<void> plain = require_plain_text("--name", m_fields.at("name"), "._-");
+    TRY(require_plain_text("--name", m_fields.at("name"), "._-"));
     for (const auto& [flag, text] :
          {std::pair("--account", m_request.account), {"--resource", m_request.resource}}) {
-      if (plain && text) {
-        plain = require_plain_text(flag, *text, "._-@+,/");
+      if (text) {
+        TRY(require_plain_text(flag, *text, "._-@+,/"));
       }
     }
     for (const std::string& module : m_request.modules) {
-      plain = plain.and_then([&] { return require_plain_text("--module", module, "._-+/@"); });
-    }
-    if (!plain) {
-      return plain;
+      TRY(require_plain_text("--module", module, "._-+/@"));
     }
     if (m_request.memory_gb && !directives_use("{memory}")) {
       return fail("--memory: at {site}, the resource decides the memory", m_site.title);
@@ -249,26 +243,23 @@ private:
   Result<void> write_header() {
     Strings directives;
     for (const std::string& pattern : m_site.directives) {
-      const auto text = fill(pattern, m_fields);
-      if (!text) {
-        return fail(text.error());
-      }
-      if (!text->empty()) {
-        directives.push_back(m_scheduler.prefix + " " + *text);
+      const std::string text = TRY(fill(pattern, m_fields));
+      if (!text.empty()) {
+        directives.push_back(m_scheduler.prefix + " " + text);
       }
     }
     m_values["directives"] = join(directives, "\n");
     m_values["cost"] = describe_cost();
     PlaceholderValues fields = m_fields;
     fields["account"] = m_request.account.value_or("YOUR_GROUP");
-    return fill(m_request.account && directives_use("{account}") ? "" : m_site.submit_flags, fields)
-        .map([&](const std::string& flags) {
-          m_values["submit"] = std::string(trim(m_scheduler.submit + " " + flags));
-          if (!m_request.account && contains(m_site.submit_flags, "{account}")) {
-            m_remarks.push_back(tr("{site} needs your group: add --account, or submit with `{command}`.",
-                                   m_site.title, m_values["submit"]));
-          }
-        });
+    const std::string flags =
+        TRY(fill(m_request.account && directives_use("{account}") ? "" : m_site.submit_flags, fields));
+    m_values["submit"] = std::string(trim(m_scheduler.submit + " " + flags));
+    if (!m_request.account && contains(m_site.submit_flags, "{account}")) {
+      m_remarks.push_back(tr("{site} needs your group: add --account, or submit with `{command}`.",
+                             m_site.title, m_values["submit"]));
+    }
+    return {};
   }
 
   Result<void> write_environment() {
@@ -296,11 +287,7 @@ private:
       exports.push_back(*line);
     }
     for (const std::string& assignment : m_request.secrets) {
-      const auto lines = secret_lines(assignment);
-      if (!lines) {
-        return fail(lines.error());
-      }
-      exports.push_back(*lines);
+      exports.push_back(TRY(secret_lines(assignment)));
     }
     m_values["folder"] = m_scheduler.folder;
     m_values["prologue"] = join(m_site.prologue, "\n");
@@ -358,8 +345,9 @@ private:
             ? std::to_string(std::max<std::int64_t>(*parse_integer(m_fields.at("cpus")) / m_gpus, 1))
             : "";
     m_values["uses_mpirun"] = condition_value(uses_mpirun());
-    return fill(launches_on_each_node() ? m_scheduler.launcher : "", m_fields)
-        .map([&](const std::string& launcher) { m_values["launch"] = launch_command(launcher); });
+    const std::string launcher = TRY(fill(launches_on_each_node() ? m_scheduler.launcher : "", m_fields));
+    m_values["launch"] = launch_command(launcher);
+    return {};
   }
 
   const BatchScriptRequest& m_request;
@@ -399,9 +387,7 @@ Result<GeneratedFile> emit_batch_script(const BatchScriptRequest& request, const
   if (request.command.empty() || request.command.front().empty()) {
     return fail("the job needs a command after --, as in: -- train.py --epochs 3");
   }
-  if (const auto clean = reject_credentials(request, catalog); !clean) {
-    return fail(clean.error());
-  }
+  TRY(reject_credentials(request, catalog));
   if (site.scheduler.empty() || site.directives.empty()) {
     return site.terraform.empty() ? fail("--site: {site} has no scheduler with directives", site.title)
                                   : fail(
@@ -409,9 +395,8 @@ Result<GeneratedFile> emit_batch_script(const BatchScriptRequest& request, const
                                         "terraform` makes a machine there",
                                         site.title);
   }
-  return choose_queue(request, site).and_then([&](const Queue& queue) {
-    return BatchScriptWriter(request, site, sites.scheduler.at(site.scheduler), queue).write(catalog);
-  });
+  const Queue queue = TRY(choose_queue(request, site));
+  return BatchScriptWriter(request, site, sites.scheduler.at(site.scheduler), queue).write(catalog);
 }
 
 }  // namespace gpuready::emit

@@ -58,29 +58,26 @@ Result<std::string> choose_toolkit(const HostScriptRequest& request, const HostS
     return *request.project_cuda;
   }
   const std::string newest = cuda.cuda_of_driver(std::to_string(branch)).value_or("");
-  return validate(newest).or_else([&](const Error& error) -> Result<std::string> {
-    const auto nearest = target.gpus.empty()
-                             ? std::nullopt
-                             : cuda.nearest_release_for(*target.gpus.front().capability, newest);
-    return nearest && validate(*nearest) ? Result<std::string>(*nearest) : fail(error);
-  });
+  if (!validate(newest) && !target.gpus.empty()) {
+    const auto nearest = cuda.nearest_release_for(*target.gpus.front().capability, newest);
+    if (nearest && validate(*nearest)) {
+      return *nearest;
+    }
+  }
+  return validate(newest);
 }
 
 }  // namespace
 
 Result<GeneratedFile> emit_host_script(const HostScriptRequest& request, const HostSettings& settings,
                                        const catalog::Catalog& catalog) {
-  const auto system = choose_system(request, settings);
-  const auto target = snapshot::apply_flags({},
-                                            {.gpus = request.gpu ? Strings{*request.gpu} : Strings(),
-                                             .driver = request.driver,
-                                             .toolkit = request.toolkit},
-                                            catalog);
-  if (!system || !target) {
-    return fail(system ? target.error() : system.error());
-  }
-  const int branch = target->driver ? formats::major_of(*target->driver) : settings.branch;
-  const bool open = target->gpus.empty() || target->gpus.front().capability >= settings.open_from_capability;
+  const HostSystem system = TRY(choose_system(request, settings));
+  const snapshot::TargetFlags flags{.gpus = request.gpu ? Strings{*request.gpu} : Strings(),
+                                    .driver = request.driver,
+                                    .toolkit = request.toolkit};
+  const snapshot::Target target = TRY(snapshot::apply_flags({}, flags, catalog));
+  const int branch = target.driver ? formats::major_of(*target.driver) : settings.branch;
+  const bool open = target.gpus.empty() || target.gpus.front().capability >= settings.open_from_capability;
   if (branch < settings.branch || !any(catalog.cuda.release, [&](const auto& entry) {
         return formats::major_of(entry.second.ships_with_driver) == branch;
       })) {
@@ -89,37 +86,36 @@ Result<GeneratedFile> emit_host_script(const HostScriptRequest& request, const H
   }
   if (!open && branch != settings.branch) {
     return fail("--driver {branch}: the last branch for the {gpu} is {last}", branch,
-                target->gpus.front().name, settings.branch);
+                target.gpus.front().name, settings.branch);
   }
-  return choose_toolkit(request, *system, *target, branch, catalog.cuda).map([&](const std::string& cuda) {
-    const PackageManager& manager = settings.manager.at(system->manager);
-    const PlaceholderValues values{
-        {"title", system->title},
-        {"flavour", open ? "open" : "proprietary"},
-        {"open", condition_value(open)},
-        {"branch", std::to_string(branch)},
-        {"oldest_branch",
-         std::to_string(formats::major_of(catalog.cuda.oldest_driver_for(cuda).value_or("0")))},
-        {"cuda", cuda},
-        {"reboot", request.reboots ? "yes" : "no"},
-        {"releases", system->releases},
-        {"first_open_device", settings.first_open_device},
-        {"repository", shell_quote(settings.repository)},
-        {"distro", system->distro},
-        {"install", manager.install},
-        {"prepare", system->prepare},
-        {"add_repository", fill_known_placeholders(manager.add_repository, {{"distro", system->distro}})},
-        {"kernel", system->kernel},
-        {"pin", open ? manager.open_pin : manager.proprietary_pin},
-        {"driver", open ? manager.open_driver : manager.proprietary_driver},
-        {"update_boot", manager.update_boot},
-        {"fabric_manager", manager.fabric_manager}};
-    GeneratedFile file{fill_template(catalog.text_of("templates/host.sh.in"), values)};
-    if (contains(target->driver.value_or(""), ".")) {
-      file.remarks = {tr("The script installs the newest driver of branch {branch}.", branch)};
-    }
-    return file;
-  });
+  const std::string cuda = TRY(choose_toolkit(request, system, target, branch, catalog.cuda));
+  const PackageManager& manager = settings.manager.at(system.manager);
+  const PlaceholderValues values{
+      {"title", system.title},
+      {"flavour", open ? "open" : "proprietary"},
+      {"open", condition_value(open)},
+      {"branch", std::to_string(branch)},
+      {"oldest_branch",
+       std::to_string(formats::major_of(catalog.cuda.oldest_driver_for(cuda).value_or("0")))},
+      {"cuda", cuda},
+      {"reboot", request.reboots ? "yes" : "no"},
+      {"releases", system.releases},
+      {"first_open_device", settings.first_open_device},
+      {"repository", shell_quote(settings.repository)},
+      {"distro", system.distro},
+      {"install", manager.install},
+      {"prepare", system.prepare},
+      {"add_repository", fill_known_placeholders(manager.add_repository, {{"distro", system.distro}})},
+      {"kernel", system.kernel},
+      {"pin", open ? manager.open_pin : manager.proprietary_pin},
+      {"driver", open ? manager.open_driver : manager.proprietary_driver},
+      {"update_boot", manager.update_boot},
+      {"fabric_manager", manager.fabric_manager}};
+  GeneratedFile file{fill_template(catalog.text_of("templates/host.sh.in"), values)};
+  if (contains(target.driver.value_or(""), ".")) {
+    file.remarks = {tr("The script installs the newest driver of branch {branch}.", branch)};
+  }
+  return file;
 }
 
 }  // namespace gpuready::emit

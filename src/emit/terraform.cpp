@@ -29,12 +29,10 @@ Result<std::pair<std::string, catalog::Resource>> find_machine_type(const Terraf
   }
   const Strings names = mapped(site.resource, [](const auto& each) { return each.first; });
   // People know the GPU that they want, and not the cloud's name for a machine that has it.
-  if (const Strings having =
-          filtered(names,
-                   [&](const std::string& name) {
-                     return lower(site.resource.at(name).gpu + " ").starts_with(wanted + " ");
-                   });
-      !having.empty()) {
+  const Strings having = filtered(names, [&](const std::string& name) {
+    return lower(site.resource.at(name).gpu + " ").starts_with(wanted + " ");
+  });
+  if (!having.empty()) {
     return fail("--resource {name}: that is a GPU. The machine types of {site} that have it are {types}",
                 *request.resource, site.title, join(having, ", "));
   }
@@ -91,22 +89,14 @@ Result<GeneratedFile> emit_terraform(const TerraformRequest& request, const cata
       !any(catalog.files, [&](const catalog::DataFile& each) { return each.name == file; })) {
     return fail("--site: {site} is no cloud that gpuready has a template for; gcp and aws are", site.title);
   }
-  const auto machine = find_machine_type(request, site);
-  if (!machine) {
-    return fail(machine.error());
-  }
-  const std::string& name = machine->first;
-  const catalog::Resource& resource = machine->second;
+  const auto machine = TRY(find_machine_type(request, site));
+  const std::string& name = machine.first;
+  const catalog::Resource& resource = machine.second;
   const catalog::MachineSeries* series =
       first(site.series, [&](const catalog::MachineSeries& each) { return matches_any(each.names, name); });
-  const auto gpu = validate_terraform_request(request, name, resource)
-                       .and_then([&] { return fit::FitKnowledge::load(catalog); })
-                       .and_then([&](const fit::FitKnowledge& knowledge) {
-                         return fit::capacity_by_name(resource.gpu, resource.gpu_mib, catalog, knowledge);
-                       });
-  if (!gpu) {
-    return fail(gpu.error());
-  }
+  TRY(validate_terraform_request(request, name, resource));
+  const auto knowledge = TRY(fit::FitKnowledge::load(catalog));
+  const auto gpu = TRY(fit::capacity_by_name(resource.gpu, resource.gpu_mib, catalog, knowledge));
   if (series == nullptr) {
     return fail("in the site {site}, no entry of `series` matches {name}", site.title, name);
   }
@@ -114,24 +104,22 @@ Result<GeneratedFile> emit_terraform(const TerraformRequest& request, const cata
     return fail("--account: at {site}, your credentials decide the account", site.title);
   }
   // The cloud's image has the open driver. An older GPU gets a plain image, and a script that installs the
-  // other.
-  const bool needs_script = gpu->capability && *gpu->capability < settings.open_from_capability;
-  const auto script =
-      needs_script ? emit_host_script({.system = site.plain_system, .gpu = resource.gpu, .reboots = true},
-                                      settings, catalog)
-                   : GeneratedFile();
-  if (!script) {
-    return fail(script.error());
+  // proprietary driver.
+  const bool needs_script = gpu.capability && *gpu.capability < settings.open_from_capability;
+  GeneratedFile script;
+  if (needs_script) {
+    script = TRY(emit_host_script({.system = site.plain_system, .gpu = resource.gpu, .reboots = true},
+                                  settings, catalog));
   }
   const bool spot = request.tariff == catalog::Tariff::spot;
-  const double wanted_gb = k_base_disk_gb + k_disk_for_each_gpu_byte * resource.gpus * gpu->bytes / 1e9;
+  const double wanted_gb = k_base_disk_gb + k_disk_for_each_gpu_byte * resource.gpus * gpu.bytes / 1e9;
   const std::string zone = request.zone.value_or(series->zone.empty() ? site.zone : series->zone);
   // untranslated: text in the file
   PlaceholderValues values{
       {"resource", name},
       {"machine", resource.machine.empty() ? name : resource.machine},
       {"accelerator", resource.accelerator},
-      {"gpus", fmt::format("{} x {}", resource.gpus, gpu->name)},
+      {"gpus", fmt::format("{} x {}", resource.gpus, gpu.name)},
       {"cpus", resource.cpus ? std::to_string(*resource.cpus) : "its"},
       {"cost", describe_machine_cost(site, resource, request.tariff)},
       {"quota", spot && !series->spot_quota.empty() ? series->spot_quota : series->quota},
@@ -153,7 +141,7 @@ Result<GeneratedFile> emit_terraform(const TerraformRequest& request, const cata
                   shell_quote(entry.second));
     }
   }
-  values["startup"] = without_interpolation(trim(script->text));
+  values["startup"] = without_interpolation(trim(script.text));
   return GeneratedFile{fill_template(catalog.text_of(file), values)};
 }
 

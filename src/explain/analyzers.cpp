@@ -12,7 +12,7 @@ namespace gpuready::explain {
 namespace {
 
 // The installed package that a file belongs to. Empty for the user's own files.
-std::string package_of_path(std::string_view path, const Rulebook& rule_set) {
+std::string package_of_path(std::string_view path, const RuleSet& rule_set) {
   const std::size_t folder = path.rfind("-packages");
   const std::size_t start = folder + std::string_view("-packages/").size();
   if (folder == std::string_view::npos || start > path.size() ||
@@ -21,8 +21,7 @@ std::string package_of_path(std::string_view path, const Rulebook& rule_set) {
   }
   const std::string_view inside = path.substr(start);
   const std::string module(inside.substr(0, inside.find_first_of("/\\.-\" ")));
-  const auto known = rule_set.data.package_of_module.find(module);
-  return known != rule_set.data.package_of_module.end() ? known->second : replace_all(module, "_", "-");
+  return mapped_or(rule_set.data.package_of_module, module, replace_all(module, "_", "-"));
 }
 
 struct Frame {
@@ -52,7 +51,7 @@ std::vector<Frame> frames_above(const LineContext& context) {
   return frames;
 }
 
-void set_package(RuleMatch& match, const LineContext& context, const Rulebook& rule_set) {
+void set_package(RuleMatch& match, const LineContext& context, const RuleSet& rule_set) {
   std::string package = package_of_path(match.value("object"), rule_set);
   if (package.empty()) {
     for (const Frame& frame : frames_above(context)) {
@@ -77,7 +76,7 @@ std::string demangled(const std::string& symbol) {
   return text.size() > 300 ? text.substr(0, 300) + "..." : text;
 }
 
-void analyze_symbol(RuleMatch& match, const LineContext& context, const Rulebook& rule_set) {
+void analyze_symbol(RuleMatch& match, const LineContext& context, const RuleSet& rule_set) {
   const std::string symbol = match.value("symbol");
   const std::string readable = demangled(symbol);
   set_package(match, context, rule_set);
@@ -106,7 +105,7 @@ void analyze_symbol(RuleMatch& match, const LineContext& context, const Rulebook
   }
 }
 
-void analyze_library(RuleMatch& match, const LineContext& context, const Rulebook& rule_set) {
+void analyze_library(RuleMatch& match, const LineContext& context, const RuleSet& rule_set) {
   const catalog::LibraryKnowledge& known = rule_set.catalog->libraries;
   const SpecialCases& cases = rule_set.data.special_case;
   const std::string path = match.value("library");
@@ -119,7 +118,7 @@ void analyze_library(RuleMatch& match, const LineContext& context, const Ruleboo
     match.says = cases.driver_library.says;
   } else if (known.is_cuda(library)) {
     match.cause = cause::cuda_library_missing;
-    const std::string_view major = split_once(split_once(library, ".so.").second, ".").first;
+    const std::string_view major = text_between(library, ".so.", ".");
     if (has(Strings{"libcudart", "libcublas", "libcublasLt", "libnvrtc"}, catalog::library_stem(library)) &&
         !major.empty()) {
       match.values["needed_cuda"] = major;
@@ -137,7 +136,7 @@ void analyze_library(RuleMatch& match, const LineContext& context, const Ruleboo
   }
 }
 
-void analyze_xid(RuleMatch& match, const Rulebook& rule_set) {
+void analyze_xid(RuleMatch& match, const RuleSet& rule_set) {
   const std::string code = match.value("xid");
   const auto hardware = rule_set.catalog->xid.find(code);
   const auto program = rule_set.data.program_xid.find(code);
@@ -162,7 +161,7 @@ void analyze_xid(RuleMatch& match, const Rulebook& rule_set) {
   }
 }
 
-bool analyze_cuda_error(RuleMatch& match, const Rulebook& rule_set) {
+bool analyze_cuda_error(RuleMatch& match, const RuleSet& rule_set) {
   const auto known = rule_set.data.cuda_error.find(match.value("code"));
   if (known == rule_set.data.cuda_error.end()) {
     return false;
@@ -174,7 +173,7 @@ bool analyze_cuda_error(RuleMatch& match, const Rulebook& rule_set) {
 
 // A wrong name or keyword argument is a version mismatch if an installed package made the call, and otherwise
 // the user's own mistake.
-bool analyze_caller(RuleMatch& match, const LineContext& context, const Rulebook& rule_set) {
+bool analyze_caller(RuleMatch& match, const LineContext& context, const RuleSet& rule_set) {
   const std::vector<Frame> frames = frames_above(context);
   const Frame* caller = frames.empty() ? nullptr : &frames.front();
   if (const std::string callee = replace_all(match.value("callee"), ".__init__", ""); !callee.empty()) {
@@ -207,7 +206,7 @@ bool analyze_caller(RuleMatch& match, const LineContext& context, const Rulebook
 }
 
 // A package that cannot import one of its own modules is damaged, because every release ships those.
-bool analyze_own_part(RuleMatch& match, const LineContext& context, const Rulebook& rule_set) {
+bool analyze_own_part(RuleMatch& match, const LineContext& context, const RuleSet& rule_set) {
   const std::vector<Frame> frames = frames_above(context);
   if (frames.empty() || !contains(frames.front().location, "-packages/" + match.value("module") + "/")) {
     return false;
@@ -263,7 +262,7 @@ bool analyze_peer_bandwidth(RuleMatch& match, const LineContext& context) {
 
 }  // namespace
 
-bool analyze_match(RuleMatch& match, const LineContext& context, const Rulebook& rule_set) {
+bool analyze_match(RuleMatch& match, const LineContext& context, const RuleSet& rule_set) {
   switch (match.rule->spec.judge) {
     case Analyzer::gpu_memory:
       analyze_gpu_memory(match, context);

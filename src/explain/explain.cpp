@@ -143,7 +143,7 @@ report::Finding finding_for(const RuleMatch& match, report::Severity severity, c
   append(finding.evidence, match.details);
   RuleMatch merged = match;
   MatchList quoted{&match};
-  for (const RuleMatch& other : evidence.sightings) {
+  for (const RuleMatch& other : evidence.matches) {
     if (!has(match.rule->spec.needs, other.rule->name)) {
       if (other.cause != match.cause || other.cause.empty() || other.outcome > match.outcome) {
         continue;
@@ -191,8 +191,9 @@ void add_follow_on_errors(report::Finding& finding, const MatchList& follow_ons,
 
 }  // namespace
 
-std::vector<report::Finding> diagnose(const LogEvidence& evidence, const Rulebook& rule_set, JobEnd end) {
-  const Diagnosis diagnosis = find_root_cause(evidence, end);
+std::vector<report::Finding> diagnose(const LogEvidence& evidence, const RuleSet& rule_set,
+                                      JobResult result) {
+  const Diagnosis diagnosis = find_root_cause(evidence, result);
   std::vector<report::Finding> findings;
   if (diagnosis.root != nullptr && (diagnosis.root_was_fatal || !diagnosis.root->cause.empty())) {
     const bool known = !diagnosis.root->cause.empty() && diagnosis.root->role != Role::vague;
@@ -217,17 +218,16 @@ std::vector<report::Finding> diagnose(const LogEvidence& evidence, const Ruleboo
 }
 
 Result<std::vector<report::Finding>> explain_log(std::string_view text, const catalog::Catalog& catalog,
-                                                 JobEnd end) {
-  return Rulebook::load(catalog).and_then([&](const Rulebook& rule_set) {
-    LogEvidence evidence;
-    LogScanner scanner(rule_set, evidence, tr("the log"));
-    return scanner.feed(text).and_then([&] { return scanner.finish(); }).map([&] {
-      return diagnose(evidence, rule_set, end);
-    });
-  });
+                                                 JobResult result) {
+  const RuleSet rule_set = TRY(RuleSet::load(catalog));
+  LogEvidence evidence;
+  LogScanner scanner(rule_set, evidence, tr("the log"));
+  TRY(scanner.feed(text));
+  TRY(scanner.finish());
+  return diagnose(evidence, rule_set, result);
 }
 
-void confirm_findings(report::Report& report, const report::Report& checked, const Rulebook& rule_set) {
+void confirm_findings(report::Report& report, const report::Report& checked, const RuleSet& rule_set) {
   for (report::Finding& finding : report.findings) {
     const auto related = rule_set.data.confirmed_by.find(finding.id);
     if (related == rule_set.data.confirmed_by.end()) {

@@ -12,6 +12,11 @@ namespace gpuready::explain {
 // Data that different threads use for every line is aligned to this, to avoid false sharing.
 constexpr std::size_t k_cache_line = 128;
 
+constexpr std::uint64_t hash_combine(std::uint64_t hash, std::uint64_t value) {
+  hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL;
+  return hash ^ hash >> 32;
+}
+
 // A range in an array of trigger ids, with a summary of those triggers.
 struct TriggerList {
   std::uint32_t first = 0;
@@ -27,7 +32,7 @@ struct FilteredLine {
   std::uint32_t end = 0;
   std::uint32_t breaks_before = 0;    // in its slice
   std::uint32_t search_text_end = 0;  // 0 unless it had to be searched
-  std::uint64_t hash = 0;
+  std::uint64_t hash = 0;             // equal for lines that differ only in their digits; never 0
   TriggerList triggers;
 
   bool was_searched() const { return search_text_end != 0; }
@@ -47,10 +52,10 @@ struct alignas(k_cache_line) LogSlice {
 };
 
 // Finds the triggers that each line may match. Most lines of a long log repeat earlier ones but for their
-// digits, so results are cached by LineHash, and such lines are hashed but not searched.
+// digits, so results are cached by the line's hash, and such lines are hashed but not searched.
 class alignas(k_cache_line) LineFilter {
 public:
-  explicit LineFilter(const Rulebook& rule_set) : m_rule_set(rule_set) {}
+  explicit LineFilter(const RuleSet& rule_set) : m_rule_set(rule_set) {}
 
   // Fills in `slice` from its `from` and `to`. Several threads may call this at once.
   void filter(std::string_view text, char line_break, LogSlice& slice) const;
@@ -74,7 +79,7 @@ private:
                                   LogSlice& slice) const;
   void pick_candidates(std::string_view text, LogSlice& slice) const;
 
-  const Rulebook& m_rule_set;
+  const RuleSet& m_rule_set;
   std::vector<CacheEntry> m_cache;
   std::vector<std::uint32_t> m_cached_triggers;
 };

@@ -1,6 +1,5 @@
 #include "explain/match_cache.h"
 
-#include "explain/line_hash.h"
 #include "util/ranges.h"
 
 namespace gpuready::explain {
@@ -30,7 +29,7 @@ std::uint64_t MatchCache::hash_digits(std::string_view line, std::span<const std
   std::uint64_t key = 0;
   bool depends_on_digits = false;
   for (const std::uint32_t id : triggers) {
-    const Rulebook::Trigger& trigger = m_rule_set.triggers[id];
+    const RuleSet::Trigger& trigger = m_rule_set.triggers[id];
     depends_on_digits = depends_on_digits || trigger.depends_on_digits;
     // For example, exit status -9 must not share a result with -6.
     for (const std::string& number : trigger.numbers) {

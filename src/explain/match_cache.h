@@ -11,7 +11,7 @@
 namespace gpuready::explain {
 
 // Matching a line in full costs microseconds. After the first 400 kB of candidate lines, a line therefore
-// gets the cached result of an earlier line with the same LineHash. This is an approximation: rules also read
+// gets the cached result of an earlier line with the same hash. This is an approximation: rules also read
 // the lines around a match, and the key covers only the next one.
 class MatchCache {
 public:
@@ -25,7 +25,7 @@ public:
     std::uint32_t uses = 0;
   };
 
-  MatchCache(const Rulebook& rule_set, const Timeline& timeline)
+  MatchCache(const RuleSet& rule_set, const Timeline& timeline)
       : m_rule_set(rule_set), m_timeline(timeline) {}
 
   // The result is valid until the next call.
@@ -50,7 +50,7 @@ private:
                      Entry& entry) const;
   Entry& slot_for(std::uint64_t key);
 
-  const Rulebook& m_rule_set;
+  const RuleSet& m_rule_set;
   const Timeline& m_timeline;
   std::uint64_t m_uncached_bytes = 0;
   std::size_t m_cached_matches = 0;

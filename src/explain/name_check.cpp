@@ -1,8 +1,10 @@
-#include "explain/name_check.h"
-
+// Data files refer to causes, rules and fix conditions by name. An unknown cause or rule in a rule is always
+// an error. Any other unknown name only has no effect, and may come from another release or from a file that
+// is not installed here. So it is an error only if it looks like a typo, which would silently drop a fix.
 #include <set>
 
 #include "catalog/topics.h"
+#include "explain/rules.h"
 #include "util/placeholders.h"
 #include "util/ranges.h"
 #include "util/spelling.h"
@@ -12,8 +14,9 @@ namespace {
 
 using NameSet = std::set<std::string>;
 
+// Empty if the name is known, or is unlike every known one.
 std::string suggest(const std::string& name, const NameSet& known) {
-  return did_you_mean(name, {known.begin(), known.end()});
+  return known.contains(name) ? "" : did_you_mean(name, {known.begin(), known.end()});
 }
 
 // The keys that C++ code sets or reads.
@@ -65,11 +68,7 @@ public:
       add_placeholders(m_used, {owner.says});
     }
     for (const auto& entry : catalog.cause) {
-      // An untitled cause that no rule names is a misspelt attempt to change another.
-      if (!entry.second.title.empty() ||
-          any(data.rule, [&](const auto& rule) { return rule.second.cause == entry.first; })) {
-        m_causes.insert(entry.first.text());
-      }
+      m_causes.insert(entry.first.text());
     }
     m_rules_and_causes.insert(m_causes.begin(), m_causes.end());
   }
@@ -89,9 +88,9 @@ public:
       require_cause({"cuda_error", code, "cause"}, error.cause);
     }
     for (const auto& [id, related] : m_data.confirmed_by) {
-      require_cause({"confirmed_by", id.text()}, id);
+      reject_misspelt_cause({"confirmed_by", id.text()}, id.text(), m_causes);
       for (const report::CauseId& other : related) {
-        require_cause({"confirmed_by", id.text()}, other);
+        reject_misspelt_cause({"confirmed_by", id.text()}, other.text(), m_causes);
       }
     }
     return m_status;
@@ -102,19 +101,24 @@ private:
   using KeyPath = std::initializer_list<std::string_view>;
 
   void check_cause(const report::CauseId& id, const catalog::Cause& cause) {
-    require_cause({"cause", id.text()}, id);
+    // An untitled cause that no rule names may be a misspelt attempt to change another.
+    if (cause.title.empty() && !any(m_data.rule, [&](const auto& rule) { return rule.second.cause == id; })) {
+      NameSet others = m_causes;
+      others.erase(id.text());
+      reject_misspelt_cause({"cause", id.text()}, id.text(), others);
+    }
     for (const catalog::FixTemplate& fix : cause.fix) {
       add_placeholders(m_used, {fix.text, fix.command.value_or("")});
       add_placeholders(m_used, fix.with);
       for (const auto& condition : {fix.when, fix.unless}) {
         if (condition) {
           m_used.insert(condition->text());
-          require_settable({"cause", id.text(), "fix"}, condition->text());
+          reject_misspelt_key({"cause", id.text(), "fix"}, condition->text());
         }
       }
     }
     for (const auto& entry : cause.kinds) {
-      require_settable({"cause", id.text(), "kinds", entry.first.text()}, entry.first.text());
+      reject_misspelt_key({"cause", id.text(), "kinds", entry.first.text()}, entry.first.text());
     }
   }
 
@@ -133,13 +137,11 @@ private:
       }
     }
     for (const std::string& omitted : rule.omits) {
-      require_settable({"rule", name, "omits"}, omitted);
+      reject_misspelt_key({"rule", name, "omits"}, omitted);
     }
-    // An unused value is harmless, unless it is misspelt or is a condition, which has no text.
     for (const auto& [key, text] : rule.values) {
-      if (!m_used.contains(key) && (text.empty() || !suggest(key, m_used).empty())) {
-        reject({"rule", name, "values", key}, tr("No fix and no sentence uses '{name}'.", key),
-               suggest(key, m_used));
+      if (const std::string suggestion = suggest(key, m_used); !suggestion.empty()) {
+        reject({"rule", name, "values", key}, tr("No fix and no sentence uses '{name}'.", key), suggestion);
       }
     }
   }
@@ -150,9 +152,15 @@ private:
     }
   }
 
-  void require_settable(KeyPath path, const std::string& name) {
-    if (!m_settable.contains(name)) {
-      reject(path, tr("No check and no rule sets '{name}'.", name), suggest(name, m_settable));
+  void reject_misspelt_cause(KeyPath path, const std::string& name, const NameSet& known) {
+    if (const std::string suggestion = suggest(name, known); !suggestion.empty()) {
+      reject(path, tr("'{name}' is not a cause.", name), suggestion);
+    }
+  }
+
+  void reject_misspelt_key(KeyPath path, const std::string& name) {
+    if (const std::string suggestion = suggest(name, m_settable); !suggestion.empty()) {
+      reject(path, tr("No check and no rule sets '{name}'.", name), suggestion);
     }
   }
 
@@ -186,22 +194,6 @@ private:
 
 Result<void> check_names(const catalog::Catalog& catalog, const LogKnowledge& data) {
   return NameChecker(catalog, data).run();
-}
-
-Result<void> check_user_names(const catalog::Catalog& catalog) {
-  bool has_names = false;
-  auto read = catalog::read_data_files(catalog.files, {}, [&](const formats::Json& json) {
-    for (const char* table : {"cause", "rule", "symbol_owner", "cuda_error", "confirmed_by"}) {
-      has_names = has_names || json.contains(table);
-    }
-    return Result<void>();
-  });
-  if (!has_names) {
-    return read;
-  }
-  return catalog::read_topic<LogKnowledge>(catalog, "logs").and_then([&](const LogKnowledge& data) {
-    return check_names(catalog, data);
-  });
 }
 
 }  // namespace gpuready::explain

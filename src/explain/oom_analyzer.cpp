@@ -144,8 +144,7 @@ void analyze_gpu_memory(RuleMatch& match, const LineContext& context) {
   } else {
     match.says = {
         tr("The job's own tensors fill {tensors} of the GPU's {total}, and it wanted {wanted} more. The "
-           "message's hint about "
-           "fragmentation does not apply: too little is reserved but unused.",
+           "message's hint about fragmentation does not apply: too little is reserved but unused.",
            format_gpu_size(*figures.allocated), format_gpu_size(total), format_gpu_size(wanted))};
   }
 }

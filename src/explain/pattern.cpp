@@ -104,11 +104,7 @@ Result<Patterns> Pattern::compile(const Strings& sources, Case letter_case) {
   Patterns patterns;
   for (const std::string& source : sources) {
     for (const std::string& variant : expand_alternatives(source)) {
-      auto pattern = parse(variant, source, letter_case);
-      if (!pattern) {
-        return fail(pattern.error());
-      }
-      patterns.push_back(std::move(*pattern));
+      patterns.push_back(TRY(parse(variant, source, letter_case)));
     }
   }
   return patterns;

@@ -27,11 +27,11 @@ enum class Priority {
 
 class Ranking {
 public:
-  Ranking(const LogEvidence& evidence, JobEnd end) : m_evidence(evidence) {
-    for (const RuleMatch& match : evidence.sightings) {
+  Ranking(const LogEvidence& evidence, JobResult result) : m_evidence(evidence) {
+    for (const RuleMatch& match : evidence.matches) {
       const RuleSpec& rule = match.rule->spec;
       if ((rule.needs.empty() || has_match_of(rule.needs)) && !has_match_of(rule.unless) &&
-          (!(rule.at_end || rule.last_words) || (end != JobEnd::succeeded && is_at_log_end(match)))) {
+          (!(rule.at_end || rule.last_words) || (result != JobResult::succeeded && is_at_log_end(match)))) {
         m_valid.push_back(&match);
       }
     }
@@ -48,7 +48,7 @@ public:
     std::stable_sort(m_valid.begin(), m_valid.end(), [](const RuleMatch* a, const RuleMatch* b) {
       return a->is_before(*b) || (!b->is_before(*a) && a->weight > b->weight);
     });
-    m_failed = end == JobEnd::failed || any(m_valid, [](const RuleMatch* match) {
+    m_failed = result == JobResult::failed || any(m_valid, [](const RuleMatch* match) {
                  return indicates_failure(match->role) && is_unrecovered(*match) &&
                         (match->role >= Role::bug || match->level == LogLevel::raised ||
                          match->role == Role::verdict);
@@ -104,7 +104,7 @@ public:
 private:
   bool has_match_of(const Strings& names) const {
     return any(names, [&](const std::string& name) {
-      return any(m_evidence.sightings, [&](const RuleMatch& match) {
+      return any(m_evidence.matches, [&](const RuleMatch& match) {
         return match.outcome != Outcome::recovered &&
                (match.rule->name == name || match.cause.text() == name);
       });
@@ -116,7 +116,7 @@ private:
     const std::uint64_t last_lines = match.cause.empty() ? 60 : 8;
     return match.outcome == Outcome::stopped &&
            match.line + last_lines > m_evidence.files[match.file].lines &&
-           !any(m_evidence.sightings, [&](const RuleMatch& other) {
+           !any(m_evidence.matches, [&](const RuleMatch& other) {
              return indicates_failure(other.role) && other.rule != match.rule && other.file == match.file &&
                     (other.level != LogLevel::warning || other.role > Role::suspect) &&
                     (other.offset > match.offset || other.count > 1);
@@ -202,8 +202,8 @@ bool is_noteworthy(const RuleMatch& match) {
 
 }  // namespace
 
-Diagnosis find_root_cause(const LogEvidence& evidence, JobEnd end) {
-  const Ranking ranking(evidence, end);
+Diagnosis find_root_cause(const LogEvidence& evidence, JobResult result) {
+  const Ranking ranking(evidence, result);
   const RuleMatch* root = nullptr;
   Priority best = Priority::none;
   for (const RuleMatch* match : ranking.valid()) {
@@ -216,7 +216,7 @@ Diagnosis find_root_cause(const LogEvidence& evidence, JobEnd end) {
   while (const RuleMatch* deeper = root != nullptr ? ranking.explanation_of(*root, effects) : nullptr) {
     effects.push_back(std::exchange(root, deeper));
   }
-  Diagnosis diagnosis{root, root != nullptr && end != JobEnd::succeeded};
+  Diagnosis diagnosis{root, root != nullptr && result != JobResult::succeeded};
   for (const RuleMatch* match : ranking.valid()) {
     if (root != nullptr) {
       const bool same_line = !match->is_before(*root) && !root->is_before(*match);

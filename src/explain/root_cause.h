@@ -18,6 +18,6 @@ struct Diagnosis {
   MatchList others;
 };
 
-Diagnosis find_root_cause(const LogEvidence& evidence, JobEnd end);
+Diagnosis find_root_cause(const LogEvidence& evidence, JobResult result);
 
 }  // namespace gpuready::explain

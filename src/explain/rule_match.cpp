@@ -89,7 +89,7 @@ bool is_uncaught(const LineContext& context, int start) {
          (top.ends_with("in <module>") && !contains(top, "-packages/"));
 }
 
-LogLevel level_of_line(const LineContext& context, const PatternHit& hit, const Rulebook& rule_set) {
+LogLevel level_of_line(const LineContext& context, const PatternHit& hit, const RuleSet& rule_set) {
   const auto warning = find_any(rule_set.marks.warning, *hit.text);
   const auto raised = find_any(rule_set.marks.raised, *hit.text);
   if (warning && warning->begin <= hit.match.end && !(raised && raised->end <= warning->begin)) {
@@ -115,8 +115,7 @@ LogLevel level_of_line(const LineContext& context, const PatternHit& hit, const 
   return handled ? LogLevel::caught : LogLevel::raised;
 }
 
-void set_level(RuleMatch& match, const LineContext& context, const PatternHit& hit,
-               const Rulebook& rule_set) {
+void set_level(RuleMatch& match, const LineContext& context, const PatternHit& hit, const RuleSet& rule_set) {
   match.level = level_of_line(context, hit, rule_set);
   if (match.level <= LogLevel::plain && find_any(rule_set.marks.fatal, context.line())) {
     match.level = LogLevel::raised;
@@ -160,7 +159,7 @@ std::size_t hash_without_digits(std::string message) {
 }
 
 // True if the line reports a failure, and the matched words are not part of its advice.
-bool reports_failure(const PatternHit& hit, const Rulebook& rule_set) {
+bool reports_failure(const PatternHit& hit, const RuleSet& rule_set) {
   const auto is_advice = [&](const Pattern& pattern) {
     const auto advice = pattern.find(*hit.text);
     return advice && advice->begin < hit.match.begin;
@@ -174,7 +173,7 @@ bool has_required_neighbours(const Rule& rule, const LineContext& context) {
 }
 
 bool is_excluded(const Rule& rule, const LineContext& context, const PatternHit& hit,
-                 const Rulebook& rule_set) {
+                 const RuleSet& rule_set) {
   // Unwrapping is a guess, so the joined lines must not exclude a match that needs only this line.
   const MatchText& certain = hit.also_in_line ? context.line() : *hit.text;
   return (rule.spec.last_words && context.at(1) != nullptr) ||
@@ -185,7 +184,7 @@ bool is_excluded(const Rule& rule, const LineContext& context, const PatternHit&
 }
 
 RuleMatch make_match(const Rule& rule, const LineContext& context, const PatternHit& hit,
-                     const Rulebook& rule_set) {
+                     const RuleSet& rule_set) {
   RuleMatch match{&rule, rule.spec.role, rule.spec.cause, rule.spec.says, hit.match.captures};
   for (const Pattern& pattern : rule.reads) {
     auto captured = pattern.find(*hit.text);
@@ -236,11 +235,6 @@ void resolve_overlaps(std::vector<RuleMatch>& matches) {
 
 }  // namespace
 
-std::string RuleMatch::value(const std::string& name) const {
-  const auto found = values.find(name);
-  return found == values.end() ? "" : found->second;
-}
-
 bool RuleMatch::is_any_of(const Strings& names) const {
   return any(names, [&](const std::string& name) { return cause.text() == name || has(line_rules, name); });
 }
@@ -261,11 +255,11 @@ void RuleMatch::merge(const RuleMatch& repeat) {
 }
 
 std::vector<RuleMatch> match_line(const LineContext& context, std::span<const std::uint32_t> triggers,
-                                  const Rulebook& rule_set) {
+                                  const RuleSet& rule_set) {
   std::vector<RuleMatch> matches;
   std::vector<const Rule*> tried;
   for (const std::uint32_t id : triggers) {
-    const Rulebook::Trigger& trigger = rule_set.triggers[id];
+    const RuleSet::Trigger& trigger = rule_set.triggers[id];
     const Rule& rule = rule_set.rules[trigger.rule];
     const auto hit = has(tried, &rule) ? std::nullopt : find_first(trigger.patterns, context);
     if (!hit) {
@@ -285,7 +279,7 @@ std::vector<RuleMatch> match_line(const LineContext& context, std::span<const st
   return matches;
 }
 
-std::vector<RuleMatch> match_exit(ProcessExit exit, std::string_view log_end, const Rulebook& rule_set) {
+std::vector<RuleMatch> match_exit(ProcessExit exit, std::string_view log_end, const RuleSet& rule_set) {
   if (exit.status == 0 && exit.signal == 0) {
     return {};
   }

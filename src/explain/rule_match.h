@@ -9,6 +9,7 @@
 
 #include "explain/log_line.h"
 #include "explain/rules.h"
+#include "util/ranges.h"
 
 namespace gpuready::explain {
 
@@ -53,7 +54,7 @@ struct RuleMatch {
   bool then_exited = false;
 
   // Empty if there is none.
-  std::string value(const std::string& name) const;
+  std::string value(const std::string& name) const { return mapped_or(values, name); }
   // Whether one of `names` is its cause, or a rule that matched its line.
   bool is_any_of(const Strings& names) const;
   bool same_message(const RuleMatch& other) const;
@@ -63,8 +64,6 @@ struct RuleMatch {
   void merge(const RuleMatch& repeat);
 };
 
-using Sighting = RuleMatch;
-
 // What is kept of the logs of one job. Its size is bounded, however long they are.
 struct LogEvidence {
   struct File {
@@ -73,7 +72,7 @@ struct LogEvidence {
   };
 
   std::vector<File> files;
-  std::vector<RuleMatch> sightings;
+  std::vector<RuleMatch> matches;
   std::map<int, std::string> host_of_rank;
   std::map<int, std::string> host_of_task;
   std::vector<int> first_to_fail;  // a rank from each launcher's report
@@ -87,12 +86,12 @@ struct ProcessExit {
 
 // Runs the triggers whose anchors were found on a line.
 std::vector<RuleMatch> match_line(const LineContext& context, std::span<const std::uint32_t> triggers,
-                                  const Rulebook& rule_set);
+                                  const RuleSet& rule_set);
 // Runs the rules that have `on_exit`. `log_end` is the last part of the process's output.
-std::vector<RuleMatch> match_exit(ProcessExit exit, std::string_view log_end, const Rulebook& rule_set);
+std::vector<RuleMatch> match_exit(ProcessExit exit, std::string_view log_end, const RuleSet& rule_set);
 
 // Runs the rule's analyzer. False if the match turns out to mean nothing.
-bool analyze_match(RuleMatch& match, const LineContext& context, const Rulebook& rule_set);
+bool analyze_match(RuleMatch& match, const LineContext& context, const RuleSet& rule_set);
 void analyze_gpu_memory(RuleMatch& match, const LineContext& context);
 
 }  // namespace gpuready::explain

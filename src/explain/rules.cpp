@@ -1,30 +1,12 @@
 #include "explain/rules.h"
 
 #include "catalog/topics.h"
-#include "explain/name_check.h"
 #include "util/ranges.h"
 
 namespace gpuready::explain {
 namespace {
 
-// Compiles several lists of patterns, and keeps the first error.
-class PatternCompiler {
-public:
-  Patterns operator()(const Strings& sources, Pattern::Case letter_case = Pattern::Case::ignored) {
-    auto patterns = Pattern::compile(sources, letter_case);
-    if (!patterns && m_status) {
-      m_status = fail(patterns.error());
-    }
-    return std::move(patterns).value_or(Patterns());
-  }
-
-  const Result<void>& status() const { return m_status; }
-
-private:
-  Result<void> m_status;
-};
-
-void add_trigger(Rulebook& rule_set, const RuleSpec& spec, Pattern pattern) {
+void add_trigger(RuleSet& rule_set, const RuleSpec& spec, Pattern pattern) {
   Anchor anchor(pattern);
   if (rule_set.triggers.empty() || rule_set.triggers.back().rule != rule_set.rules.size() ||
       !rule_set.triggers.back().anchor.merge(anchor)) {
@@ -33,7 +15,7 @@ void add_trigger(Rulebook& rule_set, const RuleSpec& spec, Pattern pattern) {
                                  {},
                                  std::move(anchor)});
   }
-  Rulebook::Trigger& trigger = rule_set.triggers.back();
+  RuleSet::Trigger& trigger = rule_set.triggers.back();
   trigger.depends_on_digits =
       trigger.depends_on_digits || pattern.captures("rank") || pattern.captures("task");
   for (const std::string& number : pattern.numbers()) {
@@ -42,25 +24,28 @@ void add_trigger(Rulebook& rule_set, const RuleSpec& spec, Pattern pattern) {
   trigger.patterns.push_back(std::move(pattern));
 }
 
-Result<void> add_rule(Rulebook& rule_set, const std::string& name, const RuleSpec& spec) {
-  PatternCompiler compile;
-  Rule rule{
-      name, spec, {}, compile(spec.except), compile(spec.near), compile(spec.not_near), compile(spec.reads)};
+Result<void> add_rule(RuleSet& rule_set, const std::string& name, const RuleSpec& spec) {
+  Rule rule{name, spec};
+  rule.except = TRY(Pattern::compile(spec.except));
+  rule.near = TRY(Pattern::compile(spec.near));
+  rule.not_near = TRY(Pattern::compile(spec.not_near));
+  rule.reads = TRY(Pattern::compile(spec.reads));
   for (const Strings& choices : spec.with) {
-    rule.with.push_back(compile(choices));
+    rule.with.push_back(TRY(Pattern::compile(choices)));
   }
-  for (Pattern& pattern :
-       compile(spec.match, spec.exact_case ? Pattern::Case::exact : Pattern::Case::ignored)) {
+  const Pattern::Case letter_case = spec.exact_case ? Pattern::Case::exact : Pattern::Case::ignored;
+  Patterns patterns = TRY(Pattern::compile(spec.match, letter_case));
+  for (Pattern& pattern : patterns) {
     if (pattern.anchor().empty()) {
       return fail("each pattern in `match` needs some letters");
     }
     add_trigger(rule_set, spec, std::move(pattern));
   }
   rule_set.rules.push_back(std::move(rule));
-  return compile.status();
+  return {};
 }
 
-void index_triggers(Rulebook& rule_set) {
+void index_triggers(RuleSet& rule_set) {
   AnchorSearch::Phrases phrases;
   std::map<decltype(std::declval<Anchor>().key()), std::uint32_t> numbers;
   for (std::uint32_t id = 0; id < rule_set.triggers.size(); ++id) {
@@ -78,15 +63,10 @@ void index_triggers(Rulebook& rule_set) {
 
 }  // namespace
 
-Result<Rulebook> Rulebook::load(const catalog::Catalog& catalog) {
-  auto data = catalog::read_topic<LogKnowledge>(catalog, "logs");
-  if (!data) {
-    return fail(data.error());
-  }
-  if (const auto checked = check_names(catalog, *data); !checked) {
-    return fail(checked.error());
-  }
-  Rulebook rule_set{&catalog, std::move(*data)};
+Result<RuleSet> RuleSet::load(const catalog::Catalog& catalog) {
+  RuleSet rule_set{&catalog};
+  rule_set.data = TRY(catalog::read_topic<LogKnowledge>(catalog, "logs"));
+  TRY(check_names(catalog, rule_set.data));
   for (const auto& [name, spec] : rule_set.data.rule) {
     if (const auto added = add_rule(rule_set, name, spec); !added) {
       return fail("the log rule {name}: {reason}", name, added.error().message);
@@ -95,17 +75,16 @@ Result<Rulebook> Rulebook::load(const catalog::Catalog& catalog) {
   index_triggers(rule_set);
   constexpr Pattern::Case k_exact = Pattern::Case::exact;
   const LineMarks<Strings>& marks = rule_set.data.marks;
-  PatternCompiler compile;
-  rule_set.marks = {.harmless = compile(marks.harmless),
-                    .warning = compile(marks.warning, k_exact),
-                    .recovery = compile(marks.recovery),
-                    .raised = compile(marks.raised, k_exact),
-                    .raised_below = compile(marks.raised_below, k_exact),
-                    .fatal = compile(marks.fatal, k_exact),
-                    .may_restart = compile(marks.may_restart, k_exact),
-                    .failure = compile(marks.failure),
-                    .advice = compile(marks.advice)};
-  return compile.status().map([&] { return std::move(rule_set); });
+  rule_set.marks.harmless = TRY(Pattern::compile(marks.harmless));
+  rule_set.marks.warning = TRY(Pattern::compile(marks.warning, k_exact));
+  rule_set.marks.recovery = TRY(Pattern::compile(marks.recovery));
+  rule_set.marks.raised = TRY(Pattern::compile(marks.raised, k_exact));
+  rule_set.marks.raised_below = TRY(Pattern::compile(marks.raised_below, k_exact));
+  rule_set.marks.fatal = TRY(Pattern::compile(marks.fatal, k_exact));
+  rule_set.marks.may_restart = TRY(Pattern::compile(marks.may_restart, k_exact));
+  rule_set.marks.failure = TRY(Pattern::compile(marks.failure));
+  rule_set.marks.advice = TRY(Pattern::compile(marks.advice));
+  return rule_set;
 }
 
 }  // namespace gpuready::explain

@@ -116,6 +116,9 @@ struct LogKnowledge {
                   cuda_error)
 };
 
+// Refuses misspelt names of causes, rules and fix conditions. The error gives the file and the key.
+Result<void> check_names(const catalog::Catalog& catalog, const LogKnowledge& data);
+
 struct Rule {
   std::string name;
   RuleSpec spec;
@@ -127,7 +130,7 @@ struct Rule {
 };
 
 // The rules of data/logs/, compiled and indexed.
-struct Rulebook {
+struct RuleSet {
   // Patterns of one rule that share an anchor. A hit of the anchor triggers matching them.
   struct Trigger {
     std::size_t rule = 0;
@@ -139,7 +142,7 @@ struct Rulebook {
   };
 
   // The catalogue must outlive the result.
-  static Result<Rulebook> load(const catalog::Catalog& catalog);
+  static Result<RuleSet> load(const catalog::Catalog& catalog);
 
   const catalog::Catalog* catalog = nullptr;
   LogKnowledge data;

@@ -1,7 +1,5 @@
 #include "explain/scanner.h"
 
-#include "util/ranges.h"
-
 namespace gpuready::explain {
 namespace {
 
@@ -24,7 +22,7 @@ std::string_view whole_characters(std::string_view text, std::size_t from, std::
 
 }  // namespace
 
-LogScanner::LogScanner(const Rulebook& rule_set, LogEvidence& evidence, std::string name,
+LogScanner::LogScanner(const RuleSet& rule_set, LogEvidence& evidence, std::string name,
                        std::optional<TextConverter> converter)
     : m_rule_set(rule_set),
       m_evidence(evidence),
@@ -38,23 +36,23 @@ LogScanner::LogScanner(const Rulebook& rule_set, LogEvidence& evidence, std::str
 Result<void> LogScanner::finish(ProcessExit exit) {
   const Result<void> decoded = m_decoder.finish();
   finish_scan();
-  return decoded.map([&] {
-    const std::string& text = m_filling.text;
-    start_scan(m_filling, boundary_after(text, text.size() - std::min(text.size(), k_margin)));
-    finish_scan();
-    // The end of a log decides most verdicts, so it is matched without the caches.
-    m_filter.clear_cache();
-    m_match_cache.suspend();
-    start_scan(m_filling, text.size());
-    finish_scan();
-    m_evidence.files.back().lines = m_line_breaks + (text.empty() || text.back() == m_line_break ? 0 : 1);
-    const LogLocation after_end{.line = m_evidence.files.back().lines + 1,
-                                .offset = m_filling.offset + text.size()};
-    for (const RuleMatch& match : match_exit(exit, text, m_rule_set)) {
-      m_timeline.add(match, after_end);
-    }
-    m_timeline.finish();
-  });
+  TRY(decoded);
+  const std::string& text = m_filling.text;
+  start_scan(m_filling, boundary_after(text, text.size() - std::min(text.size(), k_margin)));
+  finish_scan();
+  // The end of a log decides most verdicts, so it is matched without the caches.
+  m_filter.clear_cache();
+  m_match_cache.suspend();
+  start_scan(m_filling, text.size());
+  finish_scan();
+  m_evidence.files.back().lines = m_line_breaks + (text.empty() || text.back() == m_line_break ? 0 : 1);
+  const LogLocation after_end{.line = m_evidence.files.back().lines + 1,
+                              .offset = m_filling.offset + text.size()};
+  for (const RuleMatch& match : match_exit(exit, text, m_rule_set)) {
+    m_timeline.add(match, after_end);
+  }
+  m_timeline.finish();
+  return {};
 }
 
 void LogScanner::append_text(std::string_view text) {

@@ -17,7 +17,7 @@ namespace gpuready::explain {
 // one window of the log while the caller feeds the next, so do not use `evidence` until finish() returns.
 class LogScanner {
 public:
-  LogScanner(const Rulebook& rule_set, LogEvidence& evidence, std::string name,
+  LogScanner(const RuleSet& rule_set, LogEvidence& evidence, std::string name,
              std::optional<TextConverter> converter = std::nullopt);
 
   // The log's bytes as they are on disk, in pieces of any size.
@@ -42,7 +42,7 @@ private:
   void start_scan(Window& window, std::size_t limit);
   void match_slice(const Window& window, const LogSlice& slice);
 
-  const Rulebook& m_rule_set;
+  const RuleSet& m_rule_set;
   LogEvidence& m_evidence;
   formats::LogDecoder m_decoder;
   Window m_filling;

@@ -23,8 +23,8 @@ std::string normalize_spelling(std::string_view text) {
 }
 
 std::optional<int> captured_number(const RuleMatch& match, const std::string& name) {
-  const auto found = match.values.find(name);
-  const auto number = found == match.values.end() ? std::nullopt : parse_integer(found->second);
+  const std::string* text = find_mapped(match.values, name);
+  const auto number = text == nullptr ? std::nullopt : parse_integer(*text);
   return number && std::in_range<int>(*number) ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
@@ -43,7 +43,7 @@ void record_host(const RuleMatch& incoming, LogEvidence& evidence) {
 
 }  // namespace
 
-Timeline::Timeline(const Rulebook& rule_set, LogEvidence& evidence)
+Timeline::Timeline(const RuleSet& rule_set, LogEvidence& evidence)
     : m_rule_set(rule_set),
       m_evidence(evidence),
       m_entries(rule_set.rules.size()),
@@ -337,7 +337,7 @@ void Timeline::finish() {
       // Merge it with the same message from another file, or with a similar one if there are too many.
       RuleMatch* duplicate = nullptr;
       std::size_t similar = 0;
-      for (RuleMatch& other : m_evidence.sightings) {
+      for (RuleMatch& other : m_evidence.matches) {
         if (other.rule == match.rule && other.cause == match.cause && other.level == match.level &&
             other.outcome == match.outcome && duplicate == nullptr &&
             (other.message_hash == match.message_hash || ++similar >= k_kept_across_files)) {
@@ -347,7 +347,7 @@ void Timeline::finish() {
       if (duplicate != nullptr) {
         duplicate->merge(match);
       } else {
-        m_evidence.sightings.push_back(std::move(match));
+        m_evidence.matches.push_back(std::move(match));
       }
     }
   }

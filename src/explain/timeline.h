@@ -21,7 +21,7 @@ struct LogLocation {
 // docs/explain.md lists the cases.
 class Timeline {
 public:
-  Timeline(const Rulebook& rule_set, LogEvidence& evidence);
+  Timeline(const RuleSet& rule_set, LogEvidence& evidence);
 
   // False while a match of this rule could change nothing. Most lines of a healthy log then need no matching.
   bool wants(std::size_t rule) const;
@@ -69,7 +69,7 @@ private:
   void record_resumption();
   Outcome final_outcome(const Entry& entry) const;
 
-  const Rulebook& m_rule_set;
+  const RuleSet& m_rule_set;
   LogEvidence& m_evidence;
   std::vector<std::vector<Entry>> m_entries;  // by rule
   std::vector<std::uint64_t> m_match_counts;  // by rule

@@ -12,7 +12,7 @@ namespace {
 Captures collect_captures(const RuleMatch& match, const LogEvidence& evidence) {
   Captures captures = match.values;
   std::vector<const RuleMatch*> sources;
-  for (const RuleMatch& other : evidence.sightings) {
+  for (const RuleMatch& other : evidence.matches) {
     if (other.role == Role::fact ||
         (other.outcome != Outcome::recovered && (other.role == Role::exit || other.cause == match.cause))) {
       sources.push_back(&other);
@@ -42,10 +42,6 @@ std::string dotted_cuda(const std::string& digits) {
   return number >= 90 ? fmt::format("{}.{}", number / 10, number % 10) : digits;
 }
 
-std::string value_or(const Captures& captures, const std::string& name, const std::string& fallback = "") {
-  return captures.contains(name) ? captures.at(name) : fallback;
-}
-
 void derive_versions(Captures& captures, const report::CauseId& cause, const catalog::Catalog& catalog) {
   for (const char* name : {"cuda", "driver_cuda", "needed_cuda"}) {
     if (captures.contains(name)) {
@@ -59,7 +55,7 @@ void derive_versions(Captures& captures, const report::CauseId& cause, const cat
     captures["arch"] = fmt::format("{}.{}", capability / 10, capability % 10);
     if (cause == cause::nvcc_arch_unsupported) {
       // Without the toolkit's version, assume that it is too new for an old GPU and too old for a new one.
-      const std::string present = value_or(captures, "toolkit", capability < 75 ? "13.0" : "11.0");
+      const std::string present = mapped_or(captures, "toolkit", capability < 75 ? "13.0" : "11.0");
       if (const auto toolkit = catalog.cuda.nearest_release_for(capability, present)) {
         captures["cuda"] = *toolkit;
       } else {
@@ -70,7 +66,7 @@ void derive_versions(Captures& captures, const report::CauseId& cause, const cat
   }
   if (cause == cause::driver_too_old) {
     captures.erase("driver");
-    const std::string needed = value_or(captures, "needed_cuda", value_or(captures, "cuda"));
+    const std::string needed = mapped_or(captures, "needed_cuda", mapped_or(captures, "cuda"));
     const auto release = catalog.cuda.release.find(formats::major_minor(needed));
     if (release != catalog.cuda.release.end()) {
       captures["driver"] = release->second.ships_with_driver;
@@ -83,8 +79,8 @@ void derive_versions(Captures& captures, const report::CauseId& cause, const cat
 
 void add_derived_values(report::FixValues& values, const Captures& captures,
                         const catalog::Catalog& catalog) {
-  const std::string package = value_or(captures, "package");
-  const auto release = catalog.torch.release.find(value_or(captures, "torch"));
+  const std::string package = mapped_or(captures, "package");
+  const auto release = catalog.torch.release.find(mapped_or(captures, "torch"));
   if (release != catalog.torch.release.end() && release->second.companions.contains(package)) {
     values[fix::matching] = {package + "==" + release->second.companions.at(package)};
   }

@@ -20,12 +20,11 @@ constexpr double k_max_tokens = 1 << 28;
 
 Result<formats::Json> read_model_knowledge(const catalog::Catalog& catalog) {
   formats::Json knowledge = formats::Json::object();
-  return catalog::read_data_files(catalog.files, {"models"},
-                                  [&](const formats::Json& json) -> Result<void> {
-                                    knowledge.merge_patch(json);
-                                    return {};
-                                  })
-      .map([&] { return std::move(knowledge); });
+  TRY(catalog::read_data_files(catalog.files, {"models"}, [&](const formats::Json& json) -> Result<void> {
+    knowledge.merge_patch(json);
+    return {};
+  }));
+  return knowledge;
 }
 
 // A family with all that it inherits.
@@ -249,22 +248,19 @@ Architecture read_shapes(ConfigFields& fields, const formats::Json& activations)
 
 // The parameters of a SigLIP vision encoder, and of Gemma's projection from it.
 Result<double> count_siglip(const formats::Json& config, const formats::Json& families, double text_width) {
-  return resolve_family(families, "siglip_vision_model")
-      .and_then([&](const formats::Json& family) -> Result<double> {
-        const formats::Json vision = config.value("vision_config", formats::Json::object());
-        ConfigFields fields(vision, family, "vision_config.");
-        const double width = fields.size("hidden", k_max_width);
-        const double inner = fields.size("mlp_width", k_max_width);
-        const double patch = fields.size("patch", k_max_count);
-        const double side = std::floor(fields.size("image", k_max_width) / patch);
-        const double layer = 4 * width * (width + 1) + 2 * width * inner + inner + width + 4 * width;
-        const double embedding =
-            width * (fields.size("channels", k_max_count) * patch * patch + 1 + side * side);
-        const double pooling = fields.flag("pools") ? layer - width : 0;
-        const double count = embedding + fields.size("layers", k_max_count) * layer + 2 * width + pooling +
-                             width * (text_width + 1);
-        return fields.error() ? Result<double>(fail(*fields.error())) : count;
-      });
+  const formats::Json family = TRY(resolve_family(families, "siglip_vision_model"));
+  const formats::Json vision = config.value("vision_config", formats::Json::object());
+  ConfigFields fields(vision, family, "vision_config.");
+  const double width = fields.size("hidden", k_max_width);
+  const double inner = fields.size("mlp_width", k_max_width);
+  const double patch = fields.size("patch", k_max_count);
+  const double side = std::floor(fields.size("image", k_max_width) / patch);
+  const double layer = 4 * width * (width + 1) + 2 * width * inner + inner + width + 4 * width;
+  const double embedding = width * (fields.size("channels", k_max_count) * patch * patch + 1 + side * side);
+  const double pooling = fields.flag("pools") ? layer - width : 0;
+  const double count =
+      embedding + fields.size("layers", k_max_count) * layer + 2 * width + pooling + width * (text_width + 1);
+  return fields.error() ? Result<double>(fail(*fields.error())) : count;
 }
 
 // Each quantisation method has its own keys for the bits, and some are in nested objects.
@@ -323,17 +319,14 @@ Result<Architecture> read_config(const formats::Json& whole, const formats::Json
   const formats::Json& config = has_text_config ? *nested : whole;
   const std::string declared = is_known(type) ? formats::text_in(families.at(type), "/text") : "";
   const std::string name = !declared.empty() ? declared : formats::text_in(config, "/model_type");
-  auto family = resolve_family(families, is_known(name) ? name : "unknown");
-  if (!family) {
-    return fail(family.error());
-  }
+  formats::Json family = TRY(resolve_family(families, is_known(name) ? name : "unknown"));
   if (!declared.empty()) {
     if (!has_text_config) {
       return fail("text_config is missing, and should be an object");
     }
-    family->merge_patch(families.at(type));
+    family.merge_patch(families.at(type));
   }
-  ConfigFields fields(config, *family, has_text_config ? "text_config." : "");
+  ConfigFields fields(config, family, has_text_config ? "text_config." : "");
   Architecture model = read_shapes(fields, knowledge.at("activation"));
   model.type = type.empty() ? tr("unnamed") : type;
   const std::string unknown =
@@ -351,16 +344,16 @@ Result<Architecture> read_config(const formats::Json& whole, const formats::Json
     model.approximation =
         join_sentences({unknown, tr("Only the model's {family} text model was counted.", name)});
   }
-  for (const std::string& key : formats::texts_in(*family, "/inexact_keys")) {
+  for (const std::string& key : formats::texts_in(family, "/inexact_keys")) {
     if (const formats::Json value = config.value(key, formats::Json()); !value.is_null() && value != false) {
       model.approximation = tr("The layers that {key} changes were counted as usual ones.", key);
     }
   }
   read_quantization(whole, model);
-  return (fields.flag("siglip") ? count_siglip(whole, families, model.hidden) : 0.0).map([&](double count) {
-    model.vision_parameters = count;
-    return model;
-  });
+  if (fields.flag("siglip")) {
+    model.vision_parameters = TRY(count_siglip(whole, families, model.hidden));
+  }
+  return model;
 }
 
 // Python writes Infinity and NaN, which JSON does not allow. No field that we read has those values.
@@ -372,18 +365,15 @@ std::string without_python_numbers(std::string_view text) {
 }  // namespace
 
 Result<Architecture> read_architecture(std::string_view config, const catalog::Catalog& catalog) {
-  return formats::parse_json(without_python_numbers(config))
-      .and_then([&](const formats::Json& json) -> Result<Architecture> {
-        if (!json.is_object()) {
-          return fail("it should be a JSON object, as a model's config.json is");
-        }
-        if (const std::string base = formats::text_in(json, "/base_model_name_or_path"); !base.empty()) {
-          return fail("it describes an adapter. Name its base_model_name_or_path, {name}, with --mode lora",
-                      base);
-        }
-        return read_model_knowledge(catalog).and_then(
-            [&](const formats::Json& knowledge) { return read_config(json, knowledge); });
-      });
+  const formats::Json json = TRY(formats::parse_json(without_python_numbers(config)));
+  if (!json.is_object()) {
+    return fail("it should be a JSON object, as a model's config.json is");
+  }
+  if (const std::string base = formats::text_in(json, "/base_model_name_or_path"); !base.empty()) {
+    return fail("it describes an adapter. Name its base_model_name_or_path, {name}, with --mode lora", base);
+  }
+  const formats::Json knowledge = TRY(read_model_knowledge(catalog));
+  return read_config(json, knowledge);
 }
 
 }  // namespace gpuready::fit

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "catalog/cause_ids.h"
-#include "fit/fit_sections.h"
 #include "fit/savings.h"
 #include "formats/json.h"
 #include "snapshot/target.h"
@@ -203,10 +202,7 @@ Result<report::Report> report_fit(const FitRequest& request, Estimator& estimato
         "values, cannot be divided so",
         request.workload.tensor_parallel, attention.heads, attention.kv_heads);
   }
-  const auto offers = rank_offers(request, estimator, sites, catalog);
-  if (!offers) {
-    return fail(offers.error());
-  }
+  const Offers offers = TRY(rank_offers(request, estimator, sites, catalog));
   const Estimate estimate = estimator.estimate(request.workload);
   report::Report report;
   const MemoryVerdict verdict = judge_memory(request, estimator, estimate, report);
@@ -218,9 +214,9 @@ Result<report::Report> report_fit(const FitRequest& request, Estimator& estimato
   }
   report.sections = {summary_section(request, estimator, estimate),
                      memory_section(request, estimate, verdict.largest_batch)};
-  append(report.sections, offer_sections(request, *offers));
+  append(report.sections, offer_sections(request, offers));
   report.attachments["estimate"] = estimate_json(request, estimator, estimate, verdict).dump();
-  report.attachments["resources"] = formats::Json(mapped(offers->fitting, offer_json)).dump();
+  report.attachments["resources"] = formats::Json(mapped(offers.fitting, offer_json)).dump();
   return report;
 }
 

@@ -1,8 +1,6 @@
-#include "fit/fit_sections.h"
-
 #include <cmath>
 
-#include "util/message.h"
+#include "fit/fit.h"
 #include "util/ranges.h"
 
 namespace gpuready::fit {
@@ -178,10 +176,14 @@ std::vector<report::Section> offer_sections(const FitRequest& request, const Off
   std::vector<report::Section> sections;
   sections.reserve(groups.size() + 1);
   for (const auto& [kind, group] : groups) {
-    const std::string title = hours == 1 ? tr("Cost of 1 hour in {currency}", kind.first)
-                                         : tr("Cost of {hours:g} hours in {currency}", hours, kind.first);
-    sections.push_back({kind.second == catalog::Tariff::spot ? tr("{title}, spot", title) : title,
-                        mapped(request.options.lists_all_offers ? group : shortlist(group), offer_row)});
+    std::string title = hours == 1 ? tr("Cost of 1 hour in {currency}", kind.first)
+                                   : tr("Cost of {hours:g} hours in {currency}", hours, kind.first);
+    if (kind.second == catalog::Tariff::spot) {
+      title = hours == 1 ? tr("Cost of 1 hour in {currency}, spot", kind.first)
+                         : tr("Cost of {hours:g} hours in {currency}, spot", hours, kind.first);
+    }
+    sections.push_back(
+        {title, mapped(request.options.lists_all_offers ? group : shortlist(group), offer_row)});
   }
   report::Section remarks;
   if (groups.empty()) {

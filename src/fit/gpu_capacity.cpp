@@ -32,11 +32,9 @@ std::optional<int> size_in_name(std::string_view name, const catalog::GpuModel& 
 // The variants that the name allows, smallest first.
 std::vector<MemoryVariant> matching_variants(std::string_view name, const catalog::GpuModel& model,
                                              const FitKnowledge& knowledge) {
-  const auto listed = knowledge.gpu_memory.find(model.name);
   // A laptop's GPU has the name of a desktop GPU, and less memory.
-  const auto variants = listed == knowledge.gpu_memory.end() || contains(lower(name), "laptop")
-                            ? std::vector<MemoryVariant>()
-                            : listed->second;
+  const auto variants = contains(lower(name), "laptop") ? std::vector<MemoryVariant>()
+                                                        : mapped_or(knowledge.gpu_memory, model.name);
   const auto size = size_in_name(name, model);
   if (auto sized = filtered(variants, [&](const MemoryVariant& each) { return each.gb == size; });
       !sized.empty()) {

@@ -80,11 +80,8 @@ Result<void> check_gpu_count(const Workload& work, const FitOptions& options) {
 
 Result<FitRequest> make_request(const FitOptions& options, const snapshot::Snapshot& machine,
                                 const catalog::Catalog& catalog, const FitKnowledge& knowledge) {
-  const auto workload = complete_workload(options, knowledge);
-  if (!workload) {
-    return fail(workload.error());
-  }
-  FitRequest request{options, *workload};
+  const Workload workload = TRY(complete_workload(options, knowledge));
+  FitRequest request{options, workload};
   if (options.names_gpu()) {
     const std::string name = options.gpu_name.value_or("GPU");
     const auto mib = options.gpu_gib ? std::optional(*options.gpu_gib * 1024) : std::nullopt;
@@ -105,7 +102,8 @@ Result<FitRequest> make_request(const FitOptions& options, const snapshot::Snaps
       options.gpus.value_or(std::max(work.tensor_parallel, uses_all_gpus ? request.available_gpus : 1));
   work.flash_kernels = !(request.gpu && request.gpu->lacks_bf16(knowledge));
   request.available_gpus = std::max(request.available_gpus, work.gpus);
-  return check_gpu_count(work, options).map([&] { return request; });
+  TRY(check_gpu_count(work, options));
+  return request;
 }
 
 FitRequest with_model_defaults(FitRequest request, const Architecture& model) {

@@ -62,7 +62,7 @@ Result<JobRecord> record_job(GpuSampler& sampler, int exit_socket, double start)
 
 class Observer {
 public:
-  Observer(const ObserverInputs& inputs, const explain::Rulebook& rule_set)
+  Observer(const ObserverInputs& inputs, const explain::RuleSet& rule_set)
       : m_inputs(inputs), m_rule_set(rule_set), m_scanner(rule_set, m_evidence, tr("the job's output")) {
     m_scanner.expect_plain_text();
   }
@@ -99,8 +99,9 @@ private:
     }
     // The status of an interrupted job does not indicate a fault.
     std::ignore = m_scanner.finish({exit.interruption == 0 ? exit.status : 0, exit.signal});
-    std::vector<Finding> findings = explain::diagnose(
-        m_evidence, m_rule_set, exit.status == 0 ? explain::JobEnd::succeeded : explain::JobEnd::failed);
+    std::vector<Finding> findings =
+        explain::diagnose(m_evidence, m_rule_set,
+                          exit.status == 0 ? explain::JobResult::succeeded : explain::JobResult::failed);
     const Strings last = last_lines();
     // A command that cannot be executed prints one line, which says why, and ends with a shell's 126 or 127.
     const bool not_started = (exit.status == 126 || exit.status == 127) && last.size() == 1;
@@ -130,7 +131,7 @@ private:
   }
 
   const ObserverInputs& m_inputs;
-  const explain::Rulebook& m_rule_set;
+  const explain::RuleSet& m_rule_set;
   explain::LogEvidence m_evidence;
   explain::LogScanner m_scanner;
   std::string m_tail;
@@ -142,8 +143,8 @@ Result<Observation> observe_job(const ObserverInputs& inputs, const catalog::Cat
   // If no thread can be started, the recording is deferred, and the missing samples show as "not measured".
   auto recording = std::async(std::launch::async | std::launch::deferred,
                               [&] { return record_job(inputs.sampler, inputs.exit_socket, inputs.start); });
-  return explain::Rulebook::load(catalog).and_then(
-      [&](const explain::Rulebook& rule_set) { return Observer(inputs, rule_set).run(recording); });
+  return explain::RuleSet::load(catalog).and_then(
+      [&](const explain::RuleSet& rule_set) { return Observer(inputs, rule_set).run(recording); });
 }
 
 }  // namespace gpuready::monitor

@@ -41,26 +41,23 @@ Strings glossary_words_in(const ListedCause& cause, const catalog::ManualKnowled
 }  // namespace
 
 Result<report::Report> run_causes(const std::optional<std::string>& name, const catalog::Catalog& catalog) {
-  const auto manual = catalog::ManualKnowledge::load(catalog);
-  if (!manual) {
-    return fail(manual.error());
-  }
+  const auto manual = TRY(catalog::ManualKnowledge::load(catalog));
   // An id that was copied from a report has brackets.
   const std::string wanted = lower(replace_all(replace_all(name.value_or(""), "[", ""), "]", ""));
   const auto is_wanted = [&](const std::string& each) { return !name || lower(each) == wanted; };
   std::vector<ListedCause> causes;
   for (const auto& [id, cause] : catalog.cause) {
     if (is_wanted(id.text())) {
-      causes.push_back({id.text(), cause.title, cause.explanation, manual->sample_fixes(cause)});
+      causes.push_back({id.text(), cause.title, cause.explanation, manual.sample_fixes(cause)});
     }
   }
-  const Strings terms = name && !causes.empty() ? glossary_words_in(causes.front(), *manual)
-                                                : filtered(manual->all_words(), is_wanted);
+  const Strings terms = name && !causes.empty() ? glossary_words_in(causes.front(), manual)
+                                                : filtered(manual.all_words(), is_wanted);
   if (causes.empty() && terms.empty()) {
     return fail(unknown_cause_error(name.value_or(""), catalog));
   }
   const auto glossary = mapped(terms, [&](const auto& word) {
-    return ListedWord{word, manual->word.at(word)};
+    return ListedWord{word, manual.word.at(word)};
   });
   report::Report report{.attachments = {{"causes", formats::json_text(formats::encode(causes))},
                                         {"words", formats::json_text(formats::encode(glossary))}}};

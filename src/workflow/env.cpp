@@ -42,7 +42,8 @@ Result<plan::ShellSettings> with_changes(plan::ShellSettings settings, const Env
     settings.set.erase(name);
     add_once(settings.unset, name);
   }
-  return settings.validate().map([&] { return settings; });
+  TRY(settings.validate());
+  return settings;
 }
 
 Result<void> save_changes(const std::string& folder, const EnvOptions& options) {
@@ -50,50 +51,39 @@ Result<void> save_changes(const std::string& folder, const EnvOptions& options) 
   const std::string path = join_path(folder, "pyproject.toml");
   // Without a pyproject.toml, the other project files show who owns the project.
   const Strings owned_files = os::is_absent(path) ? project::project_files_in(folder) : Strings{path};
-  const auto lock = search.require_trusted(folder, owned_files)
-                        .and_then([&] { return search.require_trusted_environment(folder); })
-                        .and_then([&] { return os::lock_folder(folder); });
-  if (!lock) {
-    return fail(lock.error());
-  }
+  TRY(search.require_trusted(folder, owned_files));
+  TRY(search.require_trusted_environment(folder));
+  const auto lock = TRY(os::lock_folder(folder));
   const auto text = os::is_absent(path) ? std::string() : os::read_bytes(path);
   const auto settings =
       text.and_then([](const std::string& content) { return plan::ProjectSettings::parse(content); });
   if (!settings) {
     return fail("{path}: {reason}", path, settings.error().message);
   }
-  return with_changes(settings->env, options)
-      .and_then([&](const plan::ShellSettings& changed) { return plan::with_own_settings(*text, changed); })
-      .and_then([&](const std::string& edited) { return os::write_file(path, edited); })
-      .map([&] { os::print_to_stderr(tr("Saved in {path}", path)); });
+  const plan::ShellSettings changed = TRY(with_changes(settings->env, options));
+  const std::string edited = TRY(plan::with_own_settings(*text, changed));
+  TRY(os::write_file(path, edited));
+  os::print_to_stderr(tr("Saved in {path}", path));
+  return {};
 }
 
 }  // namespace
 
 Result<std::string> run_env(const EnvOptions& options) {
   const setup::ProjectSearch& search = options.search;
-  const auto shell = choose_shell(options.shell);
-  if (!shell) {
-    return fail(shell.error());
+  const plan::Shell shell = TRY(choose_shell(options.shell));
+  if (!search.named) {
+    TRY(os::require_current_folder("."));
   }
-  if (const auto current = os::require_current_folder("."); !current && !search.named) {
-    return fail(current.error());
+  auto saved = TRY(setup::find_saved_environment(search));
+  if (options.reset || !options.set.empty() || !options.unset.empty() || !options.modules.empty()) {
+    const auto folder = TRY(search.find());
+    TRY(save_changes(folder.value_or(search.start()), options));
+    saved = TRY(setup::find_saved_environment(search));
   }
-  auto saved = setup::find_saved_environment(search);
-  if (saved &&
-      (options.reset || !options.set.empty() || !options.unset.empty() || !options.modules.empty())) {
-    saved = search.find()
-                .and_then([&](const auto& folder) {
-                  return save_changes(folder.value_or(search.start()), options);
-                })
-                .and_then([&] { return setup::find_saved_environment(search); });
-  }
-  if (!saved) {
-    return fail(saved.error());
-  }
-  if (auto& project = *saved) {
-    project->settings.set[std::string(setup::k_applied_mark)] = project->folder;
-    return plan::shell_lines(project->settings, project->virtual_environment, *shell);
+  if (saved) {
+    saved->settings.set[std::string(setup::k_applied_mark)] = saved->folder;
+    return plan::shell_lines(saved->settings, saved->virtual_environment, shell);
   }
   const auto folder = search.find().value_or(std::nullopt);
   os::print_to_stderr(

@@ -33,7 +33,7 @@ bool looks_like_log(const std::string& path) {
 
 // Collects the evidence from logs. The report lists what could not be read.
 struct LogReader {
-  const explain::Rulebook& rules;
+  const explain::RuleSet& rules;
   const std::optional<std::string>& encoding;
   explain::LogEvidence evidence;
   report::Report report;
@@ -42,10 +42,8 @@ struct LogReader {
     // Each log needs its own converter, because a converter buffers an incomplete character.
     const auto converter = encoding ? std::optional(TextConverter::open(*encoding).value()) : std::nullopt;
     explain::LogScanner scanner(rules, evidence, input_name(path), converter);
-    const auto feed = [&](std::string_view piece) { return scanner.feed(piece); };
-    if (auto read = os::read_in_pieces(path, feed).and_then([&] { return scanner.finish(); }); !read) {
-      return read;
-    }
+    TRY(os::read_in_pieces(path, [&](std::string_view piece) { return scanner.feed(piece); }));
+    TRY(scanner.finish());
     if (scanner.is_damaged() && evidence.files.back().lines == 0) {
       return fail("its gzip data is cut off or corrupt");
     }
@@ -63,19 +61,18 @@ struct LogReader {
   }
 
   Result<void> read_folder(const std::string& folder) {
-    return os::files_under(folder).and_then([&](const Strings& files) -> Result<void> {
-      const Strings logs = filtered(files, looks_like_log);
-      if (logs.empty()) {
-        return fail("there is no log in this folder");
+    const Strings files = TRY(os::files_under(folder));
+    const Strings logs = filtered(files, looks_like_log);
+    if (logs.empty()) {
+      return fail("there is no log in this folder");
+    }
+    for (const std::string& path : logs) {
+      if (const auto read = read_file(path); !read) {
+        report.skip({cause::unknown_failure},
+                    tr("{path} was not read: {reason}", path, read.error().message));
       }
-      for (const std::string& path : logs) {
-        if (const auto read = read_file(path); !read) {
-          report.skip({cause::unknown_failure},
-                      tr("{path} was not read: {reason}", path, read.error().message));
-        }
-      }
-      return {};
-    });
+    }
+    return {};
   }
 
   Result<void> read(const std::string& path) {
@@ -121,7 +118,7 @@ std::string verdict_without_error(const report::Report& report, const explain::L
 }
 
 void confirm_with_checks(report::Report& report, const report::Report& checked,
-                         const explain::Rulebook& rules) {
+                         const explain::RuleSet& rules) {
   explain::confirm_findings(report, checked, rules);
   if (!report.has_finding(cause::unknown_failure)) {
     return;
@@ -144,35 +141,28 @@ Result<report::Report> run_explain(const ExplainOptions& options, const catalog:
     return fail(
         "name a log, or pipe one in: COMMAND 2>&1 | gpuready explain (to paste one, use `explain -`)");
   }
-  const auto rules = explain::Rulebook::load(catalog);
-  if (!rules) {
-    return fail(rules.error());
-  }
+  const auto rules = TRY(explain::RuleSet::load(catalog));
   if (options.encoding) {
     if (const auto converter = TextConverter::open(*options.encoding); !converter) {
       return fail("--encoding: {reason}", converter.error().message);
     }
   }
-  LogReader reader{*rules, options.encoding};
+  LogReader reader{rules, options.encoding};
   for (const std::string& path : options.logs.empty() ? Strings{"-"} : options.logs) {
-    if (const auto read = reader.read(path); !read) {
-      return fail(read.error());
-    }
+    TRY(reader.read(path));
   }
   report::Report report = std::move(reader.report);
-  report.findings = explain::diagnose(reader.evidence, *rules, explain::JobEnd::unknown);
+  report.findings = explain::diagnose(reader.evidence, rules, explain::JobResult::unknown);
   report.success = verdict_without_error(report, reader.evidence);
   if (report.count(report::Severity::error) > 0) {
     report.failure = tr("Root cause: {title}.", catalog.cause.at(report.findings.front().id).title);
   }
-  if (!options.checks_machine) {
-    return report;
-  }
-  return take_project_snapshot(options.machine, catalog).map([&](const snapshot::Snapshot& facts) {
+  if (options.checks_machine) {
+    const auto facts = TRY(take_project_snapshot(options.machine, catalog));
     confirm_with_checks(report, checks::run_checks({facts, snapshot::target_of(facts, catalog), catalog}),
-                        *rules);
-    return report;
-  });
+                        rules);
+  }
+  return report;
 }
 
 }  // namespace gpuready::workflow

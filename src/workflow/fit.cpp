@@ -13,11 +13,8 @@ namespace {
 // Replaces the options' names and files by keys of `sites`, and adds the files' sites to it.
 Result<void> resolve_sites(fit::FitOptions& options, catalog::Sites& sites) {
   for (const std::string& given : std::exchange(options.sites, {})) {
-    const auto names = find_sites(given, sites);
-    if (!names) {
-      return fail(names.error());
-    }
-    for (const std::string& name : *names) {
+    const Strings names = TRY(find_sites(given, sites));
+    for (const std::string& name : names) {
       add_once(options.sites, name);
     }
   }
@@ -47,28 +44,19 @@ Result<snapshot::Snapshot> read_gpu_facts(const fit::FitOptions& options) {
 }  // namespace
 
 Result<report::Report> run_fit(fit::FitOptions options, const catalog::Catalog& catalog) {
-  const auto knowledge = fit::FitKnowledge::load(catalog);
-  auto sites = catalog::Sites::load(catalog);
-  if (!knowledge || !sites) {
-    return fail(knowledge ? sites.error() : knowledge.error());
-  }
-  const auto request = resolve_sites(options, *sites)
-                           .and_then([&] { return read_gpu_facts(options); })
-                           .and_then([&](const snapshot::Snapshot& machine) {
-                             return fit::make_request(options, machine, catalog, *knowledge);
-                           });
+  const auto knowledge = TRY(fit::FitKnowledge::load(catalog));
+  catalog::Sites sites = TRY(catalog::Sites::load(catalog));
+  TRY(resolve_sites(options, sites));
+  const snapshot::Snapshot machine = TRY(read_gpu_facts(options));
+  const fit::FitRequest request = TRY(fit::make_request(options, machine, catalog, knowledge));
   // The model comes last, because it may need a download.
-  const auto config =
-      request.and_then([&](auto&) { return find_model_config(options.model, options.revision); });
-  if (!config) {
-    return fail(config.error());
-  }
-  const auto model = fit::read_architecture(config->text, catalog);
+  const ModelConfig config = TRY(find_model_config(options.model, options.revision));
+  const auto model = fit::read_architecture(config.text, catalog);
   if (!model) {
-    return fail("{path}: {reason}", config->origin, model.error().message);
+    return fail("{path}: {reason}", config.origin, model.error().message);
   }
-  fit::Estimator estimator(*model, *knowledge);
-  return fit::report_fit(fit::with_model_defaults(*request, *model), estimator, *sites, catalog);
+  fit::Estimator estimator(*model, knowledge);
+  return fit::report_fit(fit::with_model_defaults(request, *model), estimator, sites, catalog);
 }
 
 }  // namespace gpuready::workflow

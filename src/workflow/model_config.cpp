@@ -5,7 +5,6 @@
 #include "os/files.h"
 #include "os/user.h"
 #include "os/variables.h"
-#include "util/message.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/unicode.h"

@@ -4,10 +4,9 @@
 namespace gpuready::workflow {
 
 Result<std::string> run_snapshot(const SnapshotOptions& options, const catalog::Catalog& catalog) {
-  return take_project_snapshot(options.machine, catalog).map([&](const snapshot::Snapshot& snapshot) {
-    const snapshot::Snapshot shared = snapshot::without_secrets(snapshot, catalog::Redactor(catalog, {}));
-    return snapshot::write_snapshot(options.redact ? snapshot::redacted(shared) : shared);
-  });
+  const snapshot::Snapshot facts = TRY(take_project_snapshot(options.machine, catalog));
+  const snapshot::Snapshot shared = snapshot::without_secrets(facts, catalog::Redactor(catalog, {}));
+  return snapshot::write_snapshot(options.redact ? snapshot::redacted(shared) : shared);
 }
 
 }  // namespace gpuready::workflow

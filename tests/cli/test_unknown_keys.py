@@ -74,6 +74,21 @@ def test_a_misspelt_cause_or_condition_is_refused(gpuready, tmp_path, text, key,
     assert f"'{wrong}'" in outcome.err and f"Did you mean {nearest}?" in outcome.err
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        OWN_CAUSE + 'fix = [{ text = "Do.", when = "uv_cache", unless = "on_our_old_cluster" }]',
+        DISK_RULE + 'values = { on_our_old_cluster = "" }\nomits = ["help_desk_ticket"]',
+        '[cause.our-own-fault]\nexplanation = "No title."\n[cuda_error.999]\ncause = "our-own-fault"',
+        '[confirmed_by]\nour-own-fault = ["another-of-ours"]',
+    ],
+)
+def test_an_unused_name_that_is_no_typo_still_loads(gpuready, tmp_path, text):
+    path = write(tmp_path / "data/own.toml", text)
+    outcome = gpuready("explain", stdin="all is well\n", GPUREADY_DATA=path.parent)
+    assert outcome.status == 0 and "No failure found" in outcome.out, outcome
+
+
 def test_names_may_come_from_another_file(gpuready, tmp_path):
     write(tmp_path / "data/a.toml", OWN_CAUSE + 'fix = [{ text = "Wait.", when = "seat" }]')
     write(tmp_path / "data/b.toml", OWN_RULE + 'cause = "own"')

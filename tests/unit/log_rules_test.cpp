@@ -21,8 +21,8 @@ struct AllExamples {
   GPUREADY_FIELDS(rule)
 };
 
-const explain::Rulebook& built_in_rules() {
-  static const Result<explain::Rulebook> rule_set = explain::Rulebook::load(built_in_catalog());
+const explain::RuleSet& built_in_rules() {
+  static const Result<explain::RuleSet> rule_set = explain::RuleSet::load(built_in_catalog());
   REQUIRE_MESSAGE(rule_set.has_value(), (rule_set ? "" : rule_set.error().message));
   return *rule_set;
 }
@@ -39,7 +39,7 @@ explain::LogEvidence scanned(std::string_view log, std::size_t piece = 1U << 20)
 
 report::Report explained(std::string_view log, std::size_t piece = 1U << 20) {
   report::Report report{
-      .findings = explain::diagnose(scanned(log, piece), built_in_rules(), explain::JobEnd::unknown)};
+      .findings = explain::diagnose(scanned(log, piece), built_in_rules(), explain::JobResult::unknown)};
   built_in_catalog().explain(report);
   return report;
 }
@@ -57,7 +57,7 @@ void check_example(const std::string& example, const std::string& cause) {
 }
 
 bool rule_fires(const explain::Rule& rule, const std::string& example) {
-  const explain::Rulebook& rule_set = built_in_rules();
+  const explain::RuleSet& rule_set = built_in_rules();
   std::vector<std::uint32_t> triggers;
   for (std::uint32_t id = 0; id < rule_set.triggers.size(); ++id) {
     if (&rule_set.rules[rule_set.triggers[id].rule] == &rule) {
@@ -165,7 +165,7 @@ TEST_CASE("the exit of a process is evidence, and is not quoted as a line of its
     explain::LogEvidence evidence;
     explain::LogScanner scanner(built_in_rules(), evidence, "log");
     REQUIRE(scanner.feed(log).and_then([&] { return scanner.finish(exit); }).has_value());
-    return explain::diagnose(evidence, built_in_rules(), explain::JobEnd::failed);
+    return explain::diagnose(evidence, built_in_rules(), explain::JobResult::failed);
   };
   const auto cause_after = [&](std::string_view log, explain::ProcessExit exit) {
     return findings_after(log, exit).at(0).id.text();

@@ -7,10 +7,10 @@ namespace gpuready {
 namespace {
 
 // The report, as JSON, on a log that arrives in pieces of the given size.
-std::string explain_in_pieces(std::string_view log, std::size_t piece, explain::JobEnd end) {
-  static const explain::Rulebook book = explain::Rulebook::load(fuzzing_catalog()).value();
+std::string explain_in_pieces(std::string_view log, std::size_t piece, explain::JobResult end) {
+  static const explain::RuleSet rule_set = explain::RuleSet::load(fuzzing_catalog()).value();
   explain::LogEvidence evidence;
-  explain::LogScanner scanner(book, evidence, "log");
+  explain::LogScanner scanner(rule_set, evidence, "log");
   Result<void> read;
   for (std::size_t at = 0; read && at < log.size(); at += piece) {
     read = scanner.feed(log.substr(at, piece));
@@ -19,11 +19,11 @@ std::string explain_in_pieces(std::string_view log, std::size_t piece, explain::
   if (!read) {
     return read.error().message;
   }
-  for (const explain::Sighting& sighting : evidence.sightings) {
-    insist(sighting.line >= 1 && sighting.line <= evidence.files.front().lines, "a quoted line exists");
+  for (const explain::RuleMatch& match : evidence.matches) {
+    insist(match.line >= 1 && match.line <= evidence.files.front().lines, "a quoted line exists");
   }
   return render_safely(
-      {.findings = explain::diagnose(evidence, book, end),
+      {.findings = explain::diagnose(evidence, rule_set, end),
        .success = fmt::format("{} lines, {}", evidence.files.front().lines, scanner.is_damaged())});
 }
 
@@ -31,7 +31,7 @@ std::string explain_in_pieces(std::string_view log, std::size_t piece, explain::
 
 void fuzz_log(std::string_view bytes) {
   const std::size_t choice = std::hash<std::string_view>()(bytes);
-  const auto end = static_cast<explain::JobEnd>(choice % 3);
+  const auto end = static_cast<explain::JobResult>(choice % 3);
   std::string log;
   // Inputs are short, so some are put where the scanner first moves its window on.
   if (choice / 3 % 32 == 0) {
