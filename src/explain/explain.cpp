@@ -4,7 +4,6 @@
 #include "catalog/cause_ids.h"
 #include "explain/root_cause.h"
 #include "explain/scanner.h"
-#include "explain/values_from_logs.h"
 #include "util/message.h"
 #include "util/ranges.h"
 

@@ -4,7 +4,6 @@
 
 #include "explain/log_line.h"
 #include "util/byte_vector.h"
-#include "util/ranges.h"
 
 namespace gpuready::explain {
 namespace {

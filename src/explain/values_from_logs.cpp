@@ -1,6 +1,5 @@
-#include "explain/values_from_logs.h"
-
 #include "catalog/cause_ids.h"
+#include "explain/rule_match.h"
 #include "formats/packaging/requirement.h"
 #include "formats/packaging/version.h"
 #include "util/paths.h"
