@@ -32,7 +32,7 @@ enum class Topic { driver, gpus, pcie, limits, nccl, disks, installation, torch,
 
 // Runs every check. The first section of the report is summarize().
 Report run_checks(const CheckInput& input);
-// Runs only the checks of these topics, and gives no summary or verdict.
+// Runs the checks of these topics, or all of them if the list is empty. It gives no summary or verdict.
 Report run_topics(const CheckInput& input, const std::vector<Topic>& topics);
 
 enum class LastSummaryRow { python, torch, files_read };

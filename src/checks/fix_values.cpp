@@ -1,6 +1,7 @@
 #include "checks/fix_values.h"
 
 #include "catalog/cause_ids.h"
+#include "util/ranges.h"
 
 namespace gpuready::checks {
 
@@ -13,25 +14,25 @@ report::FixValues launch_flag_values(const CheckInput& input) {
       values[name] = {*flag};
     }
   };
-  if (const auto kind = known.container.find(host.container.value_or("")); kind != known.container.end()) {
-    add_flag(fix::container_gpu_flag, kind->second.gpu_flag);
-    add_flag(fix::container_shm_flag, kind->second.shm_flag);
-    add_flag(fix::container_memlock_flag, kind->second.memlock_flag);
+  if (const auto* container = find_mapped(known.container, host.container.value_or(""))) {
+    add_flag(fix::container_gpu_flag, container->gpu_flag);
+    add_flag(fix::container_shm_flag, container->shm_flag);
+    add_flag(fix::container_memlock_flag, container->memlock_flag);
   }
-  if (const auto kind = known.scheduler.find(host.scheduler.value_or("")); kind != known.scheduler.end()) {
-    add_flag(fix::job_gpu_flag, kind->second.gpu_flag);
+  if (const auto* scheduler = find_mapped(known.scheduler, host.scheduler.value_or(""))) {
+    add_flag(fix::job_gpu_flag, scheduler->gpu_flag);
   }
   return values;
 }
 
 report::FixValues setting_values(const snapshot::Snapshot& snapshot, const std::string& name) {
-  const auto setting = snapshot.machine.nccl.settings.find(name);
-  if (setting != snapshot.machine.nccl.settings.end() && setting->second.file) {
-    return {{fix::place, {*setting->second.file}}};
+  const auto* setting = find_mapped(snapshot.machine.nccl.settings, name);
+  if (setting != nullptr && setting->file) {
+    return {{fix::place, {*setting->file}}};
   }
   report::FixValues values{{fix::unset, {name}}};
-  if (const auto origin = snapshot.origins.find(name); origin != snapshot.origins.end()) {
-    values[fix::place] = {origin->second.place};
+  if (const auto* origin = find_mapped(snapshot.origins, name)) {
+    values[fix::place] = {origin->place};
   }
   return values;
 }

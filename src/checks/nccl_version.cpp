@@ -1,6 +1,7 @@
 #include "checks/nccl_version.h"
 
 #include "formats/packaging/version.h"
+#include "util/ranges.h"
 
 namespace gpuready::checks {
 namespace {
@@ -27,16 +28,15 @@ snapshot::NcclFacts effective_nccl(const CheckInput& input) {
   // An unknown version is assumed to strip carriage returns. The check of the settings warns about that.
   const bool strips =
       !formats::is_older(nccl.version.value_or(""), input.catalog.nccl.strips_carriage_return_from);
-  for (auto& entry : nccl.settings) {
-    std::string& value = entry.second.value;
+  for (auto& [name, setting] : nccl.settings) {
+    std::string& value = setting.value;
     const std::size_t at = value.find('\r');
-    if (entry.second.file && at != std::string::npos &&
+    if (setting.file && at != std::string::npos &&
         ((strips && at + 1 == value.size()) || parse_integer(value.substr(0, at)))) {
       value.resize(at);
     }
-    const auto trimmed = input.catalog.nccl.trimmed_from.find(entry.first);
-    if (trimmed != input.catalog.nccl.trimmed_from.end() && nccl.version &&
-        !formats::is_older(*nccl.version, trimmed->second)) {
+    const std::string* trimmed_from = find_mapped(input.catalog.nccl.trimmed_from, name);
+    if (trimmed_from != nullptr && nccl.version && !formats::is_older(*nccl.version, *trimmed_from)) {
       value = std::string(trim(value));
     }
   }

@@ -109,8 +109,7 @@ private:
 
   Strings private_indexes() const {
     Strings urls = m_environment.project_indexes;
-    for (const snapshot::ConfiguredIndexes* indexes :
-         {&m_environment.pip_indexes, &m_environment.uv_indexes}) {
+    for (const auto* indexes : {&m_environment.pip_indexes, &m_environment.uv_indexes}) {
       append(urls, indexes->other_urls);
       if (indexes->default_url) {
         urls.push_back(*indexes->default_url);
@@ -214,18 +213,16 @@ Finding& add_package_finding(const CheckInput& input, const std::string& package
     std::erase_if(finding.remedies,
                   [](const report::Remedy& remedy) { return remedy.action == report::Action::rebuild; });
   }
-  const auto& releases = input.catalog.torch.release;
-  const auto release =
-      releases.find(std::string(environment.torch ? split_once(environment.torch->version, "+").first : ""));
-  report::Remedy* replace = first(finding.remedies, [](const report::Remedy& remedy) {
-    return remedy.action == report::Action::replace;
-  });
-  if (release != releases.end() && release->second.companions.contains(package) && replace != nullptr) {
-    finding.values[fix::matching] = {package + "==" + release->second.companions.at(package)};
+  const std::string version(environment.torch ? split_once(environment.torch->version, "+").first : "");
+  const catalog::TorchRelease* release = find_mapped(input.catalog.torch.release, version);
+  report::Remedy* replace =
+      first(finding.remedies, [](const auto& remedy) { return remedy.action == report::Action::replace; });
+  if (release != nullptr && release->companions.contains(package) && replace != nullptr) {
+    finding.values[fix::matching] = {package + "==" + release->companions.at(package)};
     report::PackageOrigin& origin = replace->package;
     if (origin.kind == report::OriginKind::index &&
         (origin.place.empty() || origin.place.starts_with(input.catalog.torch.index))) {
-      origin.place = companion_index(environment, input.catalog, release->second);
+      origin.place = companion_index(environment, input.catalog, *release);
     }
   }
   return report.findings.emplace_back(std::move(finding));

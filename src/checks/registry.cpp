@@ -62,21 +62,6 @@ void assert_declared(const Check& check, const std::vector<Entry>& entries, std:
   }
 }
 
-template <typename Predicate>
-Report run_in_order(const CheckInput& input, Predicate is_wanted) {
-  std::multimap<Topic, const Check*> ordered;
-  for (const auto& [name, check] : all_checks()) {
-    ordered.emplace(check.topic, &check);
-  }
-  Report report;
-  for (const auto& [topic, check] : ordered) {
-    if (is_wanted(topic)) {
-      run_check(*check, input, report);
-    }
-  }
-  return report;
-}
-
 }  // namespace
 
 std::string no_torch_reason() {
@@ -105,11 +90,21 @@ void run_check(const Check& check, const CheckInput& input, Report& report) {
 }
 
 Report run_topics(const CheckInput& input, const std::vector<Topic>& topics) {
-  return run_in_order(input, [&](Topic topic) { return has(topics, topic); });
+  std::multimap<Topic, const Check*> ordered;
+  for (const auto& [name, check] : all_checks()) {
+    if (topics.empty() || has(topics, check.topic)) {
+      ordered.emplace(check.topic, &check);
+    }
+  }
+  Report report;
+  for (const auto& [topic, check] : ordered) {
+    run_check(*check, input, report);
+  }
+  return report;
 }
 
 Report run_checks(const CheckInput& input) {
-  Report report = run_in_order(input, [](Topic) { return true; });
+  Report report = run_topics(input, {});
   report.sections.insert(report.sections.begin(), summarize(input));
   if (!input.snapshot.environment || !input.environment().torch || input.target.gpus.empty()) {
     report.success = tr("No error in what could be checked.");

@@ -25,10 +25,9 @@ CompilerOrigin compiler_origin(const snapshot::Snapshot& snapshot, const snapsho
   } else if (compiler.path) {
     result.evidence = tr("{command} is {path}", compiler.command, *compiler.path);
   }
-  const auto origin =
-      snapshot.origins.find(is_named ? variable : "PATH:" + parent_of(compiler.path.value_or("")));
-  if (origin != snapshot.origins.end()) {
-    result.module = origin->second.module;
+  const std::string key = is_named ? variable : "PATH:" + parent_of(compiler.path.value_or(""));
+  if (const auto* origin = find_mapped(snapshot.origins, key)) {
+    result.module = origin->module;
   }
   const std::string loaded = snapshot.variable("LOADEDMODULES").value_or("");
   for (const std::string_view name : split(loaded, ':')) {
@@ -258,16 +257,16 @@ void judge_nvcc_architectures(const CheckInput& input, const BuildNeeds& needs,
   if (!version || capabilities.empty()) {
     return;
   }
-  const auto release = input.catalog.cuda.release.find(*version);
-  if (release == input.catalog.cuda.release.end() || release->second.targets.empty()) {
+  const auto* release = find_mapped(input.catalog.cuda.release, *version);
+  if (release == nullptr || release->targets.empty()) {
     report.skip({cause::nvcc_arch_unsupported},
                 tr("the GPUs that nvcc {version} compiles for are unknown to this gpuready", *version));
     return;
   }
-  const std::vector<int>& targets = release->second.targets;
+  const std::vector<int>& targets = release->targets;
   if (const int* arch = first(capabilities, [&](int capability) { return !has(targets, capability); })) {
     const auto nearest = input.catalog.cuda.nearest_release_for(*arch, *version);
-    // The fix for a log is the one that needs no version.
+    // `in_log` selects the wording of the fix that names no version.
     report.add(
         {cause::nvcc_arch_unsupported,
          needs.severity,

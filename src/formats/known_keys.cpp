@@ -1,7 +1,6 @@
 #include "formats/known_keys.h"
 
 #include "formats/toml_document.h"
-#include "util/ranges.h"
 #include "util/spelling.h"
 
 namespace gpuready::formats {
@@ -20,14 +19,13 @@ KnownKeys& KnownKeys::each_entry() {
 }
 
 Result<void> KnownKeys::check(const Json& json, const std::string& path) const {
-  Result<void> checked;
   if (m_names.empty() && m_entry.empty()) {
-    return checked;
+    return {};
   }
-  for (std::size_t i = 0; json.is_array() && i < json.size() && checked; ++i) {
-    checked = check(json[i], fmt::format("{}[{}]", path, i));
+  for (std::size_t i = 0; json.is_array() && i < json.size(); ++i) {
+    TRY(check(json[i], fmt::format("{}[{}]", path, i)));
   }
-  for (auto entry = json.begin(); json.is_object() && entry != json.end() && checked; ++entry) {
+  for (auto entry = json.begin(); json.is_object() && entry != json.end(); ++entry) {
     const std::string key_path = fmt::format("{}{}{}", path, path.empty() ? "" : ".", toml_key(entry.key()));
     const auto known = std::find(m_names.begin(), m_names.end(), entry.key());
     if (known == m_names.end() && m_entry.empty()) {
@@ -37,9 +35,9 @@ Result<void> KnownKeys::check(const Json& json, const std::string& path) const {
       return fail("{key} is not a field; the fields are {names}", key_path, join(m_names, ", "));
     }
     const KnownKeys& inner = known == m_names.end() ? m_entry.front() : m_members[known - m_names.begin()];
-    checked = inner.check(entry.value(), key_path);
+    TRY(inner.check(entry.value(), key_path));
   }
-  return checked;
+  return {};
 }
 
 }  // namespace gpuready::formats

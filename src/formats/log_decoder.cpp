@@ -37,14 +37,13 @@ Result<void> LogDecoder::feed(std::string_view bytes) {
 }
 
 Result<void> LogDecoder::finish() {
-  Result<void> result;
   if (m_file_start) {
-    result = detect_compression();
+    TRY(detect_compression());
   }
   if (m_text_start) {
     detect_encoding();
   }
-  return result;
+  return {};
 }
 
 Result<void> LogDecoder::detect_compression() {
@@ -95,8 +94,7 @@ void LogDecoder::decompress(std::string_view bytes) {
   }
 }
 
-// A folder may hold logs of several programs, so a byte-order mark overrides the encoding that the user
-// named.
+// A folder may hold logs of several programs, so a byte-order mark overrides --encoding.
 void LogDecoder::detect_encoding() {
   std::string start = *std::exchange(m_text_start, std::nullopt);
   if (start.starts_with(k_utf8_mark)) {

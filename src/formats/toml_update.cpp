@@ -168,16 +168,14 @@ std::string canonical_text(const Json& json) {
 }
 
 Result<std::string> update_toml(const std::string& text, const Json& wanted) {
-  return parse_toml(text).and_then([&](const Json& old) -> Result<std::string> {
-    TomlEditor editor(text);
-    update_table(editor, {}, old, wanted);
-    const auto result = parse_toml(editor.text());
-    if (!result || canonical_text(*result) != canonical_text(wanted)) {
-      return fail(
-          "it is laid out in a way that cannot be edited safely; give each table a header of its own");
-    }
-    return editor.text();
-  });
+  const Json old = TRY(parse_toml(text));
+  TomlEditor editor(text);
+  update_table(editor, {}, old, wanted);
+  const auto result = parse_toml(editor.text());
+  if (!result || canonical_text(*result) != canonical_text(wanted)) {
+    return fail("it is laid out in a way that cannot be edited safely; give each table a header of its own");
+  }
+  return editor.text();
 }
 
 void merge_values(Json& into, const Json& more) {

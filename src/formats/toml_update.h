@@ -9,8 +9,7 @@ namespace gpuready::formats {
 std::string inline_toml(const Json& json);
 
 // Edits `text` as little as possible so that it parses to `wanted`. Comments, order and line endings are
-// kept. Null members and empty tables and arrays count as absent. Fails if the layout does not allow the
-// edits.
+// kept. Null members and empty tables and arrays count as absent. Fails if the layout prevents the edits.
 Result<std::string> update_toml(const std::string& text, const Json& wanted);
 
 // A text that is the same for equal values, whatever the order of their keys.

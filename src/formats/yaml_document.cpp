@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t k_largest_yaml = 1U << 20;
 constexpr int k_deepest_yaml = 32;
 // Aliases can expand a small file exponentially, and the keys of a mapping are searched linearly.
-constexpr std::size_t k_most_yaml_values = 30'000;
+constexpr std::size_t k_max_yaml_values = 30'000;
 
 class YamlReader {
 public:
@@ -27,9 +27,7 @@ public:
 
   Result<Json> read_document() {
     do {
-      if (const auto advanced = advance(); !advanced) {
-        return fail(advanced.error());
-      }
+      TRY(advance());
     } while (m_event.type == YAML_STREAM_START_EVENT || m_event.type == YAML_DOCUMENT_START_EVENT);
     return m_event.type == YAML_STREAM_END_EVENT ? Json() : read_value(0);
   }
@@ -58,22 +56,17 @@ private:
     Json collection = is_mapping ? Json::object() : Json::array();
     std::optional<std::string> key;
     for (;;) {
-      if (const auto advanced = advance(); !advanced) {
-        return fail(advanced.error());
-      }
+      TRY(advance());
       if (m_event.type == YAML_MAPPING_END_EVENT || m_event.type == YAML_SEQUENCE_END_EVENT) {
         return collection;
       }
-      auto value = read_value(depth + 1);
-      if (!value) {
-        return value;
-      }
+      Json value = TRY(read_value(depth + 1));
       if (!is_mapping) {
-        collection.push_back(std::move(*value));
+        collection.push_back(std::move(value));
       } else if (key) {
-        collection[*std::exchange(key, std::nullopt)] = std::move(*value);
+        collection[*std::exchange(key, std::nullopt)] = std::move(value);
       } else {
-        key = value->is_string() ? value->get<std::string>() : json_text(*value);
+        key = value.is_string() ? value.get<std::string>() : json_text(value);
       }
     }
   }
@@ -88,9 +81,9 @@ private:
       return fail("line {line} is not valid YAML: there is no anchor {name}", line, anchor);
     }
     m_values += is_alias ? m_anchors.at(anchor).size : 1;
-    if (depth > k_deepest_yaml || m_values > k_most_yaml_values) {
+    if (depth > k_deepest_yaml || m_values > k_max_yaml_values) {
       return fail("line {line}: it has more than {levels} levels or {values} values", line, k_deepest_yaml,
-                  k_most_yaml_values);
+                  k_max_yaml_values);
     }
     if (is_alias) {
       return m_anchors.at(anchor).value;

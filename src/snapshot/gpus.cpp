@@ -11,7 +11,7 @@ namespace {
 
 // CUDA reads a number as C's strtol does, so "0;1" and "0 1" both mean GPU 0.
 std::optional<std::int64_t> number_in_entry(std::string_view entry) {
-  return parse_integer(entry.substr(0, entry.find_first_not_of("0123456789")));
+  return parse_integer(leading_digits(entry));
 }
 
 // An entry names a MIG instance by its UUID, or as "MIG-GPU-uuid/1/0". If the UUIDs are unknown, every entry

@@ -24,9 +24,9 @@ std::optional<int> common_limit(std::optional<int> one, std::optional<int> other
 NvlinkTopology::NvlinkTopology(const Machine& machine, const catalog::Catalog& catalog) {
   const std::vector<Gpu> gpus = machine_gpus(machine, catalog);
   // In a job or a container, NVML lists only some of the GPUs.
-  const std::size_t installed = std::max(gpus.size(), filtered(machine.pci, [](const PciDevice& device) {
-                                                        return device.role == PciRole::gpu;
-                                                      }).size());
+  const auto on_bus =
+      filtered(machine.pci, [](const PciDevice& device) { return device.role == PciRole::gpu; });
+  const std::size_t installed = std::max(gpus.size(), on_bus.size());
   const bool has_switches = machine.driver.nvswitches > 0 || machine.driver.nvswitch_management_port;
   for (const Gpu& gpu : gpus) {
     const catalog::GpuModel model = catalog.gpu_named(gpu.name).value_or(catalog::GpuModel());
@@ -70,19 +70,18 @@ NvlinkRoute NvlinkTopology::between(const std::string& one, const std::string& o
 }
 
 bool NvlinkTopology::is_on_switch_board(const std::string& address) const {
-  const auto own = m_nodes.find(address);
-  return own != m_nodes.end() && any(m_nodes, [&](const auto& entry) {
-           return entry.second.switched && entry.second.gpu.name == own->second.gpu.name;
+  const Node* own = find_mapped(m_nodes, address);
+  return own != nullptr && any(m_nodes, [&](const auto& entry) {
+           return entry.second.switched && entry.second.gpu.name == own->gpu.name;
          });
 }
 
 bool NvlinkTopology::is_on_nvlink_board(const std::string& address) const {
-  const auto own = m_nodes.find(address);
   // Some clouds offer such GPUs without any links, so at least one GPU must have an active link.
-  return is_on_switch_board(address) ||
-         (own != m_nodes.end() && own->second.all_joined && any(m_nodes, [&](const auto& entry) {
-            return entry.second.gpu.nvlink.value_or(false) && entry.second.gpu.name == own->second.gpu.name;
-          }));
+  const auto is_linked_peer = [&](const auto& entry) {
+    return entry.second.gpu.nvlink == true && entry.second.gpu.name == m_nodes.at(address).gpu.name;
+  };
+  return is_on_switch_board(address) || (is_sxm_module(address) && any(m_nodes, is_linked_peer));
 }
 
 bool NvlinkTopology::is_sxm_module(const std::string& address) const {

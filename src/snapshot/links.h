@@ -40,7 +40,7 @@ private:
     Gpu gpu;
     bool ends_known = false;
     bool switched = false;
-    bool all_joined = false;  // by its board
+    bool all_joined = false;  // its board links every GPU to every other
     bool has_one_peer = false;
   };
 

@@ -11,7 +11,7 @@ constexpr int k_snapshot_schema = 1;
 
 // The checks compare GPUs, devices and packages in pairs, and walk the PCI tree. These limits keep a damaged
 // file from making them run for ever.
-Result<Snapshot> if_within_limits(Snapshot snapshot) {
+Result<void> check_limits(const Snapshot& snapshot) {
   const Machine& machine = snapshot.machine;
   const auto& environment = snapshot.environment;
   if (machine.nvml.gpus.size() > 256) {
@@ -43,7 +43,7 @@ Result<Snapshot> if_within_limits(Snapshot snapshot) {
       }
     }
   }
-  return snapshot;
+  return {};
 }
 
 }  // namespace
@@ -58,16 +58,15 @@ std::optional<std::string> Snapshot::variable(const std::string& name) const {
 }
 
 std::string Snapshot::describe_variable(const std::string& name) const {
-  const auto setting = machine.nccl.settings.find(name);
-  if (setting != machine.nccl.settings.end() && setting->second.file) {
-    return tr("{name}={value}, from {place}", name, setting->second.value, *setting->second.file);
+  const NcclSetting* setting = find_mapped(machine.nccl.settings, name);
+  if (setting != nullptr && setting->file) {
+    return tr("{name}={value}, from {place}", name, setting->value, *setting->file);
   }
   const std::string value = variable(name).value_or("");
-  const auto origin = origins.find(name);
-  if (origin == origins.end()) {
+  if (!origins.contains(name)) {
     return name + "=" + value;
   }
-  const auto& [place, module] = origin->second;
+  const auto& [place, module] = origins.at(name);
   return module ? tr("{name}={value}, set by the module {module} ({place})", name, value, *module, place)
                 : tr("{name}={value}, set in {place}", name, value, place);
 }
@@ -80,32 +79,31 @@ std::string write_snapshot(const Snapshot& snapshot) {
 }
 
 Result<Snapshot> read_snapshot(std::string_view text) {
-  return formats::parse_json(text).and_then([](const formats::Json& json) -> Result<Snapshot> {
-    if (!json.is_object() || !json.contains("schema") || !json["schema"].is_number_integer() ||
-        json["schema"] < 1) {
-      return fail("it is not a gpuready snapshot: it has no schema number");
+  const formats::Json json = TRY(formats::parse_json(text));
+  if (!json.is_object() || !json.contains("schema") || !json["schema"].is_number_integer() ||
+      json["schema"] < 1) {
+    return fail("it is not a gpuready snapshot: it has no schema number");
+  }
+  if (json["schema"] > k_snapshot_schema) {
+    return fail("its schema is {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
+                json["schema"].dump(), k_snapshot_schema);
+  }
+  if (json.contains("findings")) {
+    return fail("it is a report, not a snapshot; `gpuready snapshot` makes one");
+  }
+  for (const std::string part :
+       {"/machine/platform", "/machine/nvml", "/machine/driver", "/machine/pci", "/machine/surroundings",
+        "/machine/nccl", "/machine/toolchain", "/variables", "/environment"}) {
+    if (!json.contains(formats::Json::json_pointer(part))) {
+      return fail("it is not a whole snapshot: it has no {member}", replace_all(part.substr(1), "/", "."));
     }
-    if (json["schema"] > k_snapshot_schema) {
-      return fail("its schema is {schema}, and this gpuready reads up to {newest}; use a newer gpuready",
-                  json["schema"].dump(), k_snapshot_schema);
-    }
-    if (json.contains("findings")) {
-      return fail("it is a report, not a snapshot; `gpuready snapshot` makes one");
-    }
-    for (const std::string part :
-         {"/machine/platform", "/machine/nvml", "/machine/driver", "/machine/pci", "/machine/surroundings",
-          "/machine/nccl", "/machine/toolchain", "/variables", "/environment"}) {
-      if (!json.contains(formats::Json::json_pointer(part))) {
-        return fail("it is not a whole snapshot: it has no {member}", replace_all(part.substr(1), "/", "."));
-      }
-    }
-    return formats::decode<Snapshot>(json).and_then(if_within_limits).map([](Snapshot snapshot) {
-      if (snapshot.environment) {
-        snapshot.environment->sort_packages();
-      }
-      return snapshot;
-    });
-  });
+  }
+  Snapshot snapshot = TRY(formats::decode<Snapshot>(json));
+  TRY(check_limits(snapshot));
+  if (snapshot.environment) {
+    snapshot.environment->sort_packages();
+  }
+  return snapshot;
 }
 
 }  // namespace gpuready::snapshot

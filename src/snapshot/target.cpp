@@ -11,7 +11,7 @@ namespace gpuready::snapshot {
 namespace {
 
 void add_gpu(Target& target, TargetGpu gpu) {
-  if (auto* same = first(target.gpus, [&](const TargetGpu& known) { return known.name == gpu.name; })) {
+  if (auto* same = find_by_name(target.gpus, gpu.name)) {
     same->count += gpu.count;
   } else {
     target.gpus.push_back(std::move(gpu));
@@ -131,9 +131,7 @@ Target target_of(const Snapshot& snapshot, const catalog::Catalog& catalog) {
 }
 
 Result<Target> apply_flags(Target target, const TargetFlags& flags, const catalog::Catalog& catalog) {
-  if (const auto valid = check_version_flags(flags); !valid) {
-    return fail(valid.error());
-  }
+  TRY(check_version_flags(flags));
   if (!flags.gpus.empty()) {
     // Another GPU is in another machine, whose driver is unknown unless a snapshot gave it.
     if (!target.named) {
@@ -142,9 +140,7 @@ Result<Target> apply_flags(Target target, const TargetFlags& flags, const catalo
     target.gpus.clear();
   }
   for (const std::string& gpu : flags.gpus) {
-    if (const auto added = add_named_gpu(target, gpu, catalog); !added) {
-      return fail(added.error());
-    }
+    TRY(add_named_gpu(target, gpu, catalog));
   }
   if (flags.platform) {
     const std::string platform = lower(trim(*flags.platform));

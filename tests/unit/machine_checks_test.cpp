@@ -38,6 +38,15 @@ TEST_CASE_FIXTURE(HealthyMachine, "NVSwitches need their service") {
   CHECK(outcome("nvlink") == "skipped fabric-manager-down");
 }
 
+TEST_CASE_FIXTURE(HealthyMachine, "NVSwitches need their service even if no GPU is listed") {
+  machine.nvml = {};
+  machine.pci.clear();
+  CHECK(outcome("nvlink") == "skipped fabric-manager-down, skipped gpu-hardware-fault");
+  machine.driver.nvswitches = 6;
+  machine.driver.fabric_manager_running = false;
+  CHECK(outcome("nvlink") == "error fabric-manager-down");
+}
+
 TEST_CASE_FIXTURE(HealthyMachine, "GPUs share a finding only if they are in the same state") {
   CHECK(outcome("gpu_state").empty());
   machine.nvml.gpus[0].uncorrected_errors = 1;

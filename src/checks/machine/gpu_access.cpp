@@ -195,13 +195,12 @@ private:
                    : tr("A forward-compatibility package is loaded, and GeForce cards do not support those."),
           {tr("{library} is version {version}", library.path, version),
            tr("the running kernel module is version {version}", kernel)},
-          values_to_avoid(library));
+          values_to_stop_loading(library));
     }
   }
 
-  // LD_LIBRARY_PATH without the library's folder. If the variable does not name that folder, the folder
-  // itself.
-  report::FixValues values_to_avoid(const snapshot::DriverLibrary& library) const {
+  // The fix removes the library's folder from LD_LIBRARY_PATH. If it is not there, the fix names the folder.
+  report::FixValues values_to_stop_loading(const snapshot::DriverLibrary& library) const {
     const std::string value = m_input.snapshot.variable("LD_LIBRARY_PATH").value_or("");
     Strings kept;
     for (const std::string_view folder : split(value, ':')) {
@@ -217,16 +216,16 @@ private:
 
   void check_libcuda() {
     const auto& libcuda = m_driver.libcuda;
-    const auto& containers = m_input.catalog.surroundings.container;
-    const auto container = containers.find(m_host.container.value_or(""));
+    const auto* container =
+        find_mapped(m_input.catalog.surroundings.container, m_host.container.value_or(""));
     // Apptainer shares all of /dev, so only the libraries show whether --nv was given.
     const bool is_expected = m_nvml.state == snapshot::NvmlState::working ||
-                             (container != containers.end() && !container->second.driver_libraries.empty());
+                             (container != nullptr && !container->driver_libraries.empty());
     if (libcuda && contains(libcuda->path, "/stubs/")) {
       report_mismatch(tr("CUDA stub library"),
                       tr("The toolkit's stub, which is only for linking, is loaded in place of the driver."),
                       {libcuda->path, m_input.snapshot.describe_variable("LD_LIBRARY_PATH")},
-                      values_to_avoid(*libcuda));
+                      values_to_stop_loading(*libcuda));
     } else if (!libcuda && is_expected && m_host.container) {
       report_container(tr("The machine has a GPU, but this container lacks the driver's CUDA library."),
                        tr("the loader finds no {library}", "libcuda.so.1"));

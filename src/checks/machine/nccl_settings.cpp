@@ -28,17 +28,15 @@ public:
     }
   }
 
-  // The first version with this NAME or NAME=value: empty if every version has it, and nothing if none does.
-  std::optional<std::string> first_version(const std::string& setting) const {
-    const auto found = m_first_versions.find(setting);
-    return found != m_first_versions.end() ? std::optional(found->second) : std::nullopt;
-  }
+  bool knows(const std::string& name) const { return m_first_versions.contains(name); }
+  // The first version with this NAME or NAME=value. Empty if every version has it, or none does.
+  std::string first_version(const std::string& setting) const { return mapped_or(m_first_versions, setting); }
 
   // The setting that a misspelt name probably means.
   std::optional<std::string> nearest(const std::string& name) const {
     for (const std::string& form : normalized_forms(name)) {
-      if (const auto found = m_by_normalized_form.find(form); found != m_by_normalized_form.end()) {
-        return found->second;
+      if (const std::string* found = find_mapped(m_by_normalized_form, form)) {
+        return *found;
       }
     }
     std::optional<std::string> nearest;
@@ -146,8 +144,8 @@ private:
 
   // Why this NAME or NAME=value is too new for the NCCL here, if it is.
   std::optional<std::string> why_too_new(const std::string& setting) {
-    const std::string since = names().first_version(setting).value_or("");
-    if (since.empty() || !formats::is_older(m_nccl.version.value_or(""), since)) {
+    const std::string since = names().first_version(setting);
+    if (!formats::is_older(m_nccl.version.value_or(""), since)) {
       return std::nullopt;
     }
     return tr("NCCL knows this from version {first} on, and the one here is {installed}.", since,
@@ -158,7 +156,7 @@ private:
     if (setting.in_library == true || matches_any(m_known.others_names, name)) {
       return;
     }
-    if (names().first_version(name)) {
+    if (names().knows(name)) {
       if (const auto reason = why_too_new(name)) {
         add(name, Severity::note, *reason);
       }

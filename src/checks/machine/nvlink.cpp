@@ -18,6 +18,15 @@ public:
   NvlinkChecker(const CheckInput& input, Report& report) : m_input(input), m_report(report) {}
 
   void run() {
+    // The switches may show even where no GPU is listed.
+    if (m_all_gpus.empty() && snapshot::driver_is_reachable(m_machine)) {
+      check_service_process();
+    }
+    if (m_report.has_finding(cause::fabric_manager_down) ||
+        !require(Fact::reachable_driver, {cause::fabric_manager_down, cause::gpu_hardware_fault}, m_input,
+                 m_report)) {
+      return;
+    }
     if (any(m_gpus, [](const snapshot::Gpu& gpu) { return gpu.fabric_ready.has_value(); })) {
       check_fabric_state();
     } else if (!m_gpus.empty()) {
@@ -36,7 +45,7 @@ private:
     if (const auto version = m_driver.module_version ? m_driver.module_version : m_machine.nvml.driver) {
       return {{fix::driver, {*version}}};
     }
-    // The fix for a log is the one that needs no version.
+    // `in_log` selects the wording of the fix that names no version.
     return {{fix::in_log, {}}};
   }
 
@@ -163,7 +172,7 @@ private:
 Check nvlink_check() {
   return {.topic = Topic::driver,
           .causes = {cause::fabric_manager_down, cause::gpu_hardware_fault},
-          .needs = {Fact::reachable_driver},
+          .needs = {Fact::this_machine},
           .run = [](const CheckInput& input, Report& report) { NvlinkChecker(input, report).run(); }};
 }
 

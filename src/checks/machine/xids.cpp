@@ -42,16 +42,16 @@ void check_xids(const CheckInput& input, Report& report) {
     if (!any(visible, at_address) && !is_lost) {
       continue;
     }
-    if (const auto xid = input.catalog.xid.find(std::to_string(event.code)); xid != input.catalog.xid.end()) {
+    if (const auto* xid = find_mapped(input.catalog.xid, std::to_string(event.code))) {
       const bool is_recent = event.seconds_ago.value_or(0) < k_recent_seconds;
       Severity severity = is_recent ? Severity::warning : Severity::note;
-      if (xid->second.needs_reset && (is_recent || is_lost)) {
+      if (xid->needs_reset && (is_recent || is_lost)) {
         severity = Severity::error;
       }
       report.add({cause::gpu_hardware_fault,
                   severity,
                   tr("GPU at {address}", event.address),
-                  tr("The driver logged Xid {code}: {meaning}.", event.code, xid->second.meaning),
+                  tr("The driver logged Xid {code}: {meaning}.", event.code, xid->meaning),
                   {describe_occurrences(event)},
                   {{fix::reset, {}}}});
     } else if (event.code > input.catalog.xids_known_through) {

@@ -18,11 +18,9 @@ namespace {
 constexpr std::uint64_t k_largest_table = 256U << 20;
 // A symbol lookup walks one chain. Linkers keep chains to a few symbols.
 constexpr std::uint64_t k_longest_hash_chain = 10'000;
-constexpr std::size_t k_most_dynamic_entries = 10'000;
+constexpr std::size_t k_max_dynamic_entries = 10'000;
 
-using ElfErrorKind = ElfError::Kind;
-
-tl::unexpected<ElfError> elf_error(std::string reason, ElfErrorKind kind = ElfErrorKind::damaged) {
+tl::unexpected<ElfError> elf_error(std::string reason, ElfError::Kind kind = ElfError::Kind::damaged) {
   return tl::unexpected(ElfError{kind, std::move(reason)});
 }
 
@@ -142,8 +140,8 @@ tl::expected<ElfObject, ElfError> parse_dynamic(const ByteSource& file, const Ma
     if (entry.d_tag == DT_NEEDED) {
       needed.push_back(entry.d_un.d_val);
     }
-    if (needed.size() + tags.size() > k_most_dynamic_entries) {
-      return elf_error(tr("its dynamic section has more than {limit} entries", k_most_dynamic_entries));
+    if (needed.size() + tags.size() > k_max_dynamic_entries) {
+      return elf_error(tr("its dynamic section has more than {limit} entries", k_max_dynamic_entries));
     }
   }
   for (const auto& [table, size] : {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
@@ -191,7 +189,7 @@ tl::expected<ElfObject, ElfError> parse_elf(const ByteSource& file) {
       file.read(0, std::min<std::uint64_t>(file.size(), sizeof(Elf64_Ehdr))).value_or("");
   if (!start.starts_with(ELFMAG)) {
     return elf_error(file.size() == 0 ? tr("the file is empty") : tr("it has no ELF header"),
-                     ElfErrorKind::not_elf);
+                     ElfError::Kind::not_elf);
   }
   if (start.size() < sizeof(Elf64_Ehdr)) {
     return elf_error(tr("it is cut off after {size} bytes", file.size()));
@@ -199,7 +197,7 @@ tl::expected<ElfObject, ElfError> parse_elf(const ByteSource& file) {
   const auto header = value_at<Elf64_Ehdr>(start, 0);
   if (header.e_ident[EI_CLASS] != ELFCLASS64 ||
       (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64)) {
-    return elf_error(tr("it is built for another kind of processor"), ElfErrorKind::foreign);
+    return elf_error(tr("it is built for another kind of processor"), ElfError::Kind::foreign);
   }
   const auto table = file.read(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
   if (!table) {
@@ -220,7 +218,7 @@ tl::expected<ElfObject, ElfError> parse_elf(const ByteSource& file) {
     }
   }
   if (!dynamic) {
-    return elf_error(tr("it is not a shared library"), ElfErrorKind::not_elf);
+    return elf_error(tr("it is not a shared library"), ElfError::Kind::not_elf);
   }
   const MappedImage image(file, std::move(segments));
   ElfObject object{.platform = header.e_machine == EM_X86_64 ? "x86_64" : "aarch64"};

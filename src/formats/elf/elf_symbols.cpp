@@ -43,9 +43,9 @@ ElfSymbols::ElfSymbols(Tables tables) : m_tables(std::make_shared<const Tables>(
       SymbolReference& reference = m_imports.emplace_back(strings.at(symbol.st_name));
       reference.index = index;
       const int version = value_at<std::uint16_t>(m_tables->symbol_versions, index * 2UL) & k_version_index;
-      if (const auto need = needs.find(version); need != needs.end()) {
-        reference.version = need->second->version;
-        reference.version_file = need->second->file;
+      if (const NeededVersion* need = mapped_or(needs, version)) {
+        reference.version = need->version;
+        reference.version_file = need->file;
       }
     } else if (m_tables->gnu_hash.empty()) {
       m_by_name.emplace(strings.at(symbol.st_name), index);

@@ -18,8 +18,8 @@ constexpr std::uint16_t k_sass_entry = 2;
 constexpr std::uint64_t k_arch_specific = 0x100000;
 constexpr std::uint64_t k_family_specific = 0x200000;
 // Real libraries have a few dozen builds or groups at most, and pad only to align their containers.
-constexpr std::size_t k_most_builds = 256;
-constexpr std::size_t k_most_kernel_groups = 1024;
+constexpr std::size_t k_max_builds = 256;
+constexpr std::size_t k_max_kernel_groups = 1024;
 constexpr std::uint64_t k_longest_padding = 1U << 20;
 
 // nvcc's device-link step leaves a cubin for its default architecture even when there are no kernels.
@@ -55,9 +55,9 @@ Result<std::vector<GpuCode>> parse_entries(const ByteSource& file, FileRange con
       }
       add_once(builds, std::move(code));
     }
-    if (builds.size() > k_most_builds) {
+    if (builds.size() > k_max_builds) {
       return fail("the fatbin at byte {offset} has more than {limit} different builds", container.offset,
-                  k_most_builds);
+                  k_max_builds);
     }
     at += header + payload;
   }
@@ -97,17 +97,14 @@ Result<std::vector<KernelGroup>> parse_fatbins(const ByteSource& file, FileRange
         start < at + k_container_header || start > section.size || size > section.size - start) {
       return fail("the fatbin at byte {offset} has an unknown layout", section.offset + at);
     }
-    auto builds = parse_entries(file, {section.offset + start, size});
-    if (!builds) {
-      return fail(builds.error());
-    }
-    if (auto* group = first(groups, [&](const KernelGroup& g) { return g.builds == *builds; })) {
+    std::vector<GpuCode> builds = TRY(parse_entries(file, {section.offset + start, size}));
+    if (auto* group = first(groups, [&](const KernelGroup& g) { return g.builds == builds; })) {
       ++group->containers;
-    } else if (!builds->empty()) {
-      groups.push_back({std::move(*builds), 1});
+    } else if (!builds.empty()) {
+      groups.push_back({std::move(builds), 1});
     }
-    if (groups.size() > k_most_kernel_groups) {
-      return fail("its GPU code has more than {limit} different sets of builds", k_most_kernel_groups);
+    if (groups.size() > k_max_kernel_groups) {
+      return fail("its GPU code has more than {limit} different sets of builds", k_max_kernel_groups);
     }
     at = (start + size + 7) / 8 * 8;
   }

@@ -5,7 +5,7 @@ namespace {
 
 // The limits bound time and memory: each requirement is compared with the installed packages, and a section's
 // name is copied into each line under it.
-constexpr std::size_t k_most_declared_requirements = 20'000;
+constexpr std::size_t k_max_declared_requirements = 20'000;
 constexpr std::size_t k_longest_section_name = 1000;
 constexpr std::size_t k_largest_settings_file = 1U << 20;
 
@@ -44,8 +44,8 @@ Result<PackageMetadata> parse_package_metadata(std::string_view text) {
     if (current_field != nullptr) {
       *current_field = trim(value);
     }
-    if (metadata.requirements.size() > k_most_declared_requirements) {
-      return fail("it has more than {limit} requirements", k_most_declared_requirements);
+    if (metadata.requirements.size() > k_max_declared_requirements) {
+      return fail("it has more than {limit} requirements", k_max_declared_requirements);
     }
   }
   if (metadata.name.empty() || metadata.version.empty()) {
@@ -78,8 +78,8 @@ Result<Strings> parse_egg_requirements(std::string_view text) {
       requirements.push_back(std::string(line) +
                              (conditions.empty() ? "" : " ; " + join(conditions, " and ")));
     }
-    if (requirements.size() > k_most_declared_requirements) {
-      return fail("it has more than {limit} requirements", k_most_declared_requirements);
+    if (requirements.size() > k_max_declared_requirements) {
+      return fail("it has more than {limit} requirements", k_max_declared_requirements);
     }
   }
   return requirements;

@@ -69,7 +69,7 @@ const KnownPipOption* find_long_option(std::string_view name) {
   if (std::count_if(k_pip_options.begin(), k_pip_options.end(), has_prefix) == 1) {
     return first(k_pip_options, has_prefix);
   }
-  return first(k_pip_options, [&](const KnownPipOption& known) { return known.name == name; });
+  return find_by_name(k_pip_options, name);
 }
 
 Result<PipOption> parse_pip_option(std::string_view text) {
@@ -97,11 +97,7 @@ Result<RequirementsLine> parse_pip_line(std::string_view text) {
   RequirementsLine line{std::string(trim(text.substr(0, at)))};
   while (at < text.size()) {
     const std::size_t end = next_option(text, at + 2);
-    auto option = parse_pip_option(trim(text.substr(at, end - at)));
-    if (!option) {
-      return fail(option.error());
-    }
-    line.options.push_back(std::move(*option));
+    line.options.push_back(TRY(parse_pip_option(trim(text.substr(at, end - at)))));
     at = end;
   }
   return line;

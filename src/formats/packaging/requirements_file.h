@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "util/result.h"
-#include "util/text.h"
 
 namespace gpuready::formats {
 

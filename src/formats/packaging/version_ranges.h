@@ -4,8 +4,7 @@
 
 #include "util/result.h"
 
-// Converts the version ranges of Poetry and conda to PEP 440 specifiers. "Any version" becomes an empty
-// string.
+// Converts the version ranges of Poetry and conda to PEP 440 specifiers. "Any version" becomes "".
 namespace gpuready::formats {
 
 // "^1.2", "~2.7.0", "1.*", ">=1 <2", "1.2.3". Alternatives become the one range that spans them.

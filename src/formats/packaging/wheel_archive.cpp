@@ -7,7 +7,6 @@
 
 #include "util/byte_source.h"
 #include "util/message.h"
-#include "util/text.h"
 
 namespace gpuready::formats {
 namespace {

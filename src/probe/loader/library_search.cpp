@@ -9,12 +9,9 @@ namespace gpuready::probe {
 
 LibrarySearch::LibrarySearch(const os::MachineFiles& files, std::string platform)
     : m_files(files), m_platform(std::move(platform)) {
-  m_lib_folder = "lib/" + m_platform + "-linux-gnu";
-  if (!os::is_folder("/usr/" + m_lib_folder)) {
-    m_lib_folder = "lib64";
-  }
-  // --root does not apply to the Python environment, so a path that is absent under the root is used as it
-  // is.
+  const std::string multiarch = "lib/" + m_platform + "-linux-gnu";
+  m_lib_folder = os::is_folder("/usr/" + multiarch) ? multiarch : "lib64";
+  // --root does not apply to the Python environment, so a path that is absent under the root stays as it is.
   const auto located = [&](std::string_view path) {
     return files.has(path) ? files.locate(path) : std::string(path);
   };
@@ -29,7 +26,6 @@ LibrarySearch::LibrarySearch(const os::MachineFiles& files, std::string platform
   for (auto& entry : m_cache) {
     entry.second = files.locate(entry.second);
   }
-  const std::string multiarch = "lib/" + m_platform + "-linux-gnu";
   const Strings defaults = os::is_folder("/usr/" + multiarch) || os::is_folder("/" + multiarch)
                                ? Strings{"/" + multiarch, "/usr/" + multiarch, "/lib", "/usr/lib"}
                                : Strings{"/lib64", "/usr/lib64"};

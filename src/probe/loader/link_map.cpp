@@ -68,8 +68,7 @@ const LoadedObject* LinkMap::find_loaded(const std::string& name) const {
   if (const LoadedObject* inherited = m_parent != nullptr ? m_parent->find_loaded(name) : nullptr) {
     return inherited;
   }
-  const auto found = m_names.find(name);
-  return found == m_names.end() ? nullptr : found->second;
+  return mapped_or(m_names, name);
 }
 
 const LoadedObject* LinkMap::find_by_identity(const Library& library) const {

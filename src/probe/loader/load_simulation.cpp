@@ -20,7 +20,7 @@ namespace gpuready::probe {
 namespace {
 
 // Enough to name the cause; a wrong torch can leave thousands of symbols undefined.
-constexpr std::size_t k_most_faults = 40;
+constexpr std::size_t k_max_faults = 40;
 
 void read_kernels(const os::OpenFile& file, snapshot::Binary& binary) {
   if (const auto section = formats::find_elf_section(file, ".nv_fatbin")) {
@@ -313,12 +313,12 @@ private:
         m_environment.shadowings.push_back(std::move(shadowing));
       }
     }
-    if (binary.faults.size() > k_most_faults) {
+    if (binary.faults.size() > k_max_faults) {
       std::stable_sort(
           binary.faults.begin(), binary.faults.end(),
           [](const snapshot::LoadFault& a, const snapshot::LoadFault& b) { return a.kind < b.kind; });
-      binary.omitted_faults = static_cast<int>(binary.faults.size() - k_most_faults);
-      binary.faults.resize(k_most_faults);
+      binary.omitted_faults = static_cast<int>(binary.faults.size() - k_max_faults);
+      binary.faults.resize(k_max_faults);
     }
     if (!binary.faults.empty() || !binary.kernels.empty() || binary.kernels_problem || binary.cuda_major ||
         binary.tail_missing) {

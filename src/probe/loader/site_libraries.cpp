@@ -78,7 +78,7 @@ void SiteLibraries::annotate_symbol(snapshot::LoadFault& fault, const LinkMap& p
 }
 
 void SiteLibraries::annotate(std::vector<snapshot::LoadFault>& faults, const LinkMap& process) const {
-  constexpr std::size_t k_most_annotated = 64;
+  constexpr std::size_t k_max_annotated = 64;
   for (std::size_t i = 0; i < faults.size(); ++i) {
     snapshot::LoadFault& fault = faults[i];
     const SiteFile* owner = at(fault.object);
@@ -89,7 +89,7 @@ void SiteLibraries::annotate(std::vector<snapshot::LoadFault>& faults, const Lin
         (copy->absent ? fault.provider : fault.alternative) = copy->path;
         fault.provider_package = copy->package;
       }
-    } else if (is_symbol_fault(fault) && i < k_most_annotated) {
+    } else if (is_symbol_fault(fault) && i < k_max_annotated) {
       annotate_symbol(fault, process);
       const SiteFile* provider = at(fault.provider);
       fault.provider_package = provider != nullptr ? provider->package : "";
@@ -103,6 +103,9 @@ void SiteLibraries::find_symbols_in_package(std::vector<snapshot::LoadFault>& fa
     return fault.kind == snapshot::FaultKind::undefined_symbol && fault.provider.empty() &&
            fault.alternative.empty() && !m_context.knowledge.is_torch_symbol(fault.name);
   };
+  if (!any(faults, is_unresolved)) {
+    return;
+  }
   for (const SiteFile& file : m_site.libraries) {
     if (file.package != package || !any(faults, is_unresolved)) {
       continue;
@@ -118,10 +121,10 @@ void SiteLibraries::find_symbols_in_package(std::vector<snapshot::LoadFault>& fa
 }
 
 std::vector<snapshot::Shadowing> SiteLibraries::shadowings(const std::vector<const LoadedObject*>& objects,
-                                                           ShadowedCopies evidence) const {
+                                                           ShadowedCopies copies) const {
   std::vector<snapshot::Shadowing> found;
   for (const LoadedObject* object : objects) {
-    const bool is_candidate = evidence == ShadowedCopies::any_copy
+    const bool is_candidate = copies == ShadowedCopies::any_copy
                                   ? object->found_by != snapshot::SearchStep::path
                                   : !object->shadowed.empty();
     const std::string own = is_candidate ? copy_shadowed_by(*object) : "";

@@ -12,8 +12,7 @@ namespace gpuready::probe {
 // Compares the libraries that the loader chose with the environment's own copies.
 class SiteLibraries {
 public:
-  // Which copies count as shadowed: any in the environment, or only one that the requester's RUNPATH leads
-  // to.
+  // Which copies count as shadowed: any in the environment, or only one on the requester's RUNPATH.
   enum class ShadowedCopies { any_copy, on_runpath };
 
   SiteLibraries(const SiteContents& site, const snapshot::Python& python, const LoaderContext& context);
@@ -27,7 +26,7 @@ public:
   // Looks for undefined symbols in the package's other libraries, which means reading them all again.
   void find_symbols_in_package(std::vector<snapshot::LoadFault>& faults, const std::string& package) const;
   std::vector<snapshot::Shadowing> shadowings(const std::vector<const LoadedObject*>& objects,
-                                              ShadowedCopies evidence) const;
+                                              ShadowedCopies copies) const;
 
 private:
   const SiteFile* copy_named(std::string_view name) const;

@@ -162,8 +162,7 @@ std::optional<snapshot::Torch> describe_torch(const SiteContents& site) {
     return std::nullopt;
   }
   snapshot::Torch torch{.folder = folders->second.front()};
-  const snapshot::Package* package =
-      first(site.packages, [](const snapshot::Package& p) { return p.name == "torch"; });
+  const snapshot::Package* package = find_by_name(site.packages, "torch");
   const auto text = os::read_text(torch.folder + "/version.py");
   if (!text && package == nullptr) {
     return std::nullopt;

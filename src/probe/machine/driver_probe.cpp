@@ -84,10 +84,10 @@ std::optional<std::string> read_kernel_log(const std::string& path) {
   }
   const os::Descriptor log(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   // Each read gives one record. The limit ends the loop even if the kernel logs faster than we read.
-  constexpr int k_most_records = 1'000'000;
+  constexpr int k_max_records = 1'000'000;
   std::string text;
   std::array<char, 8192> record{};
-  for (int count = 0; count < k_most_records; ++count) {
+  for (int count = 0; count < k_max_records; ++count) {
     const ssize_t length = read(log.number(), record.data(), record.size());
     // EAGAIN is the end of the log. EPIPE only says that old records were overwritten.
     if (length == 0 || (length < 0 && errno != EPIPE)) {

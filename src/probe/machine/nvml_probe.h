@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "os/process.h"
 #include "snapshot/gpu_facts.h"
 

@@ -49,14 +49,12 @@ void identify_hardware(const os::MachineFiles& files, const catalog::Surrounding
     }
   }
   // The first processor's flags are enough, and reading them all is slow on a large machine.
-  const auto processors =
-      os::OpenFile::open(files.locate("/proc/cpuinfo")).and_then([](const os::OpenFile& file) {
-        return file.read_start(4096);
-      });
+  const auto cpuinfo = os::OpenFile::open(files.locate("/proc/cpuinfo"));
+  const std::string processors = cpuinfo ? cpuinfo->read_start(4096).value_or("") : "";
   const std::string product = dmi("product_name");
   surroundings.wsl =
       contains(lower(surroundings.kernel), "microsoft") || contains(surroundings.kernel, "WSL");
-  surroundings.virtual_machine = has(words(processors.value_or("")), "hypervisor") || surroundings.wsl ||
+  surroundings.virtual_machine = has(words(processors), "hypervisor") || surroundings.wsl ||
                                  (surroundings.cloud && !contains(product, "metal")) ||
                                  matches_any(knowledge.hypervisors, product) ||
                                  matches_any(knowledge.hypervisors, dmi("sys_vendor"));
