@@ -43,19 +43,4 @@ report::Section summarize(const CheckInput& input, LastSummaryRow last = LastSum
 // Why work that needs torch is skipped in an environment without it.
 std::string no_torch_reason();
 
-// Superseded by run_topics() and no_torch_reason().
-// untranslated: about to be removed
-constexpr std::string_view k_no_torch =
-    "torch is not installed; `gpuready setup torch` builds an environment with it";
-template <Topic topic>
-void add_topic(const CheckInput& input, Report& report) {
-  report.merge(run_topics(input, {topic}));
-}
-inline const auto check_driver = add_topic<Topic::driver>;
-inline const auto check_gpu_health = add_topic<Topic::gpus>;
-inline const auto check_pcie = add_topic<Topic::pcie>;
-inline const auto check_limits = add_topic<Topic::limits>;
-inline const auto check_nccl_network = add_topic<Topic::nccl>;
-inline const auto check_nccl_settings = +[](const CheckInput&, Report&) {};
-
 }  // namespace gpuready::checks

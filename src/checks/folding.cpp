@@ -47,28 +47,4 @@ void shorten_unless_verbose(Strings& evidence, std::size_t limit, Detail detail)
   }
 }
 
-// Superseded by GpuFindings.
-void add_for_gpu(std::vector<report::Finding>& findings, int index, const std::string& title,
-                 report::Finding finding) {
-  const std::string number = std::to_string(index);
-  for (std::string& line : finding.evidence) {
-    line = tr("GPU {index}: {evidence}", index, line);
-  }
-  report::Finding* same = first(findings, [&](const report::Finding& known) {
-    return known.id == finding.id && known.summary == finding.summary && known.severity == finding.severity;
-  });
-  if (same == nullptr) {
-    finding.subject = title;
-    finding.values[fix::index] = {number};
-    findings.push_back(std::move(finding));
-    return;
-  }
-  if (std::string& indexes = same->values[fix::index].front(); !has(split(indexes, ','), number)) {
-    indexes += "," + number;
-    same->subject = tr("GPUs {indexes}", replace_all(indexes, ",", ", "));
-  }
-  append(same->evidence, std::move(finding.evidence));
-  same->values.merge(finding.values);
-}
-
 }  // namespace gpuready::checks

@@ -34,7 +34,4 @@ void shorten(Strings& evidence, std::size_t limit);
 // The same, with a pointer to --verbose, which shows them all.
 void shorten_unless_verbose(Strings& evidence, std::size_t limit, Detail detail);
 
-// Superseded by GpuFindings.
-void add_for_gpu(std::vector<Finding>& findings, int index, const std::string& title, Finding finding);
-
 }  // namespace gpuready::checks
