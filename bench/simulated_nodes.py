@@ -48,7 +48,7 @@ def sign(key: str, text: str) -> str:
 
 
 class Rank:
-    """Speaks the protocol of meeting.h and signed_connection.h in src/selftest/cluster/."""
+    """Speaks the protocol of rendezvous.h and signed_connection.h in src/selftest/cluster/."""
 
     def __init__(self, number: int, port: int, key: str) -> None:
         self.socket = connect(port)

@@ -88,8 +88,8 @@ std::vector<plan::HostCompiler> find_compilers(const snapshot::Toolchain& tools,
 // Google Cloud's images set NCCL_NET to a plugin even on machines without an RDMA card. Only Socket works
 // there.
 bool needs_socket_network(const snapshot::Snapshot& machine, const catalog::Catalog& catalog) {
-  report::Report report;
-  checks::check_nccl_network({machine, snapshot::target_of(machine, catalog), catalog}, report);
+  const report::Report report =
+      checks::run_topics({machine, snapshot::target_of(machine, catalog), catalog}, {checks::Topic::nccl});
   return snapshot::driver_is_reachable(machine.machine) && machine.machine.nccl.rdma_devices.empty() &&
          machine.machine.nccl.value("NCCL_NET") && any(report.findings, [](const report::Finding& f) {
            return f.id == cause::nccl_net_plugin && f.severity == report::Severity::error;

@@ -18,7 +18,7 @@ bool is_same_folder(const std::optional<std::string>& path, const std::string& f
 }  // namespace
 
 bool is_applied(const std::string& folder) {
-  const auto applied = os::variable(std::string(k_applied_mark));
+  const auto applied = os::variable(std::string(k_project_variable));
   return applied && applied->starts_with('/') && is_same_folder(applied, folder);
 }
 

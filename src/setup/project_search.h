@@ -9,7 +9,7 @@
 namespace gpuready::setup {
 
 // `gpuready env` sets this variable to the project's folder.
-constexpr std::string_view k_applied_mark = "GPUREADY_PROJECT";
+constexpr std::string_view k_project_variable = "GPUREADY_PROJECT";
 
 // Finds the project that a command is about. On a shared machine, another user could plant project files in
 // a parent folder such as /tmp. So only files owned by the user or by root are trusted, except in a folder

@@ -87,7 +87,7 @@ Result<os::VariableChanges> saved_variables(const ProjectSearch& search) {
   os::VariableChanges changes = saved->variables();
   // The check, and any gpuready that the job starts, then trust the same project.
   if (search.named) {
-    changes[std::string(k_applied_mark)] = saved->folder;
+    changes[std::string(k_project_variable)] = saved->folder;
   }
   return changes;
 }

@@ -123,9 +123,8 @@ std::vector<report::Row> CheckedProject::summary_rows() const {
 }
 
 report::Report check_local_driver(const snapshot::Snapshot& snapshot, const catalog::Catalog& catalog) {
-  report::Report report;
-  checks::check_driver({snapshot, snapshot::target_of(snapshot, catalog), catalog}, report);
-  return report;
+  return checks::run_topics({snapshot, snapshot::target_of(snapshot, catalog), catalog},
+                            {checks::Topic::driver});
 }
 
 }  // namespace gpuready::workflow

@@ -82,7 +82,7 @@ Result<std::string> run_env(const EnvOptions& options) {
     saved = TRY(setup::find_saved_environment(search));
   }
   if (saved) {
-    saved->settings.set[std::string(setup::k_applied_mark)] = saved->folder;
+    saved->settings.set[std::string(setup::k_project_variable)] = saved->folder;
     return plan::shell_lines(saved->settings, saved->virtual_environment, shell);
   }
   const auto folder = search.find().value_or(std::nullopt);

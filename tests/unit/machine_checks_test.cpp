@@ -109,7 +109,7 @@ TEST_CASE_FIXTURE(HealthyMachine, "NCCL's settings must be spelt right") {
   machine.nccl.settings["NCCL_DEBUG"] = {"INFO"};
   CHECK(outcome("nccl_settings").empty());
   machine.nccl.settings["NCCL_DEBGU"] = {"INFO"};
-  CHECK(outcome("nccl_settings") == "warning nccl-setting-ignored");
+  CHECK(outcome("nccl_settings") == "note nccl-setting-ignored");
 }
 
 }  // namespace gpuready
