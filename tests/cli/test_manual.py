@@ -10,7 +10,8 @@ import pytest
 from support.environments import write
 from support.program import BINARY, REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")]
+PAGES += sorted((REPOSITORY / "docs").rglob("*.md"))
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Flags of other programs that the pages name without their command.
 PIP_FLAGS = """--config-settings --extra-index-url --hash --no-binary --no-index --only-binary --pre
