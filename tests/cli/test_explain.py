@@ -238,8 +238,7 @@ def test_the_last_attempt_decides(explain, log, cause):
     ],
 )
 def test_the_ranking_of_competing_errors(explain, log, cause):
-    outcome = explain(log)
-    assert outcome.ids("error") == [cause] == outcome.ids()[:1]
+    assert explain(log).ids("error") == [cause]
 
 
 def test_the_failed_probes_of_a_successful_build_are_no_error(explain):

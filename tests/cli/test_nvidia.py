@@ -43,8 +43,8 @@ MISTAKES = [
         "*)> k_throttle",
         "nvmlDeviceGetCurrentClocksThrottleReasons",
     ),
-    ("MemoryError, Since", "Since, MemoryError", "nvmlDeviceGetTotalEccErrors"),
-    ("Device, Thermometer", "Device, int", "nvmlDeviceGetTemperature"),
+    ("MemoryError, EccCounter", "EccCounter, MemoryError", "nvmlDeviceGetTotalEccErrors"),
+    ("Device, TemperatureSensor", "Device, int", "nvmlDeviceGetTemperature"),
     ('"nvmlDeviceGetFanSpeed"', '"nvmlDeviceGetFanSpeed_v2"', "nvmlDeviceGetFanSpeed_v2"),
     ("RunningProcesses_v2", "RunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v3"),
 ]

@@ -102,13 +102,13 @@ def test_idle_rdma_cards(job, machine):
     assert outcome.finding("nccl-slow")["commands"][0] == "unset NCCL_IB_DISABLE"
 
 
-def test_a_setting_in_a_file_is_not_fixed_with_unset(job, machine, tmp_path):
+def test_a_setting_in_a_file_is_not_fixed_with_unset(job, machine):
     machine.gpu()
     machine.rdma()
-    settings = write(tmp_path / "nccl.conf", "NCCL_IB_DISABLE=1\n")
-    outcome = job("", "", only="nccl", flags=["--root", machine.root], NCCL_CONF_FILE=settings)
-    finding = outcome.finding("nccl-slow")
-    assert f"{settings}:1" in finding["text"] and "unset NCCL_IB_DISABLE" not in finding["commands"]
+    write(machine.root / "etc/nccl.conf", "NCCL_IB_DISABLE=1\n")
+    finding = job("", "", only="nccl", flags=["--root", machine.root]).finding("nccl-slow")
+    assert "/etc/nccl.conf:1" in finding["text"] and "unset NCCL_IB_DISABLE" not in finding["commands"]
+    assert "libibverbs" not in finding["text"]
 
 
 def test_ranks_with_the_same_gpus_test_them_once(job):

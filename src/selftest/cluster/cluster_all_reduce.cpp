@@ -131,8 +131,7 @@ private:
                     tr("Every node has an active RDMA card, yet NCCL uses plain sockets.")};
     finding.evidence = {tr("NCCL's log says \"Using network Socket\"; the bus bandwidth is {speed} GB/s",
                            format_speed(result.speed))};
-    blame_settings(m_input, {"NCCL_NET", "NCCL_IB_DISABLE"}, finding);
-    if (finding.values.empty()) {
+    if (!blame_settings(m_input, {"NCCL_NET", "NCCL_IB_DISABLE"}, finding)) {
       finding.values[fix::sockets] = {};
     }
     m_results.report.add(std::move(finding));

@@ -167,15 +167,18 @@ Measurement measurement_of(const AllReduceResult& result, const std::string& nam
       range);
 }
 
-void blame_settings(const TestInput& input, const Strings& patterns, Finding& finding) {
+bool blame_settings(const TestInput& input, const Strings& patterns, Finding& finding) {
+  bool found = false;
   for (const auto& [name, setting] : input.snapshot.machine.nccl.settings) {
     if (matches_any(patterns, name) && setting.value != "0") {
+      found = true;
       finding.evidence.push_back(tr("likely reason: {reason}", input.snapshot.describe_variable(name)));
       if (!setting.file) {
         finding.values[fix::unset].push_back(name);
       }
     }
   }
+  return found;
 }
 
 NcclVerdict test_nccl(const TestInput& input, const std::vector<Device>& offered, TestResults& results) {

@@ -33,6 +33,7 @@ Measurement measurement_of(const AllReduceResult& result, const std::string& nam
                            std::optional<SpeedRange> range = std::nullopt);
 
 // Names the NCCL settings that match `patterns` and are not 0 as the likely reason for a low speed.
-void blame_settings(const TestInput& input, const Strings& patterns, Finding& finding);
+// Returns whether there is any.
+bool blame_settings(const TestInput& input, const Strings& patterns, Finding& finding);
 
 }  // namespace gpuready::selftest
