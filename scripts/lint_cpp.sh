@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks that every source file compiles alone, and runs clang-tidy on all C++. `./dev lint` calls it.
+# usage: lint_cpp.sh tidy|includes
+# Runs clang-tidy on all C++, or checks that every source file compiles alone. `./dev` calls it.
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -10,9 +11,12 @@ flags=(-std=c++20 -I"$PWD/src" -I"$work" -DGPUREADY_VERSION='""' -DSTORED_FILES=
 # fmt_library.cpp configures a header, so it cannot share a unit or a precompiled header.
 mapfile -t shared < <(find "$PWD/src" -name '*.cpp' ! -name fmt_library.cpp | sort)
 
-clang++ "${flags[@]}" -x c++-header -fpch-instantiate-templates cmake/precompiled.h -o "$work/precompiled.pch"
-printf '%s\n' "${shared[@]}" |
-  xargs -d '\n' -n 20 -P "$(nproc)" clang++ "${flags[@]}" -w -fsyntax-only -include-pch "$work/precompiled.pch"
+if [[ $1 == includes ]]; then
+  clang++ "${flags[@]}" -x c++-header -fpch-instantiate-templates cmake/precompiled.h -o "$work/precompiled.pch"
+  printf '%s\n' "${shared[@]}" |
+    xargs -d '\n' -n 20 -P "$(nproc)" clang++ "${flags[@]}" -w -fsyntax-only -include-pch "$work/precompiled.pch"
+  exit
+fi
 
 # Most of clang-tidy's time goes to the libraries' headers, so it gets few and large translation units.
 unit() {

@@ -29,6 +29,7 @@ jobs:
         with:
           persist-credentials: false
       - run: .ci/run
+      - run: ./dev includes
 
   release:
     if: github.event_name != 'pull_request'

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "catalog/topics.h"
+#include "formats/json.h"
 #include "formats/toml_document.h"
 #include "util/ranges.h"
 

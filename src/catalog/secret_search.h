@@ -19,6 +19,6 @@ using SecretParts = std::vector<std::string_view>;
 SecretParts find_secrets(const Catalog& catalog, std::string_view text, SecretSearch search);
 
 // Whether `value` is a secret, given that it belongs to the variable, flag or key `name`.
-bool is_named_secret(const SecretKnowledge& known, std::string_view name, std::string_view value);
+bool is_named_secret(const SecretKnowledge& patterns, std::string_view name, std::string_view value);
 
 }  // namespace gpuready::catalog

@@ -1,6 +1,7 @@
 #include "catalog/sites.h"
 
 #include "catalog/topics.h"
+#include "formats/json.h"
 #include "util/message.h"
 #include "util/ranges.h"
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "catalog/catalog.h"
-#include "formats/json.h"
+#include "formats/json_codec.h"
 
 // Data that only some commands need has a subfolder of data/, so that the other commands do not parse it.
 namespace gpuready::catalog {

@@ -5,6 +5,7 @@
 
 #include "catalog/topics.h"
 #include "explain/rules.h"
+#include "formats/json.h"
 #include "util/placeholders.h"
 #include "util/ranges.h"
 #include "util/spelling.h"

@@ -7,6 +7,7 @@
 
 #include "catalog/topics.h"
 #include "fit/config_fields.h"
+#include "formats/json.h"
 #include "formats/toml_update.h"
 #include "util/ranges.h"
 

@@ -1,5 +1,7 @@
 #include "formats/json_values.h"
 
+#include "formats/json.h"
+
 namespace gpuready::formats {
 
 const Json& member_or_null(const Json& table, const std::string& key) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/json.h"
+#include "formats/json_codec.h"
 
 // Access to documents of unknown shape, from JSON, TOML or YAML. Nothing here throws for a wrong type.
 namespace gpuready::formats {

@@ -1,5 +1,6 @@
 #include "formats/known_keys.h"
 
+#include "formats/json.h"
 #include "formats/toml_document.h"
 #include "util/spelling.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/json.h"
+#include "formats/json_codec.h"
 #include "util/text.h"
 
 // decode() ignores unknown keys, so that files which programs write can gain members. In a file that a person

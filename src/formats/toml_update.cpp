@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "formats/json.h"
 #include "formats/toml_document.h"
 #include "util/ranges.h"
 

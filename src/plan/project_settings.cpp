@@ -1,5 +1,6 @@
 #include "plan/project_settings.h"
 
+#include "formats/json.h"
 #include "formats/known_keys.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"

@@ -1,5 +1,6 @@
 #include "project/lock_files.h"
 
+#include "formats/json.h"
 #include "formats/packaging/requirement.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"

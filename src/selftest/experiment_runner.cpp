@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "selftest/wire.h"
+#include "formats/json_codec.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 #include "util/unicode.h"
@@ -23,7 +23,7 @@ std::string describe_exit(int status) {
 }  // namespace
 
 void StepReporter::send(const WorkerMessage& message) const {
-  os::write_all(m_descriptor, to_wire(message) + "\n");
+  os::write_all(m_descriptor, formats::json_line(message) + "\n");
 }
 
 void StepReporter::step(const std::string& name, const std::function<void()>& work) const {
@@ -125,7 +125,7 @@ void ExperimentRunner::poll(Run& run) const {
   // Read the status first, so that the lines include everything that the worker sent before it ended.
   const auto status = run.worker->status();
   for (const std::string& line : run.worker->take_lines()) {
-    if (const auto message = from_wire<WorkerMessage>(line)) {
+    if (const auto message = formats::parse_json_as<WorkerMessage>(line)) {
       handle_message(run, *message);
     }
   }

@@ -2,7 +2,7 @@
 
 #include "catalog/cause_ids.h"
 #include "checks/checks.h"
-#include "selftest/wire.h"
+#include "formats/json_codec.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -74,7 +74,7 @@ Report finished_report(TestResults results) {
                         [](const Measurement& each) { return each.status == MeasurementStatus::fail; });
   results.report.success = slow ? tr("Every result is right, but not every speed.")
                                 : tr("Passed: everything that ran gave the right result.");
-  results.report.attachments["measurements"] = to_wire(results.measurements);
+  results.report.attachments["measurements"] = formats::json_line(results.measurements);
   return std::move(results.report);
 }
 

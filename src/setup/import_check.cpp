@@ -6,6 +6,7 @@
 #include "catalog/cause_ids.h"
 #include "formats/json.h"
 #include "install/uv_errors.h"
+#include "os/file_writing.h"
 #include "os/terminal.h"
 #include "project/package_files.h"
 #include "setup/project_imports.h"

@@ -79,7 +79,7 @@ bool NvlinkTopology::is_on_switch_board(const std::string& address) const {
 bool NvlinkTopology::is_on_nvlink_board(const std::string& address) const {
   // Some clouds offer such GPUs without any links, so at least one GPU must have an active link.
   const auto is_linked_peer = [&](const auto& entry) {
-    return entry.second.gpu.nvlink == true && entry.second.gpu.name == m_nodes.at(address).gpu.name;
+    return entry.second.gpu.nvlink.value_or(false) && entry.second.gpu.name == m_nodes.at(address).gpu.name;
   };
   return is_on_switch_board(address) || (is_sxm_module(address) && any(m_nodes, is_linked_peer));
 }

@@ -7,6 +7,7 @@
 #include "emit/host_knowledge.h"
 #include "explain/rules.h"
 #include "fit/fit_knowledge.h"
+#include "formats/json.h"
 #include "formats/known_keys.h"
 #include "formats/toml_update.h"
 #include "os/files.h"

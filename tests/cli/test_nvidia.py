@@ -86,4 +86,5 @@ def test_the_error_codes_in_the_data():
     rows = re.findall(r"^(\d+) = .*?(\w*)$", table.split("\n[")[0], re.MULTILINE)
     assert rows
     text = "".join(f"constexpr int k_{code} = {code};  // {name}\n" for code, name in rows)
-    assert compile_comparison("cuda", headers("cuda", "12.0"), f"namespace gpuready::nvidia::cu {{\n{text}}}\n") == ""
+    text = f"namespace gpuready::nvidia::cu {{\n{text}}}\n"
+    assert compile_comparison("cuda", headers("cuda", "12.0"), text) == ""

@@ -18,8 +18,8 @@ __attribute__((constructor)) static void restore_preload() {
   }
 }
 
-extern "C" int uname(utsname* system) noexcept {
-  const long status = syscall(SYS_uname, system);
-  std::snprintf(system->machine, sizeof system->machine, "x86_64");
+extern "C" int uname(utsname* name) noexcept {
+  const long status = syscall(SYS_uname, name);
+  std::snprintf(name->machine, sizeof name->machine, "x86_64");
   return static_cast<int>(status);
 }

@@ -46,7 +46,8 @@ template <class B> constexpr bool fits<unsigned long long, B*> = std::is_void_v<
 template <class A, class B, std::size_t N>
 constexpr bool fits<std::array<A, N>, B[N]> = sizeof(A) == sizeof(B);
 template <class A> struct Argument { template <class B> requires fits<A, B> operator B() const; };
-template <class R, class... A, class Call> constexpr bool declares(gpuready::nvidia::Function<R(A...)>, Call call) {
+template <class R, class... A, class Call>
+constexpr bool declares(gpuready::nvidia::Function<R(A...)>, Call call) {
   return requires { requires fits<R, decltype(call(Argument<A>()...))>; };
 }
 """

@@ -1,3 +1,4 @@
+#include "formats/json.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
 #include "support.h"

@@ -1,5 +1,6 @@
 #include "formats/packaging/index_page.h"
 
+#include "formats/json.h"
 #include "formats/json_values.h"
 #include "util/paths.h"
 #include "util/text.h"

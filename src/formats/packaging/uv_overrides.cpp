@@ -1,5 +1,6 @@
 #include "formats/packaging/uv_overrides.h"
 
+#include "formats/json.h"
 #include "formats/json_values.h"
 #include "formats/packaging/requirement.h"
 #include "formats/toml_document.h"

@@ -25,6 +25,6 @@ struct SearchTerms {
 };
 
 // Follows module-level imports from `entries`, staying inside their top-level packages.
-ImportTrace trace_imports(const SiteContents& site, const Strings& entries, const SearchTerms& watched);
+ImportTrace trace_imports(const SiteContents& site, const Strings& entries, const SearchTerms& terms);
 
 }  // namespace gpuready::probe

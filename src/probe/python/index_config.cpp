@@ -1,5 +1,6 @@
 #include "probe/python/index_config.h"
 
+#include "formats/json.h"
 #include "formats/json_values.h"
 #include "formats/packaging/package_metadata.h"
 #include "formats/toml_document.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/json.h"
+#include "formats/json_codec.h"
 #include "util/text.h"
 
 // The settings that pip and uv have on this machine.

@@ -1,5 +1,6 @@
 #include "probe/python/package_origins.h"
 
+#include "formats/json.h"
 #include "formats/json_values.h"
 #include "formats/packaging/url_login.h"
 #include "os/files.h"

@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "catalog/cause_ids.h"
+#include "formats/json_codec.h"
 #include "selftest/cluster/merge.h"
-#include "selftest/wire.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -25,9 +25,10 @@ AllReduceResult combine_results(const Nodes& group, const std::map<int, std::str
   Nodes failed;
   for (const NodeReport* node : group) {
     const AllReduceResult lost{.evidence = {tr("it stopped answering")}};
-    const AllReduceResult own = replies.contains(node->rank)
-                                    ? from_wire<AllReduceResult>(replies.at(node->rank)).value_or(lost)
-                                    : lost;
+    const AllReduceResult own =
+        replies.contains(node->rank)
+            ? formats::parse_json_as<AllReduceResult>(replies.at(node->rank)).value_or(lost)
+            : lost;
     combined.worked &= own.worked;
     combined.hung |= own.hung;
     combined.speed = std::min(combined.speed, own.speed);
@@ -112,7 +113,7 @@ private:
     request.type = RequestType::run_nccl;
     for (const Nodes& group : groups) {
       request.size = ranks_in(group);
-      request.id = from_wire<std::string>(ids[group.front()->rank]).value_or("");
+      request.id = formats::parse_json_as<std::string>(ids[group.front()->rank]).value_or("");
       request.first_rank = 0;
       for (const NodeReport* node : group) {
         requests[node->rank] = request;

@@ -3,11 +3,11 @@
 #include "selftest/cluster/cluster_test.h"
 
 #include "catalog/cause_ids.h"
+#include "formats/json_codec.h"
 #include "os/terminal.h"
 #include "selftest/cluster/cluster_all_reduce.h"
 #include "selftest/cluster/merge.h"
 #include "selftest/cluster/rendezvous.h"
-#include "selftest/wire.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -76,8 +76,8 @@ public:
     // Launchers kill the job when any rank fails, so no rank may exit before the report is printed.
     auto status = print(finished_report(std::move(results)));
     for (const int rank : m_others) {
-      m_peers.send(rank,
-                   to_wire(Request{.type = RequestType::finish, .exit_status = status.value_or(k_failed)}));
+      m_peers.send(rank, formats::json_line(
+                             Request{.type = RequestType::finish, .exit_status = status.value_or(k_failed)}));
     }
     m_peers.wait_for_close();
     return status;
@@ -90,7 +90,7 @@ private:
       requests[rank] = {RequestType::introduce};
     }
     for (const auto& [rank, reply] : m_worker.dispatch(requests)) {
-      const auto info = from_wire<NodeInfo>(reply);
+      const auto info = formats::parse_json_as<NodeInfo>(reply);
       if (!info) {
         m_excluded[rank] = tr("It joined, but its reply cannot be read.");
       } else if (rank != 0 && info->stages != m_node_info.at(0).stages) {
@@ -106,7 +106,7 @@ private:
     std::map<std::string, int> name_counts;
     for (const auto& turn : plan_turns(m_node_info)) {
       for (const auto& [rank, reply] : m_worker.dispatch(turn)) {
-        if (auto node = from_wire<NodeReport>(reply)) {
+        if (auto node = formats::parse_json_as<NodeReport>(reply)) {
           node->rank = rank;
           ++name_counts[node->name];
           nodes.push_back(std::move(*node));
@@ -274,7 +274,7 @@ int run_follower(const TestInput& input, const LaunchInfo& launch, const SharedK
   PeerConnections peers(std::move(leader), timeout * 2);
   RankWorker worker(input, peers, launch.rank);
   while (const auto message = peers.receive(0)) {
-    const auto request = from_wire<Request>(*message);
+    const auto request = formats::parse_json_as<Request>(*message);
     if (!request) {
       return report_follower_error(
           input, launch, tr("it cannot read rank 0's request; is that another release of gpuready?"));

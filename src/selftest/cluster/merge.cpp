@@ -2,7 +2,7 @@
 
 #include "catalog/cause_ids.h"
 #include "checks/folding.h"
-#include "selftest/wire.h"
+#include "formats/json_codec.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -307,7 +307,7 @@ void merge_nodes(const std::vector<NodeReport>& nodes, const Knowledge& data, Te
   merge_measurements(nodes, data, results);
   compare_nodes(nodes, data, results.report);
   merge_skipped(nodes, results.report);
-  results.report.attachments["nodes"] = to_wire(mapped(nodes, entry_for));
+  results.report.attachments["nodes"] = formats::json_line(mapped(nodes, entry_for));
 }
 
 }  // namespace gpuready::selftest

@@ -1,7 +1,7 @@
 #include "selftest/cluster/rank_worker.h"
 
 #include "diff/diff.h"
-#include "selftest/wire.h"
+#include "formats/json_codec.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -82,31 +82,31 @@ std::string RankWorker::handle(const Request& request) {
   if (request.type == RequestType::introduce) {
     const std::set<TestStage>& stages = m_input.options.stages;
     const Strings uuids = mapped(m_node.inventory.devices, [](const Device& device) { return device.uuid; });
-    return to_wire(NodeInfo{node_name(m_input.snapshot), uuids, {stages.begin(), stages.end()}});
+    return formats::json_line(NodeInfo{node_name(m_input.snapshot), uuids, {stages.begin(), stages.end()}});
   }
   if (request.type == RequestType::test) {
-    return to_wire(test_node());
+    return formats::json_line(test_node());
   }
   if (m_node.nccl.devices.empty()) {
     return "null";
   }
   if (request.type == RequestType::start_nccl) {
     m_ranks.reset();
-    return to_wire(nccl_ranks(request).start_rank_zero());
+    return formats::json_line(nccl_ranks(request).start_rank_zero());
   }
   const AllReduceResult result = nccl_ranks(request).run(request.id, request.saves_log ? "nccl-job" : "");
   m_ranks.reset();
   if (!result.worked && request.abortable) {
     m_peers.request_abort();
   }
-  return to_wire(result);
+  return formats::json_line(result);
 }
 
 std::map<int, std::string> RankWorker::dispatch(const std::map<int, Request>& requests) {
   m_peers.clear_abort();
   for (const auto& [rank, request] : requests) {
     if (rank != 0) {
-      m_peers.send(rank, to_wire(request));
+      m_peers.send(rank, formats::json_line(request));
     }
   }
   std::map<int, std::string> replies;

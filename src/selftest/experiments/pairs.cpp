@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "selftest/wire.h"
+#include "formats/json_codec.h"
 #include "util/ranges.h"
 
 namespace gpuready::selftest {
@@ -75,7 +75,7 @@ void test_pair(const std::string& step, const PairEnd& one, const PairEnd& other
                const StepReporter& reporter) {
   const PeerLink link = link_between(one.context.driver(), one.context.device(), other.context.device());
   const bool direct = link != PeerLink::host;
-  reporter.note(step, to_wire(link));
+  reporter.note(step, formats::json_line(link));
   if (direct) {
     reporter.set_activity(tr("turning direct access on"));
     one.context.call(cu::k_enable_peer, other.context.handle(), 0U);

@@ -1,7 +1,7 @@
 // Finds the GPUs that CUDA offers, and leaves out those that are too old or too full to test.
 #include "catalog/cause_ids.h"
+#include "formats/json_codec.h"
 #include "selftest/stages/stages.h"
-#include "selftest/wire.h"
 #include "snapshot/gpus.h"
 #include "util/ranges.h"
 
@@ -128,7 +128,7 @@ Inventory find_gpus(const TestInput& input, Report& report) {
       if (devices.empty()) {
         throw WorkerError(tr("cuDeviceGetCount found no GPU"), cu::k_no_device);
       }
-      reporter.note("devices", to_wire(devices));
+      reporter.note("devices", formats::json_line(devices));
     });
   };
   const os::Seconds timeout = input.options.timeout.value_or(input.options.probe.driver_deadline);
@@ -138,7 +138,8 @@ Inventory find_gpus(const TestInput& input, Report& report) {
     report_missing_gpu(step_finding(input, *fault, "CUDA"), report);
     return {};
   }
-  auto devices = from_wire<std::vector<Device>>(outcome.note("devices")).value_or(std::vector<Device>());
+  auto devices =
+      formats::parse_json_as<std::vector<Device>>(outcome.note("devices")).value_or(std::vector<Device>());
   Inventory inventory{.count = devices.size()};
   std::vector<Finding> reasons;
   for (Device& device : devices) {

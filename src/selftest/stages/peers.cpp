@@ -2,9 +2,9 @@
 #include "catalog/cause_ids.h"
 #include "checks/checks.h"
 #include "checks/folding.h"
+#include "formats/json_codec.h"
 #include "selftest/experiments/pairs.h"
 #include "selftest/stages/expected_speeds.h"
-#include "selftest/wire.h"
 #include "snapshot/gpus.h"
 #include "util/ranges.h"
 
@@ -296,7 +296,8 @@ void test_pairs(const TestInput& input, const std::vector<Device>& offered, Test
     if (step.state == StepState::not_reached) {
       ++not_run;
     } else {
-      const PeerLink link = from_wire<PeerLink>(outcome.note(step.name)).value_or(PeerLink::unknown);
+      const PeerLink link =
+          formats::parse_json_as<PeerLink>(outcome.note(step.name)).value_or(PeerLink::unknown);
       judge.judge(devices[pairs[i].first], devices[pairs[i].second], step, link);
     }
   }

@@ -1,9 +1,9 @@
 // The `python` stage: data/selftest/stack.py runs the user's torch and extensions, as a worker.
 #include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
+#include "formats/json_codec.h"
 #include "os/file_writing.h"
 #include "selftest/stages/stages.h"
-#include "selftest/wire.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -145,8 +145,8 @@ private:
       own.steps = steps;
       own.descriptor = reporter.descriptor();
       const std::string& python = m_environment.python.interpreter;
-      const std::error_code error =
-          os::exec({python, "-u", "-X", "faulthandler", join_path(m_folder, "stack.py"), to_wire(own)});
+      const std::error_code error = os::exec(
+          {python, "-u", "-X", "faulthandler", join_path(m_folder, "stack.py"), formats::json_line(own)});
       throw WorkerError(tr("cannot start {program}: {reason}", python, error.message()));
     };
     os::VariableChanges variables = m_changes;

@@ -1,4 +1,5 @@
 #include "../targets.h"
+#include "formats/json.h"
 #include "formats/packaging/uv_overrides.h"
 #include "formats/toml_document.h"
 #include "formats/toml_update.h"
