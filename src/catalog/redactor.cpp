@@ -34,6 +34,9 @@ void for_each_text(report::Report& report, const std::function<void(std::string&
   for (report::Finding& finding : report.findings) {
     visit(finding.subject);
     visit(finding.summary);
+    if (finding.location) {
+      visit(finding.location->file);
+    }
     std::for_each(finding.evidence.begin(), finding.evidence.end(), visit);
     for (report::Fix& fix : finding.fix) {
       visit(fix.text);

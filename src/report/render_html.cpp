@@ -54,10 +54,13 @@ std::string html_heading(const std::string& title) {
 
 std::string html_finding(const Finding& finding) {
   // untranslated: HTML
-  std::string html =
-      fmt::format("<article class=\"{}\">\n<h3>{} [{}] {}</h3>\n<p>{}</p>\n", name_of(finding.severity),
-                  escape_html(severity_label(finding.severity)), escape_html(finding.id.text()),
-                  escape_html(finding.subject), escape_html(finding.summary));
+  std::string html = fmt::format("<article class=\"{}\">\n<h3>{} [{}] {}</h3>\n", name_of(finding.severity),
+                                 escape_html(severity_label(finding.severity)),
+                                 escape_html(finding.id.text()), escape_html(finding.subject));
+  if (finding.location) {
+    html += fmt::format("<p><code>{}</code></p>\n", escape_html(finding.location->text()));
+  }
+  html += fmt::format("<p>{}</p>\n", escape_html(finding.summary));
   html += html_block(finding.evidence) + html_paragraph(tr("Why:"), finding.explanation);
   for (const Fix& fix : finding.fix) {
     html += html_paragraph(tr("Fix:"), fix.text);

@@ -45,9 +45,12 @@ std::string markdown_rows(const std::vector<Row>& rows) {
 }
 
 std::string markdown_finding(const Finding& finding) {
-  std::string text =
-      fmt::format("## {} `{}`: {}\n\n{}\n\n", severity_label(finding.severity), finding.id.text(),
-                  escape_markdown(finding.subject), escape_markdown(finding.summary));
+  std::string text = fmt::format("## {} `{}`: {}\n\n", severity_label(finding.severity), finding.id.text(),
+                                 escape_markdown(finding.subject));
+  if (finding.location) {
+    text += escape_markdown(finding.location->text()) + "\n\n";
+  }
+  text += escape_markdown(finding.summary) + "\n\n";
   if (!finding.evidence.empty()) {
     text += code_block(finding.evidence, "text", "");
   }

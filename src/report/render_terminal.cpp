@@ -64,6 +64,9 @@ public:
     const std::string_view colour = k_severity_colours.at(static_cast<std::size_t>(finding.severity));
     paragraph(fmt::format("{} ", severity_label(finding.severity)), colour,
               fmt::format("[{}] {}", finding.id.text(), finding.subject), k_bold);
+    if (finding.location) {
+      verbatim("  ", finding.location->text(), k_cyan);
+    }
     paragraph("  ", k_plain, finding.summary, k_plain);
     for (const std::string& line : finding.evidence) {
       paragraph("    - ", k_dim, line, k_dim);

@@ -12,6 +12,10 @@ std::string severity_label(Severity severity) {
   return severity == Severity::warning ? tr("warning") : tr("note");
 }
 
+std::string Location::text() const {
+  return fmt::format("{}:{}", file, line);
+}
+
 Finding FindingRecord::whole() const {
   Finding result = finding;
   result.values = values;

@@ -27,6 +27,17 @@ struct Fix {
 // The values of the {placeholders} and conditions of a cause's fixes. Each string is one untrusted argument.
 using FixValues = std::map<FixKey, Strings>;
 
+// A place in one of the user's files. Lines count from 1.
+struct Location {
+  std::string file;
+  int line = 1;
+  GPUREADY_FIELDS(file, line)
+
+  bool operator==(const Location&) const = default;
+  // "job.sh:12", as editors and terminals recognise it.
+  std::string text() const;
+};
+
 struct Finding {
   CauseId id;
   Severity severity = Severity::error;
@@ -39,7 +50,8 @@ struct Finding {
   std::vector<Fix> fix;
   // The actions on packages that the cause's fixes may offer. See needs_installer().
   std::vector<Remedy> remedies;
-  GPUREADY_FIELDS(id, severity, subject, summary, evidence, explanation, fix)
+  std::optional<Location> location;
+  GPUREADY_FIELDS(id, severity, subject, summary, evidence, explanation, fix, location)
 };
 
 // A finding as it is sent between our own processes, with the members that the JSON report leaves out.
