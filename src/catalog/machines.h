@@ -55,8 +55,10 @@ struct SurroundingsKnowledge {
   std::map<std::string, std::string> driver_install;
   std::map<std::string, std::string> compiler_install;
   std::map<std::string, std::string> python_headers_install;
+  std::map<std::string, Strings> nccl_plugin_folders;
   GPUREADY_FIELDS(container, scheduler, cloud, hypervisors, recorded_variables, secret_words, secret_values,
-                  startup_files, least, caches, driver_install, compiler_install, python_headers_install)
+                  startup_files, least, caches, driver_install, compiler_install, python_headers_install,
+                  nccl_plugin_folders)
 
   // Whether a snapshot may include this environment variable.
   bool records(std::string_view variable) const;

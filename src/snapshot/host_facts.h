@@ -60,7 +60,9 @@ struct IgnoredLine {
 struct NetworkDevice {
   std::string name;
   bool up = true;
-  GPUREADY_FIELDS(name, up)
+  // NCCL's plugin for this device, if it is installed in a folder that the loader does not search.
+  std::optional<std::string> plugin_off_path;
+  GPUREADY_FIELDS(name, up, plugin_off_path)
 };
 
 struct NcclFacts {

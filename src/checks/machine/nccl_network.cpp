@@ -3,6 +3,7 @@
 #include "checks/nccl_version.h"
 #include "checks/registry.h"
 #include "util/message.h"
+#include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::checks {
@@ -48,6 +49,27 @@ private:
   std::string describe(const std::string& name) const { return m_input.snapshot.describe_variable(name); }
   bool needs_rdma() const { return m_forced != nullptr && m_forced->needs_rdma; }
 
+  const snapshot::NetworkDevice* device_with_unused_plugin() const {
+    return first(m_nccl.rdma_devices,
+                 [](const snapshot::NetworkDevice& device) { return device.up && device.plugin_off_path; });
+  }
+
+  void check_unused_plugin() {
+    const snapshot::NetworkDevice* device = device_with_unused_plugin();
+    if (device == nullptr || m_forced_name) {
+      return;
+    }
+    const std::string& plugin = *device->plugin_off_path;
+    m_report.add({cause::nccl_net_plugin,
+                  Severity::warning,
+                  std::string(file_name(plugin)),
+                  tr("This machine has a fast network device (EFA), but NCCL's plugin for it is on no search "
+                     "path. Between nodes, NCCL will use slow sockets."),
+                  {tr("NCCL can use {device} only through a plugin", device->name),
+                   tr("the loader does not find {plugin}", plugin)},
+                  {{fix::folder, {parent_of(plugin)}}}});
+  }
+
   void check_plugin() {
     const bool needs_plugin = m_forced_name && (m_forced == nullptr || !m_forced->built_in);
     const bool lacks_rdma = needs_rdma() && m_rdma.empty();
@@ -65,6 +87,7 @@ private:
                                                     : tr("no RDMA device has an active port"));
     }
     if (missing.empty()) {
+      check_unused_plugin();
       if (needs_plugin && m_forced == nullptr) {
         m_report.skip({cause::nccl_net_plugin},
                       tr("only running {plugin} would show whether it offers the network {name}",
@@ -89,6 +112,9 @@ private:
     }
     if (fails && m_rdma.empty()) {
       finding.values[fix::no_rdma] = {};
+    }
+    if (const snapshot::NetworkDevice* device = device_with_unused_plugin()) {
+      finding.values[fix::folder] = {parent_of(*device->plugin_off_path)};
     }
     m_report.add(std::move(finding));
   }

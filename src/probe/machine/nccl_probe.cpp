@@ -109,6 +109,21 @@ Strings plugin_names(const std::optional<std::string>& setting) {
   return names;
 }
 
+std::optional<std::string> find_installed_plugin(const os::MachineFiles& files, const std::string& device,
+                                                 const Strings& plugin_names,
+                                                 const catalog::SurroundingsKnowledge& knowledge) {
+  const std::string event = files.text("/sys/class/infiniband/" + device + "/device/uevent").value_or("");
+  const std::string driver(text_between(event, "DRIVER=", "\n"));
+  for (const std::string& folder : mapped_or(knowledge.nccl_plugin_folders, driver)) {
+    for (const std::string& name : plugin_names) {
+      if (const Strings found = files.glob(join_path(folder, name)); !found.empty()) {
+        return found.front();
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 // A library that shadows the environment's NCCL, else the environment's NCCL, else the system's.
 std::optional<std::string> find_nccl_library(const os::MachineFiles& files,
                                              const snapshot::Snapshot& snapshot) {
@@ -195,6 +210,10 @@ snapshot::NcclFacts probe_nccl(const os::MachineFiles& files, const LibrarySearc
     nccl.rdma_devices.push_back({name, ports.empty() || any(ports, [&](const std::string& port) {
                                          return contains(files.text(port).value_or(""), "ACTIVE");
                                        })});
+    if (!nccl.plugin) {
+      nccl.rdma_devices.back().plugin_off_path =
+          find_installed_plugin(files, name, nccl.plugin_names, knowledge);
+    }
   }
   return nccl;
 }
