@@ -5,7 +5,9 @@
 namespace gpuready::cli {
 
 std::vector<Flag> MachineFlags::environment_flags() {
-  return {{"paths", "PATH", tr("Your own Python files or folders, to be checked against the installed torch"),
+  return {{"paths", "PATH",
+           tr("Your own Python files or folders; for check, also job scripts and DeepSpeed or accelerate "
+              "configs"),
            &m_options.code_paths},
           {"--python", "PATH",
            tr("The environment: its folder or its python (default: the active one, else the project's .venv, "

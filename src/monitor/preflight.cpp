@@ -7,6 +7,8 @@
 
 #include "checks/checks.h"
 #include "formats/json.h"
+#include "jobs/jobs.h"
+#include "os/files.h"
 #include "os/machine_files.h"
 #include "os/terminal.h"
 #include "os/variables.h"
@@ -73,6 +75,14 @@ Result<report::Report> check_job(const JobRequest& job, const catalog::Catalog& 
       request.projects.push_back(os::absolute_path(word));
     }
   }
+  const jobs::JobCheck command = TRY(jobs::JobCheck::of_command(
+      job.command, {{os::read_bytes, os::names_in, os::absolute_path(".")}, os::all_variables()}, catalog));
+  for (const jobs::JobEnvironment& environment : command.environments()) {
+    // A script that chooses its own environment is not judged against ours.
+    if (request.projects.empty() && !environment.activation) {
+      request.projects = environment.python_scripts;
+    }
+  }
   auto snapshot = probe::take_snapshot(request, catalog);
   // A program named python may be a wrapper script. Try the default environment then.
   if (!snapshot && !job.python && interpreter && (!is_strict || !shebang_of(*interpreter).empty())) {
@@ -82,9 +92,11 @@ Result<report::Report> check_job(const JobRequest& job, const catalog::Catalog& 
   if (is_strict && snapshot && !snapshot->environment && (interpreter || !request.projects.empty())) {
     return fail("the job's Python environment was not found; name it with --python");
   }
-  return snapshot.map([&](const snapshot::Snapshot& facts) {
-    return checks::run_checks({facts, snapshot::target_of(facts, catalog), catalog});
-  });
+  const snapshot::Snapshot facts = TRY(std::move(snapshot));
+  const snapshot::Target target = snapshot::target_of(facts, catalog);
+  report::Report report = checks::run_checks({facts, target, catalog});
+  report.merge(command.judge(target, jobs::JobCheck::GpuCount::known));
+  return report;
 }
 
 }  // namespace

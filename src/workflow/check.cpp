@@ -1,6 +1,8 @@
+#include "catalog/cause_ids.h"
 #include "checks/checks.h"
 #include "probe/image.h"
 #include "util/ranges.h"
+#include "workflow/checked_jobs.h"
 #include "workflow/commands.h"
 
 namespace gpuready::workflow {
@@ -38,8 +40,16 @@ Result<snapshot::Snapshot> snapshot_of_image(const std::string& image, const pro
           [&](const Error& error) { return Error{tr("--image {path}: {reason}", image, error.message)}; });
 }
 
+// `--gpu H100` does not say how many there are.
+jobs::JobCheck::GpuCount gpu_count_in(const snapshot::TargetFlags& flags) {
+  const bool is_known = all(flags.gpus, [](const std::string& gpu) { return contains(gpu, ":"); });
+  return is_known ? jobs::JobCheck::GpuCount::known : jobs::JobCheck::GpuCount::unknown;
+}
+
+// `job_check` is null if there is nothing to judge beside the snapshot.
 Result<report::Report> check_snapshot(const snapshot::Snapshot& snapshot, const CheckedProject& project,
-                                      const CheckOptions& options, const catalog::Catalog& catalog) {
+                                      const jobs::JobCheck* job_check, const CheckOptions& options,
+                                      const catalog::Catalog& catalog) {
   const auto saved = options.machine.names_gpus() ? std::nullopt : project.saved_target(snapshot, catalog);
   Result<snapshot::Target> target;
   if (saved) {
@@ -70,27 +80,74 @@ Result<report::Report> check_snapshot(const snapshot::Snapshot& snapshot, const 
       }
     }
   }
+  if (job_check != nullptr) {
+    report.merge(job_check->judge(*target, gpu_count_in(saved.value_or(options.machine.target))));
+  }
+  return report;
+}
+
+// Scripts may differ in their variables and environments, so each kind gets its own look at the machine.
+Result<report::Report> check_jobs(const jobs::JobCheck& job_check, const CheckOptions& options,
+                                  const catalog::Catalog& catalog) {
+  std::optional<report::Report> whole;
+  for (const jobs::JobEnvironment& environment : distinct_environments(job_check, catalog)) {
+    const JobSnapshot seen = TRY(take_job_snapshot(options.machine, environment, catalog));
+    report::Report report =
+        TRY(check_snapshot(seen.snapshot, seen.project, whole ? nullptr : &job_check, options, catalog));
+    relate_to_script(report, environment, options.machine);
+    if (!whole) {
+      whole = std::move(report);
+      continue;
+    }
+    for (report::Finding& finding : report.findings) {
+      if (!any(whole->findings, [&](const report::Finding& known) {
+            return known.id == finding.id && known.subject == finding.subject &&
+                   known.location == finding.location;
+          })) {
+        whole->add(std::move(finding));
+      }
+    }
+    for (const report::Skipped& skipped : report.skipped) {
+      whole->skip({skipped.id}, skipped.reason);
+    }
+  }
+  return std::move(*whole);
+}
+
+Result<report::Report> check_saved_machine(const jobs::JobCheck* job_check, const CheckOptions& options,
+                                           const catalog::Catalog& catalog) {
+  TRY(reject_conflicting_options(options));
+  probe::ProbeRequest request = TRY(make_probe_request(options.machine));
+  for (const jobs::JobEnvironment& environment :
+       job_check != nullptr ? job_check->environments() : std::vector<jobs::JobEnvironment>()) {
+    append(request.projects, environment.python_scripts);
+  }
+  const snapshot::Snapshot facts =
+      TRY(options.image ? snapshot_of_image(*options.image, request) : load_snapshot(*options.snapshot_file));
+  report::Report report = TRY(check_snapshot(facts, {}, job_check, options, catalog));
+  if (job_check != nullptr) {
+    report.skip({cause::nccl_setting_ignored, cause::nccl_env_conflict},
+                tr("a script's variables are not applied to a snapshot or an image"));
+  }
   return report;
 }
 
 }  // namespace
 
-Result<report::Report> run_check(const CheckOptions& options, const catalog::Catalog& catalog) {
-  if (options.snapshot_file || options.image) {
-    return reject_conflicting_options(options)
-        .and_then([&] { return make_probe_request(options.machine); })
-        .and_then([&](const probe::ProbeRequest& request) {
-          return options.image ? snapshot_of_image(*options.image, request)
-                               : load_snapshot(*options.snapshot_file);
-        })
-        .and_then(
-            [&](const snapshot::Snapshot& facts) { return check_snapshot(facts, {}, options, catalog); });
+Result<report::Report> run_check(CheckOptions options, const catalog::Catalog& catalog) {
+  std::optional<jobs::JobCheck> job_check;
+  if (const Strings files = take_job_files(options.machine.code_paths); !files.empty()) {
+    job_check = TRY(read_job_files(files, catalog));
   }
-  return make_project_probe(options.machine).and_then([&](const ProjectProbe& found) {
-    return probe::take_snapshot(found.request, catalog).and_then([&](const snapshot::Snapshot& facts) {
-      return check_snapshot(facts, found.project, options, catalog);
-    });
-  });
+  if (options.snapshot_file || options.image) {
+    return check_saved_machine(job_check ? &*job_check : nullptr, options, catalog);
+  }
+  if (job_check) {
+    return check_jobs(*job_check, options, catalog);
+  }
+  const ProjectProbe found = TRY(make_project_probe(options.machine));
+  const snapshot::Snapshot facts = TRY(probe::take_snapshot(found.request, catalog));
+  return check_snapshot(facts, found.project, nullptr, options, catalog);
 }
 
 }  // namespace gpuready::workflow

@@ -19,7 +19,7 @@ struct CheckOptions {
   std::optional<std::string> image;
   bool verbose = false;
 };
-Result<report::Report> run_check(const CheckOptions& options, const catalog::Catalog& catalog);
+Result<report::Report> run_check(CheckOptions options, const catalog::Catalog& catalog);
 
 struct SnapshotOptions {
   MachineOptions machine;

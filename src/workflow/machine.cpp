@@ -17,7 +17,8 @@ Result<void> require_code_path(const std::string& path) {
   }
   if (os::is_absent(path)) {
     return fail(
-        "{path}: there is no such file or folder. A plain argument names your own Python code; an "
+        "{path}: there is no such file or folder. A plain argument names your own Python code or job script; "
+        "an "
         "environment goes after --python",
         path);
   }

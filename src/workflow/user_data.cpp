@@ -10,6 +10,7 @@
 #include "formats/json.h"
 #include "formats/known_keys.h"
 #include "formats/toml_update.h"
+#include "jobs/knowledge.h"
 #include "os/files.h"
 #include "os/variables.h"
 #include "selftest/knowledge.h"
@@ -36,7 +37,7 @@ formats::KnownKeys known_data_keys() {
   formats::KnownKeys keys =
       formats::KnownKeys::of<catalog::DataHeader, catalog::Catalog, explain::LogKnowledge,
                              catalog::StackKnowledge, catalog::Sites, fit::FitKnowledge, emit::HostKnowledge,
-                             catalog::ManualKnowledge, SelftestData>();
+                             catalog::ManualKnowledge, SelftestData, jobs::JobData>();
   // These are for people, tests and scripts; the program does not read them.
   keys.member("sources");
   add_key_names(keys.member("rule").each_entry(), {"examples", "examples_of", "healthy"});

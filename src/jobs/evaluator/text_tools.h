@@ -1,0 +1,11 @@
+#pragma once
+
+#include "jobs/evaluator/shell.h"
+
+namespace gpuready::jobs {
+
+// What echo, head, wc and the other small tools of job scripts print. Nothing for any other program, and a
+// symbol for a use that is not modelled.
+std::optional<Value> run_text_tool(const Invocation& invocation, const State& state, World& world);
+
+}  // namespace gpuready::jobs

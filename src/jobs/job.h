@@ -1,0 +1,88 @@
+#pragma once
+
+// What following a script has shown. The rules read only this.
+
+#include "jobs/directives.h"
+#include "jobs/settings_file.h"
+
+namespace gpuready::jobs {
+
+// The Python environment that the script has chosen.
+struct Activation {
+  enum class Kind { none, folder, conda_name, project, container };
+
+  Kind kind = Kind::none;
+  Value name;
+  std::optional<std::string> folder;  // if it was found on this machine
+  Location location;
+};
+
+// A file that a launch names.
+struct FileReference {
+  Value path;
+  // A file with nearly that name, if this one is missing.
+  std::optional<std::string> similar;
+};
+
+// A command line of srun, mpirun or a wrapper.
+struct Step {
+  Role role = Role::wrapper;
+  std::string name;
+  Location location;
+  bool is_conditional = false;
+  Options options;
+  Placement placement;
+};
+
+// A Python program, started directly (Role::python) or by a launcher.
+struct Launch {
+  Role role = Role::python;
+  std::string name;
+  Location location;
+  bool is_conditional = false;
+  bool in_background = false;
+  Placement placement;
+  Options options;  // the launcher's; the first word of their rest is the script
+  Options arguments;
+  State state;
+  Activation activation;
+  // Where a container was started without the option that gives it GPUs.
+  std::optional<Location> container_without_gpus;
+  // Whether a `wait` lies between the previous launch and this one.
+  bool follows_wait = false;
+  // The tags of all its words.
+  Value word_tags;
+  // Whether a broken line has cut off the rest of its arguments.
+  bool is_cut_short = false;
+
+  std::optional<ScriptFile> code;
+  std::optional<SettingsFile> accelerate_file;
+  std::optional<SettingsFile> deepspeed_file;
+  std::vector<FileReference> unread_files;
+
+  Value script() const { return options.rest.empty() ? "" : options.rest.front(); }
+  bool code_mentions(const Strings& signs) const;
+};
+
+struct Job {
+  Location location;  // of the script's first line
+  std::string bytes;  // as they are on disk; empty for a script that another one generates
+  Value text;
+  Directives directives;
+  Allocation allocation;
+  ShellLog log;
+  std::vector<Step> steps;
+  std::vector<Launch> launches;
+  // Programs that are not known, and so may use any node and GPU.
+  std::vector<Location> other_programs;
+  // Whether it uses ssh or the like, or leaves an unknown script running.
+  bool has_remote_commands = false;
+  // A step or launch in the background, for which nothing waits.
+  std::optional<Location> abandoned;
+  bool loads_modules = false;
+  // At the end of the script.
+  State state;
+  Activation activation;
+};
+
+}  // namespace gpuready::jobs

@@ -1,0 +1,101 @@
+#include "jobs/job_files.h"
+
+#include "jobs/options.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+#include "util/unicode.h"
+
+namespace gpuready::jobs {
+namespace {
+
+constexpr int k_most_folders_upwards = 5;
+
+Value full_path(const Value& path, const Value& folder) {
+  const Value bare = without_tags(path);
+  return normal_path(bare.starts_with(k_mark_start) ? bare : join_path(without_tags(folder), bare));
+}
+
+}  // namespace
+
+Value clean_text(std::string bytes) {
+  return from_outside(replace_all(replace_all(decode_text(std::move(bytes)), "\r\n", "\n"), "\r", "\n"));
+}
+
+JobFiles::JobFiles(const FileSystem& system, const std::optional<std::string>& script)
+    : m_system(system), m_bases{system.current_folder} {
+  std::string folder = script.value_or("");
+  for (int level = 0; script && level <= k_most_folders_upwards; ++level) {
+    folder = parent_of(folder);
+    add_once(m_bases, folder);
+    if (has(system.list(folder), ".git")) {
+      break;
+    }
+  }
+}
+
+Strings JobFiles::candidates(const Value& path, const Value& folder) const {
+  const auto name = known(full_path(path, folder));
+  if (!name) {
+    return {};
+  }
+  // Seen from the submitter's folder, for which the current one has stood so far.
+  const std::string& current = m_bases.front();
+  const Value start = without_tags(folder);
+  std::string relative(relative_to(*name, current));
+  if (!path.starts_with('/') && known(path) && (start == current || is_under(start, current))) {
+    relative = join_path(start == current ? "." : relative_to(start, current), *known(path));
+  }
+  Strings paths{*name};
+  for (const std::string& base : m_bases) {
+    add_once(paths, normal_path(join_path(base, relative)));
+  }
+  return paths;
+}
+
+std::optional<ScriptFile> JobFiles::open_written(const Value& path, const Value& folder) const {
+  const Input* written = find_mapped(m_written, full_path(path, folder));
+  return written != nullptr ? std::optional(ScriptFile{"", *written}) : std::nullopt;
+}
+
+std::optional<ScriptFile> JobFiles::open(const Value& path, const Value& folder) const {
+  if (auto written = open_written(path, folder)) {
+    return written;
+  }
+  for (const std::string& candidate : candidates(path, folder)) {
+    if (auto bytes = m_system.read(candidate)) {
+      return ScriptFile{candidate, {clean_text(std::move(*bytes)), {{candidate, 1}}}};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<ScriptFile> JobFiles::guess(const Value& path, const Value& folder) const {
+  const Value whole = full_path(path, folder);
+  const std::size_t last_symbol = whole.rfind(k_mark_end);
+  if (last_symbol == Value::npos || whole.substr(last_symbol + 1, 1) != "/") {
+    return std::nullopt;
+  }
+  return open(whole.substr(last_symbol + 2), m_bases.front());
+}
+
+std::optional<std::string> JobFiles::find_folder(const Value& path, const Value& folder) const {
+  const Strings paths = candidates(path, folder);
+  const std::string* found =
+      first(paths, [&](const std::string& each) { return !m_system.list(each).empty(); });
+  return found != nullptr ? std::optional(*found) : std::nullopt;
+}
+
+std::optional<std::string> JobFiles::find_similar(const Value& path, const Value& folder) const {
+  for (const std::string& candidate : candidates(path, folder)) {
+    if (const auto name = intended_name(file_name(candidate), m_system.list(parent_of(candidate)))) {
+      return join_path(parent_of(candidate), *name);
+    }
+  }
+  return std::nullopt;
+}
+
+void JobFiles::write(const Value& path, const Value& folder, Input content) {
+  m_written[full_path(path, folder)] = std::move(content);
+}
+
+}  // namespace gpuready::jobs

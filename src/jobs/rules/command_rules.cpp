@@ -1,0 +1,215 @@
+// Mistakes in the launcher's own command line.
+#include "jobs/rules/launch_rules.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready::jobs {
+namespace {
+
+std::optional<Problem> check_script_word(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Options& options = launch.options;
+  if (!options.is_complete || options.has("help") || !options.problems.empty()) {
+    return std::nullopt;
+  }
+  const Value script = without_tags(launch.script());
+  if (options.rest.empty()) {
+    return Problem{
+        cause::script_error,
+        Severity::error,
+        tr("{launcher} is given no script to run.", launch.name),
+        {},
+        tr("Put the script after the options. After `bash -c`, put the whole command in quotes."),
+        join(mapped(options.given, [](const Option& option) { return tags_of(option.value); }), "") +
+            launch.word_tags};
+  }
+  if (matches_any({"python", "python3", "python3.*"}, file_name(script)) && !options.has("no_python")) {
+    return Problem{cause::script_error,
+                   Severity::error,
+                   tr("{launcher} starts Python by itself, and takes `{word}` for the name of the script.",
+                      launch.name, script),
+                   {},
+                   tr("Remove `{word}`.", script),
+                   launch.script()};
+  }
+  if (const std::string name(split_once(script, "=").first);
+      contains(script, "=") && is_variable_name(name)) {
+    return Problem{
+        cause::script_error,
+        Severity::error,
+        tr("{launcher} takes the assignment to {name} for the name of the script.", launch.name, name),
+        {},
+        tr("Move the assignment before {launcher}, or add the dashes if it is an option.", launch.name),
+        launch.script()};
+  }
+  // These names belong to one launcher, so a training script rarely has them.
+  for (const char* name :
+       {"nproc_per_node", "rdzv_endpoint", "rdzv_backend", "num_processes", "num_machines"}) {
+    const Option* late = launch.arguments.find(name);
+    const bool is_own = (launch.role == Role::accelerate) == std::string_view(name).starts_with("num_");
+    if (late != nullptr && is_own && launch.role != Role::deepspeed && !options.has(name) &&
+        options.given.size() < 3 && !launch.code_mentions({name, replace_all(name, "_", "-")})) {
+      return Problem{
+          cause::script_error,
+          Severity::warning,
+          tr("{option} comes after the script's name, so it goes to the script and not to {launcher}.",
+             late->typed, launch.name),
+          {},
+          tr("Move it before the script's name.")};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Problem> check_option_pairs(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  Strings pair;
+  if (launch.role == Role::accelerate) {
+    pair = filtered(input.knowledge.accelerate.exclusive_options,
+                    [&](const std::string& name) { return launch.options.has(name); });
+  } else if (launch.role == Role::deepspeed) {
+    for (const Strings& names : {Strings{"num_gpus", "num_nodes"}, Strings{"include", "exclude"}}) {
+      if (const auto* name = first(names, [&](const std::string& each) {
+            const Option* option = launch.options.find(each);
+            return option != nullptr && is_empty(option->value) == false && known(option->value) != "-1";
+          })) {
+        pair.push_back(*name);
+      }
+    }
+  }
+  if (pair.size() > 1) {
+    return Problem{
+        cause::launch_mismatch,
+        Severity::error,
+        tr("{launcher} refuses --{option} together with --{other}.", launch.name, pair[0], pair[1]),
+        {},
+        tr("Remove one of them.")};
+  }
+  if (const Count total = count_of(launch.options.find("num_processes"));
+      launch.options.has("multi_gpu") && equals(total, 1)) {
+    return Problem{cause::launch_mismatch,
+                   Severity::error,
+                   tr("accelerate refuses --multi_gpu with only one process."),
+                   {input.topology.processes.evidence},
+                   tr("Remove --multi_gpu, or start more processes."),
+                   total->tags};
+  }
+  return std::nullopt;
+}
+
+// A variable that nothing in the script has set is normally the submitter's business. These are not.
+std::optional<Problem> check_inherited(const Option& option, const std::string& name,
+                                       const LaunchInput& input) {
+  const ShellLog& log = input.job.log;
+  Problem problem{
+      cause::script_error, Severity::warning,
+      tr("{option} uses ${name}, which the script has not set at this point.", option.typed, name)};
+  std::string_view suffix = name;
+  const Strings& slurm_names = input.knowledge.slurm.variables;
+  const Scheduler scheduler = input.is_batch() ? input.job.allocation.scheduler : Scheduler::none;
+  const bool is_slurm = consume_prefix(suffix, "SLURM_");
+  if (const Location* later = find_mapped(log.assigned_names, name)) {
+    problem.evidence = {tr("it is set only later, or in another shell, at {place}", later->text())};
+    problem.fix = tr("Set {name} before it is used.", name);
+  } else if (is_slurm && scheduler == Scheduler::slurm && !matches_any(slurm_names, suffix)) {
+    const auto meant = intended_name(suffix, slurm_names);
+    problem.severity = meant ? Severity::error : Severity::warning;
+    problem.summary = tr("{option} uses ${name}, and Slurm sets no such variable.", option.typed, name);
+    problem.fix = meant ? tr("Write ${name}, if that is what you meant.", "SLURM_" + *meant)
+                        : tr("Use one that `man sbatch` lists, such as SLURM_NNODES or SLURM_NODEID.");
+  } else if (scheduler != Scheduler::none &&
+             (scheduler == Scheduler::slurm ? name.starts_with("PBS_") : is_slurm)) {
+    problem.summary = tr("{option} uses ${name}, which belongs to another scheduler.", option.typed, name);
+    problem.fix = tr("Use a variable that this job's scheduler or launcher sets.");
+  } else if (const auto meant = intended_name(
+                 name, mapped(log.assigned_names, [](const auto& entry) { return entry.first; }));
+             meant && !is_slurm && name.size() > 3 && input.launch.state.variables.contains(*meant)) {
+    problem.fix = tr("Write ${name}, if that is what you meant.", *meant);
+  } else if (scheduler != Scheduler::none &&
+             has(Strings{"master_addr", "rdzv_endpoint", "main_process_ip"}, option.name) &&
+             label_of(split_once(option.value, ":").first, Mark::inherited) == name && !is_slurm &&
+             !is_digit(name.front())) {
+    problem.fix = tr("Set {name} to the job's first node, which is known only once the job runs.", name);
+  } else {
+    return std::nullopt;
+  }
+  return problem;
+}
+
+}  // namespace
+
+std::optional<Problem> check_launcher_line(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  if (launch.role == Role::python) {
+    return std::nullopt;
+  }
+  const auto& problems = launch.options.problems;
+  if (!problems.empty()) {
+    const auto* certain =
+        first(problems, [](const OptionProblem& each) { return each.kind != OptionProblem::Kind::unknown; });
+    return option_problem(certain != nullptr ? *certain : problems.front(), launch.name);
+  }
+  auto problem = check_script_word(input);
+  return problem ? problem : check_option_pairs(input);
+}
+
+std::optional<Problem> check_launcher_variables(const LaunchInput& input) {
+  for (const Option& option : input.launch.options.given) {
+    const auto name = label_of(option.value, Mark::inherited);
+    if (auto problem =
+            name && is_variable_name(*name) ? check_inherited(option, *name, input) : std::nullopt) {
+      return problem;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Problem> check_paths(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const auto script = known(launch.script());
+  const bool is_relative = script && script->ends_with(".py") && !script->starts_with('/');
+  const bool is_at_home = launch.code && script &&
+                          launch.code->path == normal_path(join_path(launch.state.value_of("HOME"), *script));
+  if (is_relative && has_mark(launch.state.folder, Mark::home_folder) && !is_at_home &&
+      launch.activation.kind != Activation::Kind::container) {
+    const bool is_pbs = input.job.allocation.scheduler == Scheduler::pbs;
+    return Problem{
+        cause::script_error,
+        is_pbs && launch.code && !launch.state.has_unread_settings ? Severity::error : Severity::warning,
+        tr("The job starts in your home folder, and looks for {file} there.", *script),
+        {},
+        is_pbs ? tr("Add `cd \"$PBS_O_WORKDIR\"` after the directives.")
+               : tr("Add the directive `#$ -cwd`.")};
+  }
+  if (has_mark(launch.script(), Mark::script_copy) ||
+      (is_relative && has_mark(launch.state.folder, Mark::script_copy))) {
+    return Problem{
+        cause::script_error,
+        Severity::warning,
+        tr("The scheduler runs a copy of this script from its own folder, so {file} is not beside $0.",
+           shown(file_name(launch.script()))),
+        {},
+        tr("Start the path from $SLURM_SUBMIT_DIR, $PBS_O_WORKDIR or $SGE_O_WORKDIR.")};
+  }
+  for (const FileReference& file : launch.unread_files) {
+    if (file.similar && launch.activation.kind != Activation::Kind::container) {
+      return Problem{cause::script_error,
+                     Severity::warning,
+                     tr("{file} was not found.", shown(file.path)),
+                     {tr("there is {file}", *file.similar)},
+                     tr("Correct the name."),
+                     file.path};
+    }
+  }
+  if (launch.container_without_gpus && launch.role != Role::python && input.topology.uses_gpus) {
+    return Problem{
+        cause::launch_mismatch,
+        Severity::warning,
+        tr("The container is started without --nv, so it has no GPU unless the site adds that option."),
+        {},
+        tr("Add --nv before the image's name.")};
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuready::jobs

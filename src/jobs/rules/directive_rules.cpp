@@ -1,0 +1,317 @@
+// What the scheduler will refuse or ignore when the script is submitted.
+#include "jobs/rules/findings.h"
+#include "util/ranges.h"
+
+namespace gpuready::jobs {
+namespace {
+
+using Kind = DirectiveLine::Kind;
+
+class DirectiveChecker {
+public:
+  DirectiveChecker(const RuleInput& input, Findings& findings) : m_input(input), m_findings(findings) {}
+
+  void run() {
+    check_file_start();
+    for (const DirectiveLine& line : m_directives.lines) {
+      check_line(line);
+    }
+    if (m_directives.is_heterogeneous) {
+      m_findings.skip(cause::launch_mismatch, m_job.location,
+                      tr("the parts of a heterogeneous job are not compared"));
+    } else if (m_directives.scheduler == Scheduler::slurm) {
+      check_exclusive_options();
+      check_counts();
+      check_memory();
+    } else if (m_directives.scheduler == Scheduler::pbs) {
+      check_pbs_resources();
+    }
+  }
+
+private:
+  std::string submit_command() const {
+    return m_directives.scheduler == Scheduler::slurm ? "sbatch" : "qsub";
+  }
+
+  void add(const Location& location, const std::string& subject, Problem problem) {
+    m_findings.add({subject, location}, std::move(problem));
+  }
+
+  // A script that another tool fills in before it is submitted.
+  bool is_template() const {
+    return matches_any({"*template*", "*.tmpl", "*.tpl", "*.in", "*.j2", "*.jinja*"},
+                       lower(m_job.location.file.substr(m_job.location.file.rfind('/') + 1)));
+  }
+
+  void check_file_start() {
+    const std::string& bytes = m_job.bytes;
+    const bool is_slurm = m_directives.scheduler == Scheduler::slurm;
+    const std::string file = tr("the script's file");
+    if (const std::size_t at = bytes.find("\r\n"); at != std::string::npos) {
+      const int line = static_cast<int>(split(std::string_view(bytes).substr(0, at), '\n').size());
+      add({m_job.location.file, line}, file,
+          {cause::script_error,
+           Severity::error,
+           tr("The script has Windows line endings (CRLF). sbatch and qsub refuse those, and a shell takes "
+              "the "
+              "carriage return for a part of the last word."),
+           {},
+           tr("Save it with Unix line endings (LF), or convert it with dos2unix.")});
+    } else if (is_slurm && m_job.text.starts_with("#!") && !bytes.empty() && !bytes.starts_with("#!")) {
+      add(m_job.location, file,
+          {cause::script_error,
+           Severity::error,
+           tr("The script starts with an invisible byte-order mark, so sbatch does not see its #! and "
+              "refuses it."),
+           {},
+           tr("Save it as UTF-8 without a byte-order mark (BOM).")});
+    } else if (is_slurm && !m_job.text.starts_with("#!") && !bytes.empty() && !is_template()) {
+      add(m_job.location, file,
+          {cause::script_error,
+           Severity::error,
+           tr("sbatch refuses a script whose first line does not start with #!."),
+           {},
+           tr("Make #!/bin/bash the very first line.")});
+    }
+  }
+
+  void check_line(const DirectiveLine& line) {
+    const Location& location = line.location;
+    const auto& given = line.options.given;
+    const std::string subject = line.prefix + (given.empty() ? "" : " " + given.front().typed);
+    if (line.kind == Kind::placeholder || (line.kind == Kind::with_variable && is_template())) {
+      m_findings.skip(cause::script_error, location, tr("the directive holds a placeholder"));
+    } else if (line.kind == Kind::with_variable) {
+      check_variable(line, subject);
+    } else if (line.kind == Kind::read) {
+      for (const OptionProblem& problem : line.options.problems) {
+        add(location, subject, option_problem(problem, submit_command()));
+      }
+      check_home_sign(line, subject);
+    } else if (!given.empty()) {
+      check_ignored_line(line, subject);
+    }
+  }
+
+  void check_variable(const DirectiveLine& line, const std::string& subject) {
+    const auto& given = line.options.given;
+    const bool is_number = !line.options.problems.empty() || any(given, [](const Option& option) {
+      return option.kind != ValueKind::text || (option.name == "l" && contains(option.value, "$")) ||
+             option.name == "pe";
+    });
+    // Grid Engine and some versions of PBS replace a few variables in paths.
+    const bool is_path = any(given, [](const Option& option) {
+      return has(Strings{"o", "e", "wd", "v", "N"}, option.name);
+    });
+    if (is_path && !is_number) {
+      return;
+    }
+    add(line.location, subject,
+        {cause::script_error,
+         is_number ? Severity::error : Severity::warning,
+         is_number
+             ? tr("The scheduler does not replace variables in {prefix} lines, so it will refuse this value.",
+                  line.prefix)
+             : tr("The scheduler does not replace variables in {prefix} lines, so it takes the $ literally.",
+                  line.prefix),
+         {},
+         tr("Write the value itself, or give this option on the command line of {program}, where the shell "
+            "replaces "
+            "the variable.",
+            submit_command())});
+  }
+
+  void check_home_sign(const DirectiveLine& line, const std::string& subject) {
+    for (const Option& option : line.options.given) {
+      if (has(Strings{"output", "error", "chdir"}, option.name) && option.value.starts_with("~/")) {
+        add(line.location, subject,
+            {cause::script_error,
+             Severity::warning,
+             tr("Slurm does not replace ~ in #SBATCH lines, so this path is in a folder named ~."),
+             {option.text()},
+             tr("Write the whole path.")});
+      }
+    }
+  }
+
+  void check_ignored_line(const DirectiveLine& line, const std::string& subject) {
+    const Option& option = line.options.given.front();
+    const std::string prefix = directive_prefix(m_directives.scheduler);
+    const bool is_replaced = m_directives.options.has(option.name) && option.name != "l";
+    const bool is_resource = option.kind != ValueKind::text || option.name == "l";
+    const Severity severity = is_resource && !is_replaced ? Severity::error : Severity::warning;
+    if (line.kind == Kind::late) {
+      add(line.location, subject,
+          {cause::script_error,
+           severity,
+           tr("The scheduler stops reading directives at the first command, so it ignores this one."),
+           {option.text()},
+           tr("Move all {prefix} lines above the first command.", prefix)});
+    } else if (line.kind == Kind::indented) {
+      add(line.location, subject,
+          {cause::script_error,
+           severity,
+           tr("The scheduler ignores a directive that has spaces before it."),
+           {option.text()},
+           tr("Start the line with {prefix}.", prefix)});
+    } else if (line.kind == Kind::misspelt) {
+      add(line.location, subject,
+          {cause::script_error,
+           severity,
+           tr("The scheduler ignores this line, which does not start with {prefix}.", prefix),
+           {option.text()},
+           tr("Start the line with {prefix}.", prefix)});
+    } else if (is_needed(line)) {
+      add(line.location, subject,
+          {cause::script_error,
+           Severity::warning,
+           tr("The space after # makes this directive a comment, and no other one asks for the same thing."),
+           {option.text()},
+           tr("If the job needs it, start the line with {prefix}.", prefix)});
+    }
+  }
+
+  // Whether a disabled directive is the only one that asks for the nodes or GPUs of a launcher.
+  bool is_needed(const DirectiveLine& line) const {
+    const auto has_any = [](const Options& options, const Strings& names) {
+      return any(names, [&](const std::string& name) { return options.has(name); });
+    };
+    const bool has_launcher =
+        any(m_job.launches, [](const Launch& launch) { return launch.role != Role::python; });
+    return has_launcher &&
+           any(std::vector<Strings>{{"gres", "gpus", "gpus-per-node", "gpus-per-task", "exclusive"},
+                                    {"nodes", "ntasks"}},
+               [&](const Strings& names) {
+                 return has_any(line.options, names) && !has_any(m_directives.options, names) &&
+                        !line.options.has("exclusive");
+               });
+  }
+
+  void check_exclusive_options() {
+    for (const Strings& names : m_input.knowledge.slurm.exclusive_options) {
+      // An option of the command line silently replaces the directives that it excludes.
+      std::vector<const Option*> given;
+      for (const std::string& name : names) {
+        if (const Option* option = m_directives.options.find(name);
+            option && option->location.file == m_job.location.file) {
+          given.push_back(option);
+        }
+      }
+      if (given.size() > 1) {
+        add(given[1]->location, "#SBATCH " + given[1]->typed,
+            {cause::script_error,
+             Severity::error,
+             tr("sbatch refuses {option} together with {other}.", given[0]->typed, given[1]->typed),
+             {given[0]->text(), given[1]->text()},
+             tr("Remove one of them.")});
+      }
+    }
+  }
+
+  void add_count_problem(const char* name, Severity severity, std::string summary, const Value& basis) {
+    const Option& option = *m_directives.options.find(name);
+    add(option.location, "#SBATCH " + option.typed,
+        {cause::launch_mismatch,
+         severity,
+         std::move(summary),
+         {m_input.describe_allocation()},
+         tr("Give --nodes, --ntasks-per-node and --gpus-per-node, and remove the other counts of tasks and "
+            "GPUs."),
+         basis});
+  }
+
+  void check_counts() {
+    const Options& options = m_directives.options;
+    const Count nodes = count_of(options.find("nodes"));
+    const Count tasks = count_of(options.find("ntasks"));
+    const Count tasks_per_node = count_of(options.find("ntasks-per-node"));
+    const Count gpus = count_of(options.find("gpus"));
+    const Count gpus_per_node = requested_gpus_per_node(options);
+    const Count room = nodes * tasks_per_node;
+    const Count bound = tasks_per_node * count_of(options.find("gpus-per-task"));
+    const Count all_gpus = nodes * gpus_per_node;
+    if (room && exceeds(tasks, room->value)) {
+      add_count_problem(
+          "ntasks", Severity::error,
+          tr("sbatch refuses this job: it asks for {tasks} tasks, and its nodes may hold only {room}.",
+             tasks->value, room->value),
+          room->tags + tasks->tags);
+    } else if (tasks && exceeds(nodes, tasks->value) && !options.has("ntasks-per-node")) {
+      add_count_problem(
+          "ntasks", Severity::warning,
+          tr("The job asks for fewer tasks than nodes, so Slurm gives it only {tasks} of the {nodes} nodes.",
+             tasks->value, nodes->value),
+          nodes->tags + tasks->tags);
+    } else if (gpus && exceeds(nodes, gpus->value)) {
+      add_count_problem(
+          "gpus", Severity::error,
+          tr("sbatch refuses this job: --gpus counts the whole job's GPUs, and is less than the nodes."),
+          nodes->tags + gpus->tags);
+    } else if (gpus && all_gpus && gpus->value != all_gpus->value) {
+      add_count_problem(
+          "gpus", Severity::error,
+          tr("sbatch refuses this job: --gpus is {gpus}, and the GPUs of its nodes add up to {sum}.",
+             gpus->value, all_gpus->value),
+          all_gpus->tags + gpus->tags);
+    } else if (gpus_per_node && exceeds(bound, gpus_per_node->value)) {
+      add_count_problem(
+          "gpus-per-task", Severity::error,
+          tr("sbatch refuses this job: the tasks of a node need {needed} GPUs, and it asks for {gpus}.",
+             bound->value, gpus_per_node->value),
+          bound->tags + gpus_per_node->tags);
+    }
+  }
+
+  void check_memory() {
+    constexpr std::int64_t k_least_plausible_mib = 1000;
+    const Option* memory = m_directives.options.find("mem");
+    if (const Count size = count_of(memory);
+        size && size->value < k_least_plausible_mib && !m_job.launches.empty()) {
+      add(memory->location, "#SBATCH --mem",
+          {cause::script_error,
+           Severity::warning,
+           tr("Without a unit, this is {size} megabytes, which is too little for Python with torch.",
+              size->value),
+           {memory->text()},
+           tr("For gigabytes, write --mem={size}G.", size->value)});
+    }
+  }
+
+  void check_pbs_resources() {
+    for (const DirectiveLine& line : m_directives.lines) {
+      const Option* list = line.kind == Kind::read ? line.options.find("l") : nullptr;
+      if (list == nullptr || is_placeholder(list->value) || !known(list->value)) {
+        continue;
+      }
+      const std::string_view time = text_between(list->value, "walltime=", ",");
+      if (!line.options.rest.empty() && !is_placeholder(join(line.options.rest, " "))) {
+        add(line.location, "#PBS -l",
+            {cause::script_error,
+             Severity::error,
+             tr("qsub refuses a list of resources that has a space in it."),
+             {list->text()},
+             tr("Remove the spaces around =, : and commas.")});
+      } else if (time.find_first_not_of("0123456789:.") != std::string_view::npos && !contains(time, "=")) {
+        add(line.location, "#PBS -l",
+            {cause::script_error,
+             Severity::error,
+             tr("qsub refuses this walltime."),
+             {list->text()},
+             tr("Write hours, minutes and seconds, as in walltime=48:00:00.")});
+      }
+    }
+  }
+
+  const RuleInput& m_input;
+  Findings& m_findings;
+  const Job& m_job = m_input.job;
+  const Directives& m_directives = m_job.directives;
+};
+
+}  // namespace
+
+void check_directives(const RuleInput& input, Findings& findings) {
+  DirectiveChecker(input, findings).run();
+}
+
+}  // namespace gpuready::jobs

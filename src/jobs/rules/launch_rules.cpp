@@ -1,0 +1,136 @@
+#include "jobs/rules/launch_rules.h"
+
+#include <array>
+
+#include "util/ranges.h"
+
+namespace gpuready::jobs {
+namespace {
+
+// In order of cause: a launcher that starts in the wrong place also gets the wrong ranks.
+constexpr std::array<LaunchRule, 11> k_launch_rules{
+    check_launcher_line, check_launcher_variables, check_launchers_per_node,
+    check_node_count,    check_process_count,      check_node_rank,
+    check_meeting_place, check_direct_tasks,       check_shared_port,
+    check_paths,         check_idle_resources};
+
+void list_unknowns(const LaunchInput& input, Findings& findings) {
+  const Launch& launch = input.launch;
+  const Topology& topology = input.topology;
+  const auto skip = [&](const std::string& reason) {
+    findings.skip(cause::launch_mismatch, launch.location, reason);
+  };
+  for (const FileReference& file : launch.unread_files) {
+    const bool is_code = file.path == launch.script();
+    findings.skip(is_code ? cause::api_version_mismatch : cause::config_conflict, launch.location,
+                  tr("{file} could not be read", shown(file.path)));
+  }
+  if (launch.role == Role::python) {
+    if (launch.placement.starter != Placement::Starter::none && !launch.placement.tasks) {
+      skip(tr("the number of tasks is not known"));
+    }
+    return;
+  }
+  if (!launch.options.is_complete) {
+    skip(tr("not all options of {launcher} are known", launch.name));
+  }
+  Strings unknown;
+  for (const Given* given : {&topology.processes, &topology.nodes, &topology.node_rank, &topology.address}) {
+    const bool matters =
+        given == &topology.processes || given == &topology.nodes || !equals(topology.most_nodes, 1);
+    if (matters && !given->evidence.empty() && is_open(given->value)) {
+      add_once(unknown, given->evidence);
+    }
+  }
+  if (!unknown.empty()) {
+    skip(tr("{values} cannot be known before the job runs", format_list(unknown)));
+  }
+  if (!input.visible_gpus().count && !topology.uses_all_gpus) {
+    skip(tr("the number of GPUs on a node is not known; name it as in --gpu H100:8"));
+  }
+  const bool is_placed = launch.placement.nodes && launch.placement.tasks &&
+                         (input.job.allocation.nodes || launch.placement.starter != Placement::Starter::none);
+  if (!is_placed && !equals(topology.most_nodes, 1)) {
+    skip(tr("it is not known on how many nodes {launcher} starts", launch.name));
+  }
+}
+
+}  // namespace
+
+GpuLimit LaunchInput::node_gpus() const {
+  if (launch.placement.gpus_per_node) {
+    return {launch.placement.gpus_per_node, describe_allocation(), true};
+  }
+  if (target.count && target_applies()) {
+    return {target.count, target.is_named ? tr("the target has {gpus}", target.name)
+                                          : tr("this machine has {gpus}", target.name)};
+  }
+  return {};
+}
+
+GpuLimit LaunchInput::visible_gpus() const {
+  GpuLimit limit = node_gpus();
+  if (launch.placement.gpus_per_task) {
+    limit = {launch.placement.gpus_per_task, describe_allocation(), true};
+  }
+  const Value list = launch.state.exported_value("CUDA_VISIBLE_DEVICES").value_or(marked(Mark::unknown));
+  // With its own choice of GPUs, DeepSpeed ignores the variable, and so does accelerate.
+  const bool is_ignored =
+      (launch.role == Role::deepspeed && !topology.uses_all_gpus) ||
+      known(accelerate_value(launch, "gpu_ids", "gpu_ids").value_or(Given{"all"}).value) != "all";
+  const auto text = known(list);
+  if (!text || is_ignored) {
+    return limit;
+  }
+  const auto devices =
+      filtered(split(*text, ','), [](std::string_view device) { return !trim(device).empty(); });
+  if (devices.empty() || text == "-1" || is_placeholder(*text)) {
+    return {};
+  }
+  if (!limit.count || exceeds(limit.count, std::ssize(devices))) {
+    limit = {Number{std::ssize(devices), tags_of(list)}, "CUDA_VISIBLE_DEVICES=" + *text};
+  }
+  return limit;
+}
+
+Count LaunchInput::processes_per_launcher() const {
+  const GpuLimit gpus = visible_gpus();
+  // A target has at most that many GPUs for the job.
+  if (topology.uses_all_gpus && gpus.count && !gpus.is_allocated && is_batch()) {
+    return std::nullopt;
+  }
+  return topology.uses_all_gpus ? gpus.count : topology.processes_per_node;
+}
+
+Count LaunchInput::world_size() const {
+  if (launch.role == Role::python) {
+    return exceeds(launch.placement.tasks, 1) ? launch.placement.tasks : std::nullopt;
+  }
+  const bool is_fixed = topology.least_nodes && equals(topology.most_nodes, topology.least_nodes->value);
+  return is_fixed ? processes_per_launcher() * topology.least_nodes : std::nullopt;
+}
+
+void check_launch(const Launch& launch, const RuleInput& input, Findings& findings) {
+  const LaunchInput full{input, launch, topology_of(launch, input.job.allocation)};
+  // The broken line has its own finding.
+  if (launch.is_cut_short && launch.options.rest.empty()) {
+    return;
+  }
+  std::optional<Problem> worst;
+  for (const LaunchRule rule : k_launch_rules) {
+    auto problem = rule(full);
+    if (problem && (!worst || problem->severity < worst->severity)) {
+      worst = std::move(problem);
+    }
+  }
+  if (worst) {
+    if (input.is_batch() && worst->cause == cause::launch_mismatch && worst->severity == Severity::error) {
+      worst->values[fix::batch_script] = {};
+    }
+    findings.add({launch.name, launch.location, launch.is_conditional}, std::move(*worst));
+  }
+  check_settings(full, findings);
+  list_unknowns(full, findings);
+}
+
+}  // namespace gpuready::jobs

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "jobs/rules/findings.h"
+#include "jobs/topology.h"
+
+namespace gpuready::jobs {
+
+// A number of GPUs, and what limits it to that.
+struct GpuLimit {
+  Count count;
+  std::string evidence;
+  bool is_allocated = false;  // The job pays for them.
+};
+
+struct LaunchInput : RuleInput {
+  const Launch& launch;
+  Topology topology;
+
+  // On each node, and what one launcher or task sees of them.
+  GpuLimit node_gpus() const;
+  GpuLimit visible_gpus() const;
+  // What one launcher starts, and what all of them do together.
+  Count processes_per_launcher() const;
+  Count world_size() const;
+};
+
+// Each gives its first problem, since one mistake usually breaks several rules.
+using LaunchRule = std::optional<Problem> (*)(const LaunchInput& input);
+
+// command_rules.cpp
+std::optional<Problem> check_launcher_line(const LaunchInput& input);
+std::optional<Problem> check_launcher_variables(const LaunchInput& input);
+std::optional<Problem> check_paths(const LaunchInput& input);
+// process_rules.cpp
+std::optional<Problem> check_launchers_per_node(const LaunchInput& input);
+std::optional<Problem> check_node_count(const LaunchInput& input);
+std::optional<Problem> check_process_count(const LaunchInput& input);
+std::optional<Problem> check_direct_tasks(const LaunchInput& input);
+std::optional<Problem> check_idle_resources(const LaunchInput& input);
+// rendezvous_rules.cpp
+std::optional<Problem> check_node_rank(const LaunchInput& input);
+std::optional<Problem> check_meeting_place(const LaunchInput& input);
+std::optional<Problem> check_shared_port(const LaunchInput& input);
+
+// config_rules.cpp. A finding about a file alone is located in that file.
+void check_deepspeed_file(const SettingsFile& file, const RuleInput& input, Findings& findings);
+void check_accelerate_file(const SettingsFile& file, const RuleInput& input, Findings& findings);
+void check_settings(const LaunchInput& input, Findings& findings);
+
+// Applies all of the above, and lists what they could not decide.
+void check_launch(const Launch& launch, const RuleInput& input, Findings& findings);
+
+}  // namespace gpuready::jobs

@@ -1,0 +1,385 @@
+// Whether the right number of processes starts in the right places.
+#include "jobs/rules/launch_rules.h"
+#include "util/ranges.h"
+
+namespace gpuready::jobs {
+namespace {
+
+using Starter = Placement::Starter;
+
+// Whether this launch is all the work that the job does.
+bool is_only_work(const LaunchInput& input) {
+  const Job& job = input.job;
+  return job.other_programs.empty() &&
+         all(job.launches,
+             [&](const Launch& other) {
+               const bool is_preparation = other.role == Role::python &&
+                                           other.placement.starter == Starter::none && !other.in_background &&
+                                           input.launch.role != Role::python;
+               return other.location == input.launch.location || is_preparation;
+             }) &&
+         !input.launch.in_background;
+}
+
+// Whether other commands may start the remaining launchers of this run.
+bool may_have_partners(const LaunchInput& input) {
+  const Job& job = input.job;
+  const bool has_earlier = any(job.launches, [&](const Launch& other) {
+    return &other != &input.launch && other.role == input.launch.role &&
+           (other.in_background || input.launch.in_background);
+  });
+  return has_earlier || job.has_remote_commands || job.allocation.is_array ||
+         known_integer(input.topology.node_rank.value).value_or(0) != 0;
+}
+
+std::string one_task_fix(const Placement& placement) {
+  if (placement.starter == Starter::mpirun) {
+    return tr(
+        "Start one task on each node. With Open MPI, that is `--map-by ppr:1:node` and -np for the nodes.");
+  }
+  return tr("Set --ntasks-per-node=1, and remove --ntasks. The launcher starts the process of each GPU.");
+}
+
+std::optional<Problem> check_self_spreading(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count& tasks = launch.placement.tasks;
+  if (!exceeds(tasks, 1) || !exceeds(launch.placement.nodes, 1) || launch.options.has("include")) {
+    return std::nullopt;
+  }
+  if (launch.role == Role::accelerate) {
+    return Problem{
+        cause::launch_mismatch,
+        Severity::warning,
+        tr("With DeepSpeed, accelerate tries to reach the other nodes by itself, but {starter} has already "
+           "started it on each node.",
+           launch.placement.starter_name),
+        {input.topology.nodes.evidence},
+        tr("Add --deepspeed_multinode_launcher standard."),
+        tasks->tags};
+  }
+  return Problem{
+      cause::launch_mismatch,
+      launch.placement.has_own_shell ? Severity::warning : Severity::error,
+      tr("deepspeed starts the processes of all nodes by itself, and {starter} starts {tasks} copies of it.",
+         launch.placement.starter_name, tasks->value),
+      {input.describe_allocation()},
+      tr("Remove {starter}, or use torchrun under it.", launch.placement.starter_name),
+      tasks->tags};
+}
+
+std::optional<Problem> check_too_few_launchers(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Placement& placement = launch.placement;
+  const Count& wanted = input.topology.least_nodes;
+  const Count& allocated = input.job.allocation.nodes;
+  if (!wanted || !placement.tasks || wanted->value <= placement.tasks->value || may_have_partners(input)) {
+    return std::nullopt;
+  }
+  Problem problem{.cause = cause::launch_mismatch,
+                  .evidence = {input.topology.nodes.evidence, input.describe_allocation()},
+                  .basis = wanted->tags + placement.tasks->tags};
+  if (allocated && allocated->value < wanted->value) {
+    problem.summary = tr("{launcher} will wait for {wanted} nodes, and the job has only {nodes}.",
+                         launch.name, wanted->value, allocated->value);
+    problem.fix = tr("Make the two numbers equal. Under Slurm, $SLURM_NNODES holds the job's.");
+    problem.basis += allocated->tags;
+  } else if (input.job.allocation.scheduler == Scheduler::none && placement.starter == Starter::none) {
+    // The user starts such a script on each node.
+    return std::nullopt;
+  } else if (placement.starter == Starter::none) {
+    problem.summary = tr("{launcher} starts only on the first node, and will wait there for {wanted} nodes.",
+                         launch.name, wanted->value);
+    problem.fix = input.job.allocation.scheduler == Scheduler::slurm
+                      ? tr("Put srun before it, with one task on each node.")
+                      : tr("Put mpirun before it, with one task on each node.");
+  } else {
+    problem.summary =
+        tr("{launcher} will wait for {wanted} nodes, and {starter} starts only {tasks} of them.", launch.name,
+           wanted->value, placement.starter_name, placement.tasks->value);
+    problem.fix = one_task_fix(placement);
+  }
+  return problem;
+}
+
+std::optional<Problem> check_too_many_launchers(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Topology& topology = input.topology;
+  const Count& tasks = launch.placement.tasks;
+  if (!topology.most_nodes || !exceeds(tasks, topology.most_nodes->value)) {
+    return std::nullopt;
+  }
+  Problem problem{cause::launch_mismatch,
+                  Severity::error,
+                  tr("{starter} starts {tasks} copies of {launcher}, which expects at most {nodes}.",
+                     launch.placement.starter_name, tasks->value, launch.name, topology.most_nodes->value),
+                  {topology.nodes.evidence, input.describe_allocation()},
+                  tr("Make the two numbers equal. Under Slurm, $SLURM_NNODES holds the job's."),
+                  tasks->tags + topology.most_nodes->tags};
+  if (!equals(launch.placement.tasks_per_node(), 1)) {
+    problem.fix = one_task_fix(launch.placement);
+  }
+  const bool shares_rendezvous = !topology.is_standalone && has_mark(topology.address.value, Mark::host);
+  if (topology.most_nodes->value > 1 || (shares_rendezvous && launch.role == Role::torchrun)) {
+    return problem;
+  }
+  // Independent runs are intended if each has its own arguments.
+  const bool are_different = launch.placement.is_one_task_of_many ||
+                             differs_between_tasks(join(launch.options.rest, "")) ||
+                             launch.code_mentions({"SLURM_"});
+  problem.severity = Severity::warning;
+  problem.summary =
+      tr("{starter} starts {tasks} copies of {launcher}, and each trains alone, without the others.",
+         launch.placement.starter_name, tasks->value, launch.name);
+  problem.fix = tr("To train together, tell the launcher the number of nodes and the first node's address.");
+  return are_different ? std::nullopt : std::optional(problem);
+}
+
+std::optional<Problem> check_accelerate_total(const LaunchInput& input) {
+  const Topology& topology = input.topology;
+  const Count total = count_of(topology.processes.value);
+  const Count& nodes = topology.least_nodes;
+  if (input.launch.role != Role::accelerate || !total || !nodes) {
+    return std::nullopt;
+  }
+  if (total->value % nodes->value != 0) {
+    return Problem{
+        cause::launch_mismatch,
+        total->value < nodes->value ? Severity::error : Severity::warning,
+        tr("accelerate cannot divide {processes} processes among {nodes} nodes.", total->value, nodes->value),
+        {topology.processes.evidence, topology.nodes.evidence},
+        tr("Set num_processes to the GPUs of all nodes together."),
+        total->tags + nodes->tags};
+  }
+  const auto type = accelerate_value(input.launch, "", "distributed_type");
+  const bool has_own_type = any(input.knowledge.accelerate.exclusive_options,
+                                [&](const std::string& name) { return input.launch.options.has(name); });
+  if (type && known(type->value) == "NO" && total->value > 1 && !has_own_type &&
+      input.launch.options.is_complete) {
+    return Problem{
+        cause::config_conflict,
+        Severity::warning,
+        tr("With this distributed_type, accelerate starts one process and not {processes}.", total->value),
+        {type->evidence, topology.processes.evidence},
+        tr("Set distributed_type to MULTI_GPU."),
+        total->tags + type->value};
+  }
+  return std::nullopt;
+}
+
+// GPUs are numbered from 0 within what the job was given.
+std::optional<Problem> check_gpu_numbers(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const GpuLimit gpus = input.node_gpus();
+  const Variable* variable = find_mapped(launch.state.variables, "CUDA_VISIBLE_DEVICES");
+  Given list;
+  if (const Option* included = launch.options.find("include");
+      included != nullptr && included->value.starts_with("localhost:")) {
+    list = {Value(split_once(included->value, ":").second), included->text()};
+  } else if (const auto chosen = accelerate_value(launch, "gpu_ids", "gpu_ids");
+             chosen && known(chosen->value) != "all") {
+    list = *chosen;
+  } else if (variable != nullptr && variable->origin && variable->is_exported &&
+             !variable->elements.empty()) {
+    list = {variable->elements.front(), "CUDA_VISIBLE_DEVICES=" + shown(variable->elements.front())};
+  }
+  const std::string text = known(list.value).value_or("");
+  const auto devices = split(text, ',');
+  const Count& processes = input.topology.processes_per_node;
+  if (!text.empty() && launch.role == Role::accelerate && exceeds(processes, std::ssize(devices))) {
+    return Problem{
+        cause::launch_mismatch,
+        Severity::error,
+        tr("{launcher} starts {processes} processes on a node, and the number of GPUs for them is {gpus}.",
+           launch.name, processes->value, devices.size()),
+        {input.topology.processes.evidence, list.evidence},
+        tr("List one GPU for each process."),
+        processes->tags + list.value};
+  }
+  const auto* missing = first(devices, [&](std::string_view device) {
+    return gpus.count && parse_integer(device) >= gpus.count->value;
+  });
+  if (missing == nullptr) {
+    return std::nullopt;
+  }
+  return Problem{cause::launch_mismatch,
+                 Severity::warning,
+                 tr("There is no GPU {device}: the GPUs of a node are numbered from 0 to {last}.", *missing,
+                    gpus.count->value - 1),
+                 {list.evidence, gpus.evidence},
+                 tr("Remove the list. A scheduler chooses the job's GPUs by itself."),
+                 list.value + gpus.count->tags};
+}
+
+std::optional<Problem> check_bound_gpu(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Placement& placement = launch.placement;
+  if (!equals(placement.gpus_per_task, 1) || !exceeds(placement.tasks_per_node(), 1)) {
+    return std::nullopt;
+  }
+  const bool uses_local_rank =
+      launch.code_mentions({"SLURM_LOCALID"}) ||
+      has_mark(launch.state.exported_value("LOCAL_RANK").value_or("") + join(launch.options.rest, ""),
+               Mark::local_rank);
+  const bool is_distributed =
+      launch.code_mentions(input.knowledge.code.joins_group) || launch.code_mentions({"lightning"});
+  if (!uses_local_rank && !is_distributed) {
+    return std::nullopt;
+  }
+  return Problem{cause::launch_mismatch,
+                 Severity::warning,
+                 tr("With --gpus-per-task=1, each task sees only one GPU, as device 0. A device chosen by "
+                    "the local rank "
+                    "does not exist, and NCCL may not reach the other GPUs of the node."),
+                 {input.describe_allocation()},
+                 tr("Use --gpus-per-node={gpus} in its place.", placement.tasks_per_node()->value),
+                 placement.tasks->tags};
+}
+
+}  // namespace
+
+std::optional<Problem> check_launchers_per_node(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count launchers = launch.placement.tasks_per_node();
+  const Count each = input.processes_per_launcher();
+  const Count processes = launchers * each;
+  const GpuLimit gpus = input.node_gpus();
+  if (launch.role == Role::python || !exceeds(launchers, 1) || !gpus.count ||
+      !exceeds(processes, gpus.count->value) || !input.topology.uses_gpus) {
+    return std::nullopt;
+  }
+  return Problem{
+      cause::launch_mismatch,
+      Severity::error,
+      tr("{tasks} tasks on a node each start {launcher} for {each}, which makes {processes} processes. The "
+         "number of GPUs is {gpus}.",
+         launchers->value, launch.name, each->value, processes->value, gpus.count->value),
+      {input.topology.processes.evidence, gpus.evidence},
+      one_task_fix(launch.placement),
+      processes->tags + gpus.count->tags};
+}
+
+std::optional<Problem> check_node_count(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Topology& topology = input.topology;
+  if (launch.role == Role::python) {
+    return std::nullopt;
+  }
+  const Count& wanted = topology.least_nodes;
+  if (topology.is_standalone && exceeds(wanted, 1)) {
+    return Problem{
+        cause::launch_mismatch,
+        Severity::error,
+        tr("With --standalone, each node waits alone, so the {nodes} nodes never meet.", wanted->value),
+        {topology.nodes.evidence},
+        tr("Replace --standalone with --rdzv_backend=c10d, and --rdzv_endpoint with the first node's name."),
+        wanted->tags};
+  }
+  if (launch.role == Role::deepspeed && exceeds(wanted, 1) && !launch.options.has("hostfile") &&
+      launch.options.is_complete) {
+    return Problem{cause::launch_mismatch,
+                   input.is_batch() ? Severity::error : Severity::warning,
+                   tr("deepspeed refuses several nodes without a file that lists them, and /job/hostfile is "
+                      "its default."),
+                   {topology.nodes.evidence},
+                   tr("Add --hostfile, with a line such as `node1 slots=8` for each node."),
+                   wanted->tags};
+  }
+  const Count& allocated = input.job.allocation.nodes;
+  if (topology.spreads_itself == true && allocated && exceeds(wanted, allocated->value)) {
+    return Problem{cause::launch_mismatch,
+                   Severity::error,
+                   tr("{launcher} will wait for {wanted} nodes, and the job has only {nodes}.", launch.name,
+                      wanted->value, allocated->value),
+                   {topology.nodes.evidence, input.describe_allocation()},
+                   tr("Make the two numbers equal. Under Slurm, $SLURM_NNODES holds the job's."),
+                   wanted->tags + allocated->tags};
+  }
+  if (topology.spreads_itself != false) {
+    return topology.spreads_itself ? check_self_spreading(input) : std::nullopt;
+  }
+  auto problem = check_too_few_launchers(input);
+  return problem ? problem : check_too_many_launchers(input);
+}
+
+std::optional<Problem> check_process_count(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count& processes = input.topology.processes_per_node;
+  const GpuLimit gpus = input.visible_gpus();
+  if (!input.topology.uses_gpus) {
+    return std::nullopt;
+  }
+  if (gpus.count && exceeds(processes, gpus.count->value)) {
+    const bool may_use_cpus = launch.code_mentions({"gloo"}) && !launch.code_mentions({"nccl"});
+    return Problem{
+        cause::launch_mismatch,
+        may_use_cpus ? Severity::warning : Severity::error,
+        tr("{launcher} starts {processes} processes on a node, and the number of GPUs for them is {gpus}.",
+           launch.name, processes->value, gpus.count->value),
+        {input.topology.processes.evidence, gpus.evidence},
+        tr("Start one process for each GPU, or ask for more GPUs."),
+        processes->tags + gpus.count->tags};
+  }
+  auto problem = check_accelerate_total(input);
+  return problem ? problem : check_gpu_numbers(input);
+}
+
+std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count tasks = launch.placement.tasks_per_node();
+  const GpuLimit gpus = input.node_gpus();
+  if (launch.role != Role::python) {
+    return std::nullopt;
+  }
+  if (gpus.is_allocated && exceeds(tasks, gpus.count->value)) {
+    const bool is_certain = launch.code_mentions(input.knowledge.code.joins_group) &&
+                            launch.code_mentions({"nccl"}) && !launch.code_mentions({"gloo"});
+    return Problem{cause::launch_mismatch,
+                   is_certain ? Severity::error : Severity::warning,
+                   tr("{starter} starts {tasks} copies of the script on a node, and the number of GPUs for "
+                      "them is {gpus}.",
+                      launch.placement.starter_name, tasks->value, gpus.count->value),
+                   {gpus.evidence},
+                   tr("Start one task for each GPU. For more CPUs, use --cpus-per-task."),
+                   tasks->tags + gpus.count->tags};
+  }
+  return check_bound_gpu(input);
+}
+
+std::optional<Problem> check_idle_resources(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count& nodes = input.job.allocation.nodes;
+  if (!input.is_batch() || !is_only_work(input)) {
+    return std::nullopt;
+  }
+  const bool stays_on_node =
+      launch.role == Role::python
+          ? launch.code && !launch.code_mentions({"ray", "SLURM_", "PBS_", "subprocess", "submitit", "dask"})
+          : equals(input.topology.most_nodes, 1);
+  if (launch.placement.starter == Starter::none && exceeds(nodes, 1) && stays_on_node) {
+    return Problem{cause::launch_mismatch,
+                   Severity::warning,
+                   tr("The job has {nodes} nodes, and this command runs only on the first.", nodes->value),
+                   {input.describe_allocation(), input.topology.nodes.evidence},
+                   tr("Ask for one node, or start the launcher on each node with srun or mpirun."),
+                   nodes->tags};
+  }
+  const GpuLimit gpus = input.node_gpus();
+  const Count processes = launch.placement.tasks_per_node() * input.topology.processes_per_node;
+  // Some programs keep GPUs for a server, or spread one process over several.
+  if (!gpus.is_allocated || !processes || processes->value >= gpus.count->value ||
+      !input.visible_gpus().is_allocated || launch.code_mentions({"vllm", "device_map"}) ||
+      input.job.directives.options.has("exclusive") || !input.topology.uses_gpus) {
+    return std::nullopt;
+  }
+  return Problem{cause::launch_mismatch,
+                 Severity::warning,
+                 tr("{launcher} uses only {processes} of the {gpus} GPUs of a node.", launch.name,
+                    processes->value, gpus.count->value),
+                 {input.topology.processes.evidence, gpus.evidence},
+                 launch.role == Role::accelerate
+                     ? tr("Set num_processes to the GPUs of all nodes together.")
+                     : tr("Start one process for each GPU, or ask for fewer GPUs."),
+                 processes->tags + gpus.count->tags};
+}
+
+}  // namespace gpuready::jobs
