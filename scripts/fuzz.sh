@@ -9,7 +9,7 @@ seconds=${2:-600}
 # Longer inputs are slower, and reach no more code.
 declare -A longest_input=(
   [elf]=8192 [fatbin]=2048 [ld_cache]=1024 [log]=2048 [metadata]=1024 [model_config]=2048 [pci_config]=4200
-  [python_source]=1500 [snapshot]=12000 [toml]=1024 [version]=128
+  [python_source]=1500 [shell]=1500 [snapshot]=12000 [toml]=1024 [version]=128
 )
 mapfile -t targets < <(printf '%s\n' "${!longest_input[@]}" | sort)
 if [[ ${1:-all} != all ]]; then

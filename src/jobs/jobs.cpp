@@ -130,7 +130,7 @@ NodeGpus node_gpus_of(const snapshot::Target& target, JobCheck::GpuCount count) 
   }
   if (total > 0) {
     result.name = target.describe_gpus();
-    result.count = count == JobCheck::GpuCount::known ? Count({total}) : std::nullopt;
+    result.count = count == JobCheck::GpuCount::known ? Count(Number{total}) : std::nullopt;
   }
   return result;
 }

@@ -7,10 +7,10 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/formats/json.cpp ${PROJECT
                             TARGET_DIRECTORY gpuready_formats PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 
 add_library(fuzz_reporting STATIC targets/reporting.cpp)
-target_link_libraries(fuzz_reporting PUBLIC gpuready::diff gpuready::explain gpuready::fit)
+target_link_libraries(fuzz_reporting PUBLIC gpuready::diff gpuready::explain gpuready::fit gpuready::jobs)
 
 # libFuzzer reads every counter of a program after each input. The static libraries add only what a target uses.
-foreach(name elf fatbin ld_cache log metadata model_config pci_config python_source snapshot toml version)
+foreach(name elf fatbin ld_cache log metadata model_config pci_config python_source shell snapshot toml version)
   add_executable(${name} entry.cpp targets/${name}.cpp)
   target_compile_definitions(${name} PRIVATE FUZZ_TARGET=fuzz_${name} STORED_FILES="${PROJECT_SOURCE_DIR}/tests/stored")
   target_link_libraries(${name} PRIVATE fuzz_reporting)

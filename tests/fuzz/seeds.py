@@ -13,6 +13,7 @@ from pathlib import Path
 import tomllib
 
 from support.environments import CHECK_NEW_ABI, TORCH_INIT, WARN, fatbin, library, write
+from support.job_scripts import HEALTHY, MISTAKES, SHELL_PROGRAMS
 from support.model_configs import configs
 
 TOP = Path(__file__).resolve().parents[2]
@@ -109,6 +110,11 @@ def python_source():
     return [PYTHON_SAMPLE, TORCH_INIT], words.split(" ")
 
 
+def shell():
+    words = "#SBATCH #PBS $( ${ $(( )) ]] <<E <<< ;; esac done fi eval source srun sbatch --nodes= :- [@] \\\n"
+    return [*SHELL_PROGRAMS, *(case.text for case in MISTAKES.values()), *HEALTHY.values()], words.split(" ")
+
+
 def log():
     files = [tomllib.loads(path.read_text()) for path in sorted((TOP / "data/logs").glob("*.toml"))]
     rules = [rule for file in files for rule in file.get("rule", {}).values()]
@@ -180,6 +186,7 @@ TARGETS = {
     "model_config": model_config,
     "pci_config": pci_config,
     "python_source": python_source,
+    "shell": shell,
     "snapshot": snapshot,
     "toml": toml,
     "version": version,

@@ -17,6 +17,7 @@ void fuzz_metadata(std::string_view bytes);
 void fuzz_model_config(std::string_view bytes);
 void fuzz_pci_config(std::string_view bytes);
 void fuzz_python_source(std::string_view bytes);
+void fuzz_shell(std::string_view bytes);
 void fuzz_snapshot(std::string_view bytes);
 void fuzz_toml(std::string_view bytes);
 void fuzz_version(std::string_view bytes);

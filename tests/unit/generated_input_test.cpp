@@ -70,7 +70,8 @@ TEST_CASE("a fuzz target keeps its promises on damaged seeds" * doctest::skip())
                                                                   {"model_config", fuzz_model_config},
                                                                   {"pci_config", fuzz_pci_config},
                                                                   {"python_source", fuzz_python_source},
-                                                                  {"snapshot", fuzz_snapshot},
+                                                                  {"shell", fuzz_shell},
+{"snapshot", fuzz_snapshot},
                                                                   {"toml", fuzz_toml},
                                                                   {"version", fuzz_version}};
   const auto target = targets.at(os::variable("TARGET").value());

@@ -85,7 +85,7 @@ void check_incidents(const Job& job, Findings& findings) {
     }
   }
   if (job.log.is_exhausted()) {
-    for (const report::CauseId& id : {cause::script_error, cause::launch_mismatch, cause::config_conflict}) {
+    for (const report::CauseId id : {cause::script_error, cause::launch_mismatch, cause::config_conflict}) {
       findings.skip(id, job.location, tr("the script does too much to be followed to its end"));
     }
   }

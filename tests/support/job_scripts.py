@@ -1,0 +1,267 @@
+"""Job scripts with one known mistake each, healthy ones that resemble them, and programs for bash."""
+
+import json
+from dataclasses import dataclass, field
+
+
+def slurm(body, nodes=2, tasks="--ntasks-per-node=1", gpus="--gpus-per-node=4"):
+    """The body starts on line 6."""
+    return f"#!/bin/bash\n#SBATCH --nodes={nodes}\n#SBATCH {tasks}\n#SBATCH {gpus}\n{FIRST}\n{body}\n"
+
+
+def directive(*lines):
+    """The directives start on line 2."""
+    return "\n".join(["#!/bin/bash", *(f"#SBATCH {line}" for line in lines), "true", ""])
+
+
+def pbs(body, select="2:ngpus=4:mpiprocs=1"):
+    """The body starts on line 3."""
+    return f"#!/bin/bash\n#PBS -l select={select}\n{body}\n"
+
+
+def deepspeed(**settings):
+    return {"ds.json": json.dumps(settings, indent=1)}
+
+
+FIRST = 'first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)'
+C10D = "torchrun --nnodes 2 --nproc-per-node 4 --rdzv-backend c10d --rdzv-endpoint $first:29500"
+STATIC = "torchrun --nnodes 2 --nproc-per-node 4 --master-addr $first"
+ALONE = "torchrun --standalone --nproc-per-node 4"
+TRAINER = f"{ALONE} train.py --deepspeed ds.json --output_dir out"
+MEGATRON = f"{ALONE} pretrain.py --micro-batch-size 2 --tensor-model-parallel-size"
+ACCELERATE = "distributed_type: MULTI_GPU\nnum_machines: 1\nnum_processes: 4\n"
+DISTRIBUTED = {"train.py": "dist.init_process_group('nccl')\nrank = os.environ['SLURM_LOCALID']\n"}
+
+
+@dataclass
+class Mistake:
+    text: str
+    place: int | str  # a line of job.sh, or FILE:LINE
+    words: str
+    cause: str = "launch-mismatch"
+    severity: str = "error"
+    files: dict = field(default_factory=dict)
+
+
+def shell_slip(text, place, words, **more):
+    return Mistake(text, place, words, "script-error", **more)
+
+
+def conflict(body, files, place, words, **more):
+    return Mistake(slurm(body, nodes=1), place, words, "config-conflict", files=files, **more)
+
+
+# sbatch itself refuses each of these.
+REFUSED = {
+    "variable": shell_slip(directive("--nodes=$N"), 2, "does not replace variables"),
+    "misspelt option": shell_slip(directive("--ntask-per-node=1"), 2, "--ntasks-per-node"),
+    "underscores": shell_slip(directive("--cpus_per_task=1"), 2, "--cpus-per-task"),
+    "ambiguous option": shell_slip(directive("--gpu=1"), 2, "no option --gpu"),
+    "one dash": shell_slip(directive("-nodes=2"), 2, "--nodes"),
+    "typographic dash": shell_slip(directive("\u2013nodes=2"), 2, "plain hyphens"),
+    "spaces": shell_slip(directive("--nodes = 2"), 2, "no space around ="),
+    "stray word": shell_slip(directive("--job-name=my job"), 2, "`job`"),
+    "time": shell_slip(directive("--time=2h"), 2, "2:30:00"),
+    "memory": shell_slip(directive("--mem=1.5G"), 2, "64G"),
+    "gres": shell_slip(directive("--gres=4"), 2, "gpu:4"),
+    "array": shell_slip(directive("--array=1..4"), 2, "0-9"),
+    "value for a flag": shell_slip(directive("--hold=1"), 2, "takes no value"),
+    "two kinds of memory": shell_slip(directive("--mem=4G", "--mem-per-cpu=1G"), 3, "together with"),
+    "two kinds of CPUs": shell_slip(directive("--gpus=1", "-c 2", "--cpus-per-gpu=2"), 4, "together with"),
+    "CRLF": shell_slip(directive("--nodes=1").replace("\n", "\r\n"), 1, "Windows line endings"),
+    "BOM": shell_slip("\ufeff" + directive("--nodes=1"), 1, "byte-order mark"),
+    "no shebang": shell_slip("\n" + directive("--nodes=1"), 1, "#!"),
+    "too many tasks": Mistake(directive("-N 2", "-n 16", "--ntasks-per-node=4"), 3, "only 8"),
+    "fewer GPUs than nodes": Mistake(directive("-N 2", "--gpus=1"), 3, "whole job's GPUs"),
+    "two counts of GPUs": Mistake(directive("-N 2", "--gpus=4", "--gpus-per-node=4"), 3, "add up to 8"),
+    "GPUs for each task": Mistake(
+        directive("--ntasks-per-node=4", "--gres=gpu:4", "--gpus-per-task=2"), 4, "need 8 GPUs"
+    ),
+}
+# sbatch takes these, and ignores the second node.
+IGNORED = {
+    "late": shell_slip("#!/bin/bash\nset -e\n#SBATCH --nodes=2\n", 3, "first command"),
+    "indented": shell_slip("#!/bin/bash\n  #SBATCH --nodes=2\ntrue\n", 2, "spaces before it"),
+    "misspelt prefix": shell_slip("#!/bin/bash\n#SBTACH --nodes=2\ntrue\n", 2, "does not start with #SBATCH"),
+    "fewer tasks than nodes": Mistake(directive("-N 2", "-n 1"), 3, "only 1 of the 2", severity="warning"),
+}
+# These jobs start, and fail at their last line.
+FAILING = {
+    "assignment after srun": shell_slip(slurm("srun A=1 true"), 6, "assignment to A"),
+    "builtin after srun": shell_slip(slurm("srun source env.sh"), 6, "only inside a shell"),
+    "quoted command": shell_slip(slurm('run="python train.py"; srun "$run"'), 6, "one word"),
+    "srun's option": shell_slip(slurm("srun --kill-on-bad-exits=1 true"), 6, "--kill-on-bad-exit"),
+    "step with more nodes": Mistake(slurm("srun -N 3 true"), 6, "only 2"),
+    "step with more GPUs": Mistake(slurm("srun --gres=gpu:8 true", gpus="--gres=gpu:4"), 6, "only 4"),
+    "syntax": shell_slip(slurm("if true; then\n  true"), 6, "has no `fi`"),
+    "spaced assignment": shell_slip(slurm("GPUS = 4"), 6, "does not set GPUS"),
+}
+MISTAKES = {
+    **REFUSED,
+    **IGNORED,
+    **FAILING,
+    "no srun": Mistake(slurm(f"{C10D} train.py"), 6, "only on the first node"),
+    "too few nodes": Mistake(slurm(f"srun {C10D} train.py", nodes=1), 6, "has only 1"),
+    "too many nodes": Mistake(slurm(f"srun {C10D} train.py", nodes=3), 6, "at most 2"),
+    "launcher for each GPU": Mistake(
+        slurm(f"srun {C10D} train.py", tasks="--ntasks-per-node=4"), 6, "makes 16 processes"
+    ),
+    "too few GPUs": Mistake(slurm(f"srun {C10D} train.py", gpus="--gres=gpu:a100:2"), 6, "for them is 2"),
+    "hidden GPUs": Mistake(f"CUDA_VISIBLE_DEVICES=0,1 {ALONE} train.py", 1, "for them is 2"),
+    "more than the target has": Mistake("torchrun --nproc_per_node=16 train.py", 1, "for them is 8"),
+    "through wrappers": Mistake(
+        slurm(f"srun apptainer exec --nv a.sif env A=1 uv run gpuready run -- {C10D} t.py", gpus="--gpus=4"),
+        6,
+        "for them is 2",
+    ),
+    "in a called script": Mistake(
+        slurm("export first; srun bash node.sh 8"),
+        "node.sh:2",
+        "starts 8 processes",
+        files={"node.sh": "launch() {\n python -m torch.distributed.run --nproc_per_node $1 t.py; }\nlaunch $1"},
+    ),
+    "in a submitted here-document": Mistake(
+        f"sbatch --gres=gpu:2 <<'E'\n#!/bin/bash\n#SBATCH -N 1\n{ALONE} train.py\nE\n", 4, "for them is 2"
+    ),
+    "only by a default": Mistake(
+        slurm("torchrun --nproc-per-node ${GPUS:-8} train.py", nodes=1), 6, "$GPUS", severity="warning"
+    ),
+    "only under a condition": Mistake(
+        slurm("if [ -f x ]; then torchrun --nproc-per-node 8 t.py; fi", nodes=1),
+        6,
+        "under a condition",
+        severity="warning",
+    ),
+    "standalone": Mistake(slurm(f"srun {ALONE} --nnodes 2 train.py"), 6, "--standalone"),
+    "independent copies": Mistake(slurm(f"srun {ALONE} train.py"), 6, "trains alone", severity="warning"),
+    "idle nodes": Mistake(slurm(f"{ALONE} train.py"), 6, "only on the first", severity="warning"),
+    "idle GPUs": Mistake(slurm("torchrun train.py", nodes=1), 6, "1 of the 4", severity="warning"),
+    "early rank": shell_slip(slurm(f"srun {STATIC} --node-rank $SLURM_NODEID t.py"), 6, "replaced once"),
+    "no rank": Mistake(slurm(f"srun {STATIC} train.py"), 6, "same rank"),
+    "localhost": Mistake(slurm(f"first=localhost; srun {C10D} train.py"), 6, "on itself"),
+    "own host": Mistake(slurm(f"srun bash -c 'first=$(hostname); {C10D} train.py'"), 6, "on itself"),
+    "node list": Mistake(slurm(f"first=$SLURM_NODELIST; srun {C10D} train.py"), 6, "list of all nodes"),
+    "unexported address": Mistake(slurm(f"srun bash -c '{C10D} train.py'"), 6, "without `export`"),
+    "random id": Mistake(slurm(f"export first; srun bash -c '{C10D} --rdzv-id $RANDOM t.py'"), 6, "random"),
+    "Slurm's unset variable": shell_slip(
+        slurm("torchrun --nproc-per-node=$SLURM_GPUS_PER_NODE t.py", 1, gpus="--gres=gpu:4"), 6, "is not set"
+    ),
+    "Slurm's misspelt variable": shell_slip(
+        slurm(f"export first; srun bash -c '{STATIC} --node-rank $SLURM_NODE_ID t.py'"), 6, "$SLURM_NODEID"
+    ),
+    "launcher's option": shell_slip("torchrun --nprocs_per_node 4 train.py", 1, "--nproc_per_node"),
+    "python twice": shell_slip(f"{ALONE} python train.py", 1, "Remove `python`"),
+    "unquoted bash -c": shell_slip(slurm(f'run="{C10D} t.py"; srun bash -c $run'), 6, "no script"),
+    "lost backslash": shell_slip(f"{ALONE} train.py \\\n --a 1\n --b 2\n", 3, "takes --b for a command"),
+    "nothing waits": shell_slip(slurm(f"srun {C10D} train.py &\necho started"), 6, "nothing waits"),
+    "hosts in one element": shell_slip(
+        slurm('all=("$(scontrol show hostnames)")\necho "${all[1]}"'), 7, "one element"
+    ),
+    "unexported setting": shell_slip(f"NCCL_DEBUG=INFO\n{ALONE} t.py", 1, "`export`", severity="warning"),
+    "one GPU for each task": Mistake(
+        slurm("srun python train.py", 1, "--ntasks-per-node=4", "--gpus-per-task=1"),
+        6,
+        "--gpus-per-node=4",
+        severity="warning",
+        files=DISTRIBUTED,
+    ),
+    "more tasks than GPUs": Mistake(
+        slurm("srun python train.py", 1, "--ntasks=8"), 6, "8 copies", files=DISTRIBUTED
+    ),
+    "accelerate's processes": Mistake(
+        slurm("accelerate launch --config_file a.yaml train.py", 1, gpus="--gpus=2"),
+        6,
+        "a.yaml:3",
+        files={"a.yaml": ACCELERATE},
+    ),
+    "deepspeed without hosts": Mistake(slurm("deepspeed --num_nodes 2 train.py"), 6, "--hostfile"),
+    "deepspeed under srun": Mistake(slurm("srun deepspeed --hostfile h train.py"), 6, "2 copies"),
+    "PBS variable": shell_slip(pbs("true", select="$N"), 2, "does not replace variables"),
+    "PBS without mpirun": Mistake(pbs(f"first=$(hostname); {C10D} /t.py"), 3, "Put mpirun"),
+    "PBS at home": shell_slip(
+        pbs(f"{ALONE} train.py", "1:ngpus=4"), 3, "PBS_O_WORKDIR", files={"train.py": ""}
+    ),
+    "Grid Engine's GPUs": Mistake("#$ -l rt_F=1\n#$ -cwd\ntorchrun --nproc_per_node 8 t.py", 3, "is 4"),
+    "both precisions": conflict(
+        TRAINER, deepspeed(fp16={"enabled": True}, bf16={"enabled": True}), "ds.json:6", "both enabled"
+    ),
+    "Trainer's precision": conflict(
+        f"{TRAINER} --bf16", deepspeed(fp16={"enabled": True}), "ds.json:3", '\\"auto\\"'
+    ),
+    "Trainer's learning rate": conflict(
+        f"{TRAINER} --learning_rate 2e-5", deepspeed(optimizer={"params": {"lr": 1e-5}}), "ds.json:4", "2e-5"
+    ),
+    "batch": conflict(
+        TRAINER, deepspeed(train_batch_size=12, train_micro_batch_size_per_gpu=2), "ds.json:2", "2 x 4"
+    ),
+    "config that the script writes": conflict(
+        f'n=6\ncat > ds.json <<E\n{{"seed": $SEED,\n "train_batch_size": $n}}\nE\n{TRAINER}',
+        {},
+        9,
+        "is 6, which is no multiple of 4",
+    ),
+    "misspelt ZeRO key": conflict(TRAINER, deepspeed(zero_optimization={"stages": 2}), "ds.json:3", "stage"),
+    "accelerate's key": conflict(
+        "accelerate launch --config_file a.yaml train.py",
+        {"a.yaml": ACCELERATE + "mixed_precison: bf16\n"},
+        "a.yaml:4",
+        "mixed_precision",
+    ),
+    "model split": conflict(f"{MEGATRON} 8", {}, 6, "takes 8 GPUs"),
+    "global batch": conflict(f"{MEGATRON} 2 --global-batch-size 6", {}, 6, "multiple of 4"),
+}
+
+HEALTHY = {
+    "c10d": slurm(f"srun {C10D} train.py"),
+    "early rank with c10d": slurm(f"srun {C10D} --node-rank $SLURM_PROCID train.py"),
+    "escaped rank": slurm(f'srun bash -c "{STATIC} --node-rank \\$SLURM_NODEID train.py"'),
+    "a step for each node": slurm(
+        f'i=0; for h in $(scontrol show hostnames); do\nsrun -N1 -n1 -w $h {STATIC} --node-rank $i t.py &\n'
+        "((i++)); done; wait"
+    ),
+    "ssh to the second node": slurm(f"ssh other {STATIC} --node-rank 1 t.py &\n{STATIC} --node-rank 0 t.py"),
+    "all GPUs for one task": slurm(f"srun {C10D} train.py", tasks="--ntasks=2", gpus="--gpus-per-task=4"),
+    "nodes from the command line": f"#!/bin/bash\n#SBATCH --gpus-per-node=4\n{FIRST}\nsrun {C10D} train.py\n",
+    "unknown starter": slurm(f"$STARTER {C10D} train.py"),
+    "unknown options": slurm('srun torchrun "${OPTIONS[@]}" train.py'),
+    "branch on the nodes": slurm(
+        f"if ((SLURM_NNODES > 1)); then srun {C10D} train.py; else torchrun --nproc-per-node 99 train.py; fi"
+    ),
+    "after exit": slurm(f"srun {C10D} train.py\nexit\n--old-option 1"),
+    "started by hand on each node": "torchrun --nnodes 2 --node_rank $1 --master_addr $2 train.py",
+    "placeholders": directive("--nodes=<number of nodes>", "--account=<yours>", "--time={{ time }}"),
+    "placeholder in a command": f"DATA=<path to data>\n{ALONE} train.py $DATA",
+    "disabled directives": "#!/bin/bash\n#SBATCH -N 1\n##SBATCH -N $N\n# SBATCH -N 2\ntrue\n",
+    "directives as text": directive("-N 1") + "cat > next.sh <<E\n#SBATCH --nodes=$N\nE\n",
+    "abbreviations": directive("--part=all -N1 --time 1-2 --mem=4gb # a comment", "--job-name='a b'"),
+    "deepspeed over ssh": slurm("deepspeed --hostfile hosts --num_nodes 2 --num_gpus 4 train.py"),
+    "PBS with mpirun": pbs(
+        f"cd $PBS_O_WORKDIR; first=$(head -1 $PBS_NODEFILE)\nmpirun -np 2 --map-by ppr:1:node {C10D} train.py"
+    ),
+    "Grid Engine's late directive": "#$ -cwd\ntrue\n#$ -o $HOME/log.$JOB_ID\n",
+}
+
+# Each leaves a value in $r.
+SHELL_PROGRAMS = [
+    'a="x  y"; b=\'$a\'; r="$a|$b|\\$a|\\q"$a',
+    "a=(1 '2 3' 4); a+=(5); a[1]=z; r=\"${#a[@]} ${a[1]} ${a[-1]} ${a[*]:1:2} $a\"",
+    'f() { r="$r[$#:$1:${2:-none}]"; }; r=; a="p q"; e=; f $a; f "$a"; f $e; f "$e" x; f a{b,c}',
+    'p=/a/b/c.tar.gz; r="${p##*/} ${p%.*} ${p%%.*} ${p#*/} ${p/a/X} ${p//a/X} ${p:3:3} ${#p} ${p^^}"',
+    'unset u; e=; r="${u-a}.${e-b}.${e:-c}.${u:+d}.${e+f}.${u:=g}.$u"',
+    "n=3; ((n *= 2, n++)); r=\"$((n + 2 * 3 ** 2)) $((7 / 2)) $((-7 % 3)) $((n > 5 ? 010 : 0x10)) $[n-1]\"",
+    "r=; for i in 1 2 3 4; do [ $i = 2 ] && continue; [[ $i -gt 3 ]] && break; r+=$i; done",
+    "r=; for ((i = 0; i < 3; i++)); do r=$r$i; done; while ((i > 0)); do r+=-; i=$((i - 1)); done",
+    "r=; until [ \"$r\" = xx ]; do r+=x; done; for i in {3..1} $(seq 2); do r+=$i; done",
+    "m=a100; case $m in v*|p*) r=old ;; [ah]100) r=new ;; *) r=other ;; esac",
+    "if [[ abc == a* && ! -z x ]]; then r=1; elif true; then r=2; fi; [ 1 -lt 0 -o a != a ] || r+=3",
+    'f() { local x=in; y=set; return; y=late; }; x=out; f; (x=sub); r="$x $y"',
+    'x=1; r=$(cat <<E\n$x \\$x "q"\nE\n)$(cat <<-\'E\'\n\t$x\n\tE\n)',
+    "r=\"$(printf '%s,' a b)`echo \"c  d\"` $(echo a b c | wc -w) $(printf 'x\\ny\\n' | tail -n 1)\"",
+    'export e=1; n=2; r=$(t=3 bash -c \'echo "$e.$n.$t.$0.$1"\' zero one)',
+    'set -- a "b c" d; shift; r="$#:$1"; for w in "$@"; do r+="<$w>"; done',
+    "IFS=, read -ra a <<< '0,1,2'; mapfile -t m < <(seq 4); r=\"${#a[@]} ${a[2]} ${m[3]}\"",
+    "c='r=$((1 + 2))'; eval \"$c\"; name=r; r=${!name}$(expr 2 \\* 4)",
+    'r="$(dirname /a/b/c) $(basename /a/b.py) $(cd /usr/bin/.. && pwd)" # comment',
+    "a=(x y); r=$(IFS=,; echo \"${a[*]}\")\\\n$(echo 0,1,2 | awk -F, '{print NF}')",
+    "set -- --n 4 --x; while [[ $# -gt 0 ]]; do case $1 in --n) r=$2; shift 2 ;; *) shift ;; esac; done",
+]
