@@ -71,7 +71,7 @@ bool equals(const Count& count, std::int64_t value) {
 }
 
 Count Placement::tasks_per_node() const {
-  return divided_up(tasks, nodes);
+  return tasks && nodes ? divided_up(tasks, nodes) : stated_tasks_per_node;
 }
 
 Count requested_gpus_per_node(const Options& options) {
@@ -193,7 +193,8 @@ Placement srun_placement(const Options& options, const Allocation& allocation) {
   result.gpus_per_task = has_any({"gpus-per-task", "gpus-per-node", "gres"}) || !isolates_gpus(options)
                              ? own.gpus_per_task
                              : allocation.gpus_per_task;
-  if (!options.is_complete || has_any({"het-group", "multi-prog", "ntasks-per-gpu", "jobid"})) {
+  const bool names_other_job = options.has("jobid") && !label_of(options.find("jobid")->value, Mark::word);
+  if (!options.is_complete || names_other_job || has_any({"het-group", "multi-prog", "ntasks-per-gpu"})) {
     result.gpus_per_task.reset();
     return result;
   }
@@ -211,6 +212,13 @@ Placement srun_placement(const Options& options, const Allocation& allocation) {
   }
   if (result.tasks && (equals(result.tasks, 1) || exceeds(result.nodes, result.tasks->value))) {
     result.nodes = result.tasks;
+  }
+  if (!options.has("ntasks") && !options.has("nodes") && !result.tasks && !allocation.tasks) {
+    result.stated_tasks_per_node = options.has("ntasks-per-node") ? count_of(options.find("ntasks-per-node"))
+                                                                  : allocation.tasks_per_node;
+  }
+  for (Count* count : {&result.nodes, &result.tasks, &result.stated_tasks_per_node}) {
+    *count = *count * Count(Number{1, options.assumptions});
   }
   const bool has_all_nodes =
       result.nodes ? equals(allocation.nodes, result.nodes->value) : !options.has("nodes");

@@ -50,6 +50,7 @@ struct Placement {
   Count tasks;
   Count gpus_per_node;
   Count gpus_per_task;
+  Count stated_tasks_per_node;  // for an unknown number of nodes
   // Whether the tasks are on all nodes of the allocation, and task 0 on the first.
   bool covers_allocation = false;
   // Whether each task has its own shell, and so possibly its own arguments.

@@ -108,7 +108,8 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
     line.kind = Kind::with_variable;
   } else if (!options.problems.empty() &&
              (text.find_first_of("<{[") != Value::npos || is_open(text) || contains(text, "...") ||
-              any(options.problems, holds_placeholder) || (options.given.empty() && is_placeholder(text)))) {
+              contains(candidate.rest, "=#") || any(options.problems, holds_placeholder) ||
+              (options.given.empty() && is_placeholder(text)))) {
     line.kind = Kind::placeholder;
   }
   return line;

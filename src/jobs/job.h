@@ -74,7 +74,8 @@ struct Job {
   std::vector<Step> steps;
   std::vector<Launch> launches;
   // Programs that are not known, and so may use any node and GPU.
-  std::vector<Location> other_programs;
+  bool has_other_programs = false;
+  bool has_background_work = false;
   // Whether it uses ssh or the like, or leaves an unknown script running.
   bool has_remote_commands = false;
   // A step or launch in the background, for which nothing waits.

@@ -123,7 +123,12 @@ public:
       } else if (looks_like_option(bare)) {
         read_option(bare);
       } else if (stands_for_options(bare)) {
-        m_result.is_complete = false;
+        const auto name = label_of(bare, Mark::inherited);
+        if (m_program.role == Role::srun && name && bare == marked(Mark::inherited, *name)) {
+          m_result.assumptions = marked(Mark::assumed, *name);
+        } else {
+          m_result.is_complete = false;
+        }
       } else if (!has_mark(word, Mark::dropped)) {
         break;
       }

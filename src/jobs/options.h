@@ -54,6 +54,8 @@ struct Options {
   Values rest;  // from the first word that is no option
   // If false, an option that is not listed may still have been given or meant.
   bool is_complete = true;
+  // Tags for variables among srun's options that nothing sets, and that were taken to be empty.
+  Value assumptions;
 
   // The last one, since that wins.
   const Option* find(std::string_view name) const;

@@ -105,7 +105,7 @@ Topology accelerate_topology(const Launch& launch, const Allocation& allocation)
       result.spreads_itself.reset();
     }
   } else if (!has_own_type && !type && launch.placement.starter == Placement::Starter::none &&
-             has_unread_file) {
+             has_unread_file && !options.has("machine_rank")) {
     result.spreads_itself.reset();
   }
   return result;

@@ -13,6 +13,7 @@ using Status = Outcome::Status;
 constexpr std::size_t k_most_launches = 200;
 constexpr std::size_t k_most_jobs = 20;
 constexpr int k_deepest_command = 40;
+constexpr int k_long_sleep = 600;
 // The work of reading a file or a table of options, in the units of ShellLog::work_left.
 constexpr int k_work_of_program = 100;
 
@@ -93,7 +94,10 @@ public:
 
   Outcome run(const Invocation& invocation, State& state, Value& output) override {
     const Override depth(m_depth, m_depth + 1);
-    if (invocation.words.empty() || m_depth > k_deepest_command || m_job.log.is_exhausted()) {
+    if (m_depth > k_deepest_command) {
+      m_job.log.work_left = 0;
+    }
+    if (invocation.words.empty() || m_job.log.is_exhausted()) {
       return {Status::unknown};
     }
     if (has_mark(invocation.words.front(), Mark::dropped)) {
@@ -447,11 +451,11 @@ private:
       const Override placement(m_context.placement, Placement{.starter = Starter::unknown});
       run_program(m_knowledge.program.at("python"), "python", with_words(invocation, words_after(words, 1)),
                   state, output);
-    } else if (name == "sleep" && !invocation.in_background && !without_tags(words.back()).starts_with("0")) {
-      // A long sleep may stand in for `wait`.
-      if (known_integer(words.back()).value_or(600) >= 600) {
-        m_job.abandoned.reset();
-      }
+    } else if (name == "kill" || name == "curl" ||
+               (name == "sleep" &&
+                (!is_recording() || known_integer(words.back()).value_or(k_long_sleep) >= k_long_sleep))) {
+      // A long sleep or a polling loop stands in for `wait`, and a server may be meant to end with the job.
+      m_job.abandoned.reset();
     } else if (!has(m_knowledge.helpers, name) && !name.starts_with('-')) {
       run_unknown(invocation, state);
     }
@@ -461,17 +465,26 @@ private:
   // An unknown program may start a launcher that is among its arguments, anywhere and any number of times.
   void run_unknown(const Invocation& invocation, const State& outer) {
     note_work(invocation);
-    if (is_recording() && m_job.other_programs.size() < k_most_launches) {
-      m_job.other_programs.push_back(invocation.location);
-    }
+    m_job.has_other_programs = true;
     const Values& words = invocation.words;
+    const bool is_task =
+        m_context.placement.starter == Starter::srun || m_context.placement.starter == Starter::mpirun;
     for (std::size_t at = 1; at < words.size(); ++at) {
-      const bool is_launcher = words[at] == "torchrun" ||
-                               (at + 1 < words.size() && words[at + 1] == "launch") ||
-                               (words[at].starts_with("python") && is_open(words.front()));
+      const bool is_launcher =
+          words[at] == "torchrun" || (at + 1 < words.size() && words[at + 1] == "launch") ||
+          (at + 1 < words.size() && words[at + 1] == "-c" && words[at].ends_with("sh")) ||
+          (is_task && matches_any({"python", "python3", "deepspeed"}, words[at])) ||
+          (words[at].starts_with("python") && is_open(words.front()));
       if (is_launcher) {
-        const Override placement(m_context.placement, Placement{.starter = Starter::unknown});
+        const Override context(m_context, m_context);
+        // Inside a task, it is a wrapper such as a site's container tool.
+        if (!is_task) {
+          m_context.placement = {.starter = Starter::unknown};
+        }
+        m_context.placement.has_own_shell = true;
+        m_context.activation = {Activation::Kind::container, "", std::nullopt, invocation.location};
         State state = outer;
+        state.has_unread_settings = true;
         Value output;
         run(with_words(invocation, words_after(words, at)), state, output);
         return;
@@ -480,6 +493,7 @@ private:
   }
 
   void note_work(const Invocation& invocation) {
+    m_job.has_background_work = m_job.has_background_work || invocation.in_background;
     if (is_recording() && m_context.placement.starter != Starter::unknown) {
       m_job.abandoned = invocation.in_background ? std::optional(invocation.location) : std::nullopt;
     }

@@ -35,7 +35,7 @@ def test_syntax_errors_are_those_of_bash(gpuready, tmp_path, program):
     reported = {each["location"]["file"] for each in findings if "syntax error" in each["summary"]}
     for cut in cuts:
         real = subprocess.run(["bash", "-n", cut], capture_output=True, text=True)
-        is_refused = real.returncode != 0 or "unexpected" in real.stderr
+        is_refused = real.returncode != 0 or any("warning" not in line for line in real.stderr.splitlines())
         assert (str(cut) in reported) == is_refused, cut.read_text()
 
 

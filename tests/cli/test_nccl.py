@@ -84,6 +84,17 @@ def test_infiniband_needs_an_active_port(machine, on_machine):
     assert "no RDMA device has an active port" in on_machine(NCCL_NET="IB").finding("nccl-net-plugin")["text"]
 
 
+def test_efa_needs_its_plugin_on_a_search_path(machine, on_machine):
+    machine.rdma(name="rdmap79s0")
+    plugin = "/opt/amazon/ofi-nccl/lib"
+    machine.files({f"{plugin}/libnccl-net.so": ""})
+    assert on_machine().ids() == []
+    machine.files({"/sys/class/infiniband/rdmap79s0/device/uevent": "DRIVER=efa\n"})
+    finding = on_machine().finding("nccl-net-plugin")
+    assert finding["severity"] == "warning" and plugin in finding["commands"][0]
+    assert on_machine(LD_LIBRARY_PATH=plugin).ids() == on_machine(NCCL_NET="Socket").ids() == []
+
+
 def test_the_environment_wins_then_the_users_file_then_the_systems(machine, on_machine, gpuready):
     machine.files({"/etc/nccl.conf": "# site\nNCCL_NET=gIB\n"})
     finding = on_machine().finding("nccl-net-plugin")

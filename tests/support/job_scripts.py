@@ -82,7 +82,7 @@ REFUSED = {
 IGNORED = {
     "late": shell_slip("#!/bin/bash\nset -e\n#SBATCH --nodes=2\n", 3, "first command"),
     "indented": shell_slip("#!/bin/bash\n  #SBATCH --nodes=2\ntrue\n", 2, "spaces before it"),
-    "misspelt prefix": shell_slip("#!/bin/bash\n#SBTACH --nodes=2\ntrue\n", 2, "does not start with #SBATCH"),
+    "misspelt prefix": shell_slip(directive("-t 5").replace("true", "#SBTACH -N 2"), 3, "does not start with #SBATCH"),
     "fewer tasks than nodes": Mistake(directive("-N 2", "-n 1"), 3, "only 1 of the 2", severity="warning"),
 }
 # These jobs start, and fail at their last line.
@@ -91,7 +91,7 @@ FAILING = {
     "builtin after srun": shell_slip(slurm("srun source env.sh"), 6, "only inside a shell"),
     "quoted command": shell_slip(slurm('run="python train.py"; srun "$run"'), 6, "one word"),
     "srun's option": shell_slip(slurm("srun --kill-on-bad-exits=1 true"), 6, "--kill-on-bad-exit"),
-    "step with more nodes": Mistake(slurm("srun -N 3 true"), 6, "only 2"),
+    "step with more nodes": Mistake(slurm("srun -N 3 -n 3 true"), 6, "only 2"),
     "step with more GPUs": Mistake(slurm("srun --gres=gpu:8 true", gpus="--gres=gpu:4"), 6, "only 4"),
     "syntax": shell_slip(slurm("if true; then\n  true"), 6, "has no `fi`"),
     "spaced assignment": shell_slip(slurm("GPUS = 4"), 6, "does not set GPUS"),
@@ -168,6 +168,11 @@ MISTAKES = {
     "more tasks than GPUs": Mistake(
         slurm("srun python train.py", 1, "--ntasks=8"), 6, "8 copies", files=DISTRIBUTED
     ),
+    "early RANK": shell_slip(slurm("export RANK=$SLURM_PROCID; srun python t.py"), 6, "rank 0", severity="warning"),
+    "wrong WORLD_SIZE": Mistake(slurm("WORLD_SIZE=2 srun python t.py", 1, "--ntasks=4"), 6, "starts 4", severity="warning"),
+    "no GPUs": Mistake(slurm(f"{ALONE} t.py", 1, gpus="--time=5"), 6, "asks for GPUs", severity="warning"),
+    "behind a site's wrapper": Mistake(slurm(f'srun site_tool bash -c "{STATIC} t.py"'), 6, "same rank"),
+    "space after a backslash": shell_slip(f"{ALONE} \\\n t.py \\ \n", 2, "space follows", severity="warning"),
     "accelerate's processes": Mistake(
         slurm("accelerate launch --config_file a.yaml train.py", 1, gpus="--gpus=2"),
         6,
@@ -179,7 +184,7 @@ MISTAKES = {
     "PBS variable": shell_slip(pbs("true", select="$N"), 2, "does not replace variables"),
     "PBS without mpirun": Mistake(pbs(f"first=$(hostname); {C10D} /t.py"), 3, "Put mpirun"),
     "PBS at home": shell_slip(
-        pbs(f"{ALONE} train.py", "1:ngpus=4"), 3, "PBS_O_WORKDIR", files={"train.py": ""}
+        pbs(f"{ALONE} train.py", "1:ngpus=4"), 3, "PBS_O_WORKDIR", severity="warning"
     ),
     "Grid Engine's GPUs": Mistake("#$ -l rt_F=1\n#$ -cwd\ntorchrun --nproc_per_node 8 t.py", 3, "is 4"),
     "both precisions": conflict(
@@ -221,12 +226,14 @@ HEALTHY = {
     ),
     "ssh to the second node": slurm(f"ssh other {STATIC} --node-rank 1 t.py &\n{STATIC} --node-rank 0 t.py"),
     "all GPUs for one task": slurm(f"srun {C10D} train.py", tasks="--ntasks=2", gpus="--gpus-per-task=4"),
-    "nodes from the command line": f"#!/bin/bash\n#SBATCH --gpus-per-node=4\n{FIRST}\nsrun {C10D} train.py\n",
+    "nodes from the command line": f"#!/bin/bash\n#SBATCH --gpus-per-node=4\n# sbatch -N 2\n{FIRST}\nsrun {C10D} train.py\n",
     "unknown starter": slurm(f"$STARTER {C10D} train.py"),
     "unknown options": slurm('srun torchrun "${OPTIONS[@]}" train.py'),
     "branch on the nodes": slurm(
         f"if ((SLURM_NNODES > 1)); then srun {C10D} train.py; else torchrun --nproc-per-node 99 train.py; fi"
     ),
+    "polling in place of wait": slurm(f"srun {C10D} t.py &\nwhile ! test -f done; do sleep 9; done"),
+    "notes after exit": f"{ALONE} t.py | tr -d ' '\nexit\nit's (not) shell\n",
     "after exit": slurm(f"srun {C10D} train.py\nexit\n--old-option 1"),
     "started by hand on each node": "torchrun --nnodes 2 --node_rank $1 --master_addr $2 train.py",
     "placeholders": directive("--nodes=<number of nodes>", "--account=<yours>", "--time={{ time }}"),
@@ -251,7 +258,7 @@ SHELL_PROGRAMS = [
     "n=3; ((n *= 2, n++)); r=\"$((n + 2 * 3 ** 2)) $((7 / 2)) $((-7 % 3)) $((n > 5 ? 010 : 0x10)) $[n-1]\"",
     "r=; for i in 1 2 3 4; do [ $i = 2 ] && continue; [[ $i -gt 3 ]] && break; r+=$i; done",
     "r=; for ((i = 0; i < 3; i++)); do r=$r$i; done; while ((i > 0)); do r+=-; i=$((i - 1)); done",
-    "r=; until [ \"$r\" = xx ]; do r+=x; done; for i in {3..1} $(seq 2); do r+=$i; done",
+    "r=; until [ \"$r\" = yy ]; do r+=y; done; for i in {3..1} $(seq 2); do r+=$i; done",
     "m=a100; case $m in v*|p*) r=old ;; [ah]100) r=new ;; *) r=other ;; esac",
     "if [[ abc == a* && ! -z x ]]; then r=1; elif true; then r=2; fi; [ 1 -lt 0 -o a != a ] || r+=3",
     'f() { local x=in; y=set; return; y=late; }; x=out; f; (x=sub); r="$x $y"',
@@ -261,7 +268,7 @@ SHELL_PROGRAMS = [
     'set -- a "b c" d; shift; r="$#:$1"; for w in "$@"; do r+="<$w>"; done',
     "IFS=, read -ra a <<< '0,1,2'; mapfile -t m < <(seq 4); r=\"${#a[@]} ${a[2]} ${m[3]}\"",
     "c='r=$((1 + 2))'; eval \"$c\"; name=r; r=${!name}$(expr 2 \\* 4)",
-    'r="$(dirname /a/b/c) $(basename /a/b.py) $(cd /usr/bin/.. && pwd)" # comment',
+    'r=":$(dirname /a/b/c) $(basename /a/b.py) $(cd /usr/bin/.. && pwd)" # comment',
     "a=(x y); r=$(IFS=,; echo \"${a[*]}\")\\\n$(echo 0,1,2 | awk -F, '{print NF}')",
     "set -- --n 4 --x; while [[ $# -gt 0 ]]; do case $1 in --n) r=$2; shift 2 ;; *) shift ;; esac; done",
 ]

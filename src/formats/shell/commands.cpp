@@ -30,7 +30,8 @@ Command combined(Kind kind, Block commands) {
 
 Parser::Level::Level(Parser& parser) : m_parser(parser) {
   if (++parser.m_depth > k_most_nesting && !parser.m_error) {
-    parser.m_error = {tr("it is nested more than {limit} levels deep", k_most_nesting), parser.m_line, true};
+    parser.m_error = {tr("it is nested more than {limit} levels deep", k_most_nesting), parser.m_line, 0,
+                      true};
   }
 }
 
@@ -47,7 +48,7 @@ bool Parser::accept(std::string_view text) {
 
 void Parser::reject(std::string message, int line) {
   if (!m_error) {
-    m_error = {std::move(message), line};
+    m_error = {std::move(message), line, m_valid_bytes};
   }
 }
 
@@ -107,6 +108,10 @@ Block Parser::block() {
   const Level level(*this);
   Block commands;
   for (skip_line_breaks(); !at_block_end(); skip_line_breaks()) {
+    const std::size_t line_start = m_text.substr(0, m_at).find_last_not_of(" \t") + 1;
+    if (m_depth == 1 && (line_start == 0 || m_text[line_start - 1] == '\n')) {
+      m_valid_bytes = line_start;
+    }
     commands.push_back(chain());
     if (accept("&")) {
       commands.back().in_background = true;
@@ -330,6 +335,7 @@ void Parser::simple(Command& command) {
       (declares ? command.declarations : command.assignments).push_back(std::move(*assigned));
     } else if (at_word()) {
       command.words.push_back(word());
+      command.ends_in_escaped_space = m_text.substr(0, m_at).ends_with("\\ ");
     } else if (peek() == '(' && command.words.size() == 1 && command.assignments.empty()) {
       command.name = command.words.front().bare_text();
       command.words.clear();
@@ -449,7 +455,7 @@ tl::expected<Script, SyntaxError> Parser::script() {
 tl::expected<Script, SyntaxError> parse_script(std::string_view text) {
   if (text.size() > k_most_script_bytes) {
     return tl::make_unexpected(
-        SyntaxError{tr("it is larger than {limit}", format_bytes(k_most_script_bytes)), 1, true});
+        SyntaxError{tr("it is larger than {limit}", format_bytes(k_most_script_bytes)), 1, 0, true});
   }
   return Parser(text, 1, 0).script();
 }

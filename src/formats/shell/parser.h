@@ -87,6 +87,7 @@ private:
 
   std::string_view m_text;
   std::size_t m_at = 0;
+  std::size_t m_valid_bytes = 0;
   int m_line;
   int m_depth;
   Script m_script;

@@ -102,6 +102,7 @@ struct Command {
   Condition condition = Condition::always;
   bool negated = false;
   bool in_background = false;
+  bool ends_in_escaped_space = false;  // A space follows the backslash that was meant to continue the line.
   std::string name;
   std::vector<Assignment> assignments;
   std::vector<Word> words;
@@ -114,7 +115,8 @@ struct Command {
 struct SyntaxError {
   std::string message;
   int line = 1;
-  bool is_past_limit = false;  // The script may be valid, but is too large or too deeply nested.
+  std::size_t valid_bytes = 0;  // of the whole lines that bash runs before it meets the error
+  bool is_past_limit = false;   // The script may be valid, but is too large or too deeply nested.
 };
 
 struct Script {

@@ -58,15 +58,25 @@ Outcome Shell::run_script(const Input& script, const Invocation& caller) {
   return run_text(script);
 }
 
-Outcome Shell::run_text(const Input& script) {
+Outcome Shell::run_text(const Input& script, OnSyntaxError on_error) {
   const Override source(m_source, script.source);
   const Override line(m_line, 1);
   m_log.work_left -= static_cast<std::int64_t>(script.text.size() / 4);
   auto parsed = formats::shell::parse_script(script.text);
+  if (!parsed && on_error == OnSyntaxError::give_up) {
+    return {Status::unknown};
+  }
   if (!parsed) {
+    run_text({script.text.substr(0, parsed.error().valid_bytes), script.source}, OnSyntaxError::give_up);
+    if (m_state.flow != Flow::normal) {
+      return {};
+    }
     m_line = parsed.error().line;
     // With marks in it, the text is not quite what bash would see.
-    const bool is_certain = known(script.text) == script.text && !parsed.error().is_past_limit;
+    const std::string_view line_text = split(script.text, '\n').at(m_line - 1);
+    const bool is_template = matches_any({"*=<*>*", "* <*>*"}, line_text);
+    const bool is_certain =
+        !is_template && known(script.text) == script.text && !parsed.error().is_past_limit;
     note(is_certain ? Incident::Kind::syntax_error : Incident::Kind::unread_file,
          is_certain ? parsed.error().message : script.source.start.file);
     m_state.has_unread_settings = true;
@@ -368,6 +378,10 @@ Outcome Shell::run_simple(const Command& command) {
     return {Status::presumed};
   }
   note_slips(words);
+  if (command.ends_in_escaped_space) {
+    const Override line(m_line, command.last_line);
+    note(Incident::Kind::escaped_space, "");
+  }
   SavedVariables saved;
   for (const formats::shell::Assignment& assignment : command.assignments) {
     save(assignment.name, saved);
@@ -391,8 +405,6 @@ void Shell::note_slips(const Values& words) {
     note(Incident::Kind::spaced_assignment, words[named_at]);
     set_variable(words[named_at], {marked(Mark::unknown)});
     m_state.variables[words[named_at]].is_exported = true;
-  } else if (words.back() == " ") {
-    note(Incident::Kind::escaped_space, "");
   }
 }
 

@@ -102,13 +102,14 @@ private:
   using Command = formats::shell::Command;
   using Word = formats::shell::Word;
   using WordPart = formats::shell::WordPart;
+  enum class OnSyntaxError { report, give_up };
   using Action = std::function<Outcome()>;
   using SavedVariables = std::map<std::string, std::optional<Variable>>;
 
   // control_flow.cpp
   Location here() const { return m_source.locate(m_line); }
   void note(Incident::Kind kind, std::string text);
-  Outcome run_text(const Input& script);
+  Outcome run_text(const Input& script, OnSyntaxError on_error = OnSyntaxError::report);
   Outcome run_block(const Block& block);
   Outcome run_command(const Command& command);
   Outcome run_unredirected(const Command& command);

@@ -181,7 +181,8 @@ Printed dirname_tool(const ToolCall& call) {
 }
 
 Printed basename_tool(const ToolCall& call) {
-  return edit_path(call, [](const std::string& path) { return std::string(file_name(path)); });
+  const Printed name = edit_path(call, [](const std::string& path) { return std::string(file_name(path)); });
+  return name ? Printed(replace_all(*name, marked(Mark::script_copy), "")) : std::nullopt;
 }
 
 Printed realpath_tool(const ToolCall& call) {

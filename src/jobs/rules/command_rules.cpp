@@ -109,6 +109,10 @@ std::optional<Problem> check_inherited(const Option& option, const std::string& 
   const Scheduler scheduler = input.is_batch() ? input.job.allocation.scheduler : Scheduler::none;
   const bool is_slurm = consume_prefix(suffix, "SLURM_");
   if (const Location* later = find_mapped(log.assigned_names, name)) {
+    // NAME=$NAME documents an input.
+    if (input.launch.state.variables.contains(name) && is_open(input.launch.state.value_of(name))) {
+      return std::nullopt;
+    }
     problem.evidence = {tr("it is set only later, or in another shell, at {place}", later->text())};
     problem.fix = tr("Set {name} before it is used.", name);
   } else if (is_slurm && scheduler == Scheduler::slurm && !matches_any(slurm_names, suffix)) {
@@ -127,8 +131,8 @@ std::optional<Problem> check_inherited(const Option& option, const std::string& 
     problem.fix = tr("Write ${name}, if that is what you meant.", *meant);
   } else if (scheduler != Scheduler::none &&
              has(Strings{"master_addr", "rdzv_endpoint", "main_process_ip"}, option.name) &&
-             label_of(split_once(option.value, ":").first, Mark::inherited) == name && !is_slurm &&
-             !is_digit(name.front())) {
+             label_of(split_once(option.value, ":").first, Mark::inherited) == name &&
+             matches_any({"master*", "main*", "head*", "first*", "rdzv*"}, lower(name))) {
     problem.fix = tr("Set {name} to the job's first node, which is known only once the job runs.", name);
   } else {
     return std::nullopt;
@@ -173,13 +177,12 @@ std::optional<Problem> check_paths(const LaunchInput& input) {
   if (is_relative && has_mark(launch.state.folder, Mark::home_folder) && !is_at_home &&
       launch.activation.kind != Activation::Kind::container) {
     const bool is_pbs = input.job.allocation.scheduler == Scheduler::pbs;
-    return Problem{
-        cause::script_error,
-        is_pbs && launch.code && !launch.state.has_unread_settings ? Severity::error : Severity::warning,
-        tr("The job starts in your home folder, and looks for {file} there.", *script),
-        {},
-        is_pbs ? tr("Add `cd \"$PBS_O_WORKDIR\"` after the directives.")
-               : tr("Add the directive `#$ -cwd`.")};
+    return Problem{cause::script_error,
+                   Severity::warning,
+                   tr("The job starts in your home folder, and looks for {file} there.", *script),
+                   {},
+                   is_pbs ? tr("Add `cd \"$PBS_O_WORKDIR\"` after the directives.")
+                          : tr("Add the directive `#$ -cwd`.")};
   }
   if (has_mark(launch.script(), Mark::script_copy) ||
       (is_relative && has_mark(launch.state.folder, Mark::script_copy))) {

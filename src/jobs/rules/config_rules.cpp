@@ -153,7 +153,7 @@ void check_zero(const SettingsFile& file, Findings& findings) {
     } else if (number && *number < (section.ends_with("param") ? 3 : 1)) {
       add_at(*device, file,
              {cause::config_conflict,
-              Severity::warning,
+              Severity::note,
               tr("At ZeRO stage {stage}, this offloading has no effect.", *number),
               {device->text(), cite(*stage)},
               tr("Use stage 3, or remove {section}.", section)},
@@ -180,6 +180,10 @@ public:
       return;
     }
     const SettingsFile& file = *m_launch.deepspeed_file;
+    if (file.syntax_error) {
+      check_invalid_json(file);
+      return;
+    }
     check_deepspeed_file(file, m_input, m_findings);
     if (!check_batch_sizes(file, std::nullopt)) {
       add(file.find("train_batch_size"), check_batch_sizes(file, data_processes()));
@@ -219,6 +223,22 @@ private:
     return file != nullptr && is_empty(file->value) == false &&
            !m_launch.code_mentions({"deepspeed.initialize"}) &&
            (m_arguments.has("per_device_train_batch_size") || m_arguments.has("output_dir"));
+  }
+
+  // DeepSpeed itself reads Hjson, which forgives comments and trailing commas.
+  void check_invalid_json(const SettingsFile& file) {
+    const bool is_strict = is_trainer() || m_launch.role == Role::accelerate;
+    if (contains(lower(file.location.file), "template") || (!is_strict && !m_launch.options.rest.empty())) {
+      m_findings.skip(cause::config_conflict, file.location, tr("the file is not plain JSON"));
+      return;
+    }
+    m_findings.add({std::string(file_name(file.location.file)), file.location, m_launch.is_conditional},
+                   {cause::config_conflict,
+                    is_strict ? Severity::error : Severity::warning,
+                    tr("The file is not valid JSON, so transformers and accelerate cannot read it."),
+                    {*file.syntax_error},
+                    tr("Remove comments, and any comma before a closing bracket."),
+                    file.tags});
   }
 
   // 1 if there is no argument. Nothing if its value is unknown.
@@ -281,8 +301,11 @@ private:
       return;
     }
     if (world->value % size->value != 0) {
+      // A script without directives is often an example, whose number of nodes is left to the reader.
       add(nullptr,
-          Problem{cause::config_conflict, Severity::error,
+          Problem{cause::config_conflict,
+                  m_input.job.allocation.nodes || m_input.job.allocation.is_live ? Severity::error
+                                                                                 : Severity::warning,
                   tr("One copy of the model takes {size} GPUs, and the job's {gpus} are no multiple of that.",
                      size->value, world->value),
                   evidence, tr("Change the parallel sizes, or the number of GPUs."),
@@ -317,8 +340,9 @@ private:
                               ? m_launch.accelerate_file->find("deepspeed_config.deepspeed_config_file")
                               : nullptr;
     if (file != nullptr && !m_launch.options.has("mixed_precision") && m_launch.options.is_complete) {
+      // For a config by itself, the command line may still replace it.
       add(nullptr, Problem{cause::config_conflict,
-                           Severity::error,
+                           m_launch.options.rest.empty() ? Severity::warning : Severity::error,
                            tr("accelerate refuses {name} beside deepspeed_config_file.", "mixed_precision"),
                            {chosen->evidence, cite(*file)},
                            tr("Remove it, and set it in DeepSpeed's file."),
@@ -475,17 +499,6 @@ private:
 }  // namespace
 
 void check_deepspeed_file(const SettingsFile& file, const RuleInput& input, Findings& findings) {
-  if (file.syntax_error) {
-    findings.add({std::string(file_name(file.location.file)), file.location},
-                 {cause::config_conflict,
-                  Severity::warning,
-                  tr("The file is not valid JSON. DeepSpeed forgives some slips, but transformers and "
-                     "accelerate do not."),
-                  {*file.syntax_error},
-                  tr("Remove comments, and any comma before a closing bracket."),
-                  file.tags});
-    return;
-  }
   const Setting* fp16 = precision_setting(file, "fp16");
   const Setting* bf16 = precision_setting(file, "bf16");
   if (is_set_to(fp16, "true") && is_set_to(bf16, "true")) {
@@ -520,6 +533,9 @@ void check_accelerate_file(const SettingsFile& file, const RuleInput& input, Fin
                   file.tags});
     return;
   }
+  if (is_set_to(file.find("compute_environment"), "AMAZON_SAGEMAKER")) {
+    return;
+  }
   const Setting* deepspeed_file = file.find("deepspeed_config.deepspeed_config_file");
   for (const Setting& setting : file.settings) {
     const std::string value = known(setting.value).value_or("");
@@ -541,7 +557,8 @@ void check_accelerate_file(const SettingsFile& file, const RuleInput& input, Fin
     } else if (deepspeed_file != nullptr && deepspeed_file->value != "none" &&
                section == "deepspeed_config" && has(knowledge.replaced_by_file, name)) {
       problem.summary = tr("accelerate refuses {name} beside deepspeed_config_file.", name);
-      problem.fix = tr("Remove it, and set it in DeepSpeed's file.");
+      problem.fix = tr("Remove it and the other settings of DeepSpeed, and set them in DeepSpeed's file.");
+      deepspeed_file = nullptr;
     } else {
       continue;
     }

@@ -138,7 +138,9 @@ private:
     const Option& option = line.options.given.front();
     const std::string prefix = directive_prefix(m_directives.scheduler);
     const bool is_replaced = m_directives.options.has(option.name) && option.name != "l";
-    const bool is_resource = option.kind != ValueKind::text || option.name == "l";
+    const bool is_resource = has(
+        Strings{"nodes", "ntasks", "ntasks-per-node", "gres", "gpus", "gpus-per-node", "gpus-per-task", "l"},
+        option.name);
     const Severity severity = is_resource && !is_replaced ? Severity::error : Severity::warning;
     if (line.kind == Kind::late) {
       add(line.location, subject,

@@ -7,18 +7,15 @@ namespace {
 
 using Starter = Placement::Starter;
 
-// Whether this launch is all the work that the job does.
+// Whether this launch is the job's main work. Plain Python programs beside a launcher prepare or tidy up.
 bool is_only_work(const LaunchInput& input) {
   const Job& job = input.job;
-  return job.other_programs.empty() &&
-         all(job.launches,
-             [&](const Launch& other) {
-               const bool is_preparation = other.role == Role::python &&
-                                           other.placement.starter == Starter::none && !other.in_background &&
-                                           input.launch.role != Role::python;
-               return other.location == input.launch.location || is_preparation;
-             }) &&
-         !input.launch.in_background;
+  const bool is_launcher = input.launch.role != Role::python;
+  return !job.has_background_work && !job.has_remote_commands && (is_launcher || !job.has_other_programs) &&
+         all(job.launches, [&](const Launch& other) {
+           return other.location == input.launch.location ||
+                  (is_launcher && other.role == Role::python && other.placement.starter == Starter::none);
+         });
 }
 
 // Whether other commands may start the remaining launchers of this run.
@@ -210,6 +207,79 @@ std::optional<Problem> check_gpu_numbers(const LaunchInput& input) {
                  list.value + gpus.count->tags};
 }
 
+// Without a launcher, the script's own variables and arguments tell each task who it is.
+std::optional<Problem> check_task_identity(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count& tasks = launch.placement.tasks;
+  if (!exceeds(tasks, 1) || launch.placement.is_one_task_of_many) {
+    return std::nullopt;
+  }
+  const bool trusts_variables =
+      launch.code_mentions(input.knowledge.code.joins_group) && !launch.code_mentions({"SLURM_", "OMPI_"});
+  const Severity severity = trusts_variables ? Severity::error : Severity::warning;
+  const Value rank = launch.state.exported_value("RANK").value_or("");
+  const Option* argument = first(launch.arguments.given, [](const Option& each) {
+    return each.name.ends_with("rank") && has_mark(each.value, Mark::early);
+  });
+  if (const auto name = label_of(argument != nullptr ? argument->value : rank, Mark::early)) {
+    return Problem{
+        cause::script_error,
+        severity,
+        tr("${name} is replaced once, before {starter} starts the tasks. So every task gets rank 0.", *name,
+           launch.placement.starter_name),
+        {argument != nullptr ? argument->text() : "RANK=" + shown(rank)},
+        tr("Let each task replace it: write \\${name}, and run the command through `bash -c \"...\"`.",
+           *name),
+        tasks->tags};
+  }
+  const Count world = count_of(launch.state.exported_value("WORLD_SIZE").value_or(""));
+  // A script may start a process for each GPU by itself.
+  if (world && world->value != tasks->value && exceeds(launch.placement.tasks_per_node(), 1)) {
+    return Problem{cause::launch_mismatch,
+                   launch.code_mentions({"spawn"}) ? Severity::warning : severity,
+                   tr("WORLD_SIZE is {world}, and {starter} starts {tasks} tasks.", world->value,
+                      launch.placement.starter_name, tasks->value),
+                   {input.describe_allocation()},
+                   tr("Make the two numbers equal."),
+                   world->tags + tasks->tags};
+  }
+  return std::nullopt;
+}
+
+// What the directives leave out, the submitting command or the site may supply. That is worth a warning only
+// if nothing hints at it.
+std::optional<Problem> check_missing_requests(const LaunchInput& input) {
+  const Options& options = input.job.directives.options;
+  const auto has_any = [&](const Strings& names) {
+    return any(names, [&](const std::string& name) { return options.has(name); });
+  };
+  if (input.job.directives.scheduler != Scheduler::slurm || !options.is_complete ||
+      input.job.directives.is_heterogeneous || contains(input.job.text, "sbatch -")) {
+    return std::nullopt;
+  }
+  const Topology& topology = input.topology;
+  if (exceeds(topology.least_nodes, 1) && !has_any({"nodes", "ntasks", "nodelist", "gpus", "array"})) {
+    return Problem{
+        cause::launch_mismatch,
+        Severity::warning,
+        tr("{launcher} will wait for {wanted} nodes, and no directive asks for more than one.",
+           input.launch.name, topology.least_nodes->value),
+        {topology.nodes.evidence},
+        tr("Add `#SBATCH --nodes={nodes}`, or give that option to sbatch.", topology.least_nodes->value),
+        topology.least_nodes->tags};
+  }
+  if (input.launch.role != Role::python && topology.uses_gpus && !input.launch.placement.has_own_requests &&
+      !has_any({"gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket", "tres-per-task",
+                "exclusive", "partition", "constraint"})) {
+    return Problem{cause::launch_mismatch,
+                   Severity::warning,
+                   tr("No directive asks for GPUs, so most sites will give the job none."),
+                   {},
+                   tr("Add --gpus-per-node to the directives, or give that option to sbatch.")};
+  }
+  return std::nullopt;
+}
+
 std::optional<Problem> check_bound_gpu(const LaunchInput& input) {
   const Launch& launch = input.launch;
   const Placement& placement = launch.placement;
@@ -243,6 +313,17 @@ std::optional<Problem> check_launchers_per_node(const LaunchInput& input) {
   const Count each = input.processes_per_launcher();
   const Count processes = launchers * each;
   const GpuLimit gpus = input.node_gpus();
+  if (exceeds(launchers, 1) &&
+      label_of(input.topology.nodes.value, Mark::word).value_or("").ends_with("NODES")) {
+    return Problem{
+        cause::launch_mismatch,
+        Severity::error,
+        tr("{tasks} tasks on a node each start {launcher}, which expects one copy of itself on each node.",
+           launchers->value, launch.name),
+        {input.topology.nodes.evidence, input.describe_allocation()},
+        one_task_fix(launch.placement),
+        launchers->tags};
+  }
   if (launch.role == Role::python || !exceeds(launchers, 1) || !gpus.count ||
       !exceeds(processes, gpus.count->value) || !input.topology.uses_gpus) {
     return std::nullopt;
@@ -342,12 +423,16 @@ std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
                    tr("Start one task for each GPU. For more CPUs, use --cpus-per-task."),
                    tasks->tags + gpus.count->tags};
   }
-  return check_bound_gpu(input);
+  auto problem = check_task_identity(input);
+  return problem ? problem : check_bound_gpu(input);
 }
 
 std::optional<Problem> check_idle_resources(const LaunchInput& input) {
   const Launch& launch = input.launch;
   const Count& nodes = input.job.allocation.nodes;
+  if (auto problem = check_missing_requests(input)) {
+    return problem;
+  }
   if (!input.is_batch() || !is_only_work(input)) {
     return std::nullopt;
   }
@@ -368,7 +453,7 @@ std::optional<Problem> check_idle_resources(const LaunchInput& input) {
   // Some programs keep GPUs for a server, or spread one process over several.
   if (!gpus.is_allocated || !processes || processes->value >= gpus.count->value ||
       !input.visible_gpus().is_allocated || launch.code_mentions({"vllm", "device_map"}) ||
-      input.job.directives.options.has("exclusive") || !input.topology.uses_gpus) {
+      !input.topology.uses_gpus) {
     return std::nullopt;
   }
   return Problem{cause::launch_mismatch,

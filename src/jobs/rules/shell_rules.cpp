@@ -94,8 +94,10 @@ void check_incidents(const Job& job, Findings& findings) {
 void check_unexported_settings(const RuleInput& input, Findings& findings) {
   const ShellLog& log = input.job.log;
   for (const auto& [name, location] : log.assigned_names) {
-    if (matches_any(input.knowledge.settings_variables, name) && !log.exported_names.contains(name) &&
-        !log.read_names.contains(name) && !input.job.launches.empty() && !log.is_exhausted()) {
+    if (matches_any(input.knowledge.settings_variables, name) &&
+        !matches_any({"*PATH", "*DIR", "*HOME", "*VERSION", "*TEST*"}, name) &&
+        !log.exported_names.contains(name) && !log.read_names.contains(name) && !input.job.launches.empty() &&
+        !log.is_exhausted()) {
       findings.add({name, location},
                    {cause::script_error,
                     Severity::warning,
@@ -159,8 +161,12 @@ std::optional<Problem> check_step_size(const Step& step, const RuleInput& input)
   const std::string fix = tr("Ask for more in the directives, or for less on this line.");
   const Count nodes = count_of(step.options.find("nodes"));
   if (allocation.nodes && exceeds(nodes, allocation.nodes->value)) {
+    // With the job's number of tasks, srun gives up the nodes that would have none.
+    const Options& directives = input.job.directives.options;
+    const bool inherits_tasks =
+        !step.options.has("ntasks") && (directives.has("ntasks") || directives.has("ntasks-per-node"));
     return Problem{cause::launch_mismatch,
-                   Severity::error,
+                   inherits_tasks ? Severity::warning : Severity::error,
                    tr("srun asks for {nodes} nodes, and the job has only {allocated}.", nodes->value,
                       allocation.nodes->value),
                    {input.describe_allocation()},
