@@ -94,7 +94,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--program", default="build/gpuready")
-    parser.add_argument("--plant", type=int, default=0, metavar="N", help="in at most N scripts of each folder")
+    parser.add_argument(
+        "--plant", type=int, default=0, metavar="N", help="in at most N scripts of each folder"
+    )
     options = parser.parse_args()
     program = os.path.abspath(options.program)
     totals: Counter[str] = Counter()

@@ -101,15 +101,16 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
     return line;
   }
   const auto holds_placeholder = [](const OptionProblem& problem) {
-    return is_placeholder(shown(problem.option.value)) || contains(problem.option.value, "xx");
+    return is_placeholder(shown(problem.option.value));
   };
   const Value text = join(parts, " ");
   if (has_variable(text)) {
     line.kind = Kind::with_variable;
   } else if (!options.problems.empty() &&
              (text.find_first_of("<{[") != Value::npos || is_open(text) || contains(text, "...") ||
-              contains(candidate.rest, "=#") || any(options.problems, holds_placeholder) ||
-              (options.given.empty() && is_placeholder(text)))) {
+              contains(candidate.rest, "=#") ||
+              any(options.given, [](const Option& option) { return is_placeholder(shown(option.value)); }) ||
+              any(options.problems, holds_placeholder) || (options.given.empty() && is_placeholder(text)))) {
     line.kind = Kind::placeholder;
   }
   return line;

@@ -2,20 +2,11 @@
 
 // What following a script has shown. The rules read only this.
 
+#include "jobs/activation.h"
 #include "jobs/directives.h"
 #include "jobs/settings_file.h"
 
 namespace gpuready::jobs {
-
-// The Python environment that the script has chosen.
-struct Activation {
-  enum class Kind { none, folder, conda_name, project, container };
-
-  Kind kind = Kind::none;
-  Value name;
-  std::optional<std::string> folder;  // if it was found on this machine
-  Location location;
-};
 
 // A file that a launch names.
 struct FileReference {

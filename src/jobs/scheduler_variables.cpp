@@ -30,7 +30,8 @@ void add_slurm_variables(State& state, const Options& options, const Allocation&
     set_all(state, {name}, "0" + marked(Mark::early, name));
   }
   set_count(state, {"SLURM_NNODES", "SLURM_JOB_NUM_NODES"}, allocation.nodes);
-  set_count(state, {"SLURM_GPUS_ON_NODE"}, allocation.gpus_per_node);
+  set_count(state, {"SLURM_GPUS_ON_NODE"},
+            options.has("exclusive") ? std::nullopt : allocation.gpus_per_node);
   if (options.has("ntasks") || options.has("ntasks-per-node")) {
     set_count(state, {"SLURM_NTASKS", "SLURM_NPROCS"}, allocation.tasks);
   }
@@ -103,6 +104,19 @@ State initial_state(const VariableTable& submitter, const std::string& folder, c
   set_count(state, {is_pbs ? "PBS_JOBID" : "JOB_ID"}, {});
   set_count(state, {is_pbs ? "PBS_NODEFILE" : "SGE_JOB_HOSTLIST"}, {});
   return state;
+}
+
+bool changes_step_defaults(const State& state, const Allocation& allocation) {
+  const std::map<std::string, Count> defaults{{"SLURM_NTASKS", allocation.tasks},
+                                              {"SLURM_NPROCS", allocation.tasks},
+                                              {"SLURM_NTASKS_PER_NODE", allocation.tasks_per_node},
+                                              {"SLURM_NNODES", allocation.nodes},
+                                              {"SLURM_JOB_NUM_NODES", allocation.nodes}};
+  return any(defaults, [&](const auto& entry) {
+    const Variable* variable = find_mapped(state.variables, entry.first);
+    return variable != nullptr && variable->origin &&
+           !equals(entry.second, known_integer(state.value_of(entry.first)).value_or(0));
+  });
 }
 
 void add_task_variables(State& state, const Placement& placement, const Knowledge& knowledge) {

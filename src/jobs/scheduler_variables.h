@@ -11,6 +11,8 @@ using VariableTable = std::map<std::string, std::string>;
 // The state in which a script starts, if it is submitted from a shell with these variables and this folder.
 State initial_state(const VariableTable& submitter, const std::string& folder, const Directives& directives,
                     const Allocation& allocation, const Knowledge& knowledge);
+// Whether the script has changed a variable from which srun takes its number of nodes or tasks.
+bool changes_step_defaults(const State& state, const Allocation& allocation);
 void add_task_variables(State& state, const Placement& placement, const Knowledge& knowledge);
 
 // The hosts, one on each line, each repeated `copies` times.

@@ -1,5 +1,6 @@
 #include "jobs/tracer.h"
 
+#include "jobs/activation.h"
 #include "jobs/evaluator/text_tools.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -16,10 +17,6 @@ constexpr int k_deepest_command = 40;
 constexpr int k_long_sleep = 600;
 // The work of reading a file or a table of options, in the units of ShellLog::work_left.
 constexpr int k_work_of_program = 100;
-
-// Shell variables hold the activated environment, so that subshells and branches treat it like the others.
-constexpr const char* k_activated_folder = "VIRTUAL_ENV";
-constexpr const char* k_activated_name = "CONDA_DEFAULT_ENV";
 
 // What the commands around the current one have decided.
 struct Context {
@@ -44,12 +41,6 @@ bool is_shell_script(const ScriptFile& file, const std::string& name) {
   }
   return matches_any({"*/bash*", "*/sh", "*/sh *", "*/dash*", "* bash*", "* sh", "*zsh*", "*ksh*"},
                      trim(first_line));
-}
-
-void activate(State& state, const char* variable, const Value& name, const Location& location) {
-  state.variables[k_activated_folder] = {};
-  state.variables[k_activated_name] = {};
-  state.variables[variable] = {.elements = {name}, .is_exported = true, .origin = location};
 }
 
 class Tracer final : public World {
@@ -122,7 +113,10 @@ public:
       run_program(*program, subcommand, with_words(invocation, words_after(invocation.words, 2)), state,
                   output);
     } else if (const Program* plain = find_program(name)) {
-      const Override activation(m_context.activation, activation_by_path(words.front(), invocation, state));
+      const Override activation(
+          m_context.activation,
+          m_context.activation ? m_context.activation
+                               : environment_of_program(words.front(), invocation.location, state, m_files));
       run_program(*plain, name, with_words(invocation, words_after(invocation.words, 1)), state, output);
     } else {
       run_unlisted(name, invocation, state, output);
@@ -133,17 +127,7 @@ public:
   std::optional<ScriptFile> file_to_source(const Value& path, const Location& location,
                                            State& state) override {
     const Value bare = without_tags(path);
-    if (bare.ends_with("bin/activate")) {
-      const Value folder = parent_of(parent_of(bare));
-      activate(state, k_activated_folder,
-               is_open(folder) ? folder : join_path(without_tags(state.folder), folder), location);
-      return std::nullopt;
-    }
-    if (bare == "activate") {
-      activate(state, k_activated_name, marked(Mark::unknown), location);
-      return std::nullopt;
-    }
-    if (matches_any(m_knowledge.setup_files, bare)) {
+    if (source_activation_script(bare, location, state) || matches_any(m_knowledge.setup_files, bare)) {
       return std::nullopt;
     }
     auto file = open(path, state);
@@ -222,9 +206,7 @@ private:
       m_job.loads_modules = true;
     } else if (has(Values{"conda", "mamba", "micromamba"}, name) && words.size() > 1 &&
                words[1] == "activate") {
-      const Value environment = words.size() > 2 ? words.back() : "base";
-      activate(state, contains(environment, "/") ? k_activated_folder : k_activated_name, environment,
-               invocation.location);
+      activate_conda(words.size() > 2 ? words.back() : "base", invocation.location, state);
     } else if (name == "wait") {
       m_job.abandoned.reset();
       m_has_waited = true;
@@ -235,34 +217,7 @@ private:
   }
 
   Activation activation_in(const State& state) const {
-    if (m_context.activation) {
-      return *m_context.activation;
-    }
-    for (const char* name : {k_activated_folder, k_activated_name}) {
-      const Variable* variable = find_mapped(state.variables, name);
-      if (variable == nullptr || !variable->origin || variable->elements.empty()) {
-        continue;
-      }
-      const Value& value = variable->elements.front();
-      if (name == k_activated_name) {
-        return {Activation::Kind::conda_name, value, std::nullopt, *variable->origin};
-      }
-      return {Activation::Kind::folder, value, m_files.find_folder(value, state.folder), *variable->origin};
-    }
-    return {};
-  }
-
-  // A program such as .venv/bin/python names its environment.
-  std::optional<Activation> activation_by_path(const Value& program, const Invocation& invocation,
-                                               const State& state) const {
-    const bool is_python =
-        matches_any({"*bin/python*", "*bin/torchrun", "*bin/accelerate", "*bin/deepspeed"}, program);
-    if (m_context.activation || !is_python || program.starts_with("/usr/") || program.starts_with("/bin/")) {
-      return m_context.activation;
-    }
-    const Value folder = parent_of(parent_of(program));
-    return Activation{Activation::Kind::folder, folder, m_files.find_folder(folder, state.folder),
-                      invocation.location};
+    return m_context.activation ? *m_context.activation : active_environment(state, m_files);
   }
 
   // `invocation` holds only the arguments.
@@ -311,17 +266,15 @@ private:
       m_context.activation = {Activation::Kind::project, ".venv", m_files.find_folder(".venv", state.folder),
                               step.location};
     } else if (program.role == Role::conda_runner && (options.has("prefix") || options.has("name"))) {
-      const bool has_prefix = options.has("prefix");
-      activate(state, has_prefix ? k_activated_folder : k_activated_name,
-               options.find(has_prefix ? "prefix" : "name")->value, step.location);
+      activate_conda(options.find(options.has("prefix") ? "prefix" : "name")->value, step.location, state);
     }
     for (const Option& option : options.given) {
       const bool sets_variables = program.role == Role::mpirun
                                       ? option.name == "x" || option.name.ends_with("env")
                                       : option.name == "env" || option.name == "export";
       // A comma may start the next variable, or belong to a list.
-      if (sets_variables && !set_variable(option.value, state, step.location) &&
-          contains(option.value, "=")) {
+      const std::size_t assignments = sets_variables ? split(option.value, '=').size() - 1 : 0;
+      if (assignments > 1 || (assignments == 1 && !set_variable(option.value, state, step.location))) {
         state.has_unread_settings = true;
       }
     }
@@ -347,7 +300,7 @@ private:
 
   bool set_variable(const Value& assignment, State& state, const Location& location) {
     const auto [name, value] = split_once(assignment, "=");
-    if (!contains(assignment, "=") || !is_variable_name(name) || contains(value, "=")) {
+    if (!contains(assignment, "=") || !is_variable_name(name)) {
       return false;
     }
     state.variables[std::string(name)] = {
@@ -357,10 +310,12 @@ private:
   }
 
   void enter_tasks(Step& step, const Invocation& invocation, State& state) {
-    const bool is_nested = m_context.placement.starter != Starter::none;
+    // srun takes its defaults from variables, which the script may have changed.
+    const bool is_unknown =
+        m_context.placement.starter != Starter::none || changes_step_defaults(state, m_job.allocation);
     step.placement = step.role == Role::srun ? srun_placement(step.options, m_job.allocation)
                                              : mpirun_placement(step.options, m_job.allocation);
-    m_context.placement = is_nested ? Placement{.starter = Starter::unknown} : step.placement;
+    m_context.placement = is_unknown ? Placement{.starter = Starter::unknown} : step.placement;
     add_task_variables(state, m_context.placement, m_knowledge);
     if (step.options.has("container-image") || step.options.has("environment") || step.options.has("uenv")) {
       m_context.activation = {Activation::Kind::container, "", std::nullopt, step.location};

@@ -12,7 +12,6 @@ from support.fake_cuda import without_network
 from support.job_scripts import FAILING, HEALTHY, IGNORED, MISTAKES, REFUSED, SHELL_PROGRAMS, slurm
 
 
-
 def believed(gpuready, script, name="NCCL_DEBUGG"):
     """The value that `check` expects a misspelt NCCL variable to have, which it quotes as evidence."""
     finding = gpuready("check", "--json", script).finding("nccl-setting-ignored")
@@ -97,6 +96,7 @@ VARIABLES = slurm(
 )
 OTHERS = {
     "variables": VARIABLES,
+    "exclusive": slurm("echo $SLURM_GPUS_ON_NODE", 1, "--exclusive", "--gres=gpu:1"),
     "own path": slurm('dirname "$0"'),
     "background": slurm("(sleep 5; echo finished) &\necho started"),
 }
@@ -121,14 +121,26 @@ def submitted(tmp_path_factory):
     # The daemons' socket paths must be short.
     folder = tmp_path_factory.mktemp("j")
     texts = {**HEALTHY, **{name: case.text for name, case in MISTAKES.items()}, **OTHERS}
-    names = [*REFUSED, *IGNORED, *FAILING, *LAUNCHES, *ARGUMENTS, *OTHERS, "abbreviations", "disabled directives"]
+    names = [
+        *REFUSED,
+        *IGNORED,
+        *FAILING,
+        *LAUNCHES,
+        *ARGUMENTS,
+        *OTHERS,
+        "abbreviations",
+        "disabled directives",
+    ]
     scripts = {name: write(folder / f"job-{n}.sh", texts[name].encode()) for n, name in enumerate(names)}
     for gpu in range(4):
         write(folder / f"gpu{gpu}", "")
     write(folder / "gres.conf", f"Name=gpu File={folder}/gpu[0-3]\n")
     write(folder / "bin/torchrun", LAUNCHER).chmod(0o755)
     settings = SETTINGS.format(folder=folder, host=socket.gethostname().split(".")[0])
-    variables = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "SLURM_CONF": write(folder / "slurm.conf", settings)}
+    variables = {
+        "PATH": f"{folder}/bin:{os.environ['PATH']}",
+        "SLURM_CONF": write(folder / "slurm.conf", settings),
+    }
     subprocess.run([*prefix, "sh", "-c", SUBMIT_ALL], cwd=folder, env=variables, timeout=900, check=True)
     return {name: Submitted(script) for name, script in scripts.items()}
 
@@ -145,5 +157,6 @@ def test_slurm_agrees(submitted, gpuready):
     for name, parts in ARGUMENTS.items():
         assert all(part in line for part, line in zip(parts, submitted[name].launches, strict=True)), name
     assert believed(gpuready, submitted["variables"].script) == submitted["variables"].out.strip()
+    assert submitted["exclusive"].out == "4\n"
     assert "/job0" in submitted["own path"].out
     assert submitted["background"].out == "started\n"

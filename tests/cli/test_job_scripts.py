@@ -60,7 +60,9 @@ def test_the_submitters_variables_count(check_job):
 
 def test_nothing_in_a_script_runs(check_job, tmp_path):
     mark = tmp_path / "ran"
-    check_job(f"touch {mark}; x=$(touch {mark}); echo > {mark}; . ./more.sh", files={"more.sh": f"touch {mark}"})
+    check_job(
+        f"touch {mark}; x=$(touch {mark}); echo > {mark}; . ./more.sh", files={"more.sh": f"touch {mark}"}
+    )
     assert not mark.exists()
 
 
@@ -70,7 +72,9 @@ def test_a_config_by_itself(check_job):
     broken = check_job('{"bf16": {},\n\n}', name="ds.json").finding("config-conflict")
     assert (broken["severity"], broken["location"]["line"]) == ("warning", 3)
     assert job_findings(check_job(ACCELERATE, name="a.yaml")) == []
-    assert check_job(ACCELERATE, name="a.yaml", gpu="H100:2").finding("launch-mismatch")["severity"] == "warning"
+    assert (
+        check_job(ACCELERATE, name="a.yaml", gpu="H100:2").finding("launch-mismatch")["severity"] == "warning"
+    )
     assert "no config of" in check_job('{"a": 1}', name="a.json").skipped("config-conflict")
     assert "no bf16" in check_job('{"bf16": {"enabled": true}}', name="ds.json", gpu="V100").out
 
@@ -142,7 +146,11 @@ def test_run_judges_its_command_by_the_live_allocation(gpuready, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "reason"),
-    [("#" * (1 << 20) + "\n", "larger than 1 MiB"), ("$(" * 5000, "nested more than"), ("a\0b", "not a text file")],
+    [
+        ("#" * (1 << 20) + "\n", "larger than 1 MiB"),
+        ("$(" * 5000, "nested more than"),
+        ("a\0b", "not a text file"),
+    ],
     ids=["size", "nesting", "binary"],
 )
 def test_a_script_past_a_limit_is_refused(check_job, text, reason):
@@ -151,7 +159,13 @@ def test_a_script_past_a_limit_is_refused(check_job, text, reason):
 
 
 @pytest.mark.parametrize(
-    "text", ["f() { f; f; }; f", ". ./job.sh; . ./job.sh", "bash job.sh", "for a in {1..60}; do " * 6 + "x=$x$x.;" + " done;" * 6]
+    "text",
+    [
+        "f() { f; f; }; f",
+        ". ./job.sh; . ./job.sh",
+        "bash job.sh",
+        "for a in {1..60}; do " * 6 + "x=$x$x.;" + " done;" * 6,
+    ],
 )
 def test_endless_work_is_cut_short(check_job, text):
     assert "too much to be followed" in check_job(text).skipped("script-error")

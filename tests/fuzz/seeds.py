@@ -111,7 +111,9 @@ def python_source():
 
 
 def shell():
-    words = "#SBATCH #PBS $( ${ $(( )) ]] <<E <<< ;; esac done fi eval source srun sbatch --nodes= :- [@] \\\n"
+    words = (
+        "#SBATCH #PBS $( ${ $(( )) ]] <<E <<< ;; esac done fi eval source srun sbatch --nodes= :- [@] \\\n"
+    )
     return [*SHELL_PROGRAMS, *(case.text for case in MISTAKES.values()), *HEALTHY.values()], words.split(" ")
 
 

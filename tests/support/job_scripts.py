@@ -82,7 +82,9 @@ REFUSED = {
 IGNORED = {
     "late": shell_slip("#!/bin/bash\nset -e\n#SBATCH --nodes=2\n", 3, "first command"),
     "indented": shell_slip("#!/bin/bash\n  #SBATCH --nodes=2\ntrue\n", 2, "spaces before it"),
-    "misspelt prefix": shell_slip(directive("-t 5").replace("true", "#SBTACH -N 2"), 3, "does not start with #SBATCH"),
+    "misspelt prefix": shell_slip(
+        directive("-t 5").replace("true", "#SBTACH -N 2"), 3, "does not start with #SBATCH"
+    ),
     "fewer tasks than nodes": Mistake(directive("-N 2", "-n 1"), 3, "only 1 of the 2", severity="warning"),
 }
 # These jobs start, and fail at their last line.
@@ -118,7 +120,9 @@ MISTAKES = {
         slurm("export first; srun bash node.sh 8"),
         "node.sh:2",
         "starts 8 processes",
-        files={"node.sh": "launch() {\n python -m torch.distributed.run --nproc_per_node $1 t.py; }\nlaunch $1"},
+        files={
+            "node.sh": "launch() {\n python -m torch.distributed.run --nproc_per_node $1 t.py; }\nlaunch $1"
+        },
     ),
     "in a submitted here-document": Mistake(
         f"sbatch --gres=gpu:2 <<'E'\n#!/bin/bash\n#SBATCH -N 1\n{ALONE} train.py\nE\n", 4, "for them is 2"
@@ -168,8 +172,12 @@ MISTAKES = {
     "more tasks than GPUs": Mistake(
         slurm("srun python train.py", 1, "--ntasks=8"), 6, "8 copies", files=DISTRIBUTED
     ),
-    "early RANK": shell_slip(slurm("export RANK=$SLURM_PROCID; srun python t.py"), 6, "rank 0", severity="warning"),
-    "wrong WORLD_SIZE": Mistake(slurm("WORLD_SIZE=2 srun python t.py", 1, "--ntasks=4"), 6, "starts 4", severity="warning"),
+    "early RANK": shell_slip(
+        slurm("export RANK=$SLURM_PROCID; srun python t.py"), 6, "rank 0", severity="warning"
+    ),
+    "wrong WORLD_SIZE": Mistake(
+        slurm("WORLD_SIZE=2 srun python t.py", 1, "--ntasks=4"), 6, "starts 4", severity="warning"
+    ),
     "no GPUs": Mistake(slurm(f"{ALONE} t.py", 1, gpus="--time=5"), 6, "asks for GPUs", severity="warning"),
     "behind a site's wrapper": Mistake(slurm(f'srun site_tool bash -c "{STATIC} t.py"'), 6, "same rank"),
     "space after a backslash": shell_slip(f"{ALONE} \\\n t.py \\ \n", 2, "space follows", severity="warning"),
@@ -183,9 +191,7 @@ MISTAKES = {
     "deepspeed under srun": Mistake(slurm("srun deepspeed --hostfile h train.py"), 6, "2 copies"),
     "PBS variable": shell_slip(pbs("true", select="$N"), 2, "does not replace variables"),
     "PBS without mpirun": Mistake(pbs(f"first=$(hostname); {C10D} /t.py"), 3, "Put mpirun"),
-    "PBS at home": shell_slip(
-        pbs(f"{ALONE} train.py", "1:ngpus=4"), 3, "PBS_O_WORKDIR", severity="warning"
-    ),
+    "PBS at home": shell_slip(pbs(f"{ALONE} train.py", "1:ngpus=4"), 3, "PBS_O_WORKDIR", severity="warning"),
     "Grid Engine's GPUs": Mistake("#$ -l rt_F=1\n#$ -cwd\ntorchrun --nproc_per_node 8 t.py", 3, "is 4"),
     "both precisions": conflict(
         TRAINER, deepspeed(fp16={"enabled": True}, bf16={"enabled": True}), "ds.json:6", "both enabled"
@@ -221,7 +227,7 @@ HEALTHY = {
     "early rank with c10d": slurm(f"srun {C10D} --node-rank $SLURM_PROCID train.py"),
     "escaped rank": slurm(f'srun bash -c "{STATIC} --node-rank \\$SLURM_NODEID train.py"'),
     "a step for each node": slurm(
-        f'i=0; for h in $(scontrol show hostnames); do\nsrun -N1 -n1 -w $h {STATIC} --node-rank $i t.py &\n'
+        f"i=0; for h in $(scontrol show hostnames); do\nsrun -N1 -n1 -w $h {STATIC} --node-rank $i t.py &\n"
         "((i++)); done; wait"
     ),
     "ssh to the second node": slurm(f"ssh other {STATIC} --node-rank 1 t.py &\n{STATIC} --node-rank 0 t.py"),
@@ -234,6 +240,11 @@ HEALTHY = {
     ),
     "polling in place of wait": slurm(f"srun {C10D} t.py &\nwhile ! test -f done; do sleep 9; done"),
     "notes after exit": f"{ALONE} t.py | tr -d ' '\nexit\nit's (not) shell\n",
+    "a step for each unknown host": slurm(f"for h in $HOSTS; do srun -N1 -n1 -w $h {C10D} t.py & done; wait"),
+    "srun's defaults replaced": slurm(
+        f"export SLURM_NTASKS=2 SLURM_NTASKS_PER_NODE=1; srun {C10D} t.py", tasks="--ntasks=8"
+    ),
+    "env with = in a value": slurm(f"srun env NCCL_IB_HCA==mlx5 {C10D} t.py"),
     "after exit": slurm(f"srun {C10D} train.py\nexit\n--old-option 1"),
     "started by hand on each node": "torchrun --nnodes 2 --node_rank $1 --master_addr $2 train.py",
     "placeholders": directive("--nodes=<number of nodes>", "--account=<yours>", "--time={{ time }}"),
@@ -255,16 +266,16 @@ SHELL_PROGRAMS = [
     'f() { r="$r[$#:$1:${2:-none}]"; }; r=; a="p q"; e=; f $a; f "$a"; f $e; f "$e" x; f a{b,c}',
     'p=/a/b/c.tar.gz; r="${p##*/} ${p%.*} ${p%%.*} ${p#*/} ${p/a/X} ${p//a/X} ${p:3:3} ${#p} ${p^^}"',
     'unset u; e=; r="${u-a}.${e-b}.${e:-c}.${u:+d}.${e+f}.${u:=g}.$u"',
-    "n=3; ((n *= 2, n++)); r=\"$((n + 2 * 3 ** 2)) $((7 / 2)) $((-7 % 3)) $((n > 5 ? 010 : 0x10)) $[n-1]\"",
+    'n=3; ((n *= 2, n++)); r="$((n + 2 * 3 ** 2)) $((7 / 2)) $((-7 % 3)) $((n > 5 ? 010 : 0x10)) $[n-1]"',
     "r=; for i in 1 2 3 4; do [ $i = 2 ] && continue; [[ $i -gt 3 ]] && break; r+=$i; done",
     "r=; for ((i = 0; i < 3; i++)); do r=$r$i; done; while ((i > 0)); do r+=-; i=$((i - 1)); done",
-    "r=; until [ \"$r\" = yy ]; do r+=y; done; for i in {3..1} $(seq 2); do r+=$i; done",
+    'r=; until [ "$r" = yy ]; do r+=y; done; for i in {3..1} $(seq 2); do r+=$i; done',
     "m=a100; case $m in v*|p*) r=old ;; [ah]100) r=new ;; *) r=other ;; esac",
     "if [[ abc == a* && ! -z x ]]; then r=1; elif true; then r=2; fi; [ 1 -lt 0 -o a != a ] || r+=3",
     'f() { local x=in; y=set; return; y=late; }; x=out; f; (x=sub); r="$x $y"',
-    'x=1; r=$(cat <<E\n$x \\$x "q"\nE\n)$(cat <<-\'E\'\n\t$x\n\tE\n)',
+    "x=1; r=$(cat <<E\n$x \\$x \"q\"\nE\n)$(cat <<-'E'\n\t$x\n\tE\n)",
     "r=\"$(printf '%s,' a b)`echo \"c  d\"` $(echo a b c | wc -w) $(printf 'x\\ny\\n' | tail -n 1)\"",
-    'export e=1; n=2; r=$(t=3 bash -c \'echo "$e.$n.$t.$0.$1"\' zero one)',
+    "export e=1; n=2; r=$(t=3 bash -c 'echo \"$e.$n.$t.$0.$1\"' zero one)",
     'set -- a "b c" d; shift; r="$#:$1"; for w in "$@"; do r+="<$w>"; done',
     "IFS=, read -ra a <<< '0,1,2'; mapfile -t m < <(seq 4); r=\"${#a[@]} ${a[2]} ${m[3]}\"",
     "c='r=$((1 + 2))'; eval \"$c\"; name=r; r=${!name}$(expr 2 \\* 4)",

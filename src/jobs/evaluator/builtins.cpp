@@ -161,6 +161,10 @@ Outcome Shell::source(const Values& arguments) {
   if (has_mark(arguments.front(), Mark::script_copy)) {
     note(Incident::Kind::copy_path, shown(file_name(arguments.front())));
   }
+  // conda's script takes the environment's name.
+  if (arguments.size() > 1 && file_name(without_tags(arguments.front())) == "activate") {
+    return dispatch({"conda", "activate", arguments[1]});
+  }
   if (const auto file = m_world.file_to_source(arguments.front(), here(), m_state)) {
     std::optional<Override<Variable>> own_arguments;
     if (arguments.size() > 1) {

@@ -16,6 +16,13 @@ Outcome succeed() {
   return {};
 }
 
+// As in DATA=<your data> (for example, /data).
+bool has_placeholder(std::string_view line) {
+  const std::string_view inner = text_between(line, "<", ">");
+  return contains(split_once(line, "<").second, ">") && !inner.empty() && is_letter(inner.front()) &&
+         !is_space(inner.back());
+}
+
 Outcome truth_of_number(const Value& number) {
   const auto integer = known_integer(number);
   return Outcome::of(integer ? std::optional(*integer != 0) : std::nullopt, number);
@@ -73,8 +80,7 @@ Outcome Shell::run_text(const Input& script, OnSyntaxError on_error) {
     }
     m_line = parsed.error().line;
     // With marks in it, the text is not quite what bash would see.
-    const std::string_view line_text = split(script.text, '\n').at(m_line - 1);
-    const bool is_template = matches_any({"*=<*>*", "* <*>*"}, line_text);
+    const bool is_template = has_placeholder(split(script.text, '\n').at(m_line - 1));
     const bool is_certain =
         !is_template && known(script.text) == script.text && !parsed.error().is_past_limit;
     note(is_certain ? Incident::Kind::syntax_error : Incident::Kind::unread_file,

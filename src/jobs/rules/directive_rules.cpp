@@ -85,7 +85,14 @@ private:
       check_variable(line, subject);
     } else if (line.kind == Kind::read) {
       for (const OptionProblem& problem : line.options.problems) {
-        add(location, subject, option_problem(problem, submit_command()));
+        Problem result = option_problem(problem, submit_command());
+        // A value that is left blank is there to be filled in.
+        const bool is_blank = problem.kind == OptionProblem::Kind::missing_value ||
+                              problem.kind == OptionProblem::Kind::empty_value;
+        if (is_blank && line.options.rest.empty()) {
+          result.severity = Severity::warning;
+        }
+        add(location, subject, std::move(result));
       }
       check_home_sign(line, subject);
     } else if (!given.empty()) {

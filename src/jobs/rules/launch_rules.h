@@ -42,9 +42,7 @@ std::optional<Problem> check_node_rank(const LaunchInput& input);
 std::optional<Problem> check_meeting_place(const LaunchInput& input);
 std::optional<Problem> check_shared_port(const LaunchInput& input);
 
-// config_rules.cpp. A finding about a file alone is located in that file.
-void check_deepspeed_file(const SettingsFile& file, const RuleInput& input, Findings& findings);
-void check_accelerate_file(const SettingsFile& file, const RuleInput& input, Findings& findings);
+// config_rules.cpp
 void check_settings(const LaunchInput& input, Findings& findings);
 
 // Applies all of the above, and lists what they could not decide.

@@ -21,11 +21,10 @@ bool is_only_work(const LaunchInput& input) {
 // Whether other commands may start the remaining launchers of this run.
 bool may_have_partners(const LaunchInput& input) {
   const Job& job = input.job;
-  const bool has_earlier = any(job.launches, [&](const Launch& other) {
-    return &other != &input.launch && other.role == input.launch.role &&
-           (other.in_background || input.launch.in_background);
-  });
-  return has_earlier || job.has_remote_commands || job.allocation.is_array ||
+  const bool runs_beside_others =
+      job.has_background_work &&
+      (input.launch.placement.starter != Starter::none || job.launches.size() > 1 || job.has_other_programs);
+  return runs_beside_others || job.has_remote_commands || job.allocation.is_array ||
          known_integer(input.topology.node_rank.value).value_or(0) != 0;
 }
 
@@ -390,10 +389,14 @@ std::optional<Problem> check_process_count(const LaunchInput& input) {
     return std::nullopt;
   }
   if (gpus.count && exceeds(processes, gpus.count->value)) {
+    // With --exclusive, Slurm gives the job all GPUs of its nodes, however many it asks for.
+    const bool may_have_more =
+        gpus.is_allocated && input.job.directives.options.has("exclusive") &&
+        (!input.target.count || !input.target_applies() || processes->value <= input.target.count->value);
     const bool may_use_cpus = launch.code_mentions({"gloo"}) && !launch.code_mentions({"nccl"});
     return Problem{
         cause::launch_mismatch,
-        may_use_cpus ? Severity::warning : Severity::error,
+        may_use_cpus || may_have_more ? Severity::warning : Severity::error,
         tr("{launcher} starts {processes} processes on a node, and the number of GPUs for them is {gpus}.",
            launch.name, processes->value, gpus.count->value),
         {input.topology.processes.evidence, gpus.evidence},
