@@ -53,12 +53,12 @@ def candidates(folder: Path) -> Iterator[Path]:
         if not path.is_file() or path.stat().st_size > 1 << 20 or ".git" in path.parts:
             continue
         text = path.read_text(errors="replace")
+        is_shell = path.suffix in (".sh", ".slurm", ".sbatch", ".pbs") or text.startswith("#!/bin/bash")
         if path.suffix in (".json", ".yaml", ".yml"):
             if SETTING.search(text):
                 yield path
-        elif path.suffix in (".sh", ".slurm", ".sbatch", ".pbs") or text.startswith("#!/bin/bash"):
-            if DIRECTIVE.search(text) or re.search(LAUNCHER, text):
-                yield path
+        elif is_shell and (DIRECTIVE.search(text) or re.search(LAUNCHER, text)):
+            yield path
 
 
 def findings_of(program: str, path: Path, folder: Path) -> list[dict[str, Any]]:

@@ -109,7 +109,8 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
   } else if (!options.problems.empty() &&
              (text.find_first_of("<{[") != Value::npos || is_open(text) || contains(text, "...") ||
               contains(candidate.rest, "=#") ||
-              any(options.given, [](const Option& option) { return is_placeholder(shown(option.value)); }) ||
+              any(options.given,
+                  [](const Option& option) { return is_placeholder(known(option.value).value_or("")); }) ||
               any(options.problems, holds_placeholder) || (options.given.empty() && is_placeholder(text)))) {
     line.kind = Kind::placeholder;
   }

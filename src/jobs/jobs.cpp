@@ -221,13 +221,7 @@ report::Report JobCheck::judge(const snapshot::Target& target, GpuCount count) c
   const NodeGpus gpus = node_gpus_of(target, count);
   report::Section section{tr("Job")};
   for (const Job& job : m_contents->jobs) {
-    const RuleInput input{job, m_contents->knowledge, gpus};
-    check_directives(input, findings);
-    check_shell(input, findings);
-    check_steps(input, findings);
-    for (const Launch& launch : job.launches) {
-      check_launch(launch, input, findings);
-    }
+    check_job({job, m_contents->knowledge, gpus}, findings);
     if (job.allocation.is_live) {
       continue;
     }

@@ -99,6 +99,7 @@ public:
       m_job.launches.back().arguments.is_complete = false;
     }
     if (const auto printed = run_text_tool(invocation, state, *this)) {
+      m_job.log.work_left -= static_cast<std::int64_t>(printed->size() / 16);
       output += *printed;
       return {Status::presumed};
     }
@@ -144,7 +145,11 @@ public:
     }
     // What a file on this machine holds now says little about what the job will read.
     const auto file = m_files.open_written(path, state.folder);
-    return file ? file->content : Input{marked(Mark::unknown)};
+    if (!file || m_job.log.is_exhausted()) {
+      return {marked(Mark::unknown)};
+    }
+    m_job.log.work_left -= static_cast<std::int64_t>(file->content.text.size() / 16);
+    return file->content;
   }
 
   void write(const Value& path, Input content, const State& state) override {

@@ -1,4 +1,4 @@
-"""`check` and `run` on job scripts and configs. test_job_oracles.py confirms the rules with bash and Slurm."""
+"""`check` and `run` on job scripts and configs. test_job_oracles.py asks real bash and Slurm."""
 
 import json
 

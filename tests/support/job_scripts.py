@@ -232,7 +232,8 @@ HEALTHY = {
     ),
     "ssh to the second node": slurm(f"ssh other {STATIC} --node-rank 1 t.py &\n{STATIC} --node-rank 0 t.py"),
     "all GPUs for one task": slurm(f"srun {C10D} train.py", tasks="--ntasks=2", gpus="--gpus-per-task=4"),
-    "nodes from the command line": f"#!/bin/bash\n#SBATCH --gpus-per-node=4\n# sbatch -N 2\n{FIRST}\nsrun {C10D} train.py\n",
+    "nodes from the command line": directive("--gpus-per-node=4 # sbatch -N 2")
+    + f"{FIRST}; srun {C10D} t.py",
     "unknown starter": slurm(f"$STARTER {C10D} train.py"),
     "unknown options": slurm('srun torchrun "${OPTIONS[@]}" train.py'),
     "branch on the nodes": slurm(

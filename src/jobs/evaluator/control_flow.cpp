@@ -9,6 +9,7 @@ using Flow = State::Flow;
 using Status = Outcome::Status;
 
 constexpr int k_deepest_evaluation = 200;
+constexpr std::size_t k_most_words = 5000;
 // Later rounds of a loop run as one, with unknown values.
 constexpr int k_most_exact_rounds = 64;
 
@@ -109,8 +110,9 @@ Outcome Shell::run_block(const Block& block) {
 
 Outcome Shell::run_command(const Command& command) {
   const Override depth(m_log.depth, m_log.depth + 1);
-  // Branches and subshells copy the state.
-  m_log.work_left -= 10 + static_cast<std::int64_t>(m_state.variables.size() / 16);
+  // Branches, subshells and programs copy the state and the input.
+  m_log.work_left -=
+      10 + static_cast<std::int64_t>((m_state.size_in_bytes() + (m_input ? m_input->text.size() : 0)) / 512);
   if (m_log.depth > k_deepest_evaluation) {
     m_log.work_left = 0;
   }
@@ -137,6 +139,7 @@ Outcome Shell::run_command(const Command& command) {
       }
     }
   }
+  m_log.work_left -= static_cast<std::int64_t>(input ? m_input->text.size() / 64 : 0);
   Outcome outcome;
   const auto run = [&] {
     const Override background(m_in_background, m_in_background || command.in_background);
@@ -146,6 +149,7 @@ Outcome Shell::run_command(const Command& command) {
   };
   if (target) {
     written.text += captured(run);
+    m_log.work_left -= static_cast<std::int64_t>(written.text.size() / 64);
     m_world.write(*target, m_is_conditional ? Input{marked(Mark::unknown), written.source} : written,
                   m_state);
   } else {
@@ -373,6 +377,10 @@ Outcome Shell::run_for_counter(const Command& command) {
 
 Outcome Shell::run_simple(const Command& command) {
   Values words = expand_words(command.words);
+  if (words.size() > k_most_words) {
+    m_log.work_left = 0;
+    return {Status::unknown};
+  }
   if (without_dropped(words).empty()) {
     for (const formats::shell::Assignment& assignment : command.assignments) {
       assign(assignment);

@@ -52,6 +52,21 @@ std::optional<Value> State::exported_value(const std::string& name) const {
   return variable->elements.front();
 }
 
+std::size_t State::size_in_bytes() const {
+  std::size_t size = functions.size() * sizeof(Function) + folder.size();
+  const auto add = [&](const Variable& variable) {
+    size += sizeof(Variable);
+    for (const Value& element : variable.elements) {
+      size += sizeof(Value) + element.size();
+    }
+  };
+  add(arguments);
+  for (const auto& [name, variable] : variables) {
+    add(variable);
+  }
+  return size;
+}
+
 State State::for_child() const {
   State child = *this;
   child.flow = Flow::normal;

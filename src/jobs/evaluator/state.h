@@ -62,6 +62,8 @@ struct State {
   Value value_of(const std::string& name) const;
   // Nothing unless a child process is known to get it.
   std::optional<Value> exported_value(const std::string& name) const;
+  // Roughly, for the cost of a copy.
+  std::size_t size_in_bytes() const;
   // The state of a new shell that this one starts.
   State for_child() const;
 };

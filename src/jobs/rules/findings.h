@@ -67,5 +67,7 @@ std::optional<std::string> why_empty(const Value& value);
 void check_directives(const RuleInput& input, Findings& findings);
 void check_shell(const RuleInput& input, Findings& findings);
 void check_steps(const RuleInput& input, Findings& findings);
+// All rules.
+void check_job(const RuleInput& input, Findings& findings);
 
 }  // namespace gpuready::jobs

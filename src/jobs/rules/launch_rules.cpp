@@ -55,6 +55,29 @@ void list_unknowns(const LaunchInput& input, Findings& findings) {
   }
 }
 
+void check_launch(const Launch& launch, const RuleInput& input, Findings& findings) {
+  const LaunchInput full{input, launch, topology_of(launch, input.job.allocation)};
+  // The broken line has its own finding.
+  if (launch.is_cut_short && launch.options.rest.empty()) {
+    return;
+  }
+  std::optional<Problem> worst;
+  for (const LaunchRule rule : k_launch_rules) {
+    auto problem = rule(full);
+    if (problem && (!worst || problem->severity < worst->severity)) {
+      worst = std::move(problem);
+    }
+  }
+  if (worst) {
+    if (input.is_batch() && worst->cause == cause::launch_mismatch && worst->severity == Severity::error) {
+      worst->values[fix::batch_script] = {};
+    }
+    findings.add({launch.name, launch.location, launch.is_conditional}, std::move(*worst));
+  }
+  check_settings(full, findings);
+  list_unknowns(full, findings);
+}
+
 }  // namespace
 
 GpuLimit LaunchInput::node_gpus() const {
@@ -110,27 +133,13 @@ Count LaunchInput::world_size() const {
   return is_fixed ? processes_per_launcher() * topology.least_nodes : std::nullopt;
 }
 
-void check_launch(const Launch& launch, const RuleInput& input, Findings& findings) {
-  const LaunchInput full{input, launch, topology_of(launch, input.job.allocation)};
-  // The broken line has its own finding.
-  if (launch.is_cut_short && launch.options.rest.empty()) {
-    return;
+void check_job(const RuleInput& input, Findings& findings) {
+  check_directives(input, findings);
+  check_shell(input, findings);
+  check_steps(input, findings);
+  for (const Launch& launch : input.job.launches) {
+    check_launch(launch, input, findings);
   }
-  std::optional<Problem> worst;
-  for (const LaunchRule rule : k_launch_rules) {
-    auto problem = rule(full);
-    if (problem && (!worst || problem->severity < worst->severity)) {
-      worst = std::move(problem);
-    }
-  }
-  if (worst) {
-    if (input.is_batch() && worst->cause == cause::launch_mismatch && worst->severity == Severity::error) {
-      worst->values[fix::batch_script] = {};
-    }
-    findings.add({launch.name, launch.location, launch.is_conditional}, std::move(*worst));
-  }
-  check_settings(full, findings);
-  list_unknowns(full, findings);
 }
 
 }  // namespace gpuready::jobs

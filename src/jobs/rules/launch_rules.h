@@ -45,7 +45,4 @@ std::optional<Problem> check_shared_port(const LaunchInput& input);
 // config_rules.cpp
 void check_settings(const LaunchInput& input, Findings& findings);
 
-// Applies all of the above, and lists what they could not decide.
-void check_launch(const Launch& launch, const RuleInput& input, Findings& findings);
-
 }  // namespace gpuready::jobs

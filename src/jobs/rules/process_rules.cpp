@@ -267,7 +267,9 @@ std::optional<Problem> check_missing_requests(const LaunchInput& input) {
         tr("Add `#SBATCH --nodes={nodes}`, or give that option to sbatch.", topology.least_nodes->value),
         topology.least_nodes->tags};
   }
-  if (input.launch.role != Role::python && topology.uses_gpus && !input.launch.placement.has_own_requests &&
+  // Without --time, the resources are evidently left to the command line.
+  if (input.launch.role != Role::python && topology.uses_gpus && options.has("time") &&
+      !input.launch.placement.has_own_requests &&
       !has_any({"gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket", "tres-per-task",
                 "exclusive", "partition", "constraint"})) {
     return Problem{cause::launch_mismatch,

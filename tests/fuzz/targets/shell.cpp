@@ -1,7 +1,8 @@
 #include "../targets.h"
+#include "catalog/topics.h"
 #include "formats/shell/syntax.h"
-#include "jobs/evaluator/value.h"
-#include "jobs/jobs.h"
+#include "jobs/rules/findings.h"
+#include "jobs/tracer.h"
 #include "util/ranges.h"
 
 namespace gpuready {
@@ -15,14 +16,19 @@ void fuzz_shell(std::string_view bytes) {
          "comments are listed in order");
 
   // Every file that the script names has the script's own text, so that it also sources and calls itself.
-  static const catalog::Catalog k_catalog = catalog::Catalog::load(catalog::embedded_data_files()).value();
   const jobs::FileSystem files{[&](const std::string&) { return Result<std::string>(bytes); },
                                [](const std::string&) { return Strings(); }, "/work"};
-  const auto check = jobs::JobCheck::of_files({"/work/job.sh"}, {files}, k_catalog);
-  if (!check) {
-    return;
+  static const jobs::Knowledge k_knowledge =
+      catalog::read_topic<jobs::JobData>(catalog::Catalog{catalog::embedded_data_files()}, "jobs")
+          .value()
+          .jobs;
+  const jobs::NodeGpus gpus{jobs::Number{8}, "H100", 90, true};
+  report::Report report;
+  jobs::Findings findings(report);
+  for (const jobs::Job& job :
+       jobs::trace_script("/work/job.sh", std::string(bytes), {k_knowledge, files, {}})) {
+    jobs::check_job({job, k_knowledge, gpus}, findings);
   }
-  const report::Report report = check->judge({}, jobs::JobCheck::GpuCount::unknown);
   for (const report::Finding& finding : report.findings) {
     insist(finding.location && finding.location->line >= 1, "each finding has a file and a line");
     insist(!has(finding.subject + finding.summary + join(finding.evidence, ""), jobs::k_mark_start),
