@@ -1,6 +1,7 @@
 """Times `gpuready check` beside its peers on one environment, and records what it reads and holds."""
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -43,11 +44,29 @@ def evict(folder: Path) -> None:
                 os.close(descriptor)
 
 
+# One process imports what `check` follows. An import that fails has still taken its time.
+IMPORTER = """
+import sys
+for target in sys.argv[1:]:
+    module, _, name = target.partition(":")
+    try:
+        exec(f"from {module} import {name}" if name else f"import {module}", {})
+    except BaseException:
+        pass
+"""
+
+
+def main_imports(gpuready: str, python: str) -> list[str]:
+    snapshot = json.loads(subprocess.check_output([gpuready, "snapshot", "--python", python]))
+    return [target for package in snapshot["environment"]["packages"] for target in package["main_imports"]]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("environment", type=Path, help="a virtual environment with torch")
     parser.add_argument("--gpuready", required=True)
     parser.add_argument("--env-doctor", help="the path of env-doctor, to time it too")
+    parser.add_argument("--baseline", help="another build of gpuready, to time it too")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     python = str(options.environment / "bin/python")
@@ -55,7 +74,10 @@ def main() -> None:
         "gpuready check": [options.gpuready, "check", "--python", python],
         "gpuready check --no-cache": [options.gpuready, "check", "--python", python, "--no-cache"],
         "collect_env": [python, "-m", "torch.utils.collect_env"],
+        "importing the same packages": [python, "-c", IMPORTER, *main_imports(options.gpuready, python)],
     }
+    if options.baseline:
+        commands["baseline check --no-cache"] = [options.baseline, "check", "--python", python, "--no-cache"]
     if options.env_doctor:
         commands["env-doctor check"] = [options.env_doctor, "check"]
     # Python's bytecode cache is part of an environment in use, so the peers get to write it.

@@ -25,9 +25,14 @@ struct PackageKnowledge {
   std::optional<std::string> source;
   std::string impostor_requires;
   std::optional<std::string> numpy2_from;
+  Strings main_imports;
+  std::optional<std::string> cuda_library;
+  std::string cuda_variable;
+  std::optional<std::string> takes_nearest_cuda_from;
   GPUREADY_FIELDS(needs_torch_cuda_major, needs_torch_cuda_minor_before, oldest_capability, without_it,
                   compiles, needs_exact_toolkit_from, kernel_modules, imports_its_kernels, build_variables,
-                  source, impostor_requires, numpy2_from)
+                  source, impostor_requires, numpy2_from, main_imports, cuda_library, cuda_variable,
+                  takes_nearest_cuda_from)
 };
 
 }  // namespace gpuready::catalog

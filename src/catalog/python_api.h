@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "util/fields.h"
 #include "util/text.h"
 
@@ -14,8 +16,15 @@ struct PythonApiKnowledge {
   Strings unscanned;
   Strings changed_compiled_keywords;
   Strings dormant_calls;
+  Strings standard_modules;
+  std::map<std::string, Strings> removed_standard_modules;
+  std::map<std::string, std::string> moved_modules;
+  Strings version_parsers;
+  Strings logging_methods;
+  Strings stray_modules;
   GPUREADY_FIELDS(changed_compiled_keywords, dormant_calls, transparent_decorators, exact_stubs,
-                  keywords_missing_from_stubs, guard_words, unscanned)
+                  keywords_missing_from_stubs, guard_words, unscanned, standard_modules,
+                  removed_standard_modules, moved_modules, version_parsers, logging_methods, stray_modules)
 };
 
 }  // namespace gpuready::catalog

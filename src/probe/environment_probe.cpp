@@ -1,37 +1,35 @@
-#include "formats/packaging/requirement.h"
 #include "formats/python/imports.h"
 #include "probe/environment_probes.h"
 #include "probe/loader/torch_startup.h"
-#include "probe/python/import_graph.h"
 #include "probe/python/package_origins.h"
 #include "util/parallel.h"
+#include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::probe {
 namespace {
 
-void find_missing_imports(snapshot::Environment& environment, const SiteContents& site) {
-  const formats::MarkerValues markers =
-      formats::marker_values(environment.python.version, environment.python.platform);
+// For packages that, like bitsandbytes, have one library for each CUDA version.
+void find_cuda_builds(snapshot::Environment& environment, const SiteContents& site,
+                      const catalog::Catalog& catalog) {
+  const auto version_from = [](std::string_view digits) {
+    return fmt::format("{}.{}", digits.substr(0, digits.size() - 1), digits.back());
+  };
   for (snapshot::Package& package : environment.packages) {
-    std::optional<ImportTrace> trace;
-    for (const std::string& line : package.requirements) {
-      if (contains(line, "extra ==")) {
-        continue;  // Most lines are for extras, and parsing them takes time.
+    const catalog::PackageKnowledge known = catalog.about(package.name);
+    if (!known.cuda_library) {
+      continue;
+    }
+    package.cuda_builds.emplace();
+    for (const SiteFile& file : site.libraries) {
+      std::string_view name = file_name(file.path);
+      if (file.package == package.name && consume_prefix(name, *known.cuda_library) &&
+          !leading_digits(name).empty()) {
+        add_once(*package.cuda_builds, version_from(leading_digits(name)));
       }
-      const auto requirement = formats::Requirement::parse(line);
-      if (!requirement || formats::evaluate_marker(requirement->marker, markers) != true ||
-          environment.package(requirement->name) != nullptr) {
-        continue;
-      }
-      if (!trace) {
-        trace = trace_imports(site, package.modules, {});
-      }
-      const std::string module = replace_all(requirement->name, "-", "_");
-      if (trace->required.contains(module) && !site.module_folders.contains(module) &&
-          !site.module_files.contains(module)) {
-        package.missing_imports.push_back(requirement->name);
-      }
+    }
+    if (const auto digits = os::variable(known.cuda_variable); digits && all(*digits, is_digit)) {
+      package.chosen_cuda = version_from(*digits);
     }
   }
 }
@@ -64,22 +62,18 @@ snapshot::Environment probe_environment(snapshot::Python python, const Strings& 
       add_once(environment.top_level_extensions, file.module);
     }
   }
-  find_missing_imports(environment, site);
+  find_cuda_builds(environment, site, catalog);
   read_build_tags(environment, site, catalog);
   read_indexes(environment);
   // The two parts fill different members. Each has serial phases, so running them together keeps the cores
   // busy.
-  const bool has_torch = environment.torch.has_value();
   parallel_for(2, [&](std::size_t part) {
     if (part == 0) {
-      simulate_loading(environment, site, LibrarySearch(files, environment.python.platform),
-                       catalog.libraries);
+      analyze_sources(environment, site, projects, catalog);
       return;
     }
+    simulate_loading(environment, site, LibrarySearch(files, environment.python.platform), catalog.libraries);
     environment.numpy1_modules = find_numpy1_modules(environment, site, catalog.libraries);
-    if (has_torch) {
-      scan_torch_calls(environment, site, projects, catalog.python_api);
-    }
   });
   return environment;
 }

@@ -24,9 +24,10 @@ snapshot::Environment probe_environment(snapshot::Python python, const Strings& 
 // Simulates `import torch`, and then the loading of each library.
 void simulate_loading(snapshot::Environment& environment, const SiteContents& site,
                       const LibrarySearch& search, const catalog::LibraryKnowledge& knowledge);
-// Scans `projects`, and the packages that depend on torch, for keywords that the installed torch rejects.
-void scan_torch_calls(snapshot::Environment& environment, const SiteContents& site, const Strings& projects,
-                      const catalog::PythonApiKnowledge& knowledge);
+// Follows the packages' main imports and the user's code in `projects`, and scans their calls. It needs only
+// `site`, and the environment's `python` and sorted `packages`, so it works on any folders of packages.
+void analyze_sources(snapshot::Environment& environment, const SiteContents& site, const Strings& projects,
+                     const catalog::Catalog& catalog);
 // With NumPy 2 installed: one module of each package that was compiled against NumPy 1.
 std::vector<snapshot::PathProblem> find_numpy1_modules(const snapshot::Environment& environment,
                                                        const SiteContents& site,

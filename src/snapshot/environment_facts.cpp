@@ -37,4 +37,9 @@ bool Environment::lacks_all_of(const Strings& modules) const {
          !any(modules, [&](const std::string& name) { return has(top_level_extensions, name); });
 }
 
+std::string import_statement(std::string_view target) {
+  const auto [module, name] = split_once(target, ":");
+  return name.empty() ? fmt::format("import {}", module) : fmt::format("from {} import {}", module, name);
+}
+
 }  // namespace gpuready::snapshot

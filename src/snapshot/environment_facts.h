@@ -39,8 +39,14 @@ struct Package {
   // False only if its installer recorded that it was installed as a dependency.
   bool requested = true;
   bool marked_private = false;  // by its classifiers
+  // What ordinary use of it imports: "module", or "module:name" for `from module import name`.
+  Strings main_imports;
+  // Set if it picks a library by torch's CUDA version: the versions, such as "12.8", that it has one for.
+  std::optional<Strings> cuda_builds;
+  std::optional<std::string> chosen_cuda;  // the version that a variable makes it pick instead
   GPUREADY_FIELDS(name, version, folder, installer, requirements, modules, missing_imports, build_tag,
-                  location, editable, index, requested, marked_private)
+                  location, editable, index, requested, marked_private, main_imports, cuda_builds,
+                  chosen_cuda)
 
   // Whether conda or the system's package manager installed it. Those move files and rename dependencies, so
   // its Python metadata may be wrong.
@@ -137,7 +143,7 @@ struct SharedFile {
   GPUREADY_FIELDS(path, packages, written_by)
 };
 
-// A call into torch with a keyword that the installed function lacks.
+// A call into another package with a keyword that the installed function lacks.
 struct SuspectCall {
   std::string package;  // empty for the user's own code
   std::string file;
@@ -145,8 +151,52 @@ struct SuspectCall {
   std::string function;
   std::string keyword;
   std::string definition;
-  GPUREADY_FIELDS(package, file, line, function, keyword, definition)
+  std::string provider = "torch";  // the package that defines the function
+  GPUREADY_FIELDS(package, file, line, function, keyword, definition, provider)
 };
+
+struct SourceLine {
+  std::string file;
+  int line = 0;
+  GPUREADY_FIELDS(file, line)
+};
+
+GPUREADY_ENUM(ImportFault, missing_module, missing_name, rejected_keyword, rejected_version)
+
+// An exception that an import or the user's code will raise, as its source shows.
+struct ImportFailure {
+  ImportFault fault = ImportFault::missing_module;
+  std::string package;       // whose line fails; empty for the user's own code
+  std::string provider;      // the package that does not suit that line; empty if none is installed
+  std::string module;        // for a keyword, the function
+  std::string name;          // the name or keyword
+  std::string message;       // what the package itself says, if anything
+  bool was_removed = false;  // the provider says that it had the name once
+  // What leads there: main imports as in Package, and the user's files.
+  Strings imports;
+  Strings scripts;
+  // False if only files in a folder of the user's lead there. Those may never be run.
+  bool is_reached = true;
+  std::vector<SourceLine> chain;  // the failing line is last
+  GPUREADY_FIELDS(fault, package, provider, module, name, message, was_removed, imports, scripts, is_reached,
+                  chain)
+};
+
+GPUREADY_ENUM(ImportOutcome, imported, raised, crashed, timed_out, not_started)
+
+// The result of really running one of a package's main imports.
+struct RealImport {
+  std::string package;
+  std::string target;  // as in Package::main_imports
+  ImportOutcome outcome = ImportOutcome::imported;
+  std::string message;
+  bool lacks_optional_module = false;  // which is no fault
+  std::vector<SourceLine> chain;
+  GPUREADY_FIELDS(package, target, outcome, message, lacks_optional_module, chain)
+};
+
+// The Python statement for one of Package::main_imports.
+std::string import_statement(std::string_view target);
 
 // The indexes that pip or uv has been told to use.
 struct ConfiguredIndexes {
@@ -173,12 +223,16 @@ struct Environment {
   int source_count = 0;
   std::vector<SuspectCall> suspect_calls;
   std::vector<PathProblem> unread_sources;
+  // Nothing in a snapshot from a release that did not follow imports.
+  std::optional<std::vector<ImportFailure>> import_failures;
+  std::vector<RealImport> real_imports;  // only with --import
   ConfiguredIndexes pip_indexes;
   ConfiguredIndexes uv_indexes;
   Strings project_indexes;  // those named in the folder that holds the environment
   GPUREADY_FIELDS(python, packages, broken_metadata, unread, torch, library_count, binaries, shadowings,
                   unjudged_count, glibc_needs, top_level_extensions, shared_files, numpy1_modules,
-                  source_count, suspect_calls, unread_sources, pip_indexes, uv_indexes, project_indexes)
+                  source_count, suspect_calls, unread_sources, pip_indexes, uv_indexes, project_indexes,
+                  import_failures, real_imports)
 
   // package() needs them in order of name.
   void sort_packages();

@@ -107,7 +107,9 @@ async def f():
 
 def python_source():
     words = "try: except finally: else: while lambda metaclass= __new__ None True ** -> ''' \t \r\n f'{"
-    return [PYTHON_SAMPLE, TORCH_INIT], words.split(" ")
+    regex = "^([^=<>\\s]+)(?:[=<>]{1,2}|@)(\\d+.*)?$\ntorch>=2.4"
+    notebook = '{"cells": [{"cell_type": "code",\n"source": [\n"!pip install x\\n",\n"import x"]}]}'
+    return [PYTHON_SAMPLE, TORCH_INIT, regex, notebook], words.split(" ")
 
 
 def shell():

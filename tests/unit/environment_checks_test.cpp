@@ -75,9 +75,9 @@ TEST_CASE_FIXTURE(HealthyMachine, "Triton needs a C compiler") {
 }
 
 TEST_CASE_FIXTURE(HealthyMachine, "a call must use torch's keywords") {
-  CHECK(outcome("torch_calls").empty());
+  CHECK(outcome("keyword_calls").empty());
   environment.suspect_calls = {{.file = "train.py", .function = "torch.load", .keyword = "safe"}};
-  CHECK(outcome("torch_calls") == "warning api-version-mismatch");
+  CHECK(outcome("keyword_calls") == "warning api-version-mismatch");
 }
 
 TEST_CASE_FIXTURE(HealthyMachine, "a package's requirements must be installed") {

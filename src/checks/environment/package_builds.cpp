@@ -33,6 +33,39 @@ void check_kernel_modules(const CheckInput& input, const snapshot::Package& pack
   add_package_finding(input, package.name, std::move(finding), report);
 }
 
+void check_cuda_builds(const CheckInput& input, const snapshot::Package& package, Report& report) {
+  const snapshot::Environment& environment = input.environment();
+  if (!package.cuda_builds || !environment.torch || !environment.torch->cuda) {
+    return;
+  }
+  const catalog::PackageKnowledge known = input.catalog.about(package.name);
+  const std::string wanted = package.chosen_cuda.value_or(formats::major_minor(*environment.torch->cuda));
+  const bool takes_nearest = !package.chosen_cuda && known.takes_nearest_cuda_from &&
+                             !formats::is_older(package.version, *known.takes_nearest_cuda_from);
+  if (any(*package.cuda_builds, [&](const std::string& build) {
+        return build == wanted || (takes_nearest && formats::major_of(build) == formats::major_of(wanted));
+      })) {
+    return;
+  }
+  Finding finding{cause::ext_kernels_missing,
+                  Severity::error,
+                  package.title(),
+                  tr("It has no library for CUDA {cuda}, so it cannot use the GPU.", wanted),
+                  {package.chosen_cuda
+                       ? tr("{variable} makes it look for that one", known.cuda_variable)
+                       : tr("it looks for the CUDA version of torch {version}", environment.torch->version),
+                   package.cuda_builds->empty()
+                       ? tr("it has none for any CUDA version")
+                       : tr("it has libraries for CUDA {versions}", format_list(*package.cuda_builds))}};
+  finding.values[fix::other_build] = {};
+  if (package.chosen_cuda) {
+    finding.values[fix::unset] = {known.cuda_variable};
+  } else if (const snapshot::Package* torch = environment.package("torch")) {
+    finding.values[fix::newer_package] = {package.name, "torch==" + torch->version};
+  }
+  add_package_finding(input, package.name, std::move(finding), report);
+}
+
 void check_overlap(const CheckInput& input, const snapshot::SharedFile& file, Report& report) {
   const snapshot::Environment& environment = input.environment();
   const std::string path = environment.short_path(file.path);
@@ -92,6 +125,7 @@ void check_numpy(const CheckInput& input, Report& report) {
 void check_package_builds(const CheckInput& input, Report& report) {
   for (const snapshot::Package& package : input.environment().packages) {
     check_kernel_modules(input, package, report);
+    check_cuda_builds(input, package, report);
   }
   // One file stands for all that the same packages share.
   std::map<Strings, const snapshot::SharedFile*> overlaps;

@@ -65,8 +65,19 @@ private:
     }
   }
 
+  // Then failing_imports reports the requirement, with what it breaks.
+  bool breaks_import(const snapshot::Package& package, const std::string& provider) const {
+    return m_environment.import_failures &&
+           any(*m_environment.import_failures, [&](const snapshot::ImportFailure& failure) {
+             return failure.package == package.name && failure.provider == provider;
+           });
+  }
+
   void add_unmet(const snapshot::Package& package, const formats::Requirement& requirement,
                  const snapshot::Package* installed) {
+    if (installed != nullptr && breaks_import(package, requirement.name)) {
+      return;
+    }
     const Finding mismatch{cause::requirement_unmet,
                            package.is_managed() ? Severity::note : Severity::warning, package.title(),
                            tr("The installed packages are not the ones that it asks for.")};

@@ -39,6 +39,10 @@ constexpr CharacterSet k_string_text = characters_where([](char c, bool /*non_as
   return c != '\n' && c != '\r' && c != '"' && c != '\'' && c != '\\' && c != '{';
 });
 
+constexpr CharacterSet k_plain_code = characters_where([](char c, bool /*non_ascii*/) {
+  return bracket_depth_change(c) == 0 && !contains("\n\r\"'\\#", {&c, 1});
+});
+
 constexpr std::array<std::string_view, 11> k_block_keywords{
     "if", "elif", "else", "for", "while", "try", "except", "finally", "with", "def", "class"};
 
@@ -46,11 +50,14 @@ struct StatementBounds {
   std::size_t begin;
   std::size_t end;
   int depth;
+  int definition_size = 0;
 };
 
 class PythonLexer {
 public:
-  PythonLexer(std::string_view text, std::vector<PythonToken>& tokens) : m_text(text), m_tokens(tokens) {}
+  PythonLexer(std::string_view text, FunctionBodies bodies, std::vector<PythonToken>& tokens,
+              std::vector<std::string_view>& skipped_globals)
+      : m_text(text), m_bodies(bodies), m_tokens(tokens), m_skipped_globals(skipped_globals) {}
 
   std::vector<StatementBounds> run() {
     start_line();
@@ -116,14 +123,20 @@ private:
     return true;
   }
 
-  void start_line() {
+  // The column of the line's first token, or -1 if it has none.
+  int skip_indentation() {
     const std::size_t start = m_at;
     skip(k_blank);
     auto column = static_cast<int>(m_at - start);
     for (; peek() == ' ' || peek() == '\t'; ++m_at) {
       column = peek() == '\t' ? column / 8 * 8 + 8 : column + 1;
     }
-    if (peek() == '#' || peek() == '\n' || peek() == '\r') {
+    return peek() == '#' || peek() == '\n' || peek() == '\r' ? -1 : column;
+  }
+
+  void start_line() {
+    const int column = skip_indentation();
+    if (column < 0) {
       return;
     }
     while (column < m_indents.back()) {
@@ -152,6 +165,7 @@ private:
         word.find_first_not_of("rRbBuUfFtT") == std::string_view::npos) {
       read_string(word.find_first_of("fFtT") == std::string_view::npos ? StringKind::plain
                                                                        : StringKind::formatted);
+      m_tokens.back().is_raw = word.find_first_of("rR") != std::string_view::npos;
       return;
     }
     if (m_brackets == 0 && word == "lambda") {
@@ -163,6 +177,7 @@ private:
   void read_string(StringKind kind) {
     const int line = m_line;
     add_token(skip_string(kind, 0), line, PythonToken::Kind::string);
+    m_tokens.back().is_formatted = kind == StringKind::formatted;
   }
 
   std::string_view skip_string(StringKind kind, int nesting) {
@@ -214,6 +229,52 @@ private:
     }
   }
 
+  // Stops before the line break that ends the body.
+  void skip_function_body() {
+    int brackets = 0;
+    for (skip(k_plain_code); m_at < m_text.size(); skip(k_plain_code)) {
+      const char c = m_text[m_at];
+      if (c == '\n' || c == '\r') {
+        const std::size_t line_end = m_at;
+        skip_line_break();
+        const int column = skip_indentation();
+        if (brackets <= 0 && column >= 0 && column <= m_indents.back()) {
+          m_at = line_end;
+          --m_line;
+          return;
+        }
+        if (peek() == 'g' && m_text.substr(m_at).starts_with("global ")) {
+          const std::size_t start = m_at + 7;
+          m_skipped_globals.push_back(m_text.substr(start, m_text.find_first_of("\r\n#;", start) - start));
+        }
+      } else if (c == '#') {
+        skip(k_comment_text);
+      } else if (c == '"' || c == '\'') {
+        const bool is_formatted = m_text[m_at - 1] == 'f' && !is_letter(m_text[m_at - 2]);
+        skip_string(is_formatted ? StringKind::formatted : StringKind::plain, 0);
+      } else {
+        brackets += bracket_depth_change(c);
+        ++m_at;
+        if (c == '\\') {
+          skip_line_break();
+        }
+      }
+    }
+  }
+
+  void open_block() {
+    const PythonToken* opening = &m_tokens[m_statement_begin];
+    const bool is_function = opening[opening->is("async") ? 1 : 0].is("def");
+    end_statement();
+    ++m_depth;
+    if (is_function && m_bodies == FunctionBodies::outermost_read) {
+      m_bodies = FunctionBodies::skipped;
+    } else if (is_function && m_bodies == FunctionBodies::skipped) {
+      skip_function_body();
+      m_statements.back().definition_size = static_cast<int>(m_text.data() + m_at - opening->text.data());
+    }
+  }
+
   bool in_block_header() const {
     if (m_statement_begin == m_tokens.size()) {
       return false;
@@ -240,14 +301,17 @@ private:
       add_token(m_text.substr(m_at, length), m_line, PythonToken::Kind::symbol);
     }
     m_at += length;
-    if (c == ';' || opens_block) {
+    if (opens_block) {
+      open_block();
+    } else if (c == ';') {
       end_statement();
-      m_depth += opens_block ? 1 : 0;
     }
   }
 
   std::string_view m_text;
+  FunctionBodies m_bodies;
   std::vector<PythonToken>& m_tokens;
+  std::vector<std::string_view>& m_skipped_globals;
   std::vector<StatementBounds> m_statements;
   std::vector<int> m_indents{0};
   std::size_t m_at = 0;
@@ -269,6 +333,17 @@ PythonTokens leading_dotted_name(PythonTokens tokens) {
   return tokens.first(length);
 }
 
+std::size_t find_outside_brackets(PythonTokens tokens, std::string_view word) {
+  int depth = 0;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    if (depth == 0 && tokens[i].is(word)) {
+      return i;
+    }
+    depth += tokens[i].depth_change();
+  }
+  return tokens.size();
+}
+
 std::string join_tokens(PythonTokens tokens) {
   std::string text;
   for (const PythonToken& token : tokens) {
@@ -277,13 +352,13 @@ std::string join_tokens(PythonTokens tokens) {
   return text;
 }
 
-PythonSource::PythonSource(std::string_view text) {
+PythonSource::PythonSource(std::string_view text, FunctionBodies bodies) {
   if (text.size() > k_largest_python_source) {
     m_problem = tr("it is larger than {size}", format_bytes(k_largest_python_source));
     return;
   }
-  m_tokens.reserve(text.size() / 5);
-  const std::vector<StatementBounds> found = PythonLexer(text, m_tokens).run();
+  m_tokens.reserve(text.size() / (bodies == FunctionBodies::skipped ? 16 : 5));
+  const std::vector<StatementBounds> found = PythonLexer(text, bodies, m_tokens, m_skipped_globals).run();
   if (m_tokens.size() > k_most_python_tokens) {
     m_problem = tr("it has more than {limit} words and symbols", k_most_python_tokens);
   } else if (any(found,
@@ -295,7 +370,9 @@ PythonSource::PythonSource(std::string_view text) {
     return;
   }
   m_statements = mapped(found, [&](const StatementBounds& bounds) {
-    return PythonStatement{tokens().subspan(bounds.begin, bounds.end - bounds.begin), bounds.depth};
+    return PythonStatement{.tokens = tokens().subspan(bounds.begin, bounds.end - bounds.begin),
+                           .depth = bounds.depth,
+                           .definition_size = bounds.definition_size};
   });
   link_blocks();
 }

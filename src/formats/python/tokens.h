@@ -15,11 +15,14 @@ constexpr int bracket_depth_change(char c) {
 }
 
 struct PythonToken {
-  enum class Kind { name, number, string, symbol };
+  enum class Kind : char { name, number, string, symbol };
 
   std::string_view text;  // for a string, the raw text between its quotes
   int line = 0;
   Kind kind = Kind::symbol;
+  // A string's prefixes r and f.
+  bool is_raw = false;
+  bool is_formatted = false;
 
   // Whether this is the given name, keyword or operator. A string never is.
   bool is(std::string_view word) const { return kind != Kind::string && text == word; }
@@ -32,6 +35,8 @@ using PythonTokens = std::span<const PythonToken>;
 
 // The tokens of the name, such as a.b.c, with which `tokens` start. Empty if they do not start with a name.
 PythonTokens leading_dotted_name(PythonTokens tokens);
+// The position of the first `word` outside brackets, or the number of tokens.
+std::size_t find_outside_brackets(PythonTokens tokens, std::string_view word);
 std::string join_tokens(PythonTokens tokens);
 
 // A simple statement, or the header of a compound one up to and including its colon.
@@ -40,15 +45,20 @@ struct PythonStatement {
   int depth = 0;        // how many blocks enclose it
   int parent = -1;
   int block_end = 0;
+  // For a def whose body was skipped, the length of its text from `def` or `async` to the end of the body.
+  int definition_size = 0;
 
   bool starts_with(std::string_view word) const { return tokens.front().is(word); }
 };
+
+// Most of a file is the bodies of functions, which importing it does not run. Skipping them saves time.
+enum class FunctionBodies { read, skipped, outermost_read };
 
 // Python source split into statements, without comments. The text must outlive it. Invalid Python is
 // accepted, and gives statements that no pattern matches. Text over the limits gives no statements.
 class PythonSource {
 public:
-  explicit PythonSource(std::string_view text);
+  explicit PythonSource(std::string_view text, FunctionBodies bodies = FunctionBodies::read);
   PythonSource(const PythonSource&) = delete;
 
   PythonTokens tokens() const { return m_tokens; }
@@ -57,6 +67,8 @@ public:
   std::size_t block_end(std::size_t index) const { return m_statements[index].block_end; }
   // The statement that opens the block around statement `index`.
   std::optional<std::size_t> parent(std::size_t index) const;
+  // The text after the keyword of each `global` statement in the skipped bodies.
+  const std::vector<std::string_view>& skipped_globals() const { return m_skipped_globals; }
   // Says which limit the text exceeds.
   const std::optional<std::string>& problem() const { return m_problem; }
 
@@ -65,6 +77,7 @@ private:
 
   std::vector<PythonToken> m_tokens;
   std::vector<PythonStatement> m_statements;
+  std::vector<std::string_view> m_skipped_globals;
   std::optional<std::string> m_problem;
 };
 

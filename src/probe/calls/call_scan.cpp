@@ -1,7 +1,9 @@
-// Finds calls that pass torch a keyword which the installed version does not accept. There are thousands of
-// files, and resolving a name exactly is slow, so there are two passes. The first lists every file's keyword
-// calls by imported name, and ignores scopes. The second reads only the files with a rejected keyword again,
-// and takes scopes and guards into account.
+// Finds calls that pass another package a keyword which the installed version does not accept. There are
+// thousands of files, and resolving a name exactly is slow, so there are two passes. The first lists every
+// file's keyword calls by imported name, and ignores scopes. The second reads only the files with a rejected
+// keyword again, and takes scopes and guards into account.
+#include "probe/calls/call_scan.h"
+
 #include <map>
 #include <set>
 
@@ -10,7 +12,7 @@
 #include "formats/python/imports.h"
 #include "os/files.h"
 #include "probe/calls/name_resolver.h"
-#include "probe/environment_probes.h"
+#include "probe/imports/user_code.h"
 #include "util/parallel.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -26,6 +28,13 @@ constexpr std::size_t k_longest_followed_name = 1000;
 
 // The keywords that are passed to each function, by its absolute name.
 using KeywordUses = std::map<std::string, Strings>;
+
+using Signatures = std::map<std::string, imports::Signature>;
+
+bool rejects(const imports::Signature& signature, const SiteFile& caller, std::string_view keyword) {
+  return !signature.package.empty() && signature.package != caller.package &&
+         !has(signature.keywords, keyword);
+}
 
 struct ScannedFile {
   SiteFile file;
@@ -75,29 +84,6 @@ std::vector<SiteFile> package_files(const snapshot::Environment& environment, co
   return files;
 }
 
-void add_project_files(const std::string& folder, const std::string& module,
-                       snapshot::Environment& environment, std::vector<SiteFile>& files) {
-  const auto entries = os::list_folder(folder);
-  if (!entries) {
-    environment.unread_sources.push_back({folder, entries.error().message});
-    return;
-  }
-  if (any(*entries,
-          [](const os::FolderEntry& e) { return e.name == "pyvenv.cfg" || e.name == "conda-meta"; })) {
-    return;
-  }
-  for (const os::FolderEntry& entry : *entries) {
-    const std::string_view stem = split_once(entry.name, ".").first;
-    const std::string name = module_name(module, stem);
-    if (!entry.is_folder && entry.name.ends_with(".py")) {
-      files.push_back({join_path(folder, entry.name), name});
-    } else if (entry.is_folder && !entry.is_link && !stem.empty() &&
-               !has(Strings{"__pycache__", "site-packages", "node_modules"}, entry.name)) {
-      add_project_files(join_path(folder, entry.name), name == "src" ? "" : name, environment, files);
-    }
-  }
-}
-
 // The absolute names that each name may refer to, from imports and aliases in any scope of the file.
 std::multimap<std::string, std::string, std::less<>> imported_names(const formats::PythonSource& source,
                                                                     std::string_view package) {
@@ -128,12 +114,12 @@ std::multimap<std::string, std::string, std::less<>> imported_names(const format
 }
 
 void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& top_modules) {
-  const auto text = os::read_text(scanned.file.path);
-  if (!text) {
-    scanned.problem = text.error().message;
+  const auto code = read_python_code(scanned.file.path);
+  if (!code) {
+    scanned.problem = code.error().message;
     return;
   }
-  const formats::PythonSource source(*text);
+  const formats::PythonSource source(code->text);
   scanned.problem = source.problem();
   const std::string package = formats::package_of(scanned.file.module, scanned.file.path);
   const auto names = imported_names(source, package);
@@ -159,11 +145,11 @@ void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& 
 
 class SecondPass {
 public:
-  SecondPass(const SiteFile& file, NameResolver& resolver, const catalog::PythonApiKnowledge& knowledge)
+  SecondPass(const SiteFile& file, const Signatures& signatures, const catalog::PythonApiKnowledge& knowledge)
       : m_file(file),
-        m_resolver(resolver),
+        m_signatures(signatures),
         m_knowledge(knowledge),
-        m_text(os::read_text(file.path).value_or("")),
+        m_text(read_python_code(file.path).value_or(formats::NotebookCode()).text),
         m_source(m_text) {}
 
   std::vector<snapshot::SuspectCall> run(const Strings& candidates, std::optional<std::string>& problem) {
@@ -171,20 +157,20 @@ public:
     std::size_t examined = 0;
     for (const formats::PythonCall& call : formats::find_keyword_calls(m_source)) {
       for (const std::string_view keyword : call.keywords) {
-        const auto signature = has(candidates, keyword) ? signature_for(call) : std::nullopt;
-        if (!signature || has(signature->keywords, keyword) || suspects.size() == k_most_reports_in_a_file) {
+        const imports::Signature* signature = has(candidates, keyword) ? signature_for(call) : nullptr;
+        if (signature == nullptr || !rejects(*signature, m_file, keyword) ||
+            suspects.size() == k_most_reports_in_a_file) {
           continue;
         }
         if (++examined > k_most_examined_in_a_file) {
-          problem =
-              tr("it passes keywords that torch lacks more than {limit} times; the rest were not judged",
-                 k_most_examined_in_a_file);
+          problem = tr("it passes unknown keywords more than {limit} times; the rest were not judged",
+                       k_most_examined_in_a_file);
           return suspects;
         }
         if (!is_patched(call) &&
             !formats::PythonGuards(m_source, call, m_knowledge.guard_words, keyword).protect_the_call()) {
           suspects.push_back({m_file.package, m_file.path, call.callee.front().line, signature->name,
-                              std::string(keyword), signature->file});
+                              std::string(keyword), signature->file, signature->package});
         }
       }
     }
@@ -230,10 +216,10 @@ private:
     return meanings.size() == 1 && !meanings.front().empty() ? std::optional(meanings.front()) : std::nullopt;
   }
 
-  std::optional<TorchSignature> signature_for(const formats::PythonCall& call) {
+  const imports::Signature* signature_for(const formats::PythonCall& call) {
     m_bindings_followed = 0;
     const auto name = resolve(formats::join_tokens(call.callee), call.statement);
-    return name ? m_resolver.signature_of(*name) : std::nullopt;
+    return name ? find_mapped(m_signatures, *name) : nullptr;
   }
 
   // Whether the file replaces the function, as in `torch.load = patched`.
@@ -253,7 +239,7 @@ private:
   }
 
   const SiteFile& m_file;
-  NameResolver& m_resolver;
+  const Signatures& m_signatures;
   const catalog::PythonApiKnowledge& m_knowledge;
   std::string m_text;
   formats::PythonSource m_source;
@@ -261,50 +247,46 @@ private:
   std::size_t m_bindings_followed = 0;
 };
 
-// For each called name, those of its keywords that torch does not take.
-KeywordUses find_rejected_keywords(const std::vector<ScannedFile>& files, NameResolver& resolver) {
-  KeywordUses rejected_by_name;
+// The signatures of the called names, as far as they are known. torch's are found without importing, which
+// also follows the callers' own re-exports, and covers its compiled functions.
+Signatures find_signatures(const std::vector<ScannedFile>& files, NameResolver& resolver,
+                           imports::Interpreter& interpreter) {
+  std::map<std::string, bool> crosses_packages;
   for (const ScannedFile& scanned : files) {
-    for (const auto& [name, keywords] : scanned.uses) {
-      for (const std::string& keyword : keywords) {
-        add_once(rejected_by_name[name], keyword);
-      }
+    for (const auto& use : scanned.uses) {
+      crosses_packages[use.first] |=
+          formats::top_module(use.first) != formats::top_module(scanned.file.module);
     }
   }
-  std::vector<KeywordUses::value_type*> entries;
-  for (auto& entry : rejected_by_name) {
-    entries.push_back(&entry);
+  Signatures signatures;
+  for (const auto& [name, crosses] : crosses_packages) {
+    auto signature = resolver.signature_of(name);
+    if (!signature && crosses && formats::top_module(name) != "torch") {
+      signature = interpreter.signature_of(name);
+    }
+    if (signature) {
+      signatures.emplace(name, std::move(*signature));
+    }
   }
-  parallel_for(entries.size(), [&](std::size_t i) {
-    const auto signature = resolver.signature_of(entries[i]->first);
-    std::erase_if(entries[i]->second, [&](const std::string& keyword) {
-      return !signature || has(signature->keywords, keyword);
-    });
-  });
-  return rejected_by_name;
+  return signatures;
 }
 
 }  // namespace
 
-void scan_torch_calls(snapshot::Environment& environment, const SiteContents& site, const Strings& projects,
-                      const catalog::PythonApiKnowledge& knowledge) {
-  std::vector<SiteFile> sources;
-  for (const std::string& project : projects) {
-    if (os::is_folder(project)) {
-      add_project_files(project, os::exists(project + "/__init__.py") ? std::string(file_name(project)) : "",
-                        environment, sources);
-    } else if (contains(file_name(project), ".") && !project.ends_with(".py")) {
-      environment.unread_sources.push_back({project, tr("only .py files are read")});
-    } else {
-      sources.push_back({project, "__main__"});
-    }
-  }
+void scan_calls(snapshot::Environment& environment, const SiteContents& site,
+                std::vector<SiteFile> user_files, const catalog::PythonApiKnowledge& knowledge,
+                imports::Interpreter& interpreter) {
+  std::vector<SiteFile> sources = std::move(user_files);
   append(sources, package_files(environment, site, knowledge));
-  std::set<std::string, std::less<>> top_modules{"torch"};
-  std::set<std::string_view> paths;
+  append(sources, interpreter.files_with_other_imports());
+  std::set<std::string, std::less<>> top_modules;
+  for (const snapshot::Package& package : environment.packages) {
+    top_modules.insert(package.modules.begin(), package.modules.end());
+  }
+  std::set<std::string> paths;
   std::vector<ScannedFile> files;
   for (const SiteFile& file : sources) {
-    if (paths.insert(file.path).second) {
+    if (file.package != "torch" && paths.insert(file.path).second) {
       top_modules.emplace(formats::top_module(file.module));
       files.push_back({file});
     }
@@ -317,17 +299,19 @@ void scan_torch_calls(snapshot::Environment& environment, const SiteContents& si
       resolver.add_module(scanned.file.module, std::move(scanned.exports));
     }
   }
-  const KeywordUses rejected_by_name = find_rejected_keywords(files, resolver);
+  const Signatures signatures = find_signatures(files, resolver, interpreter);
   std::vector<std::vector<snapshot::SuspectCall>> suspects(files.size());
   parallel_for(files.size(), [&](std::size_t i) {
     Strings candidates;
     for (const auto& [name, keywords] : files[i].uses) {
-      const Strings& rejected = rejected_by_name.at(name);
-      append(candidates,
-             filtered(keywords, [&](const std::string& keyword) { return has(rejected, keyword); }));
+      if (const imports::Signature* signature = find_mapped(signatures, name)) {
+        append(candidates, filtered(keywords, [&](const std::string& keyword) {
+                 return rejects(*signature, files[i].file, keyword);
+               }));
+      }
     }
     if (!candidates.empty()) {
-      suspects[i] = SecondPass(files[i].file, resolver, knowledge).run(candidates, files[i].problem);
+      suspects[i] = SecondPass(files[i].file, signatures, knowledge).run(candidates, files[i].problem);
     }
   });
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -336,7 +320,8 @@ void scan_torch_calls(snapshot::Environment& environment, const SiteContents& si
       environment.unread_sources.push_back({files[i].file.path, *files[i].problem, files[i].file.package});
     }
   }
-  environment.source_count = static_cast<int>(files.size());
+  paths.merge(interpreter.files_read());
+  environment.source_count = static_cast<int>(paths.size());
 }
 
 }  // namespace gpuready::probe

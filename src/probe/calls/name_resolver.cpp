@@ -7,7 +7,7 @@
 namespace gpuready::probe {
 
 struct NameResolver::Search {
-  TorchSignature signature;
+  imports::Signature signature;
   // The lookups in progress, to detect import cycles.
   Strings in_progress;
   int steps = 0;
@@ -21,7 +21,7 @@ void NameResolver::add_module(const std::string& name, formats::PythonScope scop
 }
 
 const NameResolver::Module& NameResolver::module(const std::string& name) {
-  if (formats::top_module(name) != "torch") {
+  if (formats::top_module(name) != "torch" || !m_site.module_folders.contains("torch")) {
     const auto added = m_other_modules.find(name);
     return added == m_other_modules.end() ? m_no_module : added->second;
   }
@@ -37,8 +37,8 @@ const NameResolver::Module& NameResolver::module(const std::string& name) {
     entry.exists = !entry.file.empty();
     const auto read_scope = [&](const std::string& path) {
       const std::string text = path.empty() ? "" : os::read_text(path).value_or("");
-      return formats::read_scope(formats::PythonSource(text), std::nullopt, formats::package_of(name, path),
-                                 formats::ScopeDetail::with_signatures);
+      return formats::read_scope(formats::PythonSource(text, formats::FunctionBodies::skipped), std::nullopt,
+                                 formats::package_of(name, path), formats::ScopeDetail::with_signatures);
     };
     entry.scope = read_scope(entry.file);
     if (const auto source = entry.is_stub ? m_site.source_of(name) : std::nullopt) {
@@ -129,8 +129,8 @@ NameResolver::Lookup NameResolver::resolve_in_module(const std::string& name, st
   return found;
 }
 
-std::optional<TorchSignature> NameResolver::signature_of(const std::string& dotted_name) {
-  Search search{{dotted_name}};
+std::optional<imports::Signature> NameResolver::signature_of(const std::string& dotted_name) {
+  Search search{{.name = dotted_name, .package = "torch"}};
   return resolve_absolute(dotted_name, search) == Lookup::known ? std::optional(std::move(search.signature))
                                                                 : std::nullopt;
 }

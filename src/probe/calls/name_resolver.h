@@ -8,16 +8,9 @@
 
 #include "catalog/python_api.h"
 #include "formats/python/scope.h"
-#include "probe/python/site_contents.h"
+#include "probe/imports/interpreter.h"
 
 namespace gpuready::probe {
-
-// The keywords that a function of torch takes.
-struct TorchSignature {
-  std::string name;
-  std::string file;
-  Strings keywords;
-};
 
 // Finds a function's definition in torch's source by following its name through imports, aliases and base
 // classes. Thread-safe once all modules have been added.
@@ -30,7 +23,7 @@ public:
   void add_module(const std::string& name, formats::PythonScope scope);
 
   // Nothing unless every binding of the name leads to a torch function whose keywords are all known.
-  std::optional<TorchSignature> signature_of(const std::string& dotted_name);
+  std::optional<imports::Signature> signature_of(const std::string& dotted_name);
 
 private:
   struct Module {

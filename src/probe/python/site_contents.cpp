@@ -156,6 +156,7 @@ private:
       if (distribution.problem) {
         m_site.broken_metadata.push_back({distribution.metadata_folder, *distribution.problem, package.name});
       }
+      m_site.metadata_folders.emplace(package.name, distribution.metadata_folder);
       m_by_name.emplace(package.name, m_distributions.size());
       m_distributions.push_back(std::move(distribution));
       return;

@@ -37,6 +37,7 @@ struct SiteContents {
   // By dotted name, which the folders of a namespace package share.
   std::multimap<std::string, SourceFolder, std::less<>> source_folders;
   std::vector<snapshot::SharedFile> shared_files;
+  std::map<std::string, std::string> metadata_folders;  // by package
 
   // The .py file of a dotted module name.
   std::optional<std::string> source_of(std::string_view module) const;

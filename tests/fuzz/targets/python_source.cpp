@@ -1,6 +1,9 @@
 #include "../targets.h"
+#include "formats/python/expressions.h"
 #include "formats/python/guards.h"
 #include "formats/python/imports.h"
+#include "formats/python/notebook.h"
+#include "formats/python/regex.h"
 #include "formats/python/scope.h"
 #include "util/ranges.h"
 
@@ -43,6 +46,33 @@ void try_statements(const formats::PythonSource& source) {
   insist(tokens == source.tokens().size(), "every token is in a statement");
 }
 
+void try_expressions(const formats::PythonSource& source) {
+  formats::PythonExpressions expressions;
+  for (const formats::PythonStatement& statement : source.statements()) {
+    const formats::PythonExpression& root = expressions.parse(statement.tokens);
+    insist(root.next == nullptr, "an expression is one tree");
+    if (root.kind == formats::PythonExpression::Kind::binary) {
+      insist(root.child != nullptr && root.child->next != nullptr && root.second().next == nullptr,
+             "a binary operator has two operands");
+    }
+  }
+}
+
+void try_skipped_bodies(std::string_view text) {
+  const formats::PythonSource source(text, formats::FunctionBodies::skipped);
+  for (const formats::PythonStatement& statement : source.statements()) {
+    insist(statement.definition_size >= 0 &&
+               statement.tokens.front().text.begin() + statement.definition_size <= text.end(),
+           "a skipped function is in the text");
+  }
+}
+
+void try_regex(std::string_view bytes) {
+  const auto [pattern, text] = split_once(bytes, "\n");
+  const auto match = formats::match_regex(pattern, text, formats::RegexPlace::whole_text);
+  insist(!match || match->groups.empty() || match->groups.front() == text, "a full match is the whole text");
+}
+
 }  // namespace
 
 void fuzz_python_source(std::string_view bytes) {
@@ -56,6 +86,10 @@ void fuzz_python_source(std::string_view bytes) {
     try_line_endings(source, bytes);
   }
   try_statements(source);
+  try_expressions(source);
+  try_skipped_bodies(bytes);
+  try_regex(bytes);
+  std::ignore = formats::read_notebook(bytes);
   insist(formats::unconditional_statements(source).size() == source.statements().size(),
          "each statement is judged");
   formats::assigned_string(source, "cuda");

@@ -1,0 +1,194 @@
+// Imports and lines of the user's code that will raise, because packages do not fit together. With --import,
+// the real imports overrule what the source shows.
+#include <map>
+
+#include "checks/folding.h"
+#include "checks/package_remedies.h"
+#include "checks/registry.h"
+#include "checks/version_skew.h"
+#include "util/message.h"
+#include "util/ranges.h"
+
+namespace gpuready::checks {
+namespace {
+
+using snapshot::ImportFailure;
+using snapshot::ImportFault;
+using snapshot::ImportOutcome;
+
+const snapshot::RealImport* real_import_of(const snapshot::Environment& environment,
+                                           const std::string& target) {
+  return first(environment.real_imports,
+               [&](const snapshot::RealImport& real) { return real.target == target; });
+}
+
+std::string describe_failure(const snapshot::Environment& environment, const ImportFailure& failure) {
+  const std::string provider = environment.title_of(failure.provider);
+  switch (failure.fault) {
+    case ImportFault::missing_module:
+      return failure.provider.empty()
+                 ? tr("It needs {module}, which is not installed.", failure.module)
+                 : tr("It imports {module}, which {provider} does not have.", failure.module, provider);
+    case ImportFault::missing_name:
+      return failure.was_removed ? tr("It uses {name} from {module}, which {provider} no longer has.",
+                                      failure.name, failure.module, provider)
+                                 : tr("It uses {name} from {module}, which {provider} does not have.",
+                                      failure.name, failure.module, provider);
+    case ImportFault::rejected_keyword:
+      return tr("It passes {keyword}= to {function}, which {provider} does not take.", failure.name,
+                failure.module, provider);
+    case ImportFault::rejected_version:
+      break;
+  }
+  return tr("It checks the version of {package}, and refuses {provider}.", failure.provider, provider);
+}
+
+Strings describe_chain(const CheckInput& input, const std::vector<snapshot::SourceLine>& chain) {
+  Strings places = mapped(chain, [&](const snapshot::SourceLine& place) {
+    return fmt::format("{}:{}", input.environment().short_path(place.file), place.line);
+  });
+  if (places.size() < 2) {
+    return mapped(places, [](const std::string& place) { return tr("it fails at {place}", place); });
+  }
+  const std::string last = places.back();
+  places.pop_back();
+  return {tr("the imports go through {places}", join(places, " -> ")), tr("it fails at {place}", last)};
+}
+
+Finding make_import_finding(const CheckInput& input, const ImportFailure& failure) {
+  const snapshot::Environment& environment = input.environment();
+  Finding finding{failure.provider.empty() ? cause::requirement_unmet : cause::api_version_mismatch,
+                  failure.is_reached ? Severity::error : Severity::warning,
+                  failure.package.empty() ? tr("your code") : environment.title_of(failure.package),
+                  describe_failure(environment, failure), describe_chain(input, failure.chain)};
+  if (!failure.message.empty()) {
+    finding.evidence.push_back(tr("it says: {message}", trim(split_once(trim(failure.message), "\n").first)));
+  }
+  if (!failure.imports.empty()) {
+    const Strings statements = mapped(failure.imports, [](const std::string& target) {
+      return "`" + snapshot::import_statement(target) + "`";
+    });
+    const std::size_t shown = input.detail == Detail::verbose ? statements.size() : 4;
+    finding.evidence.push_back(tr_plural("{count} ordinary import fails: {statements}",
+                                         "{count} ordinary imports fail: {statements}", statements.size(),
+                                         format_list(statements, shown)));
+    if (const snapshot::RealImport* real = real_import_of(environment, failure.imports.front())) {
+      finding.evidence.push_back(tr("the real import fails too: {error}", real->message));
+    }
+  }
+  if (!failure.scripts.empty() && !failure.chain.empty()) {
+    const snapshot::SourceLine& place =
+        failure.package.empty() ? failure.chain.back() : failure.chain.front();
+    finding.location = report::Location{place.file, place.line};
+  }
+  return finding;
+}
+
+void add_missing_module(const CheckInput& input, const ImportFailure& failure, Finding finding,
+                        Report& report) {
+  const catalog::PythonApiKnowledge& known = input.catalog.python_api;
+  if (const std::string* requirement = find_mapped(known.moved_modules, failure.module)) {
+    finding.values[fix::requirements] = {*requirement};
+    finding.evidence.push_back(tr("{module} comes with {requirement}", failure.module, *requirement));
+  } else if (has(known.standard_modules, failure.module)) {
+    finding.evidence.push_back(tr("{module} was part of older releases of Python", failure.module));
+  } else {
+    finding.values[fix::module] = {failure.module};
+  }
+  if (!failure.package.empty() && !finding.values.contains(fix::module)) {
+    finding.values[fix::newer_package] = {failure.package};
+  }
+  add_package_finding(input, failure.package, std::move(finding), report);
+}
+
+// Whether another check gives the same cause.
+bool is_reported_elsewhere(const snapshot::Environment& environment, const ImportFailure& failure) {
+  const snapshot::Package* package = environment.package(failure.package);
+  if (failure.provider.empty()) {
+    return package != nullptr && !package->missing_imports.empty();
+  }
+  return failure.provider == "numpy" &&
+         any(environment.numpy1_modules,
+             [&](const snapshot::PathProblem& module) { return module.package == failure.package; });
+}
+
+void check_unexplained_imports(const CheckInput& input, Report& report) {
+  const snapshot::Environment& environment = input.environment();
+  // One error often stops many packages. The one with the shortest traceback is nearest to it.
+  std::map<std::string, std::vector<const snapshot::RealImport*>> groups;
+  for (const snapshot::RealImport& real : environment.real_imports) {
+    const bool is_explained =
+        environment.import_failures && any(*environment.import_failures, [&](const ImportFailure& failure) {
+          return has(failure.imports, real.target);
+        });
+    if (real.outcome == ImportOutcome::not_started || real.outcome == ImportOutcome::timed_out) {
+      report.skip({cause::import_failed}, tr("`{statement}` was not confirmed: {reason}",
+                                             snapshot::import_statement(real.target), real.message));
+    }
+    if (real.outcome != ImportOutcome::imported && real.outcome != ImportOutcome::not_started &&
+        !is_explained && !real.lacks_optional_module) {
+      auto& group = groups[real.message];
+      group.insert(
+          !group.empty() && real.chain.size() < group.front()->chain.size() ? group.begin() : group.end(),
+          &real);
+    }
+  }
+  for (const auto& [message, group] : groups) {
+    const snapshot::RealImport& real = *group.front();
+    // A slow file system is no fault of the package, and the target has the driver that this machine may
+    // lack.
+    const bool may_work =
+        real.outcome == ImportOutcome::timed_out || (input.target.named && contains(message, "libcuda.so"));
+    const std::string statement = snapshot::import_statement(real.target);
+    Finding finding{cause::import_failed, may_work ? Severity::warning : Severity::error,
+                    environment.title_of(real.package),
+                    tr("`{statement}` did not succeed: {reason}", statement, message),
+                    describe_chain(input, real.chain)};
+    for (std::size_t i = 1; i < group.size(); ++i) {
+      finding.evidence.push_back(
+          tr("`{statement}` ends in the same way", snapshot::import_statement(group[i]->target)));
+    }
+    shorten_unless_verbose(finding.evidence, 6, input.detail);
+    finding.values = {{fix::python, {environment.python.interpreter}},
+                      {fix::statement, {statement}},
+                      {fix::unexplained, {}}};
+    report.add(std::move(finding));
+  }
+}
+
+void check_failing_imports(const CheckInput& input, Report& report) {
+  const snapshot::Environment& environment = input.environment();
+  if (!environment.import_failures) {
+    report.skip({cause::api_version_mismatch},
+                tr("the snapshot is from a release that did not follow imports"));
+    return;
+  }
+  for (ImportFailure failure : *environment.import_failures) {
+    const std::size_t refuted = std::erase_if(failure.imports, [&](const std::string& target) {
+      const snapshot::RealImport* real = real_import_of(environment, target);
+      return real != nullptr && real->outcome == ImportOutcome::imported;
+    });
+    if ((refuted > 0 && failure.imports.empty()) || is_reported_elsewhere(environment, failure)) {
+      continue;
+    }
+    Finding finding = make_import_finding(input, failure);
+    if (failure.provider.empty()) {
+      add_missing_module(input, failure, std::move(finding), report);
+    } else {
+      add_skew_finding(input, {failure.package, failure.provider, failure.was_removed}, std::move(finding),
+                       report);
+    }
+  }
+  check_unexplained_imports(input, report);
+}
+
+}  // namespace
+
+Check failing_imports_check() {
+  return {.topic = Topic::packages,
+          .causes = {cause::api_version_mismatch, cause::requirement_unmet, cause::import_failed},
+          .needs = {Fact::environment},
+          .run = check_failing_imports};
+}
+
+}  // namespace gpuready::checks

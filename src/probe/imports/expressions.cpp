@@ -1,0 +1,373 @@
+// The interpreter's expressions, and what assignments do to objects.
+#include "probe/imports/interpreter.h"
+#include "util/ranges.h"
+
+namespace gpuready::probe::imports {
+namespace {
+
+bool is_modelled_builtin(std::string_view name) {
+  static const std::set<std::string_view> names{
+      "__import__", "all",       "any",       "bool",          "classmethod", "dict",
+      "dir",        "enumerate", "eval",      "exec",          "exit",        "frozenset",
+      "getattr",    "globals",   "hasattr",   "int",           "isinstance",  "len",
+      "list",       "locals",    "map",       "object",        "print",       "property",
+      "set",        "setattr",   "sorted",    "staticmethod",  "str",         "tuple",
+      "vars",       "zip",       "Exception", "BaseException", "SystemExit",  "KeyboardInterrupt"};
+  return names.contains(name) || name.ends_with("Error") || name.ends_with("Warning");
+}
+
+List::Type list_type(formats::PythonExpression::Kind kind) {
+  if (kind == formats::PythonExpression::Kind::tuple) {
+    return List::Type::tuple;
+  }
+  return kind == formats::PythonExpression::Kind::set ? List::Type::set : List::Type::list;
+}
+
+}  // namespace
+
+const formats::PythonExpression& Interpreter::parse(Tokens tokens) {
+  Code& code = *m_frame->code;
+  if (code.repetition == 0 || tokens.empty()) {
+    return code.expressions.parse(tokens);
+  }
+  const Expression*& parsed = code.parsed[tokens.data()];
+  if (parsed == nullptr) {
+    parsed = &code.expressions.parse(tokens);
+  }
+  return *parsed;
+}
+
+Value Interpreter::evaluate(const Expression& expression) {
+  if (m_raised) {
+    return {};
+  }
+  if (m_depth > k_deepest_evaluation || is_exhausted()) {
+    return doubt();
+  }
+  ++m_steps;
+  ++m_depth;
+  const Value value = evaluate_node(expression);
+  --m_depth;
+  return value;
+}
+
+Value Interpreter::evaluate_node(const Expression& expression) {
+  switch (expression.kind) {
+    case Syntax::name:
+      return evaluate_name(expression.text);
+    case Syntax::number: {
+      const auto number = parse_integer(expression.text);
+      return number ? Value::of_integer(*number) : Value();
+    }
+    case Syntax::string:
+      return m_heap.text(expression.text);
+    case Syntax::concatenation:
+      return concatenate(m_heap, evaluate_items(expression.child).known);
+    case Syntax::tuple:
+    case Syntax::list:
+    case Syntax::set:
+      return list_of(m_heap, evaluate_items(expression.child), list_type(expression.kind));
+    case Syntax::dict:
+      return evaluate_dict(expression);
+    case Syntax::attribute:
+      return attribute_of(evaluate(expression.first()), expression.text);
+    case Syntax::subscript:
+      return evaluate_subscript(expression);
+    case Syntax::omitted:
+      return Value(Kind::none);
+    case Syntax::call:
+      return evaluate_call(expression);
+    case Syntax::unary: {
+      const Value operand = evaluate(expression.first());
+      if (expression.text == "-" && operand.is(Kind::integer)) {
+        return Value::of_integer(-operand.number());
+      }
+      const Truth truth = expression.text == "not" ? truth_of(operand) : std::nullopt;
+      return truth ? Value::of_truth(!*truth).from_version_of(operand.version_of()) : Value();
+    }
+    case Syntax::binary: {
+      const Value left = evaluate(expression.first());
+      const Value right = evaluate(expression.second());
+      if (right.is_standard("os.environ") && expression.text.ends_with("in")) {
+        return Value::of_truth(compare(expression.text == "in" ? "is not" : "is",
+                                       variable_value(left, Value(Kind::none)), Value(Kind::none)));
+      }
+      return apply_operator(m_heap, expression.text, left, right);
+    }
+    case Syntax::logical:
+    case Syntax::conditional:
+      return evaluate_choice(expression);
+    case Syntax::assignment: {
+      const Value value = evaluate(expression.first());
+      bind(expression.text, value);
+      return value;
+    }
+    case Syntax::comprehension:
+      return evaluate_comprehension(expression);
+    default:
+      return {};
+  }
+}
+
+Value Interpreter::evaluate_name(std::string_view name) {
+  if (name == "None") {
+    return Value(Kind::none);
+  }
+  if (name == "True" || name == "False") {
+    return Value::of_truth(name == "True");
+  }
+  for (Table* scope = m_frame->scope; scope != nullptr; scope = scope->enclosing) {
+    if (const Table::Entry* entry = scope->find(name)) {
+      m_doubts += entry->is_certain ? 0 : 1;
+      // A name that may be unbound may also be a built-in one.
+      return entry->is_certain || !is_modelled_builtin(name) ? entry->value : Value();
+    }
+  }
+  return is_modelled_builtin(name) ? standard_attribute("builtins", name) : doubt();
+}
+
+// `and`, `or` and conditional expressions.
+Value Interpreter::evaluate_choice(const Expression& expression) {
+  const Value condition = evaluate(expression.first());
+  const Truth truth = truth_of(condition);
+  const Expression& second = expression.second();
+  const bool is_conditional = expression.kind == Syntax::conditional;
+  const bool deciding_truth = expression.text == "or";
+  if (truth && is_conditional) {
+    return evaluate(*truth ? second : *second.next);
+  }
+  if (truth) {
+    return *truth == deciding_truth ? condition : evaluate(second).from_version_of(condition.version_of());
+  }
+  if (m_raised) {
+    return {};
+  }
+  Value one;
+  Value other;
+  uncertainly([&] { one = evaluate(second); });
+  if (is_conditional) {
+    uncertainly([&] { other = evaluate(*second.next); });
+    return either(one, other);
+  }
+  // `unknown and False` is false either way.
+  return one.is(Kind::boolean) && truth_of(one) == deciding_truth && !deciding_truth ? one : Value();
+}
+
+Value Interpreter::evaluate_subscript(const Expression& expression) {
+  const Value container = evaluate(expression.first());
+  const Expression& index = expression.second();
+  if (index.kind == Syntax::slice) {
+    const Value start = evaluate(index.first());
+    return slice_of(m_heap, container, start, evaluate(index.second()));
+  }
+  const Value key = evaluate(index);
+  if (container.is(Kind::class_type) || container.is_standard("typing.Generic")) {
+    return container;
+  }
+  const Value item =
+      container.is_standard("sys.modules") ? loaded_module(key) : item_of(m_heap, container, key);
+  return item.is_known() ? item : doubt();
+}
+
+Items Interpreter::evaluate_items(const Expression* item) {
+  Items items{{}, true};
+  for (; item != nullptr; item = item->next) {
+    if (item->kind == Syntax::star) {
+      Items more = items_of(evaluate(item->first()));
+      append(items.known, std::move(more.known));
+      items.is_complete &= more.is_complete;
+    } else {
+      items.known.push_back(evaluate(*item));
+    }
+  }
+  return items;
+}
+
+Value Interpreter::evaluate_dict(const Expression& expression) {
+  auto& table = m_heap.make<Table>();
+  for (const Expression* item = expression.child; item != nullptr; item = item->next) {
+    if (item->kind == Syntax::pair) {
+      const Value key = evaluate(item->first());
+      set_item(value_of(table), key, evaluate(item->second()));
+    } else {
+      update(table, item->kind == Syntax::double_star ? evaluate(item->first()) : Value());
+    }
+  }
+  return value_of(table);
+}
+
+Value Interpreter::evaluate_comprehension(const Expression& expression) {
+  const Expression& element = expression.first();
+  const Value result = element.kind == Syntax::pair
+                           ? value_of(m_heap.make<Table>())
+                           : m_heap.list({}, expression.text == "{" ? List::Type::set : List::Type::list);
+  auto& scope = m_heap.make<Table>();
+  scope.enclosing = std::exchange(m_frame->scope, &scope);
+  run_clauses(element.next, element, result);
+  m_frame->scope = scope.enclosing;
+  if (m_raised && expression.text == "(") {  // A generator may never get that far.
+    m_raised.reset();
+    return doubt();
+  }
+  return result;
+}
+
+void Interpreter::run_clauses(const Expression* clause, const Expression& element, const Value& result) {
+  if (m_raised || m_steps > m_step_limit || m_depth > k_deepest_evaluation) {
+    result.object()->is_open = true;
+    return;
+  }
+  ++m_depth;
+  if (clause == nullptr && element.kind == Syntax::pair) {
+    const Value key = evaluate(element.first());
+    set_item(result, key, evaluate(element.second()));
+  } else if (clause == nullptr) {
+    extend(*result.as<List>(), {{evaluate(element)}, true});
+  } else if (clause->kind == Syntax::loop) {
+    const Items items = items_of(evaluate(clause->second()));
+    for (const Value& item : items.known) {
+      assign(clause->first(), item);
+      run_clauses(clause->next, element, result);
+    }
+    result.object()->is_open |= !items.is_complete;
+  } else if (const Truth truth = truth_of(evaluate(*clause)); truth == true) {
+    run_clauses(clause->next, element, result);
+  } else {
+    result.object()->is_open |= !truth;
+  }
+  --m_depth;
+}
+
+Value Interpreter::attribute_of(const Value& object, std::string_view name) {
+  if (m_raised) {
+    return {};
+  }
+  Value value;
+  if (Module* module = object.as<Module>()) {
+    return module_attribute(*module, name, Access::attribute);
+  }
+  if (object.is(Kind::standard)) {
+    value = standard_attribute(object.text(), name);
+    // The standard library differs between releases of Python.
+    m_doubts += value.is(Kind::standard) && !object.text().starts_with("importlib") &&
+                        object.text() != "sys" && !object.text().starts_with("os") && object.text() != "re"
+                    ? 1
+                    : 0;
+  } else if (object.is(Kind::version)) {
+    value = version_attribute(m_heap, object.text(), name);
+  } else if (object.is(Kind::list) && (name == "major" || name == "minor")) {
+    value = item_of(m_heap, object, Value::of_integer(name == "major" ? 0 : 1));
+  } else if (Class* type = object.as<Class>()) {
+    value = bound(class_member(*type, name).value_or(Value()), object);
+  } else if (Instance* instance = object.as<Instance>()) {
+    const Table::Entry* entry = instance->find(name);
+    if (entry == nullptr && instance->type != nullptr) {
+      value = bound(class_member(*instance->type, name).value_or(Value()), object);
+    } else if (entry != nullptr && entry->is_certain && !instance->is_open) {
+      value = entry->value;
+    }
+  }
+  return value.is_known() ? value.from_version_of(object.version_of()) : doubt();
+}
+
+void Interpreter::assign(const Expression& target, const Value& value) {
+  if (target.kind == Syntax::name) {
+    bind(target.text, value);
+  } else if (target.kind == Syntax::attribute) {
+    set_attribute(evaluate(target.first()), {Kind::text, target.text}, value);
+  } else if (target.kind == Syntax::subscript) {
+    const Value container = evaluate(target.first());
+    set_item(container, evaluate(target.second()), value);
+  } else if (target.kind == Syntax::tuple || target.kind == Syntax::list) {
+    bool follows_star = false;
+    std::int64_t position = 0;
+    for (const Expression* item = target.child; item != nullptr; item = item->next) {
+      follows_star |= item->kind == Syntax::star;
+      const Value part = follows_star ? Value() : item_of(m_heap, value, Value::of_integer(position++));
+      assign(item->kind == Syntax::star ? item->first() : *item, part);
+    }
+  }
+}
+
+void Interpreter::bind(std::string_view name, const Value& value) {
+  if (!has(m_frame->outer_names, name) || m_frame->function == nullptr) {
+    store(*m_frame->scope, name, value);
+    return;
+  }
+  // Calls that are not followed may change it again.
+  Table* scope = m_frame->function->enclosing;
+  while (scope->enclosing != nullptr && scope->find(name) == nullptr) {
+    scope = scope->enclosing;
+  }
+  store(*scope, name, {});
+}
+
+void Interpreter::store(Table& table, std::string_view key, const Value& value) {
+  const bool is_certain = !is_uncertain_for(table);
+  Table::Entry* entry = table.find_slot(key);
+  if (entry == nullptr) {
+    m_heap.count(sizeof(Table::Entry));
+    table.add({m_heap.keep(key), value, is_certain});
+  } else if (is_certain || entry->value.is(Kind::deleted)) {
+    *entry = {entry->key, value, is_certain};
+  } else {
+    entry->value = either(entry->value, value);
+  }
+}
+
+void Interpreter::set_attribute(const Value& object, const Value& name, const Value& value) {
+  if (m_raised) {
+    return;
+  }
+  if (object.is_standard("sys") && (name.text() == "path" || name.text() == "meta_path")) {
+    set_item(standard_attribute("sys", name.text()), {}, {});
+  } else if (Module* module = object.as<Module>()) {
+    module->is_replaced |= name.text() == "__class__";
+    set_item({Kind::dict, *module}, name, value);
+  } else if (object.is(Kind::class_type) || object.is(Kind::instance)) {
+    set_item({Kind::dict, *object.object()}, name, value);
+  }
+}
+
+void Interpreter::set_item(const Value& container, const Value& key, const Value& value) {
+  if (m_raised) {
+    return;
+  }
+  if (Table* table = container.as<Table>(); table != nullptr && key.is(Kind::text)) {
+    m_effects += table->is_namespace ? 1 : 0;
+    store(*table, key.text(), value);
+  } else if (container.is(Kind::dict) || container.is(Kind::list)) {
+    container.object()->is_open = true;
+  } else if (container.is_standard("sys.modules")) {
+    set_loaded_module(key, value);
+  } else if (container.is_standard("os.environ")) {
+    m_changed_variables.emplace(key.text());
+  } else if (container.is_standard("sys.path") || container.is_standard("sys.meta_path")) {
+    auto& modules = container.is_standard("sys.path") ? m_path_changers : m_hook_installers;
+    modules.insert({m_frame->module, &importing_module()});
+  }
+}
+
+void Interpreter::update(Table& table, const Value& source) {
+  const Table* other = source.as<Table>();
+  table.is_open |= other == nullptr || other->is_open || other->is_namespace;
+  for (std::size_t i = 0; other != nullptr && other != &table && i < other->entries().size();
+       ++i, ++m_steps) {
+    const Table::Entry entry = other->entries()[i];
+    if (!entry.is_certain) {
+      uncertainly([&] { store(table, entry.key, entry.value); });
+    } else if (!entry.value.is(Kind::deleted)) {
+      store(table, entry.key, entry.value);
+    }
+  }
+}
+
+void Interpreter::extend(List& list, const Items& items) {
+  list.is_open |= !items.is_complete || is_uncertain_for(list);
+  if (!is_uncertain_for(list)) {
+    m_heap.count(items.known.size() * sizeof(Value));
+    list.items.insert(list.items.end(), items.known.begin(), items.known.end());
+  }
+}
+
+}  // namespace gpuready::probe::imports

@@ -1,0 +1,140 @@
+#include "probe/imports/main_imports.h"
+
+#include "formats/packaging/requirement.h"
+#include "probe/imports/optional_modules.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready::probe {
+namespace {
+
+// Wheels also install tests, scripts and helpers at the top level. A module that is named like the package is
+// the one to import.
+Strings top_level_imports(const snapshot::Package& package, const catalog::Catalog& catalog) {
+  Strings named = filtered(package.modules, [&](const std::string& module) {
+    return formats::normalize_name(module) == package.name;
+  });
+  if (!named.empty()) {
+    return named;
+  }
+  return filtered(package.modules, [&](const std::string& module) {
+    return !module.starts_with('_') && is_variable_name(module) && !contains(module, "__mypyc") &&
+           !matches_any(catalog.python_api.unscanned, module) &&
+           !matches_any(catalog.python_api.stray_modules, module);
+  });
+}
+
+// A lazy package imports little at first. The examples in its description show what its users go on to.
+Strings described_imports(const std::string& metadata_folder, const std::string& module) {
+  const std::string description = os::read_text(join_path(metadata_folder, "METADATA")).value_or("");
+  const std::string start = fmt::format("from {} import ", module);
+  Strings targets;
+  for (std::string_view line : lines(description)) {
+    consume_prefix(line, ">>> ");
+    if (!consume_prefix(line, start)) {
+      continue;
+    }
+    for (const std::string_view name : split(line, ',')) {
+      if (is_variable_name(trim(name))) {
+        add_once(targets, fmt::format("{}:{}", module, trim(name)));
+      }
+    }
+  }
+  return targets;
+}
+
+class MainImportFollower {
+public:
+  MainImportFollower(snapshot::Environment& environment, const SiteContents& site,
+                     const catalog::Catalog& catalog, imports::Interpreter& interpreter)
+      : m_environment(environment), m_site(site), m_catalog(catalog), m_interpreter(interpreter) {}
+
+  void follow(snapshot::Package& package) {
+    Strings further = m_catalog.about(package.name).main_imports;
+    for (const std::string& module : top_level_imports(package, m_catalog)) {
+      if (!follow(package, module)) {
+        return;
+      }
+      if (m_interpreter.is_lazy(module)) {
+        append(further, described_imports(mapped_or(m_site.metadata_folders, package.name), module));
+      }
+    }
+    for (const std::string& target : further) {
+      // An example may be out of date, or for another release.
+      if (!has(package.main_imports, target) && follow(package, target) &&
+          !m_interpreter.found_last_target()) {
+        package.main_imports.pop_back();
+      }
+    }
+  }
+
+private:
+  // Returns whether the import succeeds.
+  bool follow(snapshot::Package& package, const std::string& target) {
+    package.main_imports.push_back(target);
+    auto failure = m_interpreter.run_import(target);
+    if (!failure) {
+      return true;
+    }
+    snapshot::Package* importer = find_by_name(m_environment.packages, failure->package);
+    if (importer == nullptr) {
+      return false;
+    }
+    if (failure->fault == snapshot::ImportFault::missing_module && failure->provider.empty()) {
+      if (const auto required = missing_requirement_for(m_environment, *importer, failure->module)) {
+        add_once(importer->missing_imports, *required);
+        return false;
+      }
+      if (is_optional_module(m_environment, package, target, *importer, failure->module,
+                             m_catalog.python_api)) {
+        return false;
+      }
+    }
+    failure->imports = {target};
+    add_import_failure(m_environment, std::move(*failure));
+    return false;
+  }
+
+  snapshot::Environment& m_environment;
+  const SiteContents& m_site;
+  const catalog::Catalog& m_catalog;
+  imports::Interpreter& m_interpreter;
+};
+
+}  // namespace
+
+void add_import_failure(snapshot::Environment& environment, snapshot::ImportFailure failure) {
+  snapshot::ImportFailure* known =
+      first(*environment.import_failures, [&](const snapshot::ImportFailure& other) {
+        return other.fault == failure.fault && other.package == failure.package &&
+               other.provider == failure.provider && other.module == failure.module &&
+               other.name == failure.name &&
+               (!failure.package.empty() || (other.chain.back().file == failure.chain.back().file &&
+                                             other.chain.back().line == failure.chain.back().line));
+      });
+  if (known == nullptr) {
+    environment.import_failures->push_back(std::move(failure));
+    return;
+  }
+  // The chain starts at the first script if there is one, else at the first import.
+  if (known->scripts.empty() && (!failure.scripts.empty() || failure.chain.size() < known->chain.size())) {
+    known->chain = std::move(failure.chain);
+    known->imports.insert(known->imports.begin(), failure.imports.begin(), failure.imports.end());
+  } else {
+    append(known->imports, std::move(failure.imports));
+  }
+  for (const std::string& script : failure.scripts) {
+    add_once(known->scripts, script);
+  }
+  known->is_reached |= failure.is_reached;
+}
+
+void follow_main_imports(snapshot::Environment& environment, const SiteContents& site,
+                         const catalog::Catalog& catalog, imports::Interpreter& interpreter) {
+  MainImportFollower follower(environment, site, catalog, interpreter);
+  for (snapshot::Package& package : environment.packages) {
+    follower.follow(package);
+  }
+}
+
+}  // namespace gpuready::probe

@@ -1,0 +1,309 @@
+"""Packages against each other. Python's real import is the oracle for every case."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.environments import write
+
+LAZY_CLASS = """
+import importlib, types
+class _LazyModule(types.ModuleType):
+    def __init__(self, name, path, structure):
+        super().__init__(name)
+        self.__path__ = path
+        self._where = {each: module for module, names in structure.items() for each in names}
+    def __getattr__(self, name):
+        if name.endswith("Fast"):
+            name = name[:-4]
+        if name not in self._where:
+            raise AttributeError(name)
+        return getattr(importlib.import_module("." + self._where[name], self.__name__), name)
+"""
+LAZY = """
+import sys
+from .lazy import _LazyModule
+_import_structure = {"core": ["Old"], "heavy": ["Heavy"]}
+sys.modules[__name__] = _LazyModule(__name__, __path__, _import_structure)
+"""
+GETATTR = """
+import importlib
+_names = {"core": ["Old"]}
+def __getattr__(name):
+    for module, names in _names.items():
+        if name in names:
+            return getattr(importlib.import_module("." + module, __name__), name)
+    raise AttributeError(name)
+"""
+CORE = """
+from dataclasses import dataclass
+class Old:
+    def __init__(self, size=1): ...
+    def run(self, fast=False): ...
+@dataclass
+class Base:
+    folder: str = ""
+@dataclass
+class Settings(Base):
+    steps: int = 1
+def anything(**options): ...
+def renaming(function):
+    def wrapper(*arguments, **keywords):
+        return function()
+    return wrapper
+@renaming
+def renamed(): ...
+"""
+PLAIN = "from .core import *\n__version__ = '2.0'"
+VERSION = "from importlib.metadata import version\n"
+AVAILABLE = """
+import importlib.util, functools
+@functools.lru_cache
+def is_available(name):
+    return importlib.util.find_spec(name) is not None
+"""
+REQUIRE = """
+import operator, re
+from importlib.metadata import version
+ops = {"<": operator.lt, ">=": operator.ge}
+def require(line):
+    name, wanted = re.findall(r"^([^!=<>\\s]+)([\\s!=<>]{1,2}.+)", line)[0]
+    for part in wanted.split(","):
+        op, bound = re.findall(r"^([\\s!=<>]{1,2})(.+)", part)[0]
+        if not ops[op](version(name), bound):
+            raise ImportError(f"{line} is required")
+"""
+
+
+@pytest.fixture
+def pair(bare, gpuready):
+    """Installs `app`, with the given source, beside `lib` 2.0, and checks them."""
+
+    def run(app, *arguments, lib=PLAIN, requires=("lib",)):
+        write(bare.site / "lib/core.py", CORE)
+        write(bare.site / "lib/lazy.py", LAZY_CLASS)
+        write(bare.site / "lib/heavy.py", "from app import absent\nclass Heavy: ...")
+        bare.package("lib", "2.0", init=lib)
+        bare.package("app", requires=requires, init=app)
+        target = ["--gpu", "A100", "--driver", "570.86.15"]
+        return gpuready("check", "--json", "--python", bare.folder, *target, *arguments)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("app", "lib"),
+    [
+        ("from lib import New", PLAIN),
+        ("import lib.gone", PLAIN),
+        ("import lib\nclass A(lib.core.New): ...", PLAIN),
+        ("import lib\ndef f(kind=lib.New): ...", PLAIN),
+        ("import lib\ndef f(kind: lib.New): ...", PLAIN),
+        ("from lib import Old", "from .names import *"),
+        ("from lib import New", GETATTR),
+        ("from lib import New", LAZY),
+        ("from lib import Old", "from .core import Old\ndel Old"),
+        ("try:\n    from lib import New\nexcept KeyError:\n    pass", PLAIN),
+        ("try:\n    from lib import New\nexcept ImportError as e:\n    raise RuntimeError('no') from e", PLAIN),
+        ("try:\n    from lib import New\nexcept ImportError:\n    from lib import Newer", PLAIN),
+        ("import sys\nif sys.version_info >= (3, 6):\n    from lib import New", PLAIN),
+        (AVAILABLE + "if is_available('lib'):\n    from lib import New", PLAIN),
+        (VERSION + "if int(version('lib').split('.')[0]) > 1:\n    from lib import New", PLAIN),
+        ("import importlib\nfor n in ['core', 'gone']:\n    importlib.import_module(f'lib.{n}')", PLAIN),
+        ("def load():\n    from lib import New\nload()", PLAIN),
+        ("import lib\nassert lib.__version__ < '2'", PLAIN),
+        ("import lib\nif not lib.__version__.startswith('1.'):\n    raise ImportError('too new')", PLAIN),
+        (REQUIRE + "require('lib>=1.0,<2.0')", PLAIN),
+        ("from lib import Old\nOld(colour=1)", PLAIN),
+        ("from lib import Old\nOld().run(colour=1)", PLAIN),
+        ("from lib import Settings\nSettings(folder='', colour=1)", PLAIN),
+        ("import lib\nclass A(lib.Old):\n    def __init__(self):\n        super().__init__(colour=1)\nA()", PLAIN),
+    ],
+)
+def test_an_import_that_fails(pair, bare, app, lib):
+    write(bare.site / "lib/names.py", "from .core import Old, Base\n__all__ = ['Base']")
+    outcome = pair(app, lib=lib)
+    assert bare.really_runs("import app")
+    finding = outcome.finding("api-version-mismatch")
+    assert (finding["severity"], finding["subject"]) == ("error", "app 1.0")
+    assert "lib 2.0" in finding["summary"]
+
+
+@pytest.mark.parametrize(
+    ("app", "lib"),
+    [
+        ("from lib import Old, core", PLAIN),
+        ("from lib import Old", GETATTR),
+        ("from lib import Old, OldFast", LAZY),
+        ("from lib import New", "def __getattr__(name):\n    return 1"),
+        ("from lib import New", "globals()['N' + 'ew'] = 1"),
+        ("from lib import New", "import json\nglobals().update(json.loads('{\"New\": 1}'))"),
+        ("from lib import New", "exec('New = 1')"),
+        ("from lib import New", "import sys, json\nsetattr(sys.modules[__name__], json.loads('\"New\"'), 1)"),
+        ("from lib import New", "def f():\n    global New\n    New = 1\nlist(map(lambda g: g(), [f]))"),
+        ("from lib import New", "def export(f):\n    globals()['New'] = f\n@export\ndef f(): ..."),
+        ("from lib import New", "match 1:\n    case 1:\n        New = 1"),
+        ("from lib import New", "with open(__file__) as New:\n    pass"),
+        ("from lib import sqrt", "from math import *"),
+        ("import lib.old", "import sys\nfrom . import core\nsys.modules['lib.old'] = core"),
+        ("import lib.decoder", "import json\n__path__ += json.__path__"),
+        ("import lib\nlib.New = 1\nfrom lib import New", PLAIN),
+        ("try:\n    from lib import New\nexcept (KeyError, ImportError):\n    New = None", PLAIN),
+        ("try:\n    import lib.gone\nexcept Exception:\n    pass\nelse:\n    from lib import New", PLAIN),
+        ("try:\n    import winreg\n    OK = True\nexcept ImportError:\n    OK = False\nif OK:\n    import lib.x", PLAIN),
+        ("import contextlib\nwith contextlib.suppress(ImportError):\n    from lib import New", PLAIN),
+        ("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from lib import New", PLAIN),
+        ("from __future__ import annotations\nimport lib\ndef f(kind: lib.New): ...", PLAIN),
+        ("import sys\nif sys.version_info < (3, 6) or sys.platform == 'win32':\n    from lib import New", PLAIN),
+        ("import lib\nif hasattr(lib, 'New'):\n    from lib import New", PLAIN),
+        ("import time\nif time.time() < 0:\n    from lib import New", PLAIN),
+        ("import time\ndef f():\n    if time.time():\n        return\n    from lib import New\nf()", PLAIN),
+        ("import os\nif os.environ.get('APP_NEW', '0') == '1':\n    from lib import New", PLAIN),
+        ("def later():\n    from lib import New", PLAIN),
+        (AVAILABLE + "if is_available('absent'):\n    import absent", PLAIN),
+        (VERSION + "if version('lib') >= '3':\n    from lib import New", PLAIN),
+        (REQUIRE + "require('lib>=1.0,<3.0')", PLAIN),
+        ("import lib\nlib.anything(colour=1)\nlib.renamed(colour=1)\nlib.Settings(folder='', steps=2)", PLAIN),
+    ],
+)
+def test_an_import_that_works(pair, bare, app, lib):
+    outcome = pair(app, lib=lib)
+    assert bare.really_runs("import app") == ""
+    assert outcome.ids() == []
+
+
+def test_the_chain_is_the_real_traceback(pair, bare):
+    write(bare.site / "app/inner.py", "import os\n\nfrom lib import New")
+    finding = pair("\nfrom . import inner").finding("api-version-mismatch")
+    assert finding["evidence"][:2] == ["the imports go through app/__init__.py:2", "it fails at app/inner.py:3"]
+    traceback = bare.really_runs("import app")
+    assert 'app/__init__.py", line 2' in traceback
+    assert 'app/inner.py", line 3' in traceback
+
+
+def test_one_cause_gives_one_finding_with_the_declared_bound(pair, bare):
+    bare.package("tool", requires=["app"], init="import app")
+    outcome = pair("from lib import New", requires=["lib>=3"])
+    assert outcome.ids() == ["api-version-mismatch"]
+    finding = outcome.finding("api-version-mismatch")
+    assert "`import tool`" in " ".join(finding["evidence"])
+    assert "app requires lib>=3" in finding["evidence"]
+
+
+def test_a_lazy_name_counts_if_the_description_shows_it(pair, bare, gpuready):
+    assert pair("", lib=LAZY).ids() == []
+    with (bare.site / "lib-2.0.dist-info/METADATA").open("a") as metadata:
+        metadata.write("\n>>> from lib import Old, Heavy\n")
+    assert gpuready("check", "--json", "--python", bare.folder).finding("api-version-mismatch")["subject"] == "lib 2.0"
+    assert bare.really_runs("from lib import Heavy")
+
+
+def test_missing_modules(pair):
+    assert pair("import plots", requires=["plots; extra == 'all'"]).ids() == []
+    assert pair("import plots").ids("error") == ["requirement-unmet"]
+    assert pair("import yaml", requires=["PyYAML"]).ids() == ["requirement-unmet"]
+    finding = pair("import pkg_resources").finding("requirement-unmet")
+    assert "setuptools<82" in finding["fix"][0]["command"]
+
+
+def test_a_script_that_is_named_is_reached(pair, bare, tmp_path):
+    source = "import lib\ndef main():\n    lib.Settings(colour=1)\nif __name__ == '__main__':\n    main()\n"
+    script = write(tmp_path / "code/train.py", source)
+    finding = pair("", script).finding("api-version-mismatch")
+    assert (finding["severity"], finding["location"]) == ("error", {"file": str(script), "line": 3})
+    assert "colour" in bare.really_runs(source)
+    assert pair("", script.parent).ids("warning") == ["api-version-mismatch"]
+
+
+def test_a_scripts_own_modules_come_first(pair, tmp_path):
+    write(tmp_path / "code/lib.py", "New = 1")
+    assert pair("", write(tmp_path / "code/train.py", "from lib import New")).ids() == []
+
+
+def test_a_notebook(pair, tmp_path):
+    def notebook(first_line):
+        cells = [
+            {"cell_type": "markdown", "source": ["from lib import Prose\n"]},
+            {"cell_type": "code", "source": [first_line, "from lib import New\n"]},
+        ]
+        return write(tmp_path / "code/try.ipynb", json.dumps({"cells": cells}, indent=1))
+
+    path = notebook("%matplotlib inline\n")
+    finding = pair("", path).finding("api-version-mismatch")
+    assert finding["severity"] == "error"
+    assert "import New" in path.read_text().splitlines()[finding["location"]["line"] - 1]
+    assert pair("", notebook("!pip install -U lib\n")).ids("error") == []
+    assert pair("", write(path, "{")).skipped("api-version-mismatch")
+
+
+def test_a_call_that_no_import_runs_is_a_warning(pair):
+    outcome = pair("from lib import Settings\ndef later():\n    Settings(colour=1)")
+    assert outcome.ids("warning") == outcome.ids() == ["api-version-mismatch"]
+
+
+def test_a_snapshot_gives_the_same_findings(pair, bare, gpuready, tmp_path):
+    findings = pair("from lib import New").json["findings"]
+    saved = write(tmp_path / "saved.json", gpuready("snapshot", "--python", bare.folder).out)
+    shutil.rmtree(bare.site)
+    again = gpuready("check", "--json", "--snapshot", saved, "--gpu", "A100", "--driver", "570.86.15")
+    assert again.json["findings"] == findings != []
+    assert gpuready("check", "--snapshot", saved, "--import").status == 2
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["def f():\n    f()\n    f()\nf()", "x = [1]\n" + "x += x\n" * 100, "x = " + "(" * 5000, "x = 1" + " + 1" * 9000],
+    ids=["recursion", "growth", "brackets", "sum"],
+)
+def test_code_without_end_is_given_up(pair, source):
+    assert pair(source).status == 0
+
+
+@pytest.mark.parametrize(
+    ("version", "built", "variables", "ids"),
+    [
+        ("0.45.0", "128", {}, []),
+        ("0.45.0", "126", {}, ["ext-kernels-missing"]),
+        ("0.45.0", "126", {"BNB_CUDA_VERSION": "126"}, []),
+        ("0.50.0", "126", {}, []),
+        ("0.50.0", "130", {}, ["ext-kernels-missing"]),
+    ],
+)
+def test_a_library_that_is_picked_by_cuda_version(env, check, version, built, variables, ids):
+    library = Path(env.site, f"bitsandbytes/libbitsandbytes_cuda{built}.so")
+    write(library, (env.site / "torch/lib/libc10.so").read_bytes())
+    env.package("bitsandbytes", version)
+    assert check(**variables).ids() == ids
+
+
+def test_only_import_runs_the_code(pair, tmp_path):
+    source = f"open({str(tmp_path / 'ran')!r}, 'w')\nprint('noise')"
+    assert pair(source).ids() == []
+    assert not (tmp_path / "ran").exists()
+    assert pair(source, "--import").ids() == []
+    assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "severity", "said"),
+    [
+        ("1 / 0", "error", "ZeroDivisionError"),
+        ("import os\nos.kill(os.getpid(), 11)", "error", "signal 11"),
+        ("import os\nos._exit(0)", "error", "status 0"),
+        ("import time\ntime.sleep(60)", "warning", "--import-timeout"),
+    ],
+)
+def test_import_finds_what_the_source_does_not_show(pair, source, severity, said):
+    finding = pair(source, "--import", "--import-timeout", "3").finding("import-failed")
+    assert (finding["severity"], finding["subject"]) == (severity, "app 1.0")
+    assert said in finding["summary"]
+
+
+def test_import_confirms_or_overrules(pair, bare):
+    outcome = pair("from lib import New", "--import")
+    assert outcome.ids() == ["api-version-mismatch"]
+    assert "ImportError: cannot import name 'New'" in outcome.finding("api-version-mismatch")["evidence"][-1]
+    write(bare.site / "patch.pth", "import lib; lib.New = 1")
+    assert pair("from lib import New", "--import").ids() == []
