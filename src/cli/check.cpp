@@ -1,3 +1,4 @@
+#include "cli/flag_values.h"
 #include "cli/machine_flags.h"
 #include "cli/output.h"
 #include "workflow/commands.h"
@@ -20,6 +21,10 @@ public:
           {"--image", "FILE.sif",
            tr("Judge the Python inside this Apptainer image, and the GPUs as it sees them"),
            &m_options.image},
+          {"--import", "", tr("Also import the installed packages, which runs their code"),
+           &m_options.imports},
+          {"--import-timeout", "SECONDS", tr("How long importing one package may take (default: 120)"),
+           &m_import_timeout},
           {"--verbose", "", tr("Show all evidence, and the optional libraries that do not load"),
            &m_options.verbose}},
          m_machine.target_flags(),
@@ -28,6 +33,9 @@ public:
   }
 
   Result<int> run(const catalog::Catalog& catalog) override {
+    FlagValues values;
+    m_options.import_timeout_seconds = values.whole("--import-timeout", m_import_timeout, 86400);
+    TRY(values.result());
     return m_machine.options(*this).and_then([&](const workflow::MachineOptions& machine) {
       m_options.machine = machine;
       return m_output.run_and_print(catalog, [&] { return workflow::run_check(m_options, catalog); });
@@ -36,6 +44,7 @@ public:
 
 private:
   workflow::CheckOptions m_options;
+  std::optional<std::string> m_import_timeout;
   MachineFlags m_machine;
   Output m_output;
 };

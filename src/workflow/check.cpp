@@ -4,6 +4,7 @@
 #include "util/ranges.h"
 #include "workflow/checked_jobs.h"
 #include "workflow/commands.h"
+#include "workflow/import_confirmation.h"
 
 namespace gpuready::workflow {
 namespace {
@@ -38,6 +39,17 @@ Result<snapshot::Snapshot> snapshot_of_image(const std::string& image, const pro
       })
       .map_error(
           [&](const Error& error) { return Error{tr("--image {path}: {reason}", image, error.message)}; });
+}
+
+Result<snapshot::Snapshot> probe_and_import(const probe::ProbeRequest& request, const CheckOptions& options,
+                                            const catalog::Catalog& catalog) {
+  constexpr int k_default_timeout_seconds = 120;
+  snapshot::Snapshot facts = TRY(probe::take_snapshot(request, catalog));
+  if (options.imports && facts.environment) {
+    confirm_imports(*facts.environment, catalog,
+                    os::Seconds(options.import_timeout_seconds.value_or(k_default_timeout_seconds)));
+  }
+  return facts;
 }
 
 // `--gpu H100` does not say how many there are.
@@ -89,9 +101,12 @@ Result<report::Report> check_snapshot(const snapshot::Snapshot& snapshot, const 
 // Scripts may differ in their variables and environments, so each kind gets its own look at the machine.
 Result<report::Report> check_jobs(const jobs::JobCheck& job_check, const CheckOptions& options,
                                   const catalog::Catalog& catalog) {
+  const auto take = [&](const probe::ProbeRequest& request) {
+    return probe_and_import(request, options, catalog);
+  };
   std::optional<report::Report> whole;
   for (const jobs::JobEnvironment& environment : distinct_environments(job_check, catalog)) {
-    const JobSnapshot seen = TRY(take_job_snapshot(options.machine, environment, catalog));
+    const JobSnapshot seen = TRY(take_job_snapshot(options.machine, environment, take));
     report::Report report =
         TRY(check_snapshot(seen.snapshot, seen.project, whole ? nullptr : &job_check, options, catalog));
     relate_to_script(report, environment, options.machine);
@@ -135,6 +150,12 @@ Result<report::Report> check_saved_machine(const jobs::JobCheck* job_check, cons
 }  // namespace
 
 Result<report::Report> run_check(CheckOptions options, const catalog::Catalog& catalog) {
+  if (options.imports && (options.snapshot_file || options.image)) {
+    return fail("--import runs this machine's Python, so it cannot be used with --snapshot or --image");
+  }
+  if (options.import_timeout_seconds && !options.imports) {
+    return fail("--import-timeout needs --import");
+  }
   std::optional<jobs::JobCheck> job_check;
   if (const Strings files = take_job_files(options.machine.code_paths); !files.empty()) {
     job_check = TRY(read_job_files(files, catalog));
@@ -146,7 +167,7 @@ Result<report::Report> run_check(CheckOptions options, const catalog::Catalog& c
     return check_jobs(*job_check, options, catalog);
   }
   const ProjectProbe found = TRY(make_project_probe(options.machine));
-  const snapshot::Snapshot facts = TRY(probe::take_snapshot(found.request, catalog));
+  const snapshot::Snapshot facts = TRY(probe_and_import(found.request, options, catalog));
   return check_snapshot(facts, found.project, nullptr, options, catalog);
 }
 

@@ -85,7 +85,7 @@ std::vector<jobs::JobEnvironment> distinct_environments(const jobs::JobCheck& ch
 }
 
 Result<JobSnapshot> take_job_snapshot(MachineOptions options, const jobs::JobEnvironment& environment,
-                                      const catalog::Catalog& catalog) {
+                                      const TakeSnapshot& take) {
   if (!options.python) {
     options.python = find_python(environment);
   }
@@ -106,7 +106,7 @@ Result<JobSnapshot> take_job_snapshot(MachineOptions options, const jobs::JobEnv
     undo[name] = own_variables.contains(name) ? std::optional(own_variables.at(name)) : std::nullopt;
   }
   os::change_variables(changes);
-  auto snapshot = probe::take_snapshot(found.request, catalog);
+  auto snapshot = take(found.request);
   os::change_variables(undo);
   JobSnapshot result{TRY(std::move(snapshot)), found.project};
   for (const auto& [name, variable] : environment.variables) {

@@ -20,8 +20,9 @@ struct JobSnapshot {
   snapshot::Snapshot snapshot;
   CheckedProject project;
 };
+using TakeSnapshot = std::function<Result<snapshot::Snapshot>(const probe::ProbeRequest&)>;
 Result<JobSnapshot> take_job_snapshot(MachineOptions options, const jobs::JobEnvironment& environment,
-                                      const catalog::Catalog& catalog);
+                                      const TakeSnapshot& take);
 
 // Locates the findings about the script's variables, and sets aside those that only the job's nodes can
 // decide.

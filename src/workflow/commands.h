@@ -18,6 +18,8 @@ struct CheckOptions {
   std::optional<std::string> snapshot_file;
   std::optional<std::string> image;
   bool verbose = false;
+  bool imports = false;  // whether the packages are really imported
+  std::optional<std::int64_t> import_timeout_seconds;
 };
 Result<report::Report> run_check(CheckOptions options, const catalog::Catalog& catalog);
 
