@@ -22,9 +22,12 @@ struct PythonApiKnowledge {
   Strings version_parsers;
   Strings logging_methods;
   Strings stray_modules;
+  Strings compiled_additions;
+  std::map<std::string, Strings> listed_in_stub;
   GPUREADY_FIELDS(changed_compiled_keywords, dormant_calls, transparent_decorators, exact_stubs,
                   keywords_missing_from_stubs, guard_words, unscanned, standard_modules,
-                  removed_standard_modules, moved_modules, version_parsers, logging_methods, stray_modules)
+                  removed_standard_modules, moved_modules, version_parsers, logging_methods, stray_modules,
+                  compiled_additions, listed_in_stub)
 };
 
 }  // namespace gpuready::catalog

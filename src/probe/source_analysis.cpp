@@ -2,6 +2,7 @@
 #include "probe/environment_probes.h"
 #include "probe/imports/main_imports.h"
 #include "probe/imports/user_code.h"
+#include "util/parallel.h"
 #include "util/ranges.h"
 
 namespace gpuready::probe {
@@ -30,18 +31,26 @@ void analyze_sources(snapshot::Environment& environment, const SiteContents& sit
                      const catalog::Catalog& catalog) {
   imports::Interpreter interpreter(environment, site, catalog.python_api);
   environment.import_failures.emplace();
-  follow_main_imports(environment, site, catalog, interpreter);
   const std::vector<UserFile> scripts = list_user_files(projects, environment.unread_sources);
-  for (const UserFile& script : scripts) {
-    follow_script(environment, script, interpreter);
-  }
+  std::optional<CallScan> calls;
+  // The interpreter uses one thread, so the files for the scan are read meanwhile.
+  parallel_for(2, [&](std::size_t part) {
+    if (part == 1) {
+      calls.emplace(environment, site, mapped(scripts, [](const UserFile& script) { return script.file; }),
+                    catalog.python_api);
+      return;
+    }
+    follow_main_imports(environment, site, catalog, interpreter);
+    for (const UserFile& script : scripts) {
+      follow_script(environment, script, interpreter);
+    }
+  });
   if (interpreter.is_exhausted()) {
     environment.unread_sources.push_back(
         {environment.python.prefix, tr("it has too much code to follow all imports")});
   }
   append(environment.unread_sources, interpreter.unread());
-  scan_calls(environment, site, mapped(scripts, [](const UserFile& script) { return script.file; }),
-             catalog.python_api, interpreter);
+  calls->finish(environment, interpreter);
 }
 
 }  // namespace gpuready::probe

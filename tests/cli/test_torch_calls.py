@@ -113,12 +113,13 @@ def test_silence_when_it_works_or_may(calls, source):
     assert calls(DIST + source) == []
 
 
-def test_only_packages_that_depend_on_torch_are_read(calls, env, check):
+def test_only_packages_that_depend_on_torch_are_read_in_full(calls, env, check):
     source = DIST + "dist.send(x, fresh=1)"
     write(env.site / "trainer/tests/test_it.py", source)
-    env.package("trainer", init=source)
+    write(env.site / "trainer/seldom_used.py", source)
+    env.package("trainer")
     assert check().ids() == []
-    env.package("trainer", requires=["torch>=2.6; extra == 'gpu'"], init=source)
+    env.package("trainer", requires=["torch>=2.6; extra == 'gpu'"])
     finding = check().finding("api-version-mismatch")
     assert (finding["subject"], len(finding["evidence"])) == ("trainer 1.0", 2)
 

@@ -61,6 +61,14 @@ Finding make_import_finding(const CheckInput& input, const ImportFailure& failur
                   failure.is_reached ? Severity::error : Severity::warning,
                   failure.package.empty() ? tr("your code") : environment.title_of(failure.package),
                   describe_failure(environment, failure), describe_chain(input, failure.chain)};
+  if (failure.fault == ImportFault::rejected_keyword && !failure.chain.empty()) {
+    const snapshot::SourceLine& place = failure.chain.back();
+    const auto* call = first(environment.suspect_calls, [&](const snapshot::SuspectCall& each) {
+      return each.file == place.file && each.line == place.line && each.keyword == failure.name;
+    });
+    finding.evidence.back() = fmt::format("{}:{}: {}({}=...)", place.file, place.line,
+                                          call != nullptr ? call->function : failure.module, failure.name);
+  }
   if (!failure.message.empty()) {
     finding.evidence.push_back(tr("it says: {message}", trim(split_once(trim(failure.message), "\n").first)));
   }

@@ -35,13 +35,15 @@ private:
   };
 
   bool at_end() const { return m_failed || m_at >= m_tokens.size(); }
-  bool sees(std::string_view word) const { return !at_end() && m_tokens[m_at].is(word); }
-  bool sees_second(std::string_view word) const {
+  [[gnu::always_inline]] bool sees(std::string_view word) const {
+    return !at_end() && m_tokens[m_at].is(word);
+  }
+  [[gnu::always_inline]] bool sees_second(std::string_view word) const {
     return m_at + 1 < m_tokens.size() && m_tokens[m_at + 1].is(word);
   }
   bool sees_end_of_list() const { return at_end() || m_tokens[m_at].depth_change() < 0 || sees("in"); }
 
-  bool take(std::string_view word) {
+  [[gnu::always_inline]] bool take(std::string_view word) {
     const bool found = sees(word);
     m_at += found ? 1 : 0;
     return found;

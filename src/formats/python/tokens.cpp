@@ -13,7 +13,6 @@
 namespace gpuready::formats {
 namespace {
 
-constexpr std::size_t k_largest_python_source = 16U << 20;
 constexpr std::size_t k_most_python_tokens = 2'000'000;
 constexpr int k_deepest_python_block = 100;  // as in CPython
 
@@ -126,6 +125,9 @@ private:
   // The column of the line's first token, or -1 if it has none.
   int skip_indentation() {
     const std::size_t start = m_at;
+    while (m_at + 4 <= m_text.size() && std::memcmp(m_text.data() + m_at, "    ", 4) == 0) {
+      m_at += 4;
+    }
     skip(k_blank);
     auto column = static_cast<int>(m_at - start);
     for (; peek() == ' ' || peek() == '\t'; ++m_at) {
@@ -185,6 +187,17 @@ private:
     const std::size_t quotes = peek(1) == quote && peek(2) == quote ? 3 : 1;
     m_at += quotes;
     const std::size_t start = m_at;
+    if (quotes == 3 && kind == StringKind::plain && !m_has_carriage_returns) {
+      // A third of all source is docstrings, and the library's search is far quicker than the loop below.
+      const std::size_t end = find_closing_quotes(m_text, start, m_text.substr(start - quotes, quotes));
+      const std::string_view content = m_text.substr(start, end - start);
+      for (std::size_t at = content.find('\n'); at != std::string_view::npos;
+           at = content.find('\n', at + 1)) {
+        ++m_line;
+      }
+      m_at = std::min(end + quotes, m_text.size());
+      return content;
+    }
     for (skip(k_string_text); m_at < m_text.size(); skip(k_string_text)) {
       const char c = m_text[m_at];
       if (c == quote && (quotes == 1 || (peek(1) == quote && peek(2) == quote))) {
@@ -280,7 +293,8 @@ private:
       return false;
     }
     const PythonToken& opening = m_tokens[m_statement_begin];
-    return opening.is_name() && (has(k_block_keywords, opening.text) || opening.is("async"));
+    return opening.is("def") ||
+           (opening.is_name() && (has(k_block_keywords, opening.text) || opening.is("async")));
   }
 
   void read_symbol(char c) {
@@ -309,6 +323,7 @@ private:
   }
 
   std::string_view m_text;
+  bool m_has_carriage_returns = contains(m_text, "\r");
   FunctionBodies m_bodies;
   std::vector<PythonToken>& m_tokens;
   std::vector<std::string_view>& m_skipped_globals;
@@ -324,6 +339,20 @@ private:
 
 }  // namespace
 
+std::size_t find_closing_quotes(std::string_view text, std::size_t start, std::string_view quotes) {
+  for (std::size_t at = text.find(quotes, start); at != std::string_view::npos;
+       at = text.find(quotes, at + 1)) {
+    std::size_t backslashes = 0;
+    while (at - backslashes > start && text[at - backslashes - 1] == '\\') {
+      ++backslashes;
+    }
+    if (backslashes % 2 == 0) {
+      return at;
+    }
+  }
+  return text.size();
+}
+
 PythonTokens leading_dotted_name(PythonTokens tokens) {
   std::size_t length = 0;
   for (std::size_t i = 0; i < tokens.size() && tokens[i].is_name() && (i == 0 || tokens[i - 1].is("."));
@@ -336,7 +365,7 @@ PythonTokens leading_dotted_name(PythonTokens tokens) {
 std::size_t find_outside_brackets(PythonTokens tokens, std::string_view word) {
   int depth = 0;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
-    if (depth == 0 && tokens[i].is(word)) {
+    if (depth == 0 && tokens[i].text.starts_with(word.front()) && tokens[i].is(word)) {
       return i;
     }
     depth += tokens[i].depth_change();

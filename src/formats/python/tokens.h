@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,9 @@ constexpr int bracket_depth_change(char c) {
          static_cast<int>(c == ')' || c == ']' || c == '}');
 }
 
+// The position of the first `quotes` from `start` on that no backslash escapes, or the size of the text.
+std::size_t find_closing_quotes(std::string_view text, std::size_t start, std::string_view quotes);
+
 struct PythonToken {
   enum class Kind : char { name, number, string, symbol };
 
@@ -25,7 +29,12 @@ struct PythonToken {
   bool is_formatted = false;
 
   // Whether this is the given name, keyword or operator. A string never is.
-  bool is(std::string_view word) const { return kind != Kind::string && text == word; }
+  // It is called for nearly every token, and inlining turns the comparison with a literal into a few
+  // instructions.
+  [[gnu::always_inline]] bool is(std::string_view word) const {
+    return text.size() == word.size() && kind != Kind::string &&
+           std::memcmp(text.data(), word.data(), word.size()) == 0;
+  }
   bool is_name() const { return kind == Kind::name; }
   bool is_string() const { return kind == Kind::string; }
   int depth_change() const { return kind == Kind::symbol ? bracket_depth_change(text.front()) : 0; }
@@ -48,8 +57,10 @@ struct PythonStatement {
   // For a def whose body was skipped, the length of its text from `def` or `async` to the end of the body.
   int definition_size = 0;
 
-  bool starts_with(std::string_view word) const { return tokens.front().is(word); }
+  [[gnu::always_inline]] bool starts_with(std::string_view word) const { return tokens.front().is(word); }
 };
+
+constexpr std::size_t k_largest_python_source = 16U << 20;
 
 // Most of a file is the bodies of functions, which importing it does not run. Skipping them saves time.
 enum class FunctionBodies { read, skipped, outermost_read };

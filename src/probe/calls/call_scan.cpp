@@ -10,6 +10,7 @@
 #include "formats/packaging/requirement.h"
 #include "formats/python/guards.h"
 #include "formats/python/imports.h"
+#include "formats/python/outline.h"
 #include "os/files.h"
 #include "probe/calls/name_resolver.h"
 #include "probe/imports/user_code.h"
@@ -26,22 +27,12 @@ constexpr std::size_t k_most_examined_in_a_file = 500;
 constexpr std::size_t k_most_meanings_of_a_name = 1000;
 constexpr std::size_t k_longest_followed_name = 1000;
 
-// The keywords that are passed to each function, by its absolute name.
-using KeywordUses = std::map<std::string, Strings>;
-
 using Signatures = std::map<std::string, imports::Signature>;
 
 bool rejects(const imports::Signature& signature, const SiteFile& caller, std::string_view keyword) {
   return !signature.package.empty() && signature.package != caller.package &&
          !has(signature.keywords, keyword);
 }
-
-struct ScannedFile {
-  SiteFile file;
-  formats::PythonScope exports;
-  KeywordUses uses;
-  std::optional<std::string> problem;
-};
 
 std::string module_name(const std::string& parent, std::string_view file_stem) {
   return file_stem == "__init__" ? parent : formats::join_dotted(parent, file_stem);
@@ -119,28 +110,38 @@ void first_pass(ScannedFile& scanned, const std::set<std::string, std::less<>>& 
     scanned.problem = code.error().message;
     return;
   }
-  const formats::PythonSource source(code->text);
-  scanned.problem = source.problem();
-  const std::string package = formats::package_of(scanned.file.module, scanned.file.path);
-  const auto names = imported_names(source, package);
-  for (const formats::PythonCall& call : formats::find_keyword_calls(source)) {
-    const bool from_star = !names.contains(call.head());
-    const auto [begin, end] = names.equal_range(from_star ? "*" : call.head());
+  if (code->text.size() > formats::k_largest_python_source || scanned.file.package.empty()) {
+    scanned.problem = formats::PythonSource(code->text).problem();
+  }
+  const formats::PythonOutline outline =
+      formats::read_outline(scanned.problem ? std::string_view() : code->text);
+  const auto names = imported_names(formats::PythonSource(outline.bindings),
+                                    formats::package_of(scanned.file.module, scanned.file.path));
+  std::unordered_map<std::string_view, std::vector<std::string_view>> keywords_by_callee;
+  const bool has_star = names.contains("*");
+  for (const formats::PythonOutline::KeywordUse& use : outline.keywords) {
+    if (has_star || names.contains(formats::top_module(use.callee))) {
+      add_once(keywords_by_callee[use.callee], use.keyword);
+    }
+  }
+  for (const auto& [callee, keywords] : keywords_by_callee) {
+    const std::string_view head = formats::top_module(callee);
+    const bool from_star = !names.contains(head);
+    const auto [begin, end] = names.equal_range(from_star ? "*" : head);
     for (auto name = begin; name != end; ++name) {
       if (top_modules.contains(formats::top_module(name->second))) {
-        Strings& keywords =
-            scanned.uses[formats::join_dotted(name->second, from_star ? call.head() : "") + call.tail()];
-        for (const std::string_view keyword : call.keywords) {
-          add_once(keywords, keyword);
+        Strings& known = scanned.uses[formats::join_dotted(name->second, from_star ? head : "")
+                                          .append(callee.substr(head.size()))];
+        for (const std::string_view keyword : keywords) {
+          add_once(known, keyword);
         }
       }
     }
   }
-  scanned.exports = formats::read_scope(source, std::nullopt, package, formats::ScopeDetail::names_only);
-  // Only an imported name can lead to torch, so the others are dropped to save memory.
-  std::erase_if(scanned.exports.names, [&](const auto& bound) {
-    return !names.contains(bound.first) && scanned.exports.star_imports.empty();
-  });
+  for (const auto& name : names) {
+    scanned.imported.append(" ").append(name.first);
+  }
+  scanned.imported += ' ';
 }
 
 class SecondPass {
@@ -251,18 +252,22 @@ private:
 // also follows the callers' own re-exports, and covers its compiled functions.
 Signatures find_signatures(const std::vector<ScannedFile>& files, NameResolver& resolver,
                            imports::Interpreter& interpreter) {
-  std::map<std::string, bool> crosses_packages;
+  // Running further modules is worth its time only for the user's own calls.
+  std::map<std::string_view, std::optional<imports::NewModules>> lookups;
   for (const ScannedFile& scanned : files) {
     for (const auto& use : scanned.uses) {
-      crosses_packages[use.first] |=
-          formats::top_module(use.first) != formats::top_module(scanned.file.module);
+      auto& lookup = lookups[use.first];
+      if (formats::top_module(use.first) != formats::top_module(scanned.file.module)) {
+        lookup = std::max(lookup, std::optional(scanned.file.package.empty() ? imports::NewModules::run
+                                                                             : imports::NewModules::unknown));
+      }
     }
   }
   Signatures signatures;
-  for (const auto& [name, crosses] : crosses_packages) {
-    auto signature = resolver.signature_of(name);
-    if (!signature && crosses && formats::top_module(name) != "torch") {
-      signature = interpreter.signature_of(name);
+  for (const auto& [name, new_modules] : lookups) {
+    auto signature = resolver.signature_of(std::string(name));
+    if (!signature && new_modules && formats::top_module(name) != "torch") {
+      signature = interpreter.signature_of(name, *new_modules);
     }
     if (signature) {
       signatures.emplace(name, std::move(*signature));
@@ -273,30 +278,34 @@ Signatures find_signatures(const std::vector<ScannedFile>& files, NameResolver& 
 
 }  // namespace
 
-void scan_calls(snapshot::Environment& environment, const SiteContents& site,
-                std::vector<SiteFile> user_files, const catalog::PythonApiKnowledge& knowledge,
-                imports::Interpreter& interpreter) {
-  std::vector<SiteFile> sources = std::move(user_files);
-  append(sources, package_files(environment, site, knowledge));
-  append(sources, interpreter.files_with_other_imports());
-  std::set<std::string, std::less<>> top_modules;
+CallScan::CallScan(const snapshot::Environment& environment, const SiteContents& site,
+                   std::vector<SiteFile> user_files, const catalog::PythonApiKnowledge& knowledge)
+    : m_site(site), m_knowledge(knowledge), m_top_modules{"torch"} {
   for (const snapshot::Package& package : environment.packages) {
-    top_modules.insert(package.modules.begin(), package.modules.end());
+    m_top_modules.insert(package.modules.begin(), package.modules.end());
   }
-  std::set<std::string> paths;
-  std::vector<ScannedFile> files;
+  append(user_files, package_files(environment, site, knowledge));
+  read(user_files);
+}
+
+void CallScan::read(const std::vector<SiteFile>& sources) {
+  const std::size_t start = m_files.size();
   for (const SiteFile& file : sources) {
-    if (file.package != "torch" && paths.insert(file.path).second) {
-      top_modules.emplace(formats::top_module(file.module));
-      files.push_back({file});
+    if (file.package != "torch" && m_paths.insert(file.path).second) {
+      m_top_modules.emplace(formats::top_module(file.module));
+      m_files.push_back({file});
     }
   }
-  parallel_for(files.size(), [&](std::size_t i) { first_pass(files[i], top_modules); });
+  parallel_for(m_files.size() - start, [&](std::size_t i) { first_pass(m_files[start + i], m_top_modules); });
+}
 
-  NameResolver resolver(site, knowledge);
+void CallScan::finish(snapshot::Environment& environment, imports::Interpreter& interpreter) {
+  read(interpreter.files_with_other_imports());
+  std::vector<ScannedFile>& files = m_files;
+  NameResolver resolver(m_site, m_knowledge);
   for (ScannedFile& scanned : files) {
     if (!scanned.problem && formats::top_module(scanned.file.module) != "torch") {
-      resolver.add_module(scanned.file.module, std::move(scanned.exports));
+      resolver.add_module(scanned.file, std::move(scanned.imported));
     }
   }
   const Signatures signatures = find_signatures(files, resolver, interpreter);
@@ -311,7 +320,7 @@ void scan_calls(snapshot::Environment& environment, const SiteContents& site,
       }
     }
     if (!candidates.empty()) {
-      suspects[i] = SecondPass(files[i].file, signatures, knowledge).run(candidates, files[i].problem);
+      suspects[i] = SecondPass(files[i].file, signatures, m_knowledge).run(candidates, files[i].problem);
     }
   });
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -320,8 +329,8 @@ void scan_calls(snapshot::Environment& environment, const SiteContents& site,
       environment.unread_sources.push_back({files[i].file.path, *files[i].problem, files[i].file.package});
     }
   }
-  paths.merge(interpreter.files_read());
-  environment.source_count = static_cast<int>(paths.size());
+  m_paths.merge(interpreter.files_read());
+  environment.source_count = static_cast<int>(m_paths.size());
 }
 
 }  // namespace gpuready::probe

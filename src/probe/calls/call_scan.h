@@ -4,10 +4,33 @@
 
 namespace gpuready::probe {
 
+// What the first pass keeps of a file.
+struct ScannedFile {
+  SiteFile file;
+  std::string imported;  // as NameResolver::add_module takes it
+  // The keywords that are passed to each function, by its absolute name.
+  std::map<std::string, Strings> uses;
+  std::optional<std::string> problem;
+};
+
 // Finds calls that pass another package a keyword which it rejects, also in functions that no import runs.
-// Reads the user's files, the packages that depend on torch, and the files that `interpreter` has run.
-void scan_calls(snapshot::Environment& environment, const SiteContents& site,
-                std::vector<SiteFile> user_files, const catalog::PythonApiKnowledge& knowledge,
-                imports::Interpreter& interpreter);
+class CallScan {
+public:
+  // Reads the user's files, and those of the packages that depend on torch.
+  CallScan(const snapshot::Environment& environment, const SiteContents& site,
+           std::vector<SiteFile> user_files, const catalog::PythonApiKnowledge& knowledge);
+
+  // Also reads the files that `interpreter` has run. Fills suspect_calls and source_count.
+  void finish(snapshot::Environment& environment, imports::Interpreter& interpreter);
+
+private:
+  void read(const std::vector<SiteFile>& sources);
+
+  const SiteContents& m_site;
+  const catalog::PythonApiKnowledge& m_knowledge;
+  std::set<std::string, std::less<>> m_top_modules;
+  std::set<std::string> m_paths;
+  std::vector<ScannedFile> m_files;
+};
 
 }  // namespace gpuready::probe

@@ -13,22 +13,26 @@ struct NameResolver::Search {
   int steps = 0;
 };
 
-void NameResolver::add_module(const std::string& name, formats::PythonScope scope) {
-  Module& added = m_other_modules[name];
-  if (!std::exchange(added.exists, true)) {
-    added.scope = std::move(scope);
-  }
+void NameResolver::add_module(const SiteFile& file, std::string imported) {
+  m_other_modules.try_emplace(file.module,
+                              Module{.file = file.path, .imported = std::move(imported), .exists = true});
 }
 
-const NameResolver::Module& NameResolver::module(const std::string& name) {
+const NameResolver::Module& NameResolver::module(const std::string& name, std::string_view attribute) {
   if (formats::top_module(name) != "torch" || !m_site.module_folders.contains("torch")) {
-    const auto added = m_other_modules.find(name);
-    return added == m_other_modules.end() ? m_no_module : added->second;
+    Module* added = find_mapped(m_other_modules, name);
+    if (added != nullptr && !added->is_read && !attribute.empty() &&
+        (contains(added->imported, fmt::format(" {} ", attribute)) || contains(added->imported, "*"))) {
+      const std::string text = os::read_text(added->file).value_or("");
+      added->is_read = true;
+      added->scope =
+          formats::read_scope(formats::PythonSource(text, formats::FunctionBodies::skipped), std::nullopt,
+                              formats::package_of(name, added->file), formats::ScopeDetail::names_only);
+    }
+    return added == nullptr ? m_no_module : *added;
   }
-  std::unique_lock lock(m_mutex);
   Module& entry = m_torch_modules[name];
-  lock.unlock();
-  std::call_once(entry.read, [&] {
+  if (!std::exchange(entry.is_read, true)) {
     // Compiled functions are described only by .pyi stubs, and only some stubs are accurate.
     const std::string stub = fmt::format("{}{}.pyi", m_site.module_folders.at("torch").front(),
                                          replace_all(name.substr(5), ".", "/"));
@@ -48,7 +52,7 @@ const NameResolver::Module& NameResolver::module(const std::string& name) {
                     [](const auto& bound) { return bound.second.kind != formats::Binding::Kind::function; });
       entry.scope.names.merge(python_scope.names);
     }
-  });
+  }
   return entry;
 }
 
@@ -101,7 +105,7 @@ NameResolver::Lookup NameResolver::resolve_in_module(const std::string& name, st
   }
   search.in_progress.push_back(query);
   const auto [attribute, rest] = split_once(attributes, ".");
-  const Module& defining = module(name);
+  const Module& defining = module(name, attribute);
   const std::string submodule = formats::join_dotted(name, attribute);
   Lookup found = Lookup::not_found;
   const auto [begin, end] = defining.scope.names.equal_range(attribute);

@@ -80,6 +80,14 @@ Value Interpreter::evaluate_call(const Expression& expression) {
   if (m_raised) {
     return {};
   }
+  m_frame->module->is_open |=
+      !function.is_known() && callee.text.starts_with("exec_");  // six's name for exec
+  if (!function.is_known() && callee.kind == Syntax::attribute &&
+      (callee.text == "update" || callee.text == "extend")) {
+    // These only read their argument.
+    std::erase_if(arguments.positional,
+                  [](const Value& value) { return value.is(Kind::dict) || value.is(Kind::list); });
+  }
   m_frame->line = m_frame->code->lines_before + expression.line;
   return call(function, std::move(arguments), callee.text);
 }
@@ -247,17 +255,16 @@ void Interpreter::bind_arguments(const Definition& definition, const Arguments& 
 }
 
 Value Interpreter::instantiate(Class& type, Arguments arguments) {
-  if (class_member(type, "__new__")) {
-    skip_call({}, arguments);
-    // An object that takes a module's place is recognised by its class.
-    auto& unknown = m_heap.make<Instance>();
-    unknown.type = &type;
-    unknown.is_open = true;
-    return type.bases.size() == 1 && type.bases.front().is_standard("types.ModuleType") ? value_of(unknown)
-                                                                                        : Value();
+  const bool is_module = type.bases.size() == 1 && type.bases.front().is_standard("types.ModuleType");
+  if (!is_module && class_member(type, "__new__")) {
+    return skip_call({}, arguments);
   }
   auto& instance = m_heap.make<Instance>();
   instance.type = &type;
+  if (is_module) {  // lazy_attribute() reads its arguments instead.
+    instance.is_open = true;
+    return value_of(instance);
+  }
   const auto initializer = class_member(type, "__init__");
   Function* function = initializer ? initializer->as<Function>() : nullptr;
   function = function != nullptr && (!type.is_dataclass || function->owner == &type)

@@ -13,7 +13,8 @@ bool is_modelled_builtin(std::string_view name) {
       "list",       "locals",    "map",       "object",        "print",       "property",
       "set",        "setattr",   "sorted",    "staticmethod",  "str",         "tuple",
       "vars",       "zip",       "Exception", "BaseException", "SystemExit",  "KeyboardInterrupt"};
-  return names.contains(name) || name.ends_with("Error") || name.ends_with("Warning");
+  return names.contains(name) || (name.ends_with("Error") && name != "WindowsError") ||
+         name.ends_with("Warning");
 }
 
 List::Type list_type(formats::PythonExpression::Kind kind) {

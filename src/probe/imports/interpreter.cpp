@@ -50,7 +50,9 @@ std::optional<snapshot::ImportFailure> Interpreter::run_import(std::string_view 
   const auto [module_name, name] = split_once(target, ":");
   Value found = import_module(module_name);
   if (Module* module = found.as<Module>(); module != nullptr && !name.empty()) {
+    const std::size_t doubts = m_doubts;
     found = module_attribute(*module, name, Access::from_import);
+    found = m_doubts == doubts ? Value(Kind::something) : found;
   }
   m_found_target = found.is_known();
   const std::optional<Raised> raised = std::exchange(m_raised, std::nullopt);
@@ -98,7 +100,8 @@ void Interpreter::run_script_statements() {
   }
 }
 
-std::optional<Signature> Interpreter::signature_of(std::string_view dotted_name) {
+std::optional<Signature> Interpreter::signature_of(std::string_view dotted_name, NewModules new_modules) {
+  m_new_modules = new_modules;
   m_step_limit = m_steps + k_steps_for_a_module;
   Value value = import_module(formats::top_module(dotted_name));
   for (const std::string_view name : split(split_once(dotted_name, ".").second, '.')) {
@@ -106,6 +109,7 @@ std::optional<Signature> Interpreter::signature_of(std::string_view dotted_name)
     value = value.is(Kind::instance) ? Value() : attribute_of(value, name);
   }
   auto signature = std::exchange(m_raised, std::nullopt) ? std::nullopt : signature_of(value);
+  m_new_modules = NewModules::run;
   if (signature) {
     signature->name = dotted_name;
   }

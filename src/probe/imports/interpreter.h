@@ -28,6 +28,9 @@ struct Signature {
   Strings keywords;
 };
 
+// What becomes of a module that has not been run yet.
+enum class NewModules { unknown, run };
+
 struct ScriptResult {
   std::vector<snapshot::ImportFailure> failures;
   bool changes_search_path = false;
@@ -46,7 +49,7 @@ public:
   // Goes on after a statement that fails.
   ScriptResult run_script(const std::string& path, std::string text);
   // Nothing unless all the keywords of this absolute dotted name are known.
-  std::optional<Signature> signature_of(std::string_view dotted_name);
+  std::optional<Signature> signature_of(std::string_view dotted_name, NewModules new_modules);
   // Whether an imported top-level module gets names on demand.
   bool is_lazy(const std::string& module_name);
   // The packages' files that have been run, and that import from other packages.
@@ -207,7 +210,6 @@ private:
   Module* find_module(Module* parent, const std::string& name);
   ModuleLocation locate_top_level(const std::string& name);
   Value import_absent(Module* parent, const std::string& name);
-  bool may_be_provided(Module* parent, const std::string& name);
   bool is_standard_module(std::string_view name) const;
   PackageId owner_of(const std::string& name) const;
   void run_module(Module& module);
@@ -228,8 +230,17 @@ private:
   const std::vector<formats::PythonImport>& declarations_of(Module& module);
   std::optional<std::string> find_exporter(const std::string& path, const std::string& module,
                                            std::string_view name);
-  bool may_define(Module& module, std::string_view name, int depth = 0);
+  bool is_unavailable(Module& module, const std::string& package);
   Value absent_attribute(Module& module, std::string_view name, Access access);
+
+  // hidden_names.cpp
+  bool may_define(Module& module, std::string_view name, int depth = 0);
+  bool may_be_compiled_in(const Module& module, std::string_view name);
+  bool may_be_added(Module& module, std::string_view name);
+  bool may_be_provided(Module* parent, const std::string& name);
+  bool may_be_on_changed_path(const std::string& name);
+  bool may_be_served_by_hook(const Module& parent, const std::string& name);
+  const std::string& constants_of(const std::string& library);
 
   const snapshot::Environment& m_environment;
   const SiteContents& m_site;
@@ -270,6 +281,8 @@ private:
   std::size_t m_step_limit = 0;
   int m_depth = 0;
   int m_attempt = 0;
+  NewModules m_new_modules = NewModules::run;
+  std::unordered_map<std::string, std::string> m_constants;  // by library
   bool m_found_target = false;
   std::vector<snapshot::PathProblem> m_unread;
 };

@@ -229,7 +229,7 @@ std::optional<Value> Interpreter::call_import_system(std::string_view name, cons
     if (!package.is(Kind::text) || module.starts_with("..")) {
       return std::nullopt;
     }
-    module.insert(0, package.text());
+    module = formats::join_dotted(package.text(), module.substr(1));
   }
   if (name == "importlib.import_module") {
     return import_module(module);

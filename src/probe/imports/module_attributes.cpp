@@ -223,6 +223,9 @@ std::optional<Value> Interpreter::declared_attribute(Module& module, std::string
   if (!matching.empty()) {
     return matching.size() == 1 ? import_lazily(matching.front().module, matching.front().member) : doubt();
   }
+  if (m_new_modules == NewModules::unknown) {
+    return doubt();
+  }
   // `from .models import *` stands for the __all__ of every file in that folder and below.
   for (const formats::PythonImport& import : declarations) {
     std::string_view below = import.module;
@@ -231,7 +234,14 @@ std::optional<Value> Interpreter::declared_attribute(Module& module, std::string
     }
     const std::string path = join_path(module.folders.front(), replace_all(below, ".", "/"));
     if (const auto exporter = find_exporter(path, import.module, name)) {
-      return import_lazily(*exporter, name);
+      const Value value = import_lazily(*exporter, name);
+      // If the package that is to blame counts as unavailable, the name is a placeholder.
+      std::optional<Raised> raised = std::exchange(m_raised, std::nullopt);
+      if (raised && is_unavailable(module, raised->failure->provider)) {
+        return doubt();
+      }
+      m_raised = std::move(raised);
+      return value;
     }
   }
   return std::nullopt;
@@ -269,35 +279,23 @@ std::optional<std::string> Interpreter::find_exporter(const std::string& path, c
   return std::nullopt;
 }
 
-// Whether the module may have a name that is not in its table.
-bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
-  constexpr int k_deepest_star_import = 6;
-  if (module.is_open || depth == k_deepest_star_import || ++m_steps > m_step_limit + k_steps_for_a_module) {
-    return true;
-  }
-  return any(module.star_sources, [&](Module* source) {
-    const Table::Entry* exported = source->find("__all__");
-    const Table::Entry* entry = source->find(name);
-    const Items listed = exported != nullptr ? items_of(exported->value) : Items();
-    if (!listed.is_complete || !all(listed.known, [](const Value& item) { return item.is(Kind::text); })) {
-      return entry != nullptr || source->is_replaced || source->state != Module::State::done ||
-             (exported != nullptr && (source->find("__getattr__") != nullptr || !source->folders.empty())) ||
-             may_define(*source, name, depth + 1);
-    }
-    // A decorator may have added its own definitions to __all__.
-    const Function* function = entry != nullptr ? entry->value.as<Function>() : nullptr;
-    const Class* type = entry != nullptr ? entry->value.as<Class>() : nullptr;
-    return has(mapped(listed.known, [](const Value& item) { return item.text(); }), name) ||
-           (function != nullptr && function->module == source) || (type != nullptr && type->module == source);
-  });
+// Whether the module has a function such as is_torch_available(), and that may say no.
+bool Interpreter::is_unavailable(Module& module, const std::string& package) {
+  const Table::Entry* test = module.find(fmt::format("is_{}_available", replace_all(package, "-", "_")));
+  const Truth is_available = test == nullptr ? true : truth_of(call(test->value, {}));
+  m_raised.reset();
+  return is_available != true;
 }
 
 Value Interpreter::absent_attribute(Module& module, std::string_view name, Access access) {
   const std::string child = formats::join_dotted(module.name, name);
   if (module.file.empty()) {
-    return access == Access::from_import ? import_absent(&module, child) : doubt();
+    // In a folder that has only stubs, the names come from compiled code.
+    const bool has_stub = !module.folders.empty() && os::exists(module.folders.front() + "/__init__.pyi");
+    return access == Access::from_import && !has_stub ? import_absent(&module, child) : doubt();
   }
   if (module.package == m_frame->module->package || package_name(module.package).empty() ||
+      may_be_added(module, name) ||
       (access == Access::from_import && !module.folders.empty() && !module.is_open &&
        may_be_provided(&module, child))) {
     return doubt();

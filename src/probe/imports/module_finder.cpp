@@ -37,6 +37,7 @@ ModuleLocation ModuleFinder::find_file(const std::string& folder, std::string_vi
       found.form = std::max(found.form, ModuleLocation::Form::source);
     } else if (ending.ends_with(".so") || ending == ".pyc") {
       found.form = ModuleLocation::Form::compiled;
+      found.library = join_path(folder, entry->name);
     }
   }
   return found;

@@ -13,6 +13,7 @@ struct ModuleLocation {
   Form form = Form::absent;
   std::string file;
   Strings folders;  // of a package
+  std::string library;
 };
 
 // Finds modules in folders as Python's path finder does. Each folder is listed once.

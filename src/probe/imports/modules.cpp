@@ -93,10 +93,17 @@ void Interpreter::run_import_statement(const Statement& statement) {
       value = module != nullptr ? module_attribute(*module, import.member, Access::from_import)
                                 : attribute_of(*source, import.member);
     }
-    if (m_raised) {
-      return;
+    if (!m_raised) {
+      bind(import.bound_name(), value);
+      // Without knowing what is imported, one cannot assume that it succeeds.
+      importer.has_unknown_import |= !source.value_or(value).is_known() && m_frame->function == nullptr &&
+                                     !m_frame->doubts_at_try && !is_uncertain() && !is_relative;
+      continue;
     }
-    bind(import.bound_name(), value);
+    if (is_uncertain()) {
+      bind(import.bound_name(), {});
+    }
+    return;
   }
 }
 
@@ -160,6 +167,9 @@ Value Interpreter::import_child(Module* parent, const std::string& name) {
     return {Kind::standard, "importlib.metadata"};
   }
   m_frame->module->imports_other_packages |= module->package != m_frame->module->package;
+  if (m_new_modules == NewModules::unknown && module->state != Module::State::done) {
+    return doubt();
+  }
   // As in Python, a module that has failed is run again, since another import may have prepared for it.
   if (module->state == Module::State::not_run ||
       (module->state == Module::State::failed && module->failed_attempt != m_attempt)) {
@@ -172,7 +182,7 @@ Value Interpreter::import_child(Module* parent, const std::string& name) {
     m_raised = *module->raised;
     return {};
   }
-  m_doubts += module->state == Module::State::may_fail ? 1 : 0;
+  m_doubts += module->state == Module::State::may_fail || module->has_unknown_import ? 1 : 0;
   return mapped_or(m_aliases, name, value_of(*module));
 }
 
@@ -217,6 +227,7 @@ Module* Interpreter::find_module(Module* parent, const std::string& name) {
   module.name = name;
   module.file = std::move(location.file);
   module.folders = std::move(location.folders);
+  module.library = std::move(location.library);
   module.is_namespace = true;
   module.is_open = module.is_compiled = location.form == Form::compiled;
   if (is_for_user) {
@@ -225,52 +236,6 @@ Module* Interpreter::find_module(Module* parent, const std::string& name) {
     module.package = parent != nullptr && !parent->file.empty() ? parent->package : owner_of(name);
   }
   return modules[name] = &module;
-}
-
-// Whether something other than a file on the search path may provide the module.
-bool Interpreter::may_be_provided(Module* parent, const std::string& name) {
-  if (m_aliases.contains(name) ||
-      any(m_alias_starts, [&](const std::string& start) { return name.starts_with(start); })) {
-    return true;
-  }
-  if (parent == nullptr) {
-    const auto is_running = [&](const Module* changer) {
-      for (const Frame* frame = m_frame; frame != nullptr; frame = frame->caller) {
-        if (frame->module->package == changer->package) {
-          return true;
-        }
-      }
-      return false;
-    };
-    // An installed package whose module cannot be found has an import hook, or is reported as damaged.
-    return name.starts_with('_') || m_owners.contains(name) || m_site.module_files.contains(name) ||
-           m_environment.package(formats::normalize_name(name)) != nullptr ||
-           any(m_path_changers, is_running) || any(m_hook_installers, [&](const Module* module) {
-             return module->package == m_frame->module->package;
-           });
-  }
-  const Table::Entry* path = parent->find("__path__");
-  const List* folders = path != nullptr ? path->value.as<List>() : nullptr;
-  const bool has_own_path = path != nullptr && (folders == nullptr || folders->is_open ||
-                                                folders->items.size() != parent->folders.size());
-  const snapshot::Package* package = m_environment.package(package_name(parent->package));
-  if (parent->is_compiled || has_own_path || (package != nullptr && package->editable)) {
-    return true;
-  }
-  // A hook in a large package's __init__ serves a few old names, which it spells out.
-  return any(m_hook_installers, [&](const Module* installer) {
-    if (installer->package != parent->package) {
-      return false;
-    }
-    constexpr std::size_t k_large_package = 20;
-    const auto* entries = parent->folders.empty() ? nullptr : m_finder.list(parent->folders.front());
-    if (entries == nullptr || entries->size() < k_large_package || contains(parent->name, ".")) {
-      return name.starts_with(formats::top_module(installer->name) == installer->name
-                                  ? installer->name
-                                  : std::string(formats::parent_module(installer->name)));
-    }
-    return contains(os::read_text(installer->file).value_or(""), last_part(name));
-  });
 }
 
 Value Interpreter::import_absent(Module* parent, const std::string& name) {

@@ -39,7 +39,8 @@ Table::Entry* Table::find(std::string_view key) {
 Table::Entry* Table::find_slot(std::string_view key) {
   if (m_slots.empty()) {
     for (Entry& entry : m_entries) {
-      if (entry.key == key) {
+      if (entry.key.size() == key.size() && (key.empty() || entry.key.back() == key.back()) &&
+          entry.key == key) {
         return &entry;
       }
     }

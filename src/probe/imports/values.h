@@ -150,13 +150,15 @@ struct Module : Table {
   enum class State : char { not_run, running, done, may_fail, failed };
 
   std::string name;
-  std::string file;  // empty for a namespace package or a compiled module
-  Strings folders;   // where its submodules are
+  std::string file;     // empty for a namespace package or a compiled module
+  std::string library;  // of a compiled module
+  Strings folders;      // where its submodules are
   PackageId package = k_no_package;
   State state = State::not_run;
   bool is_compiled = false;
   bool postpones_annotations = false;
   bool imports_other_packages = false;
+  bool has_unknown_import = false;
   // It put another object in its place in sys.modules, or changed its class.
   bool is_replaced = false;
   Value replacement;

@@ -3,6 +3,7 @@
 #include "formats/python/guards.h"
 #include "formats/python/imports.h"
 #include "formats/python/notebook.h"
+#include "formats/python/outline.h"
 #include "formats/python/regex.h"
 #include "formats/python/scope.h"
 #include "util/ranges.h"
@@ -89,6 +90,9 @@ void fuzz_python_source(std::string_view bytes) {
   try_expressions(source);
   try_skipped_bodies(bytes);
   try_regex(bytes);
+  for (const formats::PythonOutline::KeywordUse& use : formats::read_outline(bytes).keywords) {
+    insist(!use.callee.empty() && !use.keyword.empty(), "a keyword and its callee have names");
+  }
   std::ignore = formats::read_notebook(bytes);
   insist(formats::unconditional_statements(source).size() == source.statements().size(),
          "each statement is judged");

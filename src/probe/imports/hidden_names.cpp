@@ -1,0 +1,170 @@
+// The ways in which a name or module can exist although the interpreter has not seen it. Each is a reason not
+// to report it as missing.
+#include "formats/elf/elf.h"
+#include "formats/packaging/requirement.h"
+#include "probe/imports/interpreter.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready::probe::imports {
+namespace {
+
+bool has_function_that_adds_globals(const std::string& text) {
+  if (!contains(text, "globals()")) {
+    return false;
+  }
+  const formats::PythonSource source(text, formats::FunctionBodies::skipped);
+  return any(source.statements(), [](const formats::PythonStatement& statement) {
+    const std::string_view definition(statement.tokens.front().text.data(), statement.definition_size);
+    return !definition.starts_with("def __getattr__") && !definition.starts_with("def __dir__") &&
+           contains(definition, "globals()");
+  });
+}
+
+bool declares(const std::string& stub, std::string_view name) {
+  const formats::PythonSource source(stub);
+  return any(source.statements(), [&](const formats::PythonStatement& statement) {
+    const bool is_definition = statement.starts_with("def") || statement.starts_with("class");
+    return statement.depth == 0 && statement.tokens.size() > 1 &&
+           statement.tokens[is_definition ? 1 : 0].is(name);
+  });
+}
+
+}  // namespace
+
+// Whether the module may have a name that is not in its table.
+bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
+  constexpr int k_deepest_star_import = 6;
+  for (const auto& [stub, patterns] : m_knowledge.listed_in_stub) {
+    if (module.is_open && !module.folders.empty() &&
+        matches_any(patterns, formats::join_dotted(module.name, name))) {
+      const auto text = os::read_text(join_path(parent_of(module.folders.front()), stub));
+      return !text || contains(*text, name);
+    }
+  }
+  if (depth > 0 && module.is_compiled && module.file.empty()) {
+    return may_be_compiled_in(module, name);
+  }
+  if (module.is_open || depth == k_deepest_star_import || ++m_steps > m_step_limit + k_steps_for_a_module) {
+    return true;
+  }
+  return any(module.star_sources, [&](Module* source) {
+    const Table::Entry* exported = source->find("__all__");
+    const Table::Entry* entry = source->find(name);
+    const Items listed = exported != nullptr ? items_of(exported->value) : Items();
+    if (!listed.is_complete || !all(listed.known, [](const Value& item) { return item.is(Kind::text); })) {
+      return entry != nullptr || source->is_replaced || source->state != Module::State::done ||
+             (exported != nullptr && (source->find("__getattr__") != nullptr || !source->folders.empty())) ||
+             may_define(*source, name, depth + 1);
+    }
+    // A decorator may have added its own definitions to __all__.
+    const Function* function = entry != nullptr ? entry->value.as<Function>() : nullptr;
+    const Class* type = entry != nullptr ? entry->value.as<Class>() : nullptr;
+    return has(mapped(listed.known, [](const Value& item) { return item.text(); }), name) ||
+           (function != nullptr && function->module == source) || (type != nullptr && type->module == source);
+  });
+}
+
+// The library's read-only data; empty if that is not known.
+const std::string& Interpreter::constants_of(const std::string& library) {
+  constexpr std::uint64_t k_largest_read = 4U << 20;
+  const auto [entry, is_new] = m_constants.try_emplace(library);
+  if (const auto file = is_new ? os::OpenFile::open(library) : fail(Error())) {
+    if (const auto section = formats::find_elf_section(*file, ".rodata");
+        section && section->size <= k_largest_read) {
+      entry->second = file->read(section->offset, section->size).value_or("");
+    }
+  }
+  return entry->second;
+}
+
+// Cython keeps all the names that a module uses as plain strings, unless it compresses them.
+bool Interpreter::may_be_compiled_in(const Module& module, std::string_view name) {
+  if (module.package == m_frame->module->package || module.library.empty()) {
+    return true;
+  }
+  const std::string& strings = constants_of(module.library);
+  return contains(strings, std::string(name) + '\0') || !contains(strings, "cython_runtime") ||
+         !contains(strings, "__test__") || contains(strings, "from-import-*") ||
+         contains(strings, "decompress");
+}
+
+// Whether compiled code, or a function that was not followed, may add the name later. This reads files again,
+// so it is asked last.
+bool Interpreter::may_be_added(Module& module, std::string_view name) {
+  return matches_any(m_knowledge.compiled_additions, formats::join_dotted(module.name, name)) ||
+         has_function_that_adds_globals(os::read_text(module.file).value_or("")) ||
+         (module.find_slot("__getattr__") == nullptr &&
+          declares(os::read_text(module.file + "i").value_or(""), name));
+}
+
+bool Interpreter::may_be_on_changed_path(const std::string& name) {
+  return any(m_path_changers, [&](const Module* changer) {
+    for (const Frame* frame = m_frame; frame != nullptr; frame = frame->caller) {
+      if (frame->module->package == changer->package) {
+        return true;
+      }
+    }
+    // The change lasts, so the packages that it bundles can be imported by others too.
+    const std::string top(formats::top_module(changer->name));
+    return std::any_of(m_site.source_folders.lower_bound(top + "."),
+                       m_site.source_folders.lower_bound(top + "/"),
+                       [&](const auto& folder) { return folder.first.ends_with("vendor." + name); });
+  });
+}
+
+bool Interpreter::may_be_served_by_hook(const Module& parent, const std::string& name) {
+  constexpr std::size_t k_large_package = 20;
+  const auto* entries = parent.folders.empty() ? nullptr : m_finder.list(parent.folders.front());
+  const bool is_large_top_level =
+      entries != nullptr && entries->size() >= k_large_package && !contains(parent.name, ".");
+  return any(m_hook_installers, [&](const Module* installer) {
+    if (installer->package != parent.package) {
+      return false;
+    }
+    // A large package's hook serves a few old names, which it spells out.
+    if (is_large_top_level) {
+      return contains(os::read_text(installer->file).value_or(""), name.substr(parent.name.size() + 1));
+    }
+    return name.starts_with(formats::parent_module(installer->name));
+  });
+}
+
+// Whether something other than a file on the search path may provide the module.
+bool Interpreter::may_be_provided(Module* parent, const std::string& name) {
+  if (m_aliases.contains(name) || matches_any(m_knowledge.compiled_additions, name) ||
+      any(m_alias_starts, [&](const std::string& start) { return name.starts_with(start); })) {
+    return true;
+  }
+  if (parent == nullptr) {
+    // An installed package whose module cannot be found has an import hook, or is reported as damaged.
+    return name.starts_with('_') || m_owners.contains(name) || m_site.module_files.contains(name) ||
+           m_environment.package(formats::normalize_name(name)) != nullptr || may_be_on_changed_path(name) ||
+           any(m_hook_installers,
+               [&](const Module* module) { return module->package == m_frame->module->package; });
+  }
+  const Table::Entry* path = parent->find("__path__");
+  const List* folders = path != nullptr ? path->value.as<List>() : nullptr;
+  const bool has_own_path = path != nullptr && (folders == nullptr || folders->is_open ||
+                                                folders->items.size() != parent->folders.size());
+  const snapshot::Package* package = m_environment.package(package_name(parent->package));
+  if (parent->is_compiled || has_own_path || (package != nullptr && package->editable) ||
+      may_be_served_by_hook(*parent, name)) {
+    return true;
+  }
+  // A compiled module may register submodules of the package that it is in.
+  const auto* entries = parent->folders.empty() ? nullptr : m_finder.list(parent->folders.front());
+  return entries != nullptr && any(*entries, [&](const os::FolderEntry& entry) {
+           const Module* child =
+               has_module_name(entry.name)
+                   ? mapped_or(m_modules, formats::join_dotted(parent->name, formats::top_module(entry.name)))
+                   : nullptr;
+           if (child == nullptr) {
+             return false;
+           }
+           const std::string& strings = constants_of(child->library);
+           return strings.empty() || contains(strings, name.substr(parent->name.size() + 1));
+         });
+}
+
+}  // namespace gpuready::probe::imports
