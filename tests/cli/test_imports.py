@@ -106,7 +106,10 @@ def pair(bare, gpuready):
         ("from lib import New", LAZY),
         ("from lib import Old", "from .core import Old\ndel Old"),
         ("try:\n    from lib import New\nexcept KeyError:\n    pass", PLAIN),
-        ("try:\n    from lib import New\nexcept ImportError as e:\n    raise RuntimeError('no') from e", PLAIN),
+        (
+            "try:\n    from lib import New\nexcept ImportError as e:\n    raise RuntimeError('no') from e",
+            PLAIN,
+        ),
         ("try:\n    from lib import New\nexcept ImportError:\n    from lib import Newer", PLAIN),
         ("import sys\nif sys.version_info >= (3, 6):\n    from lib import New", PLAIN),
         (AVAILABLE + "if is_available('lib'):\n    from lib import New", PLAIN),
@@ -119,7 +122,10 @@ def pair(bare, gpuready):
         ("from lib import Old\nOld(colour=1)", PLAIN),
         ("from lib import Old\nOld().run(colour=1)", PLAIN),
         ("from lib import Settings\nSettings(folder='', colour=1)", PLAIN),
-        ("import lib\nclass A(lib.Old):\n    def __init__(self):\n        super().__init__(colour=1)\nA()", PLAIN),
+        (
+            "import lib\nclass A(lib.Old):\n    def __init__(self):\n        super().__init__(colour=1)\nA()",
+            PLAIN,
+        ),
     ],
 )
 def test_an_import_that_fails(pair, bare, app, lib):
@@ -152,11 +158,17 @@ def test_an_import_that_fails(pair, bare, app, lib):
         ("import lib\nlib.New = 1\nfrom lib import New", PLAIN),
         ("try:\n    from lib import New\nexcept (KeyError, ImportError):\n    New = None", PLAIN),
         ("try:\n    import lib.gone\nexcept Exception:\n    pass\nelse:\n    from lib import New", PLAIN),
-        ("try:\n    import winreg\n    OK = True\nexcept ImportError:\n    OK = False\nif OK:\n    import lib.x", PLAIN),
+        (
+            "try:\n    import winreg\n    OK = True\nexcept ImportError:\n    OK = False\nif OK:\n    import lib.x",
+            PLAIN,
+        ),
         ("import contextlib\nwith contextlib.suppress(ImportError):\n    from lib import New", PLAIN),
         ("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from lib import New", PLAIN),
         ("from __future__ import annotations\nimport lib\ndef f(kind: lib.New): ...", PLAIN),
-        ("import sys\nif sys.version_info < (3, 6) or sys.platform == 'win32':\n    from lib import New", PLAIN),
+        (
+            "import sys\nif sys.version_info < (3, 6) or sys.platform == 'win32':\n    from lib import New",
+            PLAIN,
+        ),
         ("import lib\nif hasattr(lib, 'New'):\n    from lib import New", PLAIN),
         ("import time\nif time.time() < 0:\n    from lib import New", PLAIN),
         ("import time\ndef f():\n    if time.time():\n        return\n    from lib import New\nf()", PLAIN),
@@ -165,7 +177,10 @@ def test_an_import_that_fails(pair, bare, app, lib):
         (AVAILABLE + "if is_available('absent'):\n    import absent", PLAIN),
         (VERSION + "if version('lib') >= '3':\n    from lib import New", PLAIN),
         (REQUIRE + "require('lib>=1.0,<3.0')", PLAIN),
-        ("import lib\nlib.anything(colour=1)\nlib.renamed(colour=1)\nlib.Settings(folder='', steps=2)", PLAIN),
+        (
+            "import lib\nlib.anything(colour=1)\nlib.renamed(colour=1)\nlib.Settings(folder='', steps=2)",
+            PLAIN,
+        ),
     ],
 )
 def test_an_import_that_works(pair, bare, app, lib):
@@ -177,7 +192,10 @@ def test_an_import_that_works(pair, bare, app, lib):
 def test_the_chain_is_the_real_traceback(pair, bare):
     write(bare.site / "app/inner.py", "import os\n\nfrom lib import New")
     finding = pair("\nfrom . import inner").finding("api-version-mismatch")
-    assert finding["evidence"][:2] == ["the imports go through app/__init__.py:2", "it fails at app/inner.py:3"]
+    assert finding["evidence"][:2] == [
+        "the imports go through app/__init__.py:2",
+        "it fails at app/inner.py:3",
+    ]
     traceback = bare.really_runs("import app")
     assert 'app/__init__.py", line 2' in traceback
     assert 'app/inner.py", line 3' in traceback
@@ -196,7 +214,10 @@ def test_a_lazy_name_counts_if_the_description_shows_it(pair, bare, gpuready):
     assert pair("", lib=LAZY).ids() == []
     with (bare.site / "lib-2.0.dist-info/METADATA").open("a") as metadata:
         metadata.write("\n>>> from lib import Old, Heavy\n")
-    assert gpuready("check", "--json", "--python", bare.folder).finding("api-version-mismatch")["subject"] == "lib 2.0"
+    assert (
+        gpuready("check", "--json", "--python", bare.folder).finding("api-version-mismatch")["subject"]
+        == "lib 2.0"
+    )
     assert bare.really_runs("from lib import Heavy")
 
 
@@ -254,7 +275,12 @@ def test_a_snapshot_gives_the_same_findings(pair, bare, gpuready, tmp_path):
 
 @pytest.mark.parametrize(
     "source",
-    ["def f():\n    f()\n    f()\nf()", "x = [1]\n" + "x += x\n" * 100, "x = " + "(" * 5000, "x = 1" + " + 1" * 9000],
+    [
+        "def f():\n    f()\n    f()\nf()",
+        "x = [1]\n" + "x += x\n" * 100,
+        "x = " + "(" * 5000,
+        "x = 1" + " + 1" * 9000,
+    ],
     ids=["recursion", "growth", "brackets", "sum"],
 )
 def test_code_without_end_is_given_up(pair, source):

@@ -25,7 +25,13 @@ def really_imports(environment, statement):
         ),
         (("flask==2.1.3",), "werkzeug==2.1.2", "werkzeug==3.0.3", "import flask", "url_quote"),
         (("gensim==4.3.2", "numpy<2"), "scipy==1.11.4", "scipy==1.13.1", "import gensim", "triu"),
-        (("webrtcvad-wheels==2.0.11.post1",), "setuptools==80.9.0", "setuptools==82.0.0", "import webrtcvad", "pkg_resources"),
+        (
+            ("webrtcvad-wheels==2.0.11.post1",),
+            "setuptools==80.9.0",
+            "setuptools==82.0.0",
+            "import webrtcvad",
+            "pkg_resources",
+        ),
         (("chromadb==0.4.24",), "numpy==1.26.4", "numpy==2.0.2", "import chromadb", "float_"),
     ],
 )
@@ -43,7 +49,9 @@ def test_one_installation_breaks_an_import(gpuready, installed, base, healthy, b
 def test_keywords_in_a_script_and_between_packages(gpuready, installed, tmp_path):
     environment = installed(*TRANSFORMERS[:-1], "transformers==4.37.2")
     script = tmp_path / "train.py"
-    script.write_text("from transformers import TrainingArguments\nTrainingArguments('out', eval_strategy='no')\n")
+    script.write_text(
+        "from transformers import TrainingArguments\nTrainingArguments('out', eval_strategy='no')\n"
+    )
     assert not really_imports(environment, script.read_text())
     findings = gpuready("check", "--json", script, "--python", environment, *TARGET).json["findings"]
     said = {f["severity"]: f["summary"] for f in findings if f["id"] == "api-version-mismatch"}

@@ -54,7 +54,7 @@ std::optional<snapshot::ImportFailure> Interpreter::run_import(std::string_view 
     found = module_attribute(*module, name, Access::from_import);
     found = m_doubts == doubts ? Value(Kind::something) : found;
   }
-  m_found_target = found.is_known();
+  m_found_target = found.is_known() && !m_raised;
   const std::optional<Raised> raised = std::exchange(m_raised, std::nullopt);
   return raised && raised->failure ? std::optional(with_chain(*raised)) : std::nullopt;
 }
