@@ -34,7 +34,8 @@ def succeeds(statement):
         while error.__cause__ is not None:
             error = error.__cause__
         missing = (error.name or "").split(".")[0] if isinstance(error, ModuleNotFoundError) else ""
-        if not missing or missing in ("pkg_resources", "distutils", "imp") or importlib.util.find_spec(missing):
+        was_usual = missing in ("pkg_resources", "distutils", "imp")
+        if not missing or was_usual or importlib.util.find_spec(missing):
             failures[statement] = (type(error).__name__ + ": " + " ".join(str(error).split()))[:160]
         return False
 for package in sorted(importlib.metadata.distributions(), key=lambda each: normal(each.name)):

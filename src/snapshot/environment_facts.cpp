@@ -39,6 +39,7 @@ bool Environment::lacks_all_of(const Strings& modules) const {
 
 std::string import_statement(std::string_view target) {
   const auto [module, name] = split_once(target, ":");
+  // untranslated: Python
   return name.empty() ? fmt::format("import {}", module) : fmt::format("from {} import {}", module, name);
 }
 

@@ -104,6 +104,11 @@ def pair(bare, gpuready):
         ("from lib import Old", "from .names import *"),
         ("from lib import New", GETATTR),
         ("from lib import New", LAZY),
+        (
+            "from lib import New",
+            "def __getattr__(name):\n    try:\n        return globals()[name]\n"
+            "    except KeyError:\n        raise AttributeError(name)",
+        ),
         ("from lib import Old", "from .core import Old\ndel Old"),
         ("try:\n    from lib import New\nexcept KeyError:\n    pass", PLAIN),
         (
@@ -159,7 +164,8 @@ def test_an_import_that_fails(pair, bare, app, lib):
         ("try:\n    from lib import New\nexcept (KeyError, ImportError):\n    New = None", PLAIN),
         ("try:\n    import lib.gone\nexcept Exception:\n    pass\nelse:\n    from lib import New", PLAIN),
         (
-            "try:\n    import winreg\n    OK = True\nexcept ImportError:\n    OK = False\nif OK:\n    import lib.x",
+            "try:\n    import winreg\n    OK = True\nexcept ImportError:\n    OK = False\n"
+            "if OK:\n    import lib.x",
             PLAIN,
         ),
         ("import contextlib\nwith contextlib.suppress(ImportError):\n    from lib import New", PLAIN),

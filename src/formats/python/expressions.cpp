@@ -167,6 +167,7 @@ private:
     }
     if (text == "not") {
       expect("in");
+      // untranslated: Python
       return "not in";
     }
     return text;

@@ -241,6 +241,7 @@ void Interpreter::bind_arguments(const Definition& definition, const Arguments& 
                            Value(Kind::deleted));
       // Only a constant default is still what it was when the function was defined.
       const Tokens tokens = parameter.default_value;
+      // untranslated: Python
       const bool is_constant = tokens.size() == 1 && (!tokens[0].is_name() || tokens[0].is("None") ||
                                                       tokens[0].is("True") || tokens[0].is("False"));
       if (value.is(Kind::deleted)) {

@@ -6,6 +6,7 @@ namespace gpuready::probe::imports {
 namespace {
 
 bool is_modelled_builtin(std::string_view name) {
+  // untranslated: Python
   static const std::set<std::string_view> names{
       "__import__", "all",       "any",       "bool",          "classmethod", "dict",
       "dir",        "enumerate", "eval",      "exec",          "exit",        "frozenset",
@@ -90,6 +91,7 @@ Value Interpreter::evaluate_node(const Expression& expression) {
       const Value left = evaluate(expression.first());
       const Value right = evaluate(expression.second());
       if (right.is_standard("os.environ") && expression.text.ends_with("in")) {
+        // untranslated: Python
         return Value::of_truth(compare(expression.text == "in" ? "is not" : "is",
                                        variable_value(left, Value(Kind::none)), Value(Kind::none)));
       }
@@ -164,6 +166,13 @@ Value Interpreter::evaluate_subscript(const Expression& expression) {
   const Value key = evaluate(index);
   if (container.is(Kind::class_type) || container.is_standard("typing.Generic")) {
     return container;
+  }
+  // untranslated: Python
+  // ask_getattr() decides whether the module may have the name all the same.
+  if (Table* names = container.as<Table>(); names != nullptr && names->is_namespace && key.is(Kind::text) &&
+                                            names->find(key.text()) == nullptr &&
+                                            m_frame->code->text.starts_with("def __getattr__")) {
+    raise("builtins.KeyError");
   }
   const Value item =
       container.is_standard("sys.modules") ? loaded_module(key) : item_of(m_heap, container, key);

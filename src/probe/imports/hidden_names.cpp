@@ -126,6 +126,12 @@ bool Interpreter::may_be_served_by_hook(const Module& parent, const std::string&
     if (is_large_top_level) {
       return contains(os::read_text(installer->file).value_or(""), name.substr(parent.name.size() + 1));
     }
+    if (!contains(installer->name, ".") && contains(parent.name, ".")) {
+      // Deeper down, it may also have a regular expression for them.
+      const std::string text = os::read_text(installer->file).value_or("");
+      return contains(text, name.substr(parent.name.size() + 1)) ||
+             contains(text, fmt::format("\\.{}\\.", split(parent.name, '.')[1]));
+    }
     return name.starts_with(formats::parent_module(installer->name));
   });
 }

@@ -94,6 +94,7 @@ Value Interpreter::call_standard(std::string_view name, const Arguments& argumen
                  ? Value(Kind::regex, subject.text())
                  : call_regex_function(m_heap, name.substr(3), subject, arguments.at(1));
   } else if (name == "platform.system" || name == "platform.python_implementation") {
+    // untranslated: Python
     result = Value(Kind::text, name == "platform.system" ? "Linux" : "CPython");
   } else if (name == "distutils.version.LooseVersion" && subject.is_string() &&
              formats::Version::parse(subject.text())) {

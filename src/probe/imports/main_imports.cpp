@@ -27,6 +27,7 @@ Strings top_level_imports(const snapshot::Package& package, const catalog::Catal
 // A lazy package imports little at first. The examples in its description show what its users go on to.
 Strings described_imports(const std::string& metadata_folder, const std::string& module) {
   const std::string description = os::read_text(join_path(metadata_folder, "METADATA")).value_or("");
+  // untranslated: Python
   const std::string start = fmt::format("from {} import ", module);
   Strings targets;
   for (std::string_view line : lines(description)) {

@@ -16,6 +16,7 @@ std::optional<std::string> str_of(const Value& value) {
   if (value.is(Kind::integer)) {
     return std::to_string(value.number());
   }
+  // untranslated: Python
   return value.is(Kind::none) ? std::optional<std::string>("None") : std::nullopt;
 }
 
