@@ -163,6 +163,7 @@ private:
   std::string_view take_operator() {
     const std::string_view text = m_tokens[m_at++].text;
     if (text == "is" && take("not")) {
+      // untranslated: Python
       return "is not";
     }
     if (text == "not") {
