@@ -38,8 +38,11 @@ bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
   for (const auto& [stub, patterns] : m_knowledge.listed_in_stub) {
     if (module.is_open && !module.folders.empty() &&
         matches_any(patterns, formats::join_dotted(module.name, name))) {
-      const auto text = os::read_text(join_path(parent_of(module.folders.front()), stub));
-      return !text || contains(*text, name);
+      const auto [text, is_new] = m_constants.try_emplace(join_path(parent_of(module.folders.front()), stub));
+      if (is_new) {
+        text->second = os::read_text(text->first).value_or("");
+      }
+      return text->second.empty() || contains(text->second, name);
     }
   }
   if (depth > 0 && module.is_compiled && module.file.empty()) {
