@@ -85,7 +85,8 @@ Result<void> add_environment(snapshot::Snapshot& snapshot, const ProbeRequest& r
   return find_environment(snapshot, request, catalog).map([&] {
     snapshot.torch_exclusion = find_nearest_torch_exclusion(request);
     snapshot.machine.toolchain = probe_toolchain(
-        request.files, snapshot.environment ? &snapshot.environment->python : nullptr, request.projects);
+        request.files, snapshot.environment ? &snapshot.environment->python : nullptr, request.projects,
+        request.runs_compilers ? CompilerVersions::from_running : CompilerVersions::from_files);
   });
 }
 

@@ -22,6 +22,8 @@ struct ProbeRequest {
   bool uses_cache = true;
   os::MachineFiles files;
   bool asks_driver = true;
+  // Otherwise their versions are read from files.
+  bool runs_compilers = true;
   // Without persistence mode, a healthy driver takes seconds for each GPU.
   os::Seconds driver_deadline{30};
 };

@@ -98,6 +98,8 @@ Result<JobSnapshot> take_job_snapshot(MachineOptions options, const jobs::JobEnv
   if (lacks_environment) {
     found.request.extent = probe::ProbeRequest::Extent::machine;
   }
+  // Through PATH, CC or LD_PRELOAD, the script could choose the code that runs.
+  found.request.runs_compilers = environment.variables.empty();
   const auto own_variables = os::all_variables();
   os::VariableChanges changes;
   os::VariableChanges undo;

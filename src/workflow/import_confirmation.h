@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
-#include "os/clock.h"
+#include "os/process.h"
 #include "snapshot/environment_facts.h"
 
 namespace gpuready::workflow {

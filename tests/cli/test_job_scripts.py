@@ -169,3 +169,14 @@ def test_a_script_past_a_limit_is_refused(check_job, text, reason):
 )
 def test_endless_work_is_cut_short(check_job, text):
     assert "too much to be followed" in check_job(text).skipped("script-error")
+
+
+@pytest.mark.parametrize(
+    "line", ["export CXX={tools}/g++", "export PATH={tools}:$PATH", "export CUDA_HOME={tools}/.."]
+)
+def test_no_program_that_a_script_chooses_is_run(check_job, env, tmp_path, line):
+    for name in ("g++", "gcc", "c++", "nvcc"):
+        write(tmp_path / "tools/bin" / name, f"#!/bin/sh\ntouch {tmp_path}/ran\n").chmod(0o755)
+    script = f"#!/bin/bash\n{line.format(tools=tmp_path / 'tools/bin')}\ntorchrun train.py\n"
+    assert check_job(script, "--python", env.folder).json["sections"]
+    assert not (tmp_path / "ran").exists()

@@ -19,9 +19,11 @@ snapshot::DriverFiles probe_driver_files(const os::MachineFiles& files, const sn
                                          const catalog::SurroundingsKnowledge& knowledge);
 snapshot::NcclFacts probe_nccl(const os::MachineFiles& files, const LibrarySearch& search,
                                const catalog::SurroundingsKnowledge& knowledge);
+enum class CompilerVersions { from_running, from_files };
 // `python` may be null. No program is run from it, from `projects`, or from under --root.
 snapshot::Toolchain probe_toolchain(const os::MachineFiles& files, const snapshot::Python* python,
-                                    const Strings& projects = {});
+                                    const Strings& projects = {},
+                                    CompilerVersions versions = CompilerVersions::from_running);
 // Adds the version of the NCCL that a job would load, and which settings it knows. Call it after the
 // environment has been probed.
 void add_nccl_library(snapshot::Snapshot& snapshot, const os::MachineFiles& files);

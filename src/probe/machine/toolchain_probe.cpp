@@ -130,8 +130,12 @@ struct FamilyPatterns {
 
 class ToolFinder {
 public:
-  ToolFinder(const os::MachineFiles& files, const snapshot::Python* python, const Strings& projects = {})
-      : m_files(files), m_python(python), m_inspected(python, projects) {}
+  ToolFinder(const os::MachineFiles& files, const snapshot::Python* python, const Strings& projects = {},
+             CompilerVersions versions = CompilerVersions::from_running)
+      : m_files(files),
+        m_python(python),
+        m_inspected(python, projects),
+        m_may_run(files.is_live() && versions == CompilerVersions::from_running) {}
 
   snapshot::Compiler compiler(const std::string& command) {
     // "ccache g++" and "g++ -m64" both name g++.
@@ -255,7 +259,7 @@ private:
   // The output of --version, or empty if it may not be run. `name` is the command that led to `path`.
   std::string version_banner(const std::string& path, const std::string& name) {
     const auto [entry, added] = m_banners.try_emplace(path);
-    if (!added || !m_files.is_live() || is_in_relative_folder(path, name) || m_inspected.is_used_by(path)) {
+    if (!added || !m_may_run || is_in_relative_folder(path, name) || m_inspected.is_used_by(path)) {
       return entry->second;
     }
     if (m_variables.empty()) {
@@ -291,6 +295,7 @@ private:
   const os::MachineFiles& m_files;
   const snapshot::Python* m_python;
   InspectedFiles m_inspected;
+  bool m_may_run;
   os::VariableChanges m_variables;
   std::map<std::string, std::string> m_banners;
 };
@@ -345,8 +350,8 @@ void add_python_headers(snapshot::Toolchain& toolchain, const os::MachineFiles& 
 }
 
 snapshot::Toolchain probe_toolchain(const os::MachineFiles& files, const snapshot::Python* python,
-                                    const Strings& projects) {
-  ToolFinder finder(files, python, projects);
+                                    const Strings& projects, CompilerVersions versions) {
+  ToolFinder finder(files, python, projects, versions);
   snapshot::Toolchain toolchain{.cxx = finder.compiler(os::variable("CXX").value_or("c++"))};
   // Triton takes $CC, then gcc, then clang.
   toolchain.cc = finder.compiler(os::variable("CC").value_or(
