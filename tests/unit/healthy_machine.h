@@ -45,6 +45,7 @@ struct HealthyMachine {
     environment.python = {.version = "3.12.3", .platform = "x86_64"};
     environment.torch = {.version = "2.8.0", .cuda = "12.8", .cxx11_abi = true};
     environment.library_count = 1;
+    environment.import_failures.emplace();
     environment.binaries = {{.path = "libtorch_cuda.so", .package = "torch", .kernels = {{{{80}}, 1}}}};
     install({.name = "torch", .version = "2.8.0"});
   }
