@@ -165,6 +165,7 @@ Allocation listed_allocation(Scheduler scheduler, const Options& options, const 
     if (resources.contains(name)) {
       result.nodes = count_of(resources.at(name));
       result.gpus_per_node = Number{gpus};
+      result.node_resource = name;
     }
   }
   // With a parallel environment, sites count GPUs for each slot or for each node.
@@ -230,15 +231,22 @@ Placement srun_placement(const Options& options, const Allocation& allocation) {
 Placement mpirun_placement(const Options& options, const Allocation& allocation) {
   Placement result{Placement::Starter::mpirun, "mpirun"};
   result.gpus_per_node = allocation.gpus_per_node;
-  if (!options.is_complete || has(options.rest, ":")) {
+  if (has(options.rest, ":")) {
+    return result;
+  }
+  // Unknown options are usually those of the network, but may place the tasks.
+  if (!options.is_complete) {
+    result.tasks = count_of(options.find("np"));
     return result;
   }
   Count per_node = options.has("pernode") ? Number{1} : count_of(options.find("npernode"));
   const Option* mapping = options.find("map-by");
-  if (mapping != nullptr && matches_pattern("ppr:*:node*", mapping->value)) {
-    per_node = count_of(split(mapping->value, ':')[1]);
+  if (mapping != nullptr && matches_pattern("ppr:*:node*", without_tags(mapping->value))) {
+    per_node = count_of(Value(split(mapping->value, ':')[1]) + tags_of(mapping->value));
   }
   result.tasks = count_of(options.find("np"));
+  const bool fills_slots = !options.has("npernode") && !options.has("host") && !options.has("hostfile") &&
+                           mapping == nullptr && allocation.tasks && allocation.tasks_per_node;
   if (per_node && options.has("np")) {
     result.nodes = divided_up(result.tasks, per_node);
   } else if (per_node && !options.has("host")) {
@@ -246,8 +254,16 @@ Placement mpirun_placement(const Options& options, const Allocation& allocation)
     result.tasks = per_node * result.nodes;
   } else if (equals(result.tasks, 1)) {
     result.nodes = result.tasks;
+  } else if (fills_slots && (!options.has("np") || equals(result.tasks, allocation.tasks->value))) {
+    result.tasks = allocation.tasks;
+    result.nodes = allocation.nodes;
   } else if (equals(allocation.nodes, 1)) {
     result.nodes = allocation.nodes;
+  }
+  if (per_node) {
+    result.stated_tasks_per_node = per_node;
+  } else if (const Count least = divided_up(result.tasks, allocation.nodes); exceeds(least, 1)) {
+    result.stated_tasks_per_node = least;
   }
   return result;
 }

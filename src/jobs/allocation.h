@@ -38,6 +38,7 @@ struct Allocation {
   bool is_array = false;
   // Read from the variables of a running job.
   bool is_live = false;
+  std::string node_resource;  // Grid Engine's, such as rt_F
 };
 
 struct Placement {

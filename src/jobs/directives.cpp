@@ -10,6 +10,7 @@ namespace {
 using Kind = DirectiveLine::Kind;
 
 constexpr std::size_t k_most_directives = 500;
+constexpr std::size_t k_longest_directive = 4096;
 constexpr std::array k_schedulers{Scheduler::slurm, Scheduler::pbs, Scheduler::grid_engine};
 
 // The words of a directive. Quotes and backslashes work, and # starts a comment even inside a word.
@@ -93,8 +94,15 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
                      parse_options(parts, location, submit_program(scheduler, knowledge), knowledge)};
   Options& options = line.options;
   if (!options.rest.empty() && options.problems.empty() && scheduler == Scheduler::slurm) {
-    const std::string word = shown(options.rest.front());
+    // What follows = may be a secret.
+    const std::string whole = shown(options.rest.front());
+    const std::string word = whole.substr(0, std::min(whole.find('='), whole.size() - 1) + 1);
     options.problems.push_back({OptionProblem::Kind::stray_word, {word, word, "", location}});
+    options.is_complete = false;
+  }
+  if (scheduler != Scheduler::slurm && !parts.empty() && parts.front().starts_with("--")) {
+    const std::string word = shown(split_once(parts.front(), "=").first);
+    options.problems.push_back({OptionProblem::Kind::unknown, {word, word, "", location}});
     options.is_complete = false;
   }
   if (line.kind != Kind::read) {
@@ -120,9 +128,11 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
 // A comment such as "Usage: sbatch --nodes=4 job.sh" shows that these directives are only defaults.
 void tag_overridden_options(const std::vector<std::string_view>& script_lines, Options& options,
                             const Knowledge& knowledge) {
+  std::size_t examples = 0;
   for (const std::string_view line : script_lines) {
-    const std::string_view arguments = split_once(line, "sbatch ").second;
-    if (!arguments.starts_with('-') || !(trim(line).starts_with('#') || contains(line, "echo"))) {
+    const std::string_view arguments = split_once(line, "sbatch ").second.substr(0, k_longest_directive);
+    if (!arguments.starts_with('-') || !(trim(line).starts_with('#') || contains(line, "echo")) ||
+        ++examples > k_most_directives) {
       continue;
     }
     const Options overrides =

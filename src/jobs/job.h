@@ -45,6 +45,9 @@ struct Launch {
   Value word_tags;
   // Whether a broken line has cut off the rest of its arguments.
   bool is_cut_short = false;
+  // Tags that hold for every finding, as when the script with this launch was only guessed.
+  Value assumptions;
+  std::optional<Value> host_list;  // the text of DeepSpeed's hostfile
 
   std::optional<ScriptFile> code;
   std::optional<SettingsFile> accelerate_file;

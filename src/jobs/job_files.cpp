@@ -9,6 +9,7 @@ namespace gpuready::jobs {
 namespace {
 
 constexpr int k_most_folders_upwards = 5;
+constexpr int k_most_guesses = 12;
 
 Value full_path(const Value& path, const Value& folder) {
   const Value bare = without_tags(path);
@@ -71,11 +72,23 @@ std::optional<ScriptFile> JobFiles::open(const Value& path, const Value& folder)
 
 std::optional<ScriptFile> JobFiles::guess(const Value& path, const Value& folder) const {
   const Value whole = full_path(path, folder);
-  const std::size_t last_symbol = whole.rfind(k_mark_end);
-  if (last_symbol == Value::npos || whole.substr(last_symbol + 1, 1) != "/") {
+  if (known(whole) && !m_system.list(parent_of(whole)).empty()) {
     return std::nullopt;
   }
-  return open(whole.substr(last_symbol + 2), m_bases.front());
+  const std::size_t last_symbol = whole.rfind(k_mark_end);
+  std::size_t slash = whole.find('/', last_symbol == Value::npos ? 0 : last_symbol);
+  // The folders that the script names below the unknown or absent one must match.
+  const Value typed = normal_path(without_tags(path));
+  const std::size_t shortest =
+      known(typed) && !typed.starts_with('/') && !typed.starts_with("..") ? typed.size() : 0;
+  for (int tries = 0; slash != Value::npos && whole.size() - slash > shortest && tries < k_most_guesses;
+       ++tries) {
+    if (auto file = open(whole.substr(slash + 1), m_bases.front())) {
+      return file;
+    }
+    slash = whole.find('/', slash + 1);
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> JobFiles::find_folder(const Value& path, const Value& folder) const {
@@ -88,7 +101,7 @@ std::optional<std::string> JobFiles::find_folder(const Value& path, const Value&
 std::optional<std::string> JobFiles::find_similar(const Value& path, const Value& folder) const {
   for (const std::string& candidate : candidates(path, folder)) {
     if (const auto name = intended_name(file_name(candidate), m_system.list(parent_of(candidate)))) {
-      return join_path(parent_of(candidate), *name);
+      return name;
     }
   }
   return std::nullopt;

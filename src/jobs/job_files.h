@@ -18,10 +18,11 @@ public:
 
   std::optional<ScriptFile> open(const Value& path, const Value& folder) const;
   std::optional<ScriptFile> open_written(const Value& path, const Value& folder) const;
-  // If the path starts with something unknown, as $ROOT/ds.json does, this tries the rest of it.
+  // If the path starts with something unknown, as $ROOT/ds.json does, or its folder is not on this machine,
+  // this tries ever shorter ends of it.
   std::optional<ScriptFile> guess(const Value& path, const Value& folder) const;
   std::optional<std::string> find_folder(const Value& path, const Value& folder) const;
-  // For a file that is missing: one with nearly its name, in the same folder.
+  // For a file that is missing: the name of one that is nearly the same, in the same folder.
   std::optional<std::string> find_similar(const Value& path, const Value& folder) const;
   void write(const Value& path, const Value& folder, Input content);
 

@@ -101,9 +101,6 @@ JobEnvironment environment_of(const Job& job) {
 }
 
 void describe(const Job& job, report::Section& section) {
-  const auto label = [](const Location& location) {
-    return Location{std::string(file_name(location.file)), location.line}.text();
-  };
   if (!job.allocation.requests.empty()) {
     section.rows.push_back({std::string(file_name(job.location.file)), join(job.allocation.requests, " ")});
   }
@@ -114,8 +111,8 @@ void describe(const Job& job, report::Section& section) {
     }
     described.push_back(launch.location);
     const std::string command = fmt::format("{} {} {}", launch.placement.starter_name, launch.name,
-                                            shown(file_name(launch.script())));
-    section.rows.push_back({label(launch.location), std::string(trim(command))});
+                                            shown(file_name(split_once(launch.script(), "=").first)));
+    section.rows.push_back({short_place(launch.location), std::string(trim(command))});
   }
 }
 
@@ -136,6 +133,10 @@ NodeGpus node_gpus_of(const snapshot::Target& target, JobCheck::GpuCount count) 
 }
 
 }  // namespace
+
+std::string short_place(const Location& location) {
+  return Location{std::string(file_name(location.file)), location.line}.text();
+}
 
 FileKind classify_file(std::string_view path, std::string_view start) {
   const std::string name = lower(file_name(path));

@@ -24,6 +24,9 @@ enum class FileKind { other, script, json_config, yaml_config };
 // By the file's name and its first bytes.
 FileKind classify_file(std::string_view path, std::string_view start);
 
+// As in "job.sh:5". A finding's own location has the whole path.
+std::string short_place(const report::Location& location);
+
 struct ScriptVariable {
   std::optional<std::string> value;  // nothing if the script unsets it
   report::Location location;

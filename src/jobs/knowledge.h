@@ -51,19 +51,39 @@ struct AccelerateKnowledge {
 struct TrainerKnowledge {
   Strings class_names;
   std::map<std::string, std::string> matched_arguments;
-  GPUREADY_FIELDS(class_names, matched_arguments)
+  std::map<std::string, std::string> defaults;
+  GPUREADY_FIELDS(class_names, matched_arguments, defaults)
+};
+
+GPUREADY_ENUM(Framework, trainer, megatron)
+GPUREADY_ENUM(Relation, multiple_of, at_least, excludes)
+
+struct ArgumentRule {
+  Framework framework = Framework::trainer;
+  std::string argument;
+  Relation relation = Relation::multiple_of;
+  std::string other;
+  Strings only_with;
+  Strings unless;
+  GPUREADY_FIELDS(framework, argument, relation, other, only_with, unless)
 };
 
 struct ArgumentNames {
   Strings model_split;
   Strings other_splits;
-  GPUREADY_FIELDS(model_split, other_splits)
+  Strings nodes;
+  Strings gpus;
+  std::map<std::string, std::string> megatron_settings;
+  std::vector<ArgumentRule> rules;
+  GPUREADY_FIELDS(model_split, other_splits, nodes, gpus, megatron_settings, rules)
 };
 
 struct CodeSigns {
   Strings joins_group;
   Strings finds_own_peers;
-  GPUREADY_FIELDS(joins_group, finds_own_peers)
+  Strings starts_processes;
+  Strings reaches_nodes;
+  GPUREADY_FIELDS(joins_group, finds_own_peers, starts_processes, reaches_nodes)
 };
 
 struct Knowledge {
@@ -81,8 +101,12 @@ struct Knowledge {
   TrainerKnowledge trainer;
   ArgumentNames arguments;
   CodeSigns code;
+  std::map<std::string, Strings> choices;
+  Strings chunk_resources;
+  Strings job_resources;
   GPUREADY_FIELDS(program, options, helpers, shell_only_commands, setup_files, settings_variables, slurm,
-                  node_resources, mpi, deepspeed_keys, accelerate, trainer, arguments, code)
+                  node_resources, mpi, deepspeed_keys, accelerate, trainer, arguments, code, choices,
+                  chunk_resources, job_resources)
 };
 
 struct JobData {

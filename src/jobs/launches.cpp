@@ -32,7 +32,8 @@ std::optional<SettingsFile> open_settings(const Value& path, SettingsFile::Forma
 }
 
 std::optional<Value> deepspeed_path(const Launch& launch) {
-  for (const char* name : {"deepspeed_config", "deepspeed", "ds_config", "deepspeed_config_file"}) {
+  for (const char* name : {"deepspeed_config", "deepspeed", "ds_config", "deepspeed_config_file",
+                           "deepspeed_config_path", "ds_config_path"}) {
     const Option* argument = launch.arguments.find(name);
     // Some programs take a word such as "default-zero2" or "true" here.
     if (argument != nullptr && (without_tags(argument->value).ends_with(".json") ||
@@ -63,6 +64,12 @@ void add_launch_files(Launch& launch, const JobFiles& files) {
     const bool is_json = without_tags(config->value).ends_with(".json");
     launch.accelerate_file = open_settings(
         config->value, is_json ? SettingsFile::Format::json : SettingsFile::Format::yaml, launch, files);
+  }
+  const Option* hosts =
+      launch.options.find(launch.role == Role::deepspeed ? "hostfile" : "deepspeed_hostfile");
+  if (const auto file = hosts != nullptr ? files.open(hosts->value, launch.state.folder) : std::nullopt) {
+    // A file that the script does not write may be replaced before the job starts.
+    launch.host_list = file->content.text + (file->path.empty() ? "" : marked(Mark::assumed, k_assumed_file));
   }
   if (const auto path = deepspeed_path(launch)) {
     launch.deepspeed_file = open_settings(*path, SettingsFile::Format::json, launch, files);

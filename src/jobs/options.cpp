@@ -56,7 +56,10 @@ bool is_valid_time(std::string_view text) {
 // Sites name their own resources, so only the slips for "gpu" are known to be wrong.
 bool is_valid_resource(std::string_view text) {
   const auto [name, count] = split_once(text, ":");
-  return !is_number(name) && name != "gpus" && !text.ends_with(':') &&
+  const auto [kind, rest] = split_once(count, ":");
+  const bool has_count_first =
+      name == "gpu" && kind.size() < 3 && is_number(kind) && !rest.empty() && is_letter(rest[0]);
+  return !is_number(name) && !has_count_first && name != "gpus" && !text.ends_with(':') &&
          !(text.starts_with("gpu") && count.empty() && name != "gpu" && is_digit(name.back()));
 }
 
@@ -300,7 +303,8 @@ private:
 
 std::string Option::text() const {
   const std::string shown_value = shown(value);
-  return shown_value.empty() ? typed : typed + (typed.starts_with("--") ? "=" : " ") + shown_value;
+  const bool is_short = typed.starts_with('-') && !typed.starts_with("--");
+  return shown_value.empty() ? typed : typed + (is_short ? " " : "=") + shown_value;
 }
 
 const Option* Options::find(std::string_view name) const {
@@ -333,6 +337,10 @@ Options parse_script_arguments(const Values& words, const Location& location) {
     } else if (std::exchange(wants_value, false) && !looks_like_option(bare)) {
       result.given.back().value += word;
       result.is_complete = result.is_complete && !is_open(word);
+    } else if (contains(bare, "=") && contains(typed, ".") && known(typed)) {
+      // Hydra's form, as in trainer.devices=4.
+      const std::string name(typed.substr(std::min(typed.find_first_not_of('+'), typed.size())));
+      result.given.push_back({name, std::string(typed), Value(value) + tags_of(word), location});
     } else if (!has_mark(word, Mark::dropped)) {
       result.rest.push_back(word);
       result.is_complete = result.is_complete && !is_open(word);

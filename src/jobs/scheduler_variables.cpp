@@ -103,6 +103,12 @@ State initial_state(const VariableTable& submitter, const std::string& folder, c
   }
   set_count(state, {is_pbs ? "PBS_JOBID" : "JOB_ID"}, {});
   set_count(state, {is_pbs ? "PBS_NODEFILE" : "SGE_JOB_HOSTLIST"}, {});
+  if (!is_pbs) {
+    set_count(state, {"NHOSTS"}, allocation.nodes);
+  }
+  if (!allocation.node_resource.empty()) {
+    set_all(state, {"SGE_RESOURCE_TYPE"}, allocation.node_resource);
+  }
   return state;
 }
 

@@ -23,15 +23,34 @@ std::string without_marks(const Value& text) {
   return plain;
 }
 
-int json_error_line(const std::string& text) {
+std::optional<std::size_t> json_error_offset(const std::string& text) {
   try {
-    std::ignore = formats::Json::parse(text);
+    // Keeping no value saves the memory and the time for them.
+    std::ignore = formats::Json::parse(text, [](int, auto, auto&) { return false; });
   } catch (const formats::Json::parse_error& error) {
-    return static_cast<int>(split(std::string_view(text).substr(0, error.byte - 1), '\n').size());
+    return std::min(error.byte - 1, text.size());
   } catch (const formats::Json::exception&) {
-    return 1;
+    return std::nullopt;
   }
-  return 1;
+  return std::nullopt;
+}
+
+// The library's own message is hard to read, and quotes the file, which may hold a secret.
+std::string describe_json_error(std::string_view text, std::size_t offset) {
+  const std::string_view rest = text.substr(offset);
+  if (rest.empty()) {
+    return tr("the file ends before all brackets and quotes are closed");
+  }
+  if (contains("]}", rest.substr(0, 1)) && trim(text.substr(0, offset)).ends_with(',')) {
+    return tr("a comma stands before a closing bracket");
+  }
+  if (rest.starts_with('/') || rest.starts_with('#')) {
+    return tr("JSON allows no comments");
+  }
+  if (rest.starts_with("True") || rest.starts_with("False") || rest.starts_with("None")) {
+    return tr("JSON writes true, false and null in small letters");
+  }
+  return tr("a comma, a value or a double quote is missing or misplaced");
 }
 
 // The parsers give no positions, but they keep the keys' order. So each key is looked for after the last one.
@@ -56,7 +75,7 @@ public:
         setting.value = marked(Mark::unknown);
       }
       if (setting.value != "null" && setting.value != "~") {
-        setting.value += tags_of(m_lines[m_line]);
+        setting.value += m_search_left > 0 ? tags_of(m_lines[m_line]) : "";
         m_file.settings.push_back(setting);
       }
       if (json.is_object()) {
@@ -67,8 +86,11 @@ public:
 
 private:
   void move_to(const std::string& key) {
-    for (std::size_t line = m_line; line < m_lines.size(); ++line) {
-      if (contains(m_lines[line], "\"" + key + "\"") || trim(m_lines[line]).starts_with(key + ":")) {
+    const std::string quoted = "\"" + key + "\"";
+    const std::string plain = key + ":";
+    for (std::size_t line = m_line; line < m_lines.size() && m_search_left > 0; ++line) {
+      m_search_left -= 1 + std::ssize(m_lines[line]);
+      if (contains(m_lines[line], quoted) || trim(m_lines[line]).starts_with(plain)) {
         m_line = line;
         return;
       }
@@ -78,6 +100,8 @@ private:
   const Source& m_source;
   std::vector<std::string_view> m_lines;
   std::size_t m_line = 0;
+  // A key that is not found costs a pass over the file. Past this limit, lines are only approximate.
+  std::int64_t m_search_left = 4 * formats::shell::k_most_script_bytes;
   SettingsFile& m_file;
 };
 
@@ -108,7 +132,12 @@ std::optional<SettingsFile> read_settings(const Input& input, SettingsFile::Form
   }
   if (!json) {
     file.syntax_error = json.error().message;
-    file.location = input.source.locate(format == SettingsFile::Format::json ? json_error_line(text) : 1);
+  }
+  if (const auto offset =
+          !json && format == SettingsFile::Format::json ? json_error_offset(text) : std::nullopt) {
+    file.syntax_error = describe_json_error(text, *offset);
+    file.location =
+        input.source.locate(static_cast<int>(split(std::string_view(text).substr(0, *offset), '\n').size()));
   }
   return file;
 }

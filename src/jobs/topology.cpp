@@ -1,6 +1,6 @@
 #include "jobs/topology.h"
 
-#include "util/paths.h"
+#include "jobs/jobs.h"
 #include "util/ranges.h"
 
 namespace gpuready::jobs {
@@ -52,6 +52,8 @@ Topology torchrun_topology(const Launch& launch) {
     result.is_static = backend == "static";
   }
   const Given endpoint = torchrun_value(launch, "rdzv_endpoint", "");
+  // torchtune's launcher works alone unless it is given an endpoint.
+  result.is_standalone = result.is_standalone || (launch.name == "tune run" && is_empty(endpoint.value) == true);
   if (is_empty(endpoint.value) != true) {
     const std::size_t colon = endpoint.value.rfind(':');
     result.address = {endpoint.value.substr(0, colon) + tags_of(endpoint.value), endpoint.evidence};
@@ -152,8 +154,7 @@ Topology direct_topology(const Launch& launch) {
 }  // namespace
 
 std::string cite(const Setting& setting) {
-  const Location brief{std::string(file_name(setting.location.file)), setting.location.line};
-  return tr("{setting} ({place})", setting.text(), brief.text());
+  return tr("{setting} ({place})", setting.text(), short_place(setting.location));
 }
 
 std::optional<Given> accelerate_value(const Launch& launch, const std::string& option,

@@ -1,7 +1,7 @@
 #pragma once
 
 // Follows a script through srun, shells, containers and other wrappers, down to the Python programs that it
-// starts. tracer.cpp has the walk, and launches.cpp what is recorded at its end.
+// starts. tracer_walk.h has the walk, and launches.cpp what is recorded at its end.
 
 #include "jobs/job.h"
 #include "jobs/job_files.h"

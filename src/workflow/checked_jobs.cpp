@@ -112,12 +112,12 @@ Result<JobSnapshot> take_job_snapshot(MachineOptions options, const jobs::JobEnv
   os::change_variables(undo);
   JobSnapshot result{TRY(std::move(snapshot)), found.project};
   for (const auto& [name, variable] : environment.variables) {
-    result.snapshot.origins[name] = {variable.location.text()};
+    result.snapshot.origins[name] = {jobs::short_place(variable.location)};
   }
   if (lacks_environment) {
     result.snapshot.no_environment = tr(
         "the one that {place} chooses cannot be read here; name it with --python, or its image with --image",
-        environment.activation->text());
+        jobs::short_place(*environment.activation));
   }
   return result;
 }

@@ -194,6 +194,7 @@ Outcome Shell::run_unredirected(const Command& command) {
   }
   Values operands;
   for (const Word& word : command.words) {
+    note_tested(word);
     const bool is_pattern = !operands.empty() && has(Values{"=", "==", "!="}, operands.back());
     operands.push_back(is_pattern ? expand_pattern(word) : expand_text(word));
   }
@@ -381,6 +382,7 @@ Outcome Shell::run_simple(const Command& command) {
     m_log.work_left = 0;
     return {Status::unknown};
   }
+  note_slips(command, words);
   if (without_dropped(words).empty()) {
     for (const formats::shell::Assignment& assignment : command.assignments) {
       assign(assignment);
@@ -391,7 +393,6 @@ Outcome Shell::run_simple(const Command& command) {
     }
     return {Status::presumed};
   }
-  note_slips(words);
   if (command.ends_in_escaped_space) {
     const Override line(m_line, command.last_line);
     note(Incident::Kind::escaped_space, "");
@@ -407,19 +408,6 @@ Outcome Shell::run_simple(const Command& command) {
   const Outcome outcome = declares ? declare(without_dropped(words), command.declarations) : dispatch(words);
   restore(saved);
   return outcome;
-}
-
-void Shell::note_slips(const Values& words) {
-  const std::string name = without_tags(words.front());
-  const std::size_t named_at = name == "export" ? 1 : 0;
-  if (name.starts_with("--") && name.size() > 2) {
-    note(Incident::Kind::lost_arguments, shown(split_once(name, "=").first));
-  } else if (words.size() > named_at + 1 && is_variable_name(words[named_at]) &&
-             words[named_at + 1].starts_with('=') && (named_at == 1 || lower(name) != name)) {
-    note(Incident::Kind::spaced_assignment, words[named_at]);
-    set_variable(words[named_at], {marked(Mark::unknown)});
-    m_state.variables[words[named_at]].is_exported = true;
-  }
 }
 
 Outcome Shell::dispatch(Values words) {

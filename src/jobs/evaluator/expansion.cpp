@@ -239,8 +239,10 @@ Values Shell::expand_parameter(const WordPart& part) {
     return {std::to_string(is_list ? values.size() : text->size()) + tags_of(join(values, ""))};
   }
   if (!operation.empty() && contains("-=+?", {&operation.back(), 1})) {
+    m_log.optional_names.insert(part.text);
     return choose_default(part, variable);
   }
+  note_use(part.text);
   if (operation == ":") {
     values = slice(part, variable);
   } else if (!operation.empty()) {
@@ -324,6 +326,7 @@ Values Shell::slice(const WordPart& part, const Variable& variable) {
 
 Value Shell::calculate(const Value& expression) {
   const auto get = [&](const std::string& name) {
+    note_use(name);
     const Variable variable = look_up(name);
     return variable.elements.empty() ? m_state.value_of(name) : variable.elements.front();
   };

@@ -2,7 +2,7 @@
 
 // Follows a script as bash would run it, without running anything. Where a condition is unknown, both
 // branches run, and a variable on which they disagree becomes unknown. Programs and files are left to a
-// World. control_flow.cpp, expansion.cpp, builtins.cpp and conditions.cpp define Shell.
+// World. control_flow.cpp, expansion.cpp, builtins.cpp, conditions.cpp and slips.cpp define Shell.
 
 #include <functional>
 #include <set>
@@ -43,14 +43,17 @@ struct ScriptFile {
 // Something doubtful that the shell met.
 struct Incident {
   enum class Kind {
-    syntax_error,       // `text` is the reason
-    unclosed_document,  //
-    lost_arguments,     // A command starts with the option `text`.
-    escaped_space,      // A line ends in a backslash and a space.
-    spaced_assignment,  // NAME = value; `text` is the name
-    unsplit_list,       // The array `text` has all hosts in one element, and a later element is read.
-    copy_path,          // The file `text` is looked for beside the scheduler's copy of the script.
-    unread_file,        // `text` is the file
+    syntax_error,        // `text` is the reason
+    unclosed_document,   //
+    lost_arguments,      // A command starts with the option `text`.
+    escaped_space,       // A line ends in a backslash and a space.
+    spaced_assignment,   // NAME = value; `text` is the name
+    spaced_value,        // NAME= value; `text` is the name
+    dollar_assignment,   // $NAME=value; `text` is the name
+    unexported_command,  // The command is in the variable `text`, which this shell did not get.
+    unsplit_list,        // The array `text` has all hosts in one element, and a later element is read.
+    copy_path,           // The file `text` is looked for beside the scheduler's copy of the script.
+    unread_file,         // `text` is the file
   };
 
   Kind kind = Kind::syntax_error;
@@ -64,6 +67,9 @@ struct ShellLog {
   std::vector<Incident> incidents;
   std::set<std::string> read_names;
   std::map<std::string, Location> assigned_names;
+  // The first use, without a default, of each variable that nothing had set; and the names that are tested.
+  std::map<std::string, Location> missing_names;
+  std::set<std::string> optional_names;
   std::set<std::string> exported_names;
   std::int64_t work_left = 2'000'000;
   int depth = 0;
@@ -126,7 +132,11 @@ private:
   Outcome run_simple(const Command& command);
   Outcome dispatch(Values words);
   Outcome call(const Function& function, const Values& words);
-  void note_slips(const Values& words);
+
+  // slips.cpp
+  void note_slips(const Command& command, const Values& words);
+  void note_tested(const Word& word);
+  void note_use(const std::string& name);
 
   // expansion.cpp
   Values expand_words(const std::vector<Word>& words);

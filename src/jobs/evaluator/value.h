@@ -44,6 +44,8 @@ enum class Mark : char {
 // Labels of Mark::assumed that are no variable's name.
 constexpr std::string_view k_assumed_directives = "0directives";
 constexpr std::string_view k_assumed_file = "0file";
+constexpr std::string_view k_assumed_arguments = "0arguments";
+constexpr std::string_view k_assumed_gpus = "0gpus";
 
 // The label is usually a variable's name. Characters that such a name cannot have are left out.
 Value marked(Mark mark, std::string_view label = "");

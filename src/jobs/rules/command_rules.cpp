@@ -85,6 +85,13 @@ std::optional<Problem> check_option_pairs(const LaunchInput& input) {
         {},
         tr("Remove one of them.")};
   }
+  const Option* backend = launch.options.find("rdzv_backend");
+  if (auto problem = backend != nullptr
+                         ? check_choice(backend->name, backend->value, backend->text(), input.knowledge)
+                         : std::nullopt) {
+    problem->cause = cause::launch_mismatch;
+    return problem;
+  }
   if (const Count total = count_of(launch.options.find("num_processes"));
       launch.options.has("multi_gpu") && equals(total, 1)) {
     return Problem{cause::launch_mismatch,
@@ -104,32 +111,21 @@ std::optional<Problem> check_inherited(const Option& option, const std::string& 
   Problem problem{
       cause::script_error, Severity::warning,
       tr("{option} uses ${name}, which the script has not set at this point.", option.typed, name)};
-  std::string_view suffix = name;
-  const Strings& slurm_names = input.knowledge.slurm.variables;
-  const Scheduler scheduler = input.is_batch() ? input.job.allocation.scheduler : Scheduler::none;
-  const bool is_slurm = consume_prefix(suffix, "SLURM_");
+  const bool is_slurm = name.starts_with("SLURM_");
   if (const Location* later = find_mapped(log.assigned_names, name)) {
     // NAME=$NAME documents an input.
     if (input.launch.state.variables.contains(name) && is_open(input.launch.state.value_of(name))) {
       return std::nullopt;
     }
-    problem.evidence = {tr("it is set only later, or in another shell, at {place}", later->text())};
+    problem.evidence = {tr("it is set only later, or in another shell, at {place}", short_place(*later))};
     problem.fix = tr("Set {name} before it is used.", name);
-  } else if (is_slurm && scheduler == Scheduler::slurm && !matches_any(slurm_names, suffix)) {
-    const auto meant = intended_name(suffix, slurm_names);
-    problem.severity = meant ? Severity::error : Severity::warning;
-    problem.summary = tr("{option} uses ${name}, and Slurm sets no such variable.", option.typed, name);
-    problem.fix = meant ? tr("Write ${name}, if that is what you meant.", "SLURM_" + *meant)
-                        : tr("Use one that `man sbatch` lists, such as SLURM_NNODES or SLURM_NODEID.");
-  } else if (scheduler != Scheduler::none &&
-             (scheduler == Scheduler::slurm ? name.starts_with("PBS_") : is_slurm)) {
-    problem.summary = tr("{option} uses ${name}, which belongs to another scheduler.", option.typed, name);
-    problem.fix = tr("Use a variable that this job's scheduler or launcher sets.");
+  } else if (auto wrong = check_scheduler_variable(name, option.typed, input)) {
+    return wrong;
   } else if (const auto meant = intended_name(
                  name, mapped(log.assigned_names, [](const auto& entry) { return entry.first; }));
              meant && !is_slurm && name.size() > 3 && input.launch.state.variables.contains(*meant)) {
     problem.fix = tr("Write ${name}, if that is what you meant.", *meant);
-  } else if (scheduler != Scheduler::none &&
+  } else if (input.is_batch() &&
              has(Strings{"master_addr", "rdzv_endpoint", "main_process_ip"}, option.name) &&
              label_of(split_once(option.value, ":").first, Mark::inherited) == name &&
              matches_any({"master*", "main*", "head*", "first*", "rdzv*"}, lower(name))) {
@@ -168,6 +164,39 @@ std::optional<Problem> check_launcher_variables(const LaunchInput& input) {
   return std::nullopt;
 }
 
+std::optional<Problem> check_script_words(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  if ((launch.options.has("m") || launch.options.has("module")) &&
+      without_tags(launch.script()).ends_with(".py")) {
+    return Problem{cause::script_error,
+                   Severity::error,
+                   tr("-m takes the name of a module, and not that of a file."),
+                   {},
+                   tr("Remove -m, or write the name with dots and without .py."),
+                   launch.script()};
+  }
+  for (const Value& word : launch.options.rest) {
+    if (matches_any({"\u2013*", "\u2014*", "\u201c*", "*=\u201c*"}, word)) {
+      return Problem{
+          cause::script_error,
+          Severity::warning,
+          tr("An argument has a typographic dash or quote, which programs take for ordinary text."),
+          {},
+          tr("Type it again with plain hyphens and quotes."),
+          word};
+    }
+    if (const auto name = label_of(word, Mark::unexported)) {
+      return Problem{cause::script_error,
+                     Severity::warning,
+                     tr("The script's arguments use ${name}, which is empty here.", *name),
+                     {*why_empty(word)},
+                     tr("Write `export` before {name}= where it is set.", *name),
+                     word};
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Problem> check_paths(const LaunchInput& input) {
   const Launch& launch = input.launch;
   const auto script = known(launch.script());
@@ -199,7 +228,7 @@ std::optional<Problem> check_paths(const LaunchInput& input) {
       return Problem{cause::script_error,
                      Severity::warning,
                      tr("{file} was not found.", shown(file.path)),
-                     {tr("there is {file}", *file.similar)},
+                     {tr("its folder has {file}", *file.similar)},
                      tr("Correct the name."),
                      file.path};
     }

@@ -17,12 +17,13 @@ void add_at(const Setting& setting, const SettingsFile& file, Problem problem, F
 void check_deepspeed_keys(const SettingsFile& file, const Knowledge& knowledge, Findings& findings) {
   for (const Setting& setting : file.settings) {
     const bool is_nested = contains(setting.key, ".");
-    const auto [section, name] = is_nested ? split_once(setting.key, ".")
-                                           : std::pair<std::string_view, std::string_view>("", setting.key);
-    const Strings* keys = find_mapped(knowledge.deepspeed_keys, std::string(section));
-    const auto meant = keys != nullptr && !has(*keys, name) && !contains(name, ".")
-                           ? intended_name(name, *keys)
-                           : std::nullopt;
+    const std::size_t dot = setting.key.rfind('.');
+    const std::string name = setting.key.substr(dot + 1);
+    const Strings* keys = find_mapped(knowledge.deepspeed_keys, is_nested ? setting.key.substr(0, dot) : "");
+    const auto meant = keys != nullptr && !has(*keys, name) ? intended_name(name, *keys) : std::nullopt;
+    if (const auto problem = check_choice(setting.key, setting.value, setting.text(), knowledge)) {
+      add_at(setting, file, *problem, findings);
+    }
     // fp8 is no slip for fp16.
     if (meant && name.size() > 4) {
       add_at(setting, file,
@@ -64,15 +65,92 @@ void check_zero(const SettingsFile& file, Findings& findings) {
               {device->text()},
               tr("Write \"cpu\", \"nvme\" or \"none\".")},
              findings);
-    } else if (number && *number < (section.ends_with("param") ? 3 : 1)) {
+    } else if (name == "nvme" && number == 3 && file.find(section + ".nvme_path") == nullptr) {
       add_at(*device, file,
              {cause::config_conflict,
-              Severity::note,
+              Severity::warning,
+              tr("Offloading to NVMe needs a folder on that disk."),
+              {device->text()},
+              tr("Add nvme_path to {section}.", section)},
+             findings);
+    } else if (number && *number < (section.ends_with("param") || name == "nvme" ? 3 : 1)) {
+      add_at(*device, file,
+             {cause::config_conflict,
+              Severity::warning,
               tr("At ZeRO stage {stage}, this offloading has no effect.", *number),
               {device->text(), cite(*stage)},
               tr("Use stage 3, or remove {section}.", section)},
              findings);
     }
+  }
+}
+
+void check_deepspeed_values(const SettingsFile& file, Findings& findings) {
+  for (const char* key :
+       {"train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"}) {
+    const Setting* setting = file.find(key);
+    const auto number = setting != nullptr ? known_integer(setting->value) : std::nullopt;
+    // A program may replace the value before DeepSpeed sees it.
+    if (number && (setting->is_quoted || *number == 0)) {
+      add_at(*setting, file,
+             {cause::config_conflict,
+              Severity::warning,
+              tr("DeepSpeed needs a number above 0 here, without quotes."),
+              {setting->text()},
+              tr("Write a value such as {example}.", 4)},
+             findings);
+    }
+  }
+  const Setting* amp = file.find("amp.enabled");
+  if (is_set_to(amp, "true") &&
+      (count_in(file, "zero_optimization.stage") || is_set_to(precision_setting(file, "fp16"), "true") ||
+       is_set_to(precision_setting(file, "bf16"), "true"))) {
+    add_at(*amp, file,
+           {cause::config_conflict,
+            Severity::error,
+            tr("DeepSpeed refuses amp together with ZeRO, fp16 or bf16."),
+            {},
+            tr("Remove {section}.", "amp")},
+           findings);
+  }
+}
+
+// Settings of accelerate that another one refuses or switches off.
+void check_accelerate_pairs(const SettingsFile& file, Findings& findings) {
+  const auto add_pair = [&](const Setting& setting, const Setting& other, std::string summary) {
+    add_at(setting, file,
+           {cause::config_conflict,
+            Severity::warning,
+            std::move(summary),
+            {cite(other)},
+            tr("Change one of the two.")},
+           findings);
+  };
+  const Setting* type = file.find("distributed_type");
+  const Setting* loading = file.find("fsdp_config.fsdp_cpu_ram_efficient_loading");
+  const Setting* syncing = file.find("fsdp_config.fsdp_sync_module_states");
+  if (is_set_to(loading, "true") && is_set_to(syncing, "false")) {
+    add_pair(*syncing, *loading,
+             tr("accelerate refuses {setting} beside this way of loading.", syncing->text()));
+  }
+  const Setting* stage = file.find("deepspeed_config.zero_stage");
+  const Setting* offload = file.find("deepspeed_config.offload_param_device");
+  const auto number = stage != nullptr ? known_integer(stage->value) : std::nullopt;
+  if (number && *number < 3 && (is_set_to(offload, "cpu") || is_set_to(offload, "nvme"))) {
+    add_pair(*offload, *stage, tr("At ZeRO stage {stage}, this offloading has no effect.", *number));
+  }
+  for (const auto& [prefix, needed] :
+       {std::pair("deepspeed_config.", "DEEPSPEED"), std::pair("fsdp_config.", "FSDP")}) {
+    const std::string_view start = prefix;
+    const Setting* setting =
+        first(file.settings, [&](const Setting& each) { return each.key.starts_with(start); });
+    if (setting != nullptr && type != nullptr && known(type->value) && !is_set_to(type, needed)) {
+      add_pair(*setting, *type,
+               tr("accelerate uses this section only if distributed_type is {name}.", needed));
+    }
+  }
+  if (const Setting* cpu = file.find("use_cpu"); is_set_to(cpu, "true") && is_set_to(type, "MULTI_GPU")) {
+    add_pair(*cpu, *type, tr("The config chooses both the CPU and several GPUs."));
   }
 }
 
@@ -165,6 +243,7 @@ void check_deepspeed_file(const SettingsFile& file, const RuleInput& input, Find
     add_at(*file.find("train_batch_size"), file, *problem, findings);
   }
   check_deepspeed_keys(file, input.knowledge, findings);
+  check_deepspeed_values(file, findings);
   check_zero(file, findings);
 }
 
@@ -183,6 +262,7 @@ void check_accelerate_file(const SettingsFile& file, const RuleInput& input, Fin
   if (is_set_to(file.find("compute_environment"), "AMAZON_SAGEMAKER")) {
     return;
   }
+  check_accelerate_pairs(file, findings);
   const Setting* deepspeed_file = file.find("deepspeed_config.deepspeed_config_file");
   for (const Setting& setting : file.settings) {
     const std::string value = known(setting.value).value_or("");
@@ -206,6 +286,8 @@ void check_accelerate_file(const SettingsFile& file, const RuleInput& input, Fin
       problem.summary = tr("accelerate refuses {name} beside deepspeed_config_file.", name);
       problem.fix = tr("Remove it and the other settings of DeepSpeed, and set them in DeepSpeed's file.");
       deepspeed_file = nullptr;
+    } else if (auto wrong = check_choice(setting.key, setting.value, setting.text(), input.knowledge)) {
+      problem = std::move(*wrong);
     } else {
       continue;
     }

@@ -1,6 +1,4 @@
 // Settings of DeepSpeed, accelerate and the training script that contradict each other or the launch.
-#include <charconv>
-
 #include "jobs/rules/config_file_rules.h"
 #include "jobs/rules/launch_rules.h"
 #include "util/paths.h"
@@ -9,36 +7,20 @@
 namespace gpuready::jobs {
 namespace {
 
-std::optional<double> real_number(const Value& value) {
-  const std::string text = known(value).value_or("");
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
-// A flag of the training script. Nothing if it is not given, or its value is unknown.
-std::optional<bool> flag_value(const Option* flag) {
-  const auto text = flag != nullptr ? known(flag->value) : std::nullopt;
-  if (text && has(Strings{"", "true", "t", "yes", "y", "1"}, lower(*text))) {
-    return true;
-  }
-  return text && has(Strings{"false", "f", "no", "n", "0"}, lower(*text)) ? std::optional(false)
-                                                                          : std::nullopt;
-}
-
 class SettingsChecker {
 public:
   SettingsChecker(const LaunchInput& input, Findings& findings) : m_input(input), m_findings(findings) {}
 
   void run() {
     check_precision_flags();
-    check_model_split();
+    const std::optional<Problem> split_problem = check_model_split();
+    add(nullptr, split_problem);
     if (m_launch.accelerate_file) {
       check_accelerate_file(*m_launch.accelerate_file, m_input, m_findings);
     }
     check_accelerate_precision();
-    if (is_trainer()) {
-      check_trainer_arguments();
+    for (const Problem& problem : check_arguments(m_input)) {
+      add(nullptr, problem);
     }
     if (!m_launch.deepspeed_file) {
       return;
@@ -49,18 +31,19 @@ public:
       return;
     }
     check_deepspeed_file(file, m_input, m_findings);
-    if (!check_batch_sizes(file, std::nullopt)) {
+    if (!split_problem && !check_batch_sizes(file, std::nullopt)) {
       add(file.find("train_batch_size"), check_batch_sizes(file, data_processes()));
     }
     if (!data_processes() && count_in(file, "train_batch_size")) {
       m_findings.skip(cause::config_conflict, m_launch.location,
                       tr("the number of GPUs that share train_batch_size is not known"));
     }
-    if (is_trainer()) {
+    if (m_is_trainer) {
       check_trainer_precision(file);
       check_trainer_numbers(file);
     } else {
       check_auto_values(file);
+      check_script_settings(file);
     }
   }
 
@@ -71,27 +54,17 @@ private:
       return;
     }
     if (setting != nullptr && !m_launch.location.file.empty()) {
-      problem->evidence.push_back(tr("the job starts at {place}", m_launch.location.text()));
+      problem->evidence.push_back(tr("the job starts at {place}", short_place(m_launch.location)));
     }
+    problem->basis += m_launch.assumptions;
     m_findings.add({setting != nullptr ? setting->key : m_launch.name,
                     setting != nullptr ? setting->location : m_launch.location, m_launch.is_conditional},
                    std::move(*problem));
   }
 
-  // Only the Trainer of transformers takes a file after --deepspeed beside these arguments.
-  bool is_trainer() const {
-    if (m_launch.code_mentions(m_input.knowledge.trainer.class_names)) {
-      return true;
-    }
-    const Option* file = m_arguments.find("deepspeed");
-    return file != nullptr && is_empty(file->value) == false &&
-           !m_launch.code_mentions({"deepspeed.initialize"}) &&
-           (m_arguments.has("per_device_train_batch_size") || m_arguments.has("output_dir"));
-  }
-
   // DeepSpeed itself reads Hjson, which forgives comments and trailing commas.
   void check_invalid_json(const SettingsFile& file) {
-    const bool is_strict = is_trainer() || m_launch.role == Role::accelerate;
+    const bool is_strict = m_is_trainer || m_launch.role == Role::accelerate;
     if (contains(lower(file.location.file), "template") || (!is_strict && !m_launch.options.rest.empty())) {
       m_findings.skip(cause::config_conflict, file.location, tr("the file is not plain JSON"));
       return;
@@ -101,7 +74,7 @@ private:
                     is_strict ? Severity::error : Severity::warning,
                     tr("The file is not valid JSON, so transformers and accelerate cannot read it."),
                     {*file.syntax_error},
-                    tr("Remove comments, and any comma before a closing bracket."),
+                    tr("Correct this line, or the end of the one before it."),
                     file.tags});
   }
 
@@ -122,23 +95,30 @@ private:
     };
     const bool has_other_split =
         any(m_arguments.given,
-            [&](const Option& option) { return is_split(option.name) && !equals(count_of(&option), 1); }) ||
+            [&](const Option& option) {
+              return is_split(option.name) && !equals(count_of(&option), 1) &&
+                     !(uses_megatron(m_launch) && option.value.empty());
+            }) ||
         m_launch.code_mentions({"PipelineModule", "mpu=", "neox", "NeoX"}) ||
         (m_launch.deepspeed_file &&
          any(m_launch.deepspeed_file->settings, [&](const Setting& each) { return is_split(each.key); }));
     const Count world = m_input.world_size();
     const Count size = split_size();
-    if (!world || !size || has_other_split || !m_arguments.is_complete || world->value % size->value != 0) {
+    if (!world || !size || has_other_split || world->value % size->value != 0) {
       return std::nullopt;
     }
-    return Number{world->value / size->value, world->tags + size->tags};
+    return Number{world->value / size->value, world->tags + size->tags + argument_doubt()};
+  }
+
+  Value argument_doubt() const {
+    return m_arguments.is_complete ? "" : marked(Mark::assumed, k_assumed_arguments);
   }
 
   void check_precision_flags() {
     const Option* fp16 = m_arguments.find("fp16");
     const Option* bf16 = m_arguments.find("bf16");
     if (flag_value(fp16) == true && flag_value(bf16) == true) {
-      const bool is_certain = is_trainer() || m_arguments.has("micro_batch_size");
+      const bool is_certain = m_is_trainer || m_arguments.has("micro_batch_size");
       add(nullptr, Problem{cause::config_conflict,
                            is_certain ? Severity::error : Severity::warning,
                            tr("The script is given both --fp16 and --bf16, and can use only one."),
@@ -150,45 +130,52 @@ private:
     }
   }
 
-  void check_model_split() {
+  std::optional<Problem> check_model_split() const {
+    // Other programs use these names too, and may start processes by themselves.
+    if (!uses_megatron(m_launch)) {
+      return std::nullopt;
+    }
     const Count world = m_input.world_size();
     const Count size = split_size();
-    if (!world || !size) {
-      return;
-    }
     Strings evidence{m_input.topology.processes.evidence, m_input.topology.nodes.evidence};
     for (const std::string& name : m_input.knowledge.arguments.model_split) {
       evidence.push_back(m_arguments.has(name) ? m_arguments.find(name)->text() : "");
     }
-    // Other programs use these names too, and may start processes by themselves.
-    if (!m_arguments.has("micro_batch_size") || !m_arguments.has("tensor_model_parallel_size")) {
-      return;
-    }
-    if (world->value % size->value != 0) {
+    if (world && size && world->value % size->value != 0) {
       // A script without directives is often an example, whose number of nodes is left to the reader.
-      add(nullptr,
-          Problem{cause::config_conflict,
-                  m_input.job.allocation.nodes || m_input.job.allocation.is_live ? Severity::error
-                                                                                 : Severity::warning,
-                  tr("One copy of the model takes {size} GPUs, and the job's {gpus} are no multiple of that.",
-                     size->value, world->value),
-                  evidence, tr("Change the parallel sizes, or the number of GPUs."),
-                  world->tags + size->tags});
-      return;
+      const bool has_nodes = m_input.job.allocation.nodes || m_input.job.allocation.is_live;
+      return Problem{
+          cause::config_conflict,
+          has_nodes ? Severity::error : Severity::warning,
+          tr("One copy of the model takes {size} GPUs, and the job's {gpus} are no multiple of that.",
+             size->value, world->value),
+          evidence,
+          tr("Change the parallel sizes, or the number of GPUs."),
+          world->tags + size->tags};
     }
     const Count total = count_of(m_arguments.find("global_batch_size"));
     const Count micro = count_of(m_arguments.find("micro_batch_size"));
-    const Count copies{{world->value / size->value, world->tags + size->tags}};
-    const bool has_other_split = m_arguments.has("ds_sequence_parallel_size") || !m_arguments.is_complete;
-    if (const Count step = micro * copies;
-        total && step && total->value % step->value != 0 && !has_other_split) {
-      add(nullptr,
-          Problem{cause::config_conflict, Severity::error,
-                  tr("The global batch size {total} is no multiple of the micro batch size {micro} times the "
-                     "{copies} copies of the model.",
-                     total->value, micro->value, copies->value),
-                  evidence, tr("Use a multiple of {size}.", step->value), total->tags + step->tags});
+    const bool has_copies =
+        world && size && !exceeds(count_of(m_arguments.find("ds_sequence_parallel_size")), 1);
+    const Number copies =
+        has_copies ? Number{world->value / size->value, world->tags + size->tags + argument_doubt()}
+                   : Number{1};
+    const Count step = micro * Count(copies);
+    if (!total || !step || total->value % step->value == 0) {
+      return std::nullopt;
     }
+    return Problem{
+        cause::config_conflict,
+        Severity::error,
+        has_copies
+            ? tr("The global batch size {total} is no multiple of the micro batch size {micro} times the "
+                 "{copies} copies of the model.",
+                 total->value, micro->value, copies.value)
+            : tr("The global batch size {total} is no multiple of the micro batch size {micro}.",
+                 total->value, micro->value),
+        evidence,
+        tr("Use a multiple of {size}.", step->value),
+        total->tags + step->tags};
   }
 
   void check_accelerate_precision() {
@@ -227,45 +214,20 @@ private:
                            {chosen->evidence},
                            tr("Choose the same precision in both."),
                            chosen->value});
-    }
-  }
-
-  void check_trainer_arguments() {
-    const auto text_of = [&](const char* name) {
-      return m_arguments.has(name) ? known(m_arguments.find(name)->value) : std::nullopt;
-    };
-    const auto saving = text_of("save_strategy");
-    const auto evaluating =
-        text_of(m_arguments.has("eval_strategy") ? "eval_strategy" : "evaluation_strategy");
-    if (flag_value(m_arguments.find("load_best_model_at_end")) == true && saving && evaluating &&
-        saving != evaluating && saving != "best") {
-      add(nullptr,
-          Problem{
-              cause::config_conflict,
-              Severity::error,
-              tr("With --load_best_model_at_end, the Trainer must save and evaluate by the same strategy."),
-              {m_arguments.find("save_strategy")->text()},
-              tr("Give both strategies the same value.")});
-    }
-    if (!text_of("fsdp").value_or("").empty() && !text_of("deepspeed").value_or("").empty()) {
-      add(nullptr, Problem{cause::config_conflict,
-                           Severity::warning,
-                           tr("The Trainer is given both --fsdp and --deepspeed, and can use only one."),
-                           {},
-                           tr("Remove one of them.")});
+    } else if (name == "bf16" && !m_arguments.has("bf16")) {
+      add(nullptr, check_bf16_support(m_input, chosen->evidence));
     }
   }
 
   Problem trainer_mismatch(const Setting& setting, const std::string& argument, const Value& basis) const {
-    return {
-        cause::config_conflict,
-        Severity::error,
-        tr("DeepSpeed's file has {setting}, and the Trainer is given {argument}. The Trainer refuses that.",
-           setting.text(), argument),
-        {},
-        tr("Set {key} to \"auto\".", setting.key),
-        basis + setting.value + m_launch.deepspeed_file->tags,
-        {{fix::trainer, {}}}};
+    return {cause::config_conflict,
+            Severity::error,
+            tr("The Trainer will stop, because {argument} contradicts {setting} in DeepSpeed's file.",
+               argument, setting.text()),
+            {},
+            tr("Set {key} to \"auto\".", setting.key),
+            basis + setting.value + m_launch.deepspeed_file->tags,
+            {{fix::trainer, {}}}};
   }
 
   void check_trainer_precision(const SettingsFile& file) {
@@ -293,7 +255,8 @@ private:
         Problem problem = trainer_mismatch(*setting, "", "");
         problem.severity = Severity::warning;
         problem.summary =
-            tr("DeepSpeed's file enables {precision}, and the Trainer refuses that without --{precision}.",
+            tr("The Trainer will stop, because DeepSpeed's file enables {precision} and --{precision} is not "
+               "given.",
                name);
         add(setting, problem);
         return;
@@ -303,8 +266,8 @@ private:
 
   // False if the script may also read its arguments from a file.
   bool has_all_arguments() const {
-    return m_arguments.is_complete && m_arguments.rest.empty() && !m_launch.is_cut_short &&
-           m_arguments.has("deepspeed") && !any(m_arguments.given, [](const Option& option) {
+    return m_arguments.rest.empty() && !m_launch.is_cut_short && m_arguments.has("deepspeed") &&
+           !any(m_arguments.given, [](const Option& option) {
              return matches_any({"*.yaml", "*.yml"}, option.value);
            });
   }
@@ -314,12 +277,16 @@ private:
     for (const auto& [key, name] : m_input.knowledge.trainer.matched_arguments) {
       const Setting* setting = file.find(key);
       const Option* argument = m_arguments.find(name);
-      if (setting == nullptr || argument == nullptr || m_arguments.has("auto_find_batch_size")) {
+      if (setting == nullptr || m_arguments.has("auto_find_batch_size")) {
+        continue;
+      }
+      if (argument == nullptr) {
+        check_trainer_default(*setting, name);
         continue;
       }
       const auto expected = real_number(argument->value);
       const auto actual = real_number(setting->value);
-      if (expected && actual && expected != actual && !(name == "warmup_steps" && *expected < 1)) {
+      if (expected && actual && expected != actual && !(name.ends_with("_steps") && *expected < 1)) {
         has_mismatch = true;
         add(setting, trainer_mismatch(*setting, argument->text(), argument->value));
       }
@@ -327,13 +294,79 @@ private:
     const Count total = count_in(file, "train_batch_size");
     const Option* micro = m_arguments.find("per_device_train_batch_size");
     const Option* steps = m_arguments.find("gradient_accumulation_steps");
-    const Count expected = count_of(micro) * count_of(steps) * data_processes();
+    const Count accumulated = steps == nullptr && has_all_arguments()
+                                  ? Number{1, marked(Mark::assumed, k_assumed_arguments)}
+                                  : count_of(steps);
+    const Count expected = count_of(micro) * accumulated * data_processes();
     if (!has_mismatch && total && expected && total->value != expected->value &&
         !check_batch_sizes(file, data_processes())) {
       const Setting& setting = *file.find("train_batch_size");
-      Problem problem = trainer_mismatch(setting, micro->text() + " " + steps->text(), expected->tags);
+      Problem problem = trainer_mismatch(
+          setting, micro->text() + (steps != nullptr ? " " + steps->text() : ""), expected->tags);
       problem.evidence = {tr("on this job's GPUs, the arguments give a batch of {size}", expected->value)};
       add(&setting, problem);
+    }
+  }
+
+  // Only a warning, since a script may have its own default.
+  void check_trainer_default(const Setting& setting, const std::string& argument) {
+    const std::string fallback = mapped_or(m_input.knowledge.trainer.defaults, argument);
+    const auto actual = real_number(setting.value);
+    if (fallback.empty() || !actual || actual == real_number(fallback) || !has_all_arguments() ||
+        m_launch.code_mentions({argument})) {
+      return;
+    }
+    Problem problem = trainer_mismatch(setting, "", "");
+    problem.severity = Severity::warning;
+    problem.summary =
+        tr("The Trainer will stop, because --{argument} is {value} by default, which contradicts {setting} "
+           "in DeepSpeed's file.",
+           argument, fallback, setting.text());
+    add(&setting, problem);
+  }
+
+  // Without the Trainer, nothing compares the two. The script and DeepSpeed each follow their own value.
+  void check_script_settings(const SettingsFile& file) {
+    const auto differ = [&](const Setting* setting, const Option* argument) {
+      add(setting,
+          Problem{cause::config_conflict,
+                  Severity::warning,
+                  tr("The script is given {argument}, which contradicts {setting} in DeepSpeed's file.",
+                     argument->text(), setting->text()),
+                  {},
+                  tr("Give both the same value."),
+                  argument->value + setting->value + file.tags});
+    };
+    for (const std::string name : {"fp16", "bf16"}) {
+      const Option* flag = m_arguments.find(name);
+      const Setting* own = precision_setting(file, name);
+      const Setting* other = precision_setting(file, name == "fp16" ? "bf16" : "fp16");
+      if (flag_value(flag) == true && !is_set_to(own, "true") &&
+          (is_set_to(other, "true") || is_set_to(own, "false"))) {
+        differ(is_set_to(other, "true") ? other : own, flag);
+      }
+    }
+    if (!uses_megatron(m_launch)) {
+      return;
+    }
+    for (const auto& [key, name] : m_input.knowledge.arguments.megatron_settings) {
+      const Setting* setting = file.find(key);
+      const Option* argument = m_arguments.find(name);
+      if (setting != nullptr && argument != nullptr && known_integer(setting->value) &&
+          known_integer(argument->value) && known_integer(setting->value) != known_integer(argument->value)) {
+        differ(setting, argument);
+      }
+    }
+    const Count stage = count_in(file, "zero_optimization.stage");
+    const Option* stages = m_arguments.find("pipeline_model_parallel_size");
+    if (exceeds(stage, 1) && exceeds(count_of(stages), 1)) {
+      add(file.find("zero_optimization.stage"),
+          Problem{cause::config_conflict,
+                  Severity::error,
+                  tr("DeepSpeed refuses ZeRO stage {stage} with pipeline parallelism.", stage->value),
+                  {stages->text()},
+                  tr("Use stage 1, or a pipeline of size 1."),
+                  stage->tags + stages->value});
     }
   }
 
@@ -342,8 +375,9 @@ private:
     const Setting* setting = first(file.settings, [](const Setting& each) {
       return each.value == "auto" && each.key.starts_with("train_");
     });
-    if (setting != nullptr && m_launch.code_mentions({"deepspeed.initialize"}) &&
-        !m_launch.code_mentions({"batch_size", "accelerate", "transformers"})) {
+    if (setting != nullptr && (m_launch.code_mentions({"deepspeed.initialize"}) || uses_megatron(m_launch)) &&
+        m_launch.role != Role::accelerate &&
+        !m_launch.code_mentions({setting->key, "accelerate", "HfTrainerDeepSpeedConfig"})) {
       add(setting, Problem{cause::config_conflict,
                            Severity::warning,
                            tr("Only transformers and accelerate replace \"auto\", and this script uses "
@@ -358,6 +392,7 @@ private:
   Findings& m_findings;
   const Launch& m_launch = m_input.launch;
   const Options& m_arguments = m_launch.arguments;
+  const bool m_is_trainer = uses_trainer(m_input);
 };
 
 }  // namespace

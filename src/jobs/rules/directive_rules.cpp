@@ -7,6 +7,11 @@ namespace {
 
 using Kind = DirectiveLine::Kind;
 
+bool is_count_option(const std::string& name) {
+  return has(Strings{"nodes", "ntasks", "ntasks-per-node", "gres", "gpus", "gpus-per-node", "gpus-per-task"},
+             name);
+}
+
 class DirectiveChecker {
 public:
   DirectiveChecker(const RuleInput& input, Findings& findings) : m_input(input), m_findings(findings) {}
@@ -16,6 +21,7 @@ public:
     for (const DirectiveLine& line : m_directives.lines) {
       check_line(line);
     }
+    check_node_size();
     if (m_directives.is_heterogeneous) {
       m_findings.skip(cause::launch_mismatch, m_job.location,
                       tr("the parts of a heterogeneous job are not compared"));
@@ -23,9 +29,20 @@ public:
       check_exclusive_options();
       check_counts();
       check_memory();
-    } else if (m_directives.scheduler == Scheduler::pbs) {
-      check_pbs_resources();
+      check_time();
+      check_repeated_counts();
+    } else {
+      check_resource_lists(m_input, m_findings);
     }
+    check_ignored_lines(
+        Kind::late,
+        tr("The scheduler stops reading directives at the first command, so it ignores those from here on."),
+        tr("Move all {prefix} lines above the first command.", m_prefix));
+    check_ignored_lines(Kind::indented, tr("The scheduler ignores a directive that has spaces before it."),
+                        tr("Start the line with {prefix}.", m_prefix));
+    check_ignored_lines(Kind::misspelt,
+                        tr("The scheduler ignores this line, which does not start with {prefix}.", m_prefix),
+                        tr("Start the line with {prefix}.", m_prefix));
   }
 
 private:
@@ -72,6 +89,13 @@ private:
            tr("sbatch refuses a script whose first line does not start with #!."),
            {},
            tr("Make #!/bin/bash the very first line.")});
+    } else if (is_slurm && matches_any({"#!bin/*", "#!usr/*"}, split_once(m_job.text, "\n").first)) {
+      add(m_job.location, file,
+          {cause::script_error,
+           Severity::error,
+           tr("The path after #! lacks its first slash, so the job cannot start."),
+           {},
+           tr("Make #!/bin/bash the very first line.")});
     }
   }
 
@@ -95,8 +119,13 @@ private:
         add(location, subject, std::move(result));
       }
       check_home_sign(line, subject);
-    } else if (!given.empty()) {
-      check_ignored_line(line, subject);
+    } else if (line.kind == Kind::disabled && is_needed(line)) {
+      add(location, subject,
+          {cause::script_error,
+           Severity::warning,
+           tr("The space after # makes this directive a comment, and no other one asks for the same thing."),
+           {given.front().text()},
+           tr("If the job needs it, start the line with {prefix}.", m_prefix)});
     }
   }
 
@@ -141,42 +170,31 @@ private:
     }
   }
 
-  void check_ignored_line(const DirectiveLine& line, const std::string& subject) {
-    const Option& option = line.options.given.front();
-    const std::string prefix = directive_prefix(m_directives.scheduler);
-    const bool is_replaced = m_directives.options.has(option.name) && option.name != "l";
-    const bool is_resource = has(
-        Strings{"nodes", "ntasks", "ntasks-per-node", "gres", "gpus", "gpus-per-node", "gpus-per-task", "l"},
-        option.name);
-    const Severity severity = is_resource && !is_replaced ? Severity::error : Severity::warning;
-    if (line.kind == Kind::late) {
-      add(line.location, subject,
+  // All lines of a kind have one cause, and so give one finding.
+  void check_ignored_lines(Kind kind, std::string summary, std::string fix) {
+    const DirectiveLine* first_line = nullptr;
+    Severity severity = Severity::warning;
+    Strings ignored;
+    for (const DirectiveLine& line : m_directives.lines) {
+      if (line.kind != kind || line.options.given.empty()) {
+        continue;
+      }
+      first_line = first_line != nullptr ? first_line : &line;
+      const Option& option = line.options.given.front();
+      const bool is_resource = is_count_option(option.name) || option.name == "l";
+      if (is_resource && (option.name == "l" || !m_directives.options.has(option.name))) {
+        severity = Severity::error;
+      }
+      // The value of an option such as --export may be a secret.
+      add_once(ignored, is_resource ? option.text() : option.typed);
+    }
+    if (first_line != nullptr) {
+      add(first_line->location, first_line->prefix,
           {cause::script_error,
            severity,
-           tr("The scheduler stops reading directives at the first command, so it ignores this one."),
-           {option.text()},
-           tr("Move all {prefix} lines above the first command.", prefix)});
-    } else if (line.kind == Kind::indented) {
-      add(line.location, subject,
-          {cause::script_error,
-           severity,
-           tr("The scheduler ignores a directive that has spaces before it."),
-           {option.text()},
-           tr("Start the line with {prefix}.", prefix)});
-    } else if (line.kind == Kind::misspelt) {
-      add(line.location, subject,
-          {cause::script_error,
-           severity,
-           tr("The scheduler ignores this line, which does not start with {prefix}.", prefix),
-           {option.text()},
-           tr("Start the line with {prefix}.", prefix)});
-    } else if (is_needed(line)) {
-      add(line.location, subject,
-          {cause::script_error,
-           Severity::warning,
-           tr("The space after # makes this directive a comment, and no other one asks for the same thing."),
-           {option.text()},
-           tr("If the job needs it, start the line with {prefix}.", prefix)});
+           std::move(summary),
+           {tr("ignored: {options}", join(ignored, " "))},
+           std::move(fix)});
     }
   }
 
@@ -185,8 +203,9 @@ private:
     const auto has_any = [](const Options& options, const Strings& names) {
       return any(names, [&](const std::string& name) { return options.has(name); });
     };
-    const bool has_launcher =
-        any(m_job.launches, [](const Launch& launch) { return launch.role != Role::python; });
+    const bool has_launcher = any(m_job.launches, [](const Launch& launch) {
+      return launch.role != Role::python || launch.placement.starter != Placement::Starter::none;
+    });
     return has_launcher &&
            any(std::vector<Strings>{{"gres", "gpus", "gpus-per-node", "gpus-per-task", "exclusive"},
                                     {"nodes", "ntasks"}},
@@ -194,6 +213,27 @@ private:
                  return has_any(line.options, names) && !has_any(m_directives.options, names) &&
                         !line.options.has("exclusive");
                });
+  }
+
+  void check_node_size() {
+    const Count& wanted = m_job.allocation.gpus_per_node;
+    const NodeGpus& target = m_input.target;
+    const DirectiveLine* line = first(m_directives.lines, [](const DirectiveLine& each) {
+      return each.kind == Kind::read && any(each.options.given, [](const Option& option) {
+               return option.name.starts_with("gpus") ||
+                      ((option.name == "gres" || option.name == "l") && contains(option.value, "gpu"));
+             });
+    });
+    if (line != nullptr && target.is_named && target.count && exceeds(wanted, target.count->value)) {
+      add(line->location, line->prefix,
+          {cause::launch_mismatch,
+           Severity::warning,
+           tr("The job asks for {wanted} GPUs on each node, and a node has only {gpus}.", wanted->value,
+              target.count->value),
+           {m_input.describe_allocation(), tr("the target has {gpus}", target.name)},
+           tr("Ask for the GPUs of one node, and for more nodes."),
+           wanted->tags});
+    }
   }
 
   void check_exclusive_options() {
@@ -271,43 +311,55 @@ private:
     }
   }
 
+  void check_repeated_counts() {
+    std::map<std::string, const Option*> earlier;
+    for (const Option& option : m_directives.options.given) {
+      const Option* other = std::exchange(earlier[option.name], &option);
+      // The command line of sbatch is meant to replace a directive.
+      const bool is_directive = any(
+          m_directives.lines, [&](const DirectiveLine& line) { return line.location == option.location; });
+      if (other != nullptr && is_count_option(option.name) && is_directive &&
+          known(other->value) != known(option.value)) {
+        add(option.location, "#SBATCH " + option.typed,
+            {cause::script_error,
+             Severity::warning,
+             tr("Two directives give {option}, and only the later one counts.", option.typed),
+             {other->text(), option.text()},
+             tr("Remove one of them.")});
+      }
+    }
+  }
+
+  // Nobody means 24 or 48 minutes.
+  void check_time() {
+    const Option* time = m_directives.options.find("time");
+    const std::string text = time != nullptr ? known(time->value).value_or("") : "";
+    if (const std::string_view hours = leading_digits(text);
+        has(Strings{"24", "48", "72", "96"}, hours) && has(Strings{"", ":00"}, text.substr(hours.size()))) {
+      add(time->location, "#SBATCH --time",
+          {cause::script_error,
+           Severity::warning,
+           tr("Slurm reads this time as {count} minutes, and not as hours.", hours),
+           {time->text()},
+           tr("For hours, write --time={count}:00:00.", hours)});
+    }
+  }
+
   void check_memory() {
-    constexpr std::int64_t k_least_plausible_mib = 1000;
-    const Option* memory = m_directives.options.find("mem");
+    const Options& options = m_directives.options;
+    const bool is_per_cpu = options.has("mem-per-cpu");
+    const std::int64_t least_plausible_mib = is_per_cpu ? 100 : 1000;
+    const Option* memory = options.find(options.has("mem-per-gpu") ? "mem-per-gpu" : "mem");
+    memory = is_per_cpu ? options.find("mem-per-cpu") : memory;
     if (const Count size = count_of(memory);
-        size && size->value < k_least_plausible_mib && !m_job.launches.empty()) {
-      add(memory->location, "#SBATCH --mem",
+        size && size->value < least_plausible_mib && !m_job.launches.empty()) {
+      add(memory->location, "#SBATCH " + memory->typed,
           {cause::script_error,
            Severity::warning,
            tr("Without a unit, this is {size} megabytes, which is too little for Python with torch.",
               size->value),
            {memory->text()},
-           tr("For gigabytes, write --mem={size}G.", size->value)});
-    }
-  }
-
-  void check_pbs_resources() {
-    for (const DirectiveLine& line : m_directives.lines) {
-      const Option* list = line.kind == Kind::read ? line.options.find("l") : nullptr;
-      if (list == nullptr || is_placeholder(list->value) || !known(list->value)) {
-        continue;
-      }
-      const std::string_view time = text_between(list->value, "walltime=", ",");
-      if (!line.options.rest.empty() && !is_placeholder(join(line.options.rest, " "))) {
-        add(line.location, "#PBS -l",
-            {cause::script_error,
-             Severity::error,
-             tr("qsub refuses a list of resources that has a space in it."),
-             {list->text()},
-             tr("Remove the spaces around =, : and commas.")});
-      } else if (time.find_first_not_of("0123456789:.") != std::string_view::npos && !contains(time, "=")) {
-        add(line.location, "#PBS -l",
-            {cause::script_error,
-             Severity::error,
-             tr("qsub refuses this walltime."),
-             {list->text()},
-             tr("Write hours, minutes and seconds, as in walltime=48:00:00.")});
-      }
+           tr("For gigabytes, write {option}={size}G.", memory->typed, size->value)});
     }
   }
 
@@ -315,6 +367,7 @@ private:
   Findings& m_findings;
   const Job& m_job = m_input.job;
   const Directives& m_directives = m_job.directives;
+  const std::string m_prefix = directive_prefix(m_directives.scheduler);
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "jobs/rules/findings.h"
 
-#include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::jobs {
@@ -15,6 +14,12 @@ std::optional<std::string> describe_doubt(const Subject& subject, const Value& b
   }
   if (assumption == k_assumed_file) {
     return tr("this assumes that the job reads the same files as were found here");
+  }
+  if (assumption == k_assumed_arguments) {
+    return tr("this assumes that the unknown arguments of the script do not change these numbers");
+  }
+  if (assumption == k_assumed_gpus) {
+    return tr("this assumes that the job starts one process on each of its GPUs");
   }
   if (assumption) {
     return tr("this assumes that nothing else sets ${name}", *assumption);
@@ -68,8 +73,8 @@ void Findings::add(const Subject& subject, Problem problem) {
 
 void Findings::skip(const report::CauseId& cause, const Location& location, const std::string& reason) {
   if (m_report.skipped.size() < k_most_entries) {
-    const Location brief{std::string(file_name(location.file)), location.line};
-    m_report.skip({cause}, location.file.empty() ? reason : tr("{place}: {reason}", brief.text(), reason));
+    m_report.skip({cause},
+                  location.file.empty() ? reason : tr("{place}: {reason}", short_place(location), reason));
   }
 }
 
@@ -90,6 +95,23 @@ std::optional<std::string> why_empty(const Value& value) {
     return tr("${name} is not set at this point of the job", *name);
   }
   return std::nullopt;
+}
+
+std::optional<Problem> check_choice(const std::string& name, const Value& value, const std::string& evidence,
+                                    const Knowledge& knowledge) {
+  const Strings* choices = find_mapped(knowledge.choices, name);
+  const std::string text = lower(known(value).value_or(""));
+  if (choices == nullptr || text.empty() || is_placeholder(text) ||
+      any(*choices, [&](const std::string& choice) { return lower(choice) == text; })) {
+    return std::nullopt;
+  }
+  // A newer version may have more.
+  return Problem{cause::config_conflict,
+                 Severity::warning,
+                 tr("This is no known value of {name}.", name),
+                 {evidence},
+                 tr("Choose one of these: {choices}.", join(*choices, ", ")),
+                 value};
 }
 
 Problem option_problem(const OptionProblem& problem, const std::string& name) {

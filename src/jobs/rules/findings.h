@@ -2,6 +2,7 @@
 
 #include "catalog/cause_ids.h"
 #include "jobs/job.h"
+#include "jobs/jobs.h"
 
 namespace gpuready::jobs {
 
@@ -61,11 +62,19 @@ struct RuleInput {
 
 // A mistake in a command line or a directive, in the words of the program `name`.
 Problem option_problem(const OptionProblem& problem, const std::string& name);
+// A value that data/jobs/ does not list for the setting or argument `name`.
+std::optional<Problem> check_choice(const std::string& name, const Value& value, const std::string& evidence,
+                                    const Knowledge& knowledge);
 // Why a value is empty, if it came from a variable.
 std::optional<std::string> why_empty(const Value& value);
+// The use of a variable of the wrong scheduler, or of one that Slurm does not have. `user` is what uses it.
+std::optional<Problem> check_scheduler_variable(const std::string& name, const std::string& user,
+                                                const RuleInput& input);
 
 void check_directives(const RuleInput& input, Findings& findings);
 void check_shell(const RuleInput& input, Findings& findings);
+void check_resource_lists(const RuleInput& input, Findings& findings);
+void check_variables(const RuleInput& input, Findings& findings);
 void check_steps(const RuleInput& input, Findings& findings);
 // All rules.
 void check_job(const RuleInput& input, Findings& findings);

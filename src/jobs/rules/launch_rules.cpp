@@ -8,11 +8,14 @@ namespace gpuready::jobs {
 namespace {
 
 // In order of cause: a launcher that starts in the wrong place also gets the wrong ranks.
-constexpr std::array<LaunchRule, 11> k_launch_rules{
-    check_launcher_line, check_launcher_variables, check_launchers_per_node,
-    check_node_count,    check_process_count,      check_node_rank,
-    check_meeting_place, check_direct_tasks,       check_shared_port,
-    check_paths,         check_idle_resources};
+constexpr std::array k_launch_rules{check_launcher_line,      check_launcher_variables,
+                                    check_launchers_per_node, check_node_count,
+                                    check_process_count,      check_node_rank,
+                                    check_meeting_place,      check_port,
+                                    check_host_list,          check_direct_tasks,
+                                    check_stated_counts,      check_script_words,
+                                    check_shared_port,        check_paths,
+                                    check_idle_resources};
 
 void list_unknowns(const LaunchInput& input, Findings& findings) {
   const Launch& launch = input.launch;
@@ -72,6 +75,7 @@ void check_launch(const Launch& launch, const RuleInput& input, Findings& findin
     if (input.is_batch() && worst->cause == cause::launch_mismatch && worst->severity == Severity::error) {
       worst->values[fix::batch_script] = {};
     }
+    worst->basis += launch.assumptions;
     findings.add({launch.name, launch.location, launch.is_conditional}, std::move(*worst));
   }
   check_settings(full, findings);
@@ -126,16 +130,22 @@ Count LaunchInput::processes_per_launcher() const {
 }
 
 Count LaunchInput::world_size() const {
-  if (launch.role == Role::python) {
-    return exceeds(launch.placement.tasks, 1) ? launch.placement.tasks : std::nullopt;
-  }
   const bool is_fixed = topology.least_nodes && equals(topology.most_nodes, topology.least_nodes->value);
-  return is_fixed ? processes_per_launcher() * topology.least_nodes : std::nullopt;
+  const bool is_direct = launch.role == Role::python;
+  const Count stated = is_direct ? launch.placement.tasks : processes_per_launcher() * topology.least_nodes;
+  if (stated) {
+    return (is_direct ? stated->value > 1 : is_fixed) ? stated : std::nullopt;
+  }
+  // What the script computes from unknown values is nearly always the size of the job.
+  const Count nodes = is_fixed ? topology.least_nodes : job.allocation.nodes;
+  const Count each = topology.processes_per_node ? topology.processes_per_node : job.allocation.gpus_per_node;
+  return nodes * each * Count(Number{1, marked(Mark::assumed, k_assumed_gpus)});
 }
 
 void check_job(const RuleInput& input, Findings& findings) {
   check_directives(input, findings);
   check_shell(input, findings);
+  check_variables(input, findings);
   check_steps(input, findings);
   for (const Launch& launch : input.job.launches) {
     check_launch(launch, input, findings);

@@ -30,17 +30,32 @@ using LaunchRule = std::optional<Problem> (*)(const LaunchInput& input);
 // command_rules.cpp
 std::optional<Problem> check_launcher_line(const LaunchInput& input);
 std::optional<Problem> check_launcher_variables(const LaunchInput& input);
+std::optional<Problem> check_script_words(const LaunchInput& input);
 std::optional<Problem> check_paths(const LaunchInput& input);
 // process_rules.cpp
 std::optional<Problem> check_launchers_per_node(const LaunchInput& input);
 std::optional<Problem> check_node_count(const LaunchInput& input);
 std::optional<Problem> check_process_count(const LaunchInput& input);
+std::optional<Problem> check_host_list(const LaunchInput& input);
+// task_rules.cpp
 std::optional<Problem> check_direct_tasks(const LaunchInput& input);
+std::optional<Problem> check_stated_counts(const LaunchInput& input);
+// idle_rules.cpp
 std::optional<Problem> check_idle_resources(const LaunchInput& input);
 // rendezvous_rules.cpp
 std::optional<Problem> check_node_rank(const LaunchInput& input);
 std::optional<Problem> check_meeting_place(const LaunchInput& input);
+std::optional<Problem> check_port(const LaunchInput& input);
 std::optional<Problem> check_shared_port(const LaunchInput& input);
+
+// argument_rules.cpp
+// A flag of the training script. Nothing if it is not given, or its value is unknown.
+std::optional<bool> flag_value(const Option* flag);
+std::optional<double> real_number(const Value& value);
+// Whether the script's arguments are those of transformers' Trainer, or of Megatron.
+bool uses_trainer(const LaunchInput& input);
+bool uses_megatron(const Launch& launch);
+std::vector<Problem> check_arguments(const LaunchInput& input);
 
 // config_rules.cpp
 void check_settings(const LaunchInput& input, Findings& findings);

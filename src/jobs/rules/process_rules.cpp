@@ -7,17 +7,6 @@ namespace {
 
 using Starter = Placement::Starter;
 
-// Whether this launch is the job's main work. Plain Python programs beside a launcher prepare or tidy up.
-bool is_only_work(const LaunchInput& input) {
-  const Job& job = input.job;
-  const bool is_launcher = input.launch.role != Role::python;
-  return !job.has_background_work && !job.has_remote_commands && (is_launcher || !job.has_other_programs) &&
-         all(job.launches, [&](const Launch& other) {
-           return other.location == input.launch.location ||
-                  (is_launcher && other.role == Role::python && other.placement.starter == Starter::none);
-         });
-}
-
 // Whether other commands may start the remaining launchers of this run.
 bool may_have_partners(const LaunchInput& input) {
   const Job& job = input.job;
@@ -206,106 +195,6 @@ std::optional<Problem> check_gpu_numbers(const LaunchInput& input) {
                  list.value + gpus.count->tags};
 }
 
-// Without a launcher, the script's own variables and arguments tell each task who it is.
-std::optional<Problem> check_task_identity(const LaunchInput& input) {
-  const Launch& launch = input.launch;
-  const Count& tasks = launch.placement.tasks;
-  if (!exceeds(tasks, 1) || launch.placement.is_one_task_of_many) {
-    return std::nullopt;
-  }
-  const bool trusts_variables =
-      launch.code_mentions(input.knowledge.code.joins_group) && !launch.code_mentions({"SLURM_", "OMPI_"});
-  const Severity severity = trusts_variables ? Severity::error : Severity::warning;
-  const Value rank = launch.state.exported_value("RANK").value_or("");
-  const Option* argument = first(launch.arguments.given, [](const Option& each) {
-    return each.name.ends_with("rank") && has_mark(each.value, Mark::early);
-  });
-  if (const auto name = label_of(argument != nullptr ? argument->value : rank, Mark::early)) {
-    return Problem{
-        cause::script_error,
-        severity,
-        tr("${name} is replaced once, before {starter} starts the tasks. So every task gets rank 0.", *name,
-           launch.placement.starter_name),
-        {argument != nullptr ? argument->text() : "RANK=" + shown(rank)},
-        tr("Let each task replace it: write \\${name}, and run the command through `bash -c \"...\"`.",
-           *name),
-        tasks->tags};
-  }
-  const Count world = count_of(launch.state.exported_value("WORLD_SIZE").value_or(""));
-  // A script may start a process for each GPU by itself.
-  if (world && world->value != tasks->value && exceeds(launch.placement.tasks_per_node(), 1)) {
-    return Problem{cause::launch_mismatch,
-                   launch.code_mentions({"spawn"}) ? Severity::warning : severity,
-                   tr("WORLD_SIZE is {world}, and {starter} starts {tasks} tasks.", world->value,
-                      launch.placement.starter_name, tasks->value),
-                   {input.describe_allocation()},
-                   tr("Make the two numbers equal."),
-                   world->tags + tasks->tags};
-  }
-  return std::nullopt;
-}
-
-// What the directives leave out, the submitting command or the site may supply. That is worth a warning only
-// if nothing hints at it.
-std::optional<Problem> check_missing_requests(const LaunchInput& input) {
-  const Options& options = input.job.directives.options;
-  const auto has_any = [&](const Strings& names) {
-    return any(names, [&](const std::string& name) { return options.has(name); });
-  };
-  if (input.job.directives.scheduler != Scheduler::slurm || !options.is_complete ||
-      input.job.directives.is_heterogeneous || contains(input.job.text, "sbatch -")) {
-    return std::nullopt;
-  }
-  const Topology& topology = input.topology;
-  if (exceeds(topology.least_nodes, 1) && !has_any({"nodes", "ntasks", "nodelist", "gpus", "array"})) {
-    return Problem{
-        cause::launch_mismatch,
-        Severity::warning,
-        tr("{launcher} will wait for {wanted} nodes, and no directive asks for more than one.",
-           input.launch.name, topology.least_nodes->value),
-        {topology.nodes.evidence},
-        tr("Add `#SBATCH --nodes={nodes}`, or give that option to sbatch.", topology.least_nodes->value),
-        topology.least_nodes->tags};
-  }
-  // Without --time, the resources are evidently left to the command line.
-  if (input.launch.role != Role::python && topology.uses_gpus && options.has("time") &&
-      !input.launch.placement.has_own_requests &&
-      !has_any({"gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket", "tres-per-task",
-                "exclusive", "partition", "constraint"})) {
-    return Problem{cause::launch_mismatch,
-                   Severity::warning,
-                   tr("No directive asks for GPUs, so most sites will give the job none."),
-                   {},
-                   tr("Add --gpus-per-node to the directives, or give that option to sbatch.")};
-  }
-  return std::nullopt;
-}
-
-std::optional<Problem> check_bound_gpu(const LaunchInput& input) {
-  const Launch& launch = input.launch;
-  const Placement& placement = launch.placement;
-  if (!equals(placement.gpus_per_task, 1) || !exceeds(placement.tasks_per_node(), 1)) {
-    return std::nullopt;
-  }
-  const bool uses_local_rank =
-      launch.code_mentions({"SLURM_LOCALID"}) ||
-      has_mark(launch.state.exported_value("LOCAL_RANK").value_or("") + join(launch.options.rest, ""),
-               Mark::local_rank);
-  const bool is_distributed =
-      launch.code_mentions(input.knowledge.code.joins_group) || launch.code_mentions({"lightning"});
-  if (!uses_local_rank && !is_distributed) {
-    return std::nullopt;
-  }
-  return Problem{cause::launch_mismatch,
-                 Severity::warning,
-                 tr("With --gpus-per-task=1, each task sees only one GPU, as device 0. A device chosen by "
-                    "the local rank "
-                    "does not exist, and NCCL may not reach the other GPUs of the node."),
-                 {input.describe_allocation()},
-                 tr("Use --gpus-per-node={gpus} in its place.", placement.tasks_per_node()->value),
-                 placement.tasks->tags};
-}
-
 }  // namespace
 
 std::optional<Problem> check_launchers_per_node(const LaunchInput& input) {
@@ -409,67 +298,44 @@ std::optional<Problem> check_process_count(const LaunchInput& input) {
   return problem ? problem : check_gpu_numbers(input);
 }
 
-std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
+std::optional<Problem> check_host_list(const LaunchInput& input) {
   const Launch& launch = input.launch;
-  const Count tasks = launch.placement.tasks_per_node();
+  if (!launch.host_list || is_open(*launch.host_list)) {
+    return std::nullopt;
+  }
+  const Value text = without_tags(*launch.host_list);
   const GpuLimit gpus = input.node_gpus();
-  if (launch.role != Role::python) {
+  Problem problem{.cause = cause::launch_mismatch,
+                  .fix = tr("Give the hostfile one line for each node, such as `node1 slots=8` for 8 GPUs."),
+                  .basis = tags_of(*launch.host_list)};
+  std::set<std::string_view> hosts;
+  for (const std::string_view line : lines(text)) {
+    const auto fields = words(line);
+    if (fields.empty() || fields.front().starts_with('#') || is_placeholder(known(line).value_or(""))) {
+      continue;
+    }
+    if (fields.size() < 2 || !fields[1].starts_with("slots=") || !hosts.insert(fields.front()).second) {
+      problem.summary = tr("deepspeed refuses a hostfile that repeats a node, or has a line without slots.");
+      return problem;
+    }
+    const Count slots = count_of(split_once(fields[1], "=").second);
+    if (input.topology.uses_all_gpus && gpus.is_allocated && exceeds(slots, gpus.count->value)) {
+      problem.summary = tr(
+          "The hostfile starts {processes} processes on a node, and the number of GPUs for them is {gpus}.",
+          slots->value, gpus.count->value);
+      problem.evidence = {gpus.evidence};
+      problem.basis += gpus.count->tags;
+      return problem;
+    }
+  }
+  const Count& wanted = input.topology.least_nodes;
+  if (hosts.empty() || !exceeds(wanted, std::ssize(hosts))) {
     return std::nullopt;
   }
-  if (gpus.is_allocated && exceeds(tasks, gpus.count->value)) {
-    const bool is_certain = launch.code_mentions(input.knowledge.code.joins_group) &&
-                            launch.code_mentions({"nccl"}) && !launch.code_mentions({"gloo"});
-    return Problem{cause::launch_mismatch,
-                   is_certain ? Severity::error : Severity::warning,
-                   tr("{starter} starts {tasks} copies of the script on a node, and the number of GPUs for "
-                      "them is {gpus}.",
-                      launch.placement.starter_name, tasks->value, gpus.count->value),
-                   {gpus.evidence},
-                   tr("Start one task for each GPU. For more CPUs, use --cpus-per-task."),
-                   tasks->tags + gpus.count->tags};
-  }
-  auto problem = check_task_identity(input);
-  return problem ? problem : check_bound_gpu(input);
-}
-
-std::optional<Problem> check_idle_resources(const LaunchInput& input) {
-  const Launch& launch = input.launch;
-  const Count& nodes = input.job.allocation.nodes;
-  if (auto problem = check_missing_requests(input)) {
-    return problem;
-  }
-  if (!input.is_batch() || !is_only_work(input)) {
-    return std::nullopt;
-  }
-  const bool stays_on_node =
-      launch.role == Role::python
-          ? launch.code && !launch.code_mentions({"ray", "SLURM_", "PBS_", "subprocess", "submitit", "dask"})
-          : equals(input.topology.most_nodes, 1);
-  if (launch.placement.starter == Starter::none && exceeds(nodes, 1) && stays_on_node) {
-    return Problem{cause::launch_mismatch,
-                   Severity::warning,
-                   tr("The job has {nodes} nodes, and this command runs only on the first.", nodes->value),
-                   {input.describe_allocation(), input.topology.nodes.evidence},
-                   tr("Ask for one node, or start the launcher on each node with srun or mpirun."),
-                   nodes->tags};
-  }
-  const GpuLimit gpus = input.node_gpus();
-  const Count processes = launch.placement.tasks_per_node() * input.topology.processes_per_node;
-  // Some programs keep GPUs for a server, or spread one process over several.
-  if (!gpus.is_allocated || !processes || processes->value >= gpus.count->value ||
-      !input.visible_gpus().is_allocated || launch.code_mentions({"vllm", "device_map"}) ||
-      !input.topology.uses_gpus) {
-    return std::nullopt;
-  }
-  return Problem{cause::launch_mismatch,
-                 Severity::warning,
-                 tr("{launcher} uses only {processes} of the {gpus} GPUs of a node.", launch.name,
-                    processes->value, gpus.count->value),
-                 {input.topology.processes.evidence, gpus.evidence},
-                 launch.role == Role::accelerate
-                     ? tr("Set num_processes to the GPUs of all nodes together.")
-                     : tr("Start one process for each GPU, or ask for fewer GPUs."),
-                 processes->tags + gpus.count->tags};
+  problem.summary = tr("{launcher} is to use {wanted} nodes, and the hostfile lists only {nodes}.",
+                       launch.name, wanted->value, hosts.size());
+  problem.basis += wanted->tags;
+  return problem;
 }
 
 }  // namespace gpuready::jobs

@@ -77,21 +77,30 @@ std::optional<Problem> check_direct_address(const LaunchInput& input) {
   const bool needs_variable =
       launch.code_mentions(signs.joins_group) && !launch.code_mentions(signs.finds_own_peers);
   if (launch.state.exported_value("MASTER_ADDR")) {
-    return check_address(input, needs_variable ? Severity::error : Severity::warning);
+    if (auto problem = check_address(input, needs_variable ? Severity::error : Severity::warning)) {
+      return problem;
+    }
   }
-  const Variable* variable = find_mapped(launch.state.variables, "MASTER_ADDR");
-  const bool is_unexported =
-      variable != nullptr && variable->origin && !input.job.log.read_names.contains("MASTER_ADDR");
-  const bool is_missing = variable == nullptr && needs_variable &&
-                          launch.code_mentions({"init_process_group"}) &&
-                          launch.placement.starter == Starter::srun;
-  if ((!is_unexported && !is_missing) || launch.state.has_unread_settings ||
-      launch.placement.is_one_task_of_many) {
+  const Value command = without_tags(join(launch.options.rest, " "));
+  const auto is_lacking = [&](const std::string& name) {
+    const Variable* variable = find_mapped(launch.state.variables, name);
+    if (variable == nullptr) {
+      return launch.code_mentions({"init_process_group"}) && needs_variable &&
+             launch.placement.starter == Starter::srun;
+    }
+    // The script may get the value as an argument.
+    const bool is_passed = variable->elements.empty()
+                               ? has_mark(command, Mark::host)
+                               : contains(command, without_tags(variable->elements.front()));
+    return variable->origin && !variable->is_exported && !is_passed;
+  };
+  const Strings names = filtered(Strings{"MASTER_ADDR", "MASTER_PORT"}, is_lacking);
+  if (names.empty() || launch.state.has_unread_settings || launch.placement.is_one_task_of_many) {
     return std::nullopt;
   }
   return Problem{cause::launch_mismatch,
                  Severity::warning,
-                 tr("The tasks do not get MASTER_ADDR, so they do not know where to meet."),
+                 tr("The tasks do not get {name}, so they do not know where to meet.", names.front()),
                  {},
                  tr("Put `export MASTER_ADDR=$(hostname) MASTER_PORT=29500` before this line."),
                  span_tags(input)};
@@ -163,7 +172,18 @@ std::optional<Problem> check_meeting_place(const LaunchInput& input) {
     return spans ? check_address(input, Severity::warning) : std::nullopt;
   }
   for (const Given* given : {&topology.port, &topology.run_id}) {
-    if (has_mark(given->value, Mark::random) && (given == &topology.port || topology.is_static == false)) {
+    const bool must_agree = given == &topology.port || topology.is_static == false;
+    const bool is_own = has_mark(given->value, Mark::node_rank) || has_mark(given->value, Mark::task_rank) ||
+                        has_mark(given->value, Mark::own_host);
+    if (must_agree && is_own) {
+      return Problem{cause::launch_mismatch,
+                     *severity,
+                     tr("Each node has another value here, so they never meet."),
+                     {given->evidence},
+                     tr("Give all nodes the same value, such as one derived from the job's id."),
+                     span_tags(input)};
+    }
+    if (must_agree && has_mark(given->value, Mark::random)) {
       return Problem{cause::launch_mismatch,
                      *severity,
                      tr("Each node draws its own random number for this value, so they never meet."),
@@ -173,6 +193,37 @@ std::optional<Problem> check_meeting_place(const LaunchInput& input) {
     }
   }
   return launch.role == Role::python ? check_direct_address(input) : check_address(input, *severity);
+}
+
+std::optional<Problem> check_port(const LaunchInput& input) {
+  constexpr std::int64_t k_first_user_port = 1024;
+  constexpr std::int64_t k_last_port = 65535;
+  const Launch& launch = input.launch;
+  const Given& port = input.topology.port;
+  const std::string text = known(port.value).value_or("");
+  const auto number = parse_integer(trim(text));
+  const bool is_direct = launch.role == Role::python;
+  if (text.empty() || is_placeholder(text) || input.topology.is_standalone || contains(text, "]") ||
+      (is_direct && launch.placement.starter == Starter::none)) {
+    return std::nullopt;
+  }
+  Problem problem{cause::launch_mismatch,
+                  is_direct ? Severity::warning : Severity::error,
+                  tr("A port is a number up to 65535, so the processes cannot meet on this one."),
+                  {port.evidence},
+                  tr("Choose a port from 1024 to 65535, such as 29500."),
+                  port.value};
+  if (!number || *number > k_last_port) {
+    return problem;
+  }
+  problem.severity = Severity::warning;
+  if (*number == 0 && spans_nodes(input)) {
+    problem.summary = tr("With port 0 the first node picks any free port, and the others cannot know which.");
+    return problem;
+  }
+  problem.summary = tr("Only root may listen on a port below 1024.");
+  return *number > 0 && *number < k_first_user_port && input.is_batch() ? std::optional(problem)
+                                                                        : std::nullopt;
 }
 
 std::optional<Problem> check_shared_port(const LaunchInput& input) {
@@ -198,7 +249,7 @@ std::optional<Problem> check_shared_port(const LaunchInput& input) {
       cause::launch_mismatch,
       Severity::warning,
       tr("A launcher in the background may still hold port {port}, which this one needs too.", *port),
-      {tr("the other one starts at {place}", previous.location.text())},
+      {tr("the other one starts at {place}", short_place(previous.location))},
       tr("Give each one its own --master_port."),
       input.topology.port.value};
 }

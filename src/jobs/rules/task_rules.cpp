@@ -1,0 +1,189 @@
+// A script that srun or mpirun starts without a launcher, and the counts that a script is told.
+#include "jobs/rules/launch_rules.h"
+#include "util/ranges.h"
+
+namespace gpuready::jobs {
+namespace {
+
+// Without a launcher, the script's own variables and arguments tell each task who it is.
+std::optional<Problem> check_task_identity(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count& tasks = launch.placement.tasks;
+  if (!exceeds(tasks, 1) || launch.placement.is_one_task_of_many) {
+    return std::nullopt;
+  }
+  const bool trusts_variables =
+      launch.code_mentions(input.knowledge.code.joins_group) && !launch.code_mentions({"SLURM_", "OMPI_"});
+  const Severity severity = trusts_variables ? Severity::error : Severity::warning;
+  std::string variable = "RANK";
+  for (const char* name : {"NODE_RANK", "LOCAL_RANK", "RANK"}) {
+    if (has_mark(launch.state.exported_value(name).value_or(""), Mark::early)) {
+      variable = name;
+    }
+  }
+  const Value rank = launch.state.exported_value(variable).value_or("");
+  const Option* argument = first(launch.arguments.given, [](const Option& each) {
+    return each.name.ends_with("rank") && has_mark(each.value, Mark::early);
+  });
+  if (const auto name = label_of(argument != nullptr ? argument->value : rank, Mark::early)) {
+    return Problem{
+        cause::script_error,
+        severity,
+        tr("${name} is replaced once, before {starter} starts the tasks. So every task gets rank 0.", *name,
+           launch.placement.starter_name),
+        {argument != nullptr ? argument->text() : variable + "=" + shown(rank)},
+        tr("Let each task replace it: write \\${name}, and run the command through `bash -c \"...\"`.",
+           *name),
+        tasks->tags};
+  }
+  const Count world = count_of(launch.state.exported_value("WORLD_SIZE").value_or(""));
+  // A script may start a process for each GPU by itself.
+  const Count all_gpus = launch.placement.nodes * input.node_gpus().count;
+  const bool has_other_meaning =
+      !exceeds(launch.placement.tasks_per_node(), 1) && (!all_gpus || equals(world, all_gpus->value));
+  if (world && world->value != tasks->value && !has_other_meaning) {
+    return Problem{cause::launch_mismatch,
+                   launch.code_mentions(input.knowledge.code.starts_processes) ? Severity::warning : severity,
+                   tr("WORLD_SIZE is {world}, and {starter} starts {tasks} tasks.", world->value,
+                      launch.placement.starter_name, tasks->value),
+                   {input.describe_allocation()},
+                   tr("Make the two numbers equal."),
+                   world->tags + tasks->tags};
+  }
+  return std::nullopt;
+}
+
+std::optional<Problem> check_bound_gpu(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Placement& placement = launch.placement;
+  if (!equals(placement.gpus_per_task, 1) || !exceeds(placement.tasks_per_node(), 1)) {
+    return std::nullopt;
+  }
+  const bool uses_local_rank =
+      launch.code_mentions({"SLURM_LOCALID"}) ||
+      has_mark(launch.state.exported_value("LOCAL_RANK").value_or("") + join(launch.options.rest, ""),
+               Mark::local_rank);
+  const bool is_distributed =
+      launch.code_mentions(input.knowledge.code.joins_group) || launch.code_mentions({"lightning"});
+  if (!uses_local_rank && !is_distributed) {
+    return std::nullopt;
+  }
+  return Problem{cause::launch_mismatch,
+                 Severity::warning,
+                 tr("With --gpus-per-task=1, each task sees only one GPU, as device 0. A device chosen by "
+                    "the local rank "
+                    "does not exist, and NCCL may not reach the other GPUs of the node."),
+                 {input.describe_allocation()},
+                 tr("Use --gpus-per-node={gpus} in its place.", placement.tasks_per_node()->value),
+                 placement.tasks->tags};
+}
+
+struct StatedCount {
+  Count count;
+  std::string evidence;
+};
+
+// From the script's arguments, or else from Lightning's `keyword` if the code gives it once, as a number.
+StatedCount stated_count(const Launch& launch, const Strings& arguments, const std::string& keyword) {
+  for (const Option& option : launch.arguments.given) {
+    if (matches_any(arguments, option.name)) {
+      const Option* last = launch.arguments.find(option.name);
+      return {count_of(last), last->text()};
+    }
+  }
+  if (!launch.code_mentions({"lightning"})) {
+    return {};
+  }
+  const std::string_view call = text_between(launch.code->content.text, "Trainer(", ")");
+  const std::string_view rest = split_once(call, keyword + "=").second;
+  const std::string_view digits = leading_digits(rest);
+  const std::string_view after = trim(rest.substr(digits.size()));
+  if (!after.empty() && !after.starts_with(',')) {
+    return {};
+  }
+  return {count_of(digits), fmt::format("Trainer({}={})", keyword, digits)};
+}
+
+}  // namespace
+
+std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count tasks = launch.placement.tasks_per_node();
+  const GpuLimit gpus = input.node_gpus();
+  if (launch.role != Role::python) {
+    return std::nullopt;
+  }
+  // Without a request for GPUs, the job may be one for CPUs.
+  const bool is_gpu_work =
+      gpus.is_allocated || (gpus.count && input.is_batch() &&
+                            (uses_megatron(launch) || launch.state.exported_value("MASTER_ADDR")));
+  if (is_gpu_work && exceeds(tasks, gpus.count->value)) {
+    const bool is_certain = launch.code_mentions(input.knowledge.code.joins_group) &&
+                            launch.code_mentions({"nccl"}) && !launch.code_mentions({"gloo"});
+    return Problem{cause::launch_mismatch,
+                   is_certain ? Severity::error : Severity::warning,
+                   tr("{starter} starts {tasks} copies of the script on a node, and the number of GPUs for "
+                      "them is {gpus}.",
+                      launch.placement.starter_name, tasks->value, gpus.count->value),
+                   {gpus.evidence},
+                   tr("Start one task for each GPU. For more CPUs, use --cpus-per-task."),
+                   tasks->tags + gpus.count->tags};
+  }
+  auto problem = check_task_identity(input);
+  return problem ? problem : check_bound_gpu(input);
+}
+
+std::optional<Problem> check_stated_counts(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Placement& placement = launch.placement;
+  const Allocation& allocation = input.job.allocation;
+  if (!input.is_batch() || launch.code_mentions(input.knowledge.code.reaches_nodes)) {
+    return std::nullopt;
+  }
+  const auto mismatch = [&](std::string summary, const StatedCount& stated, const Count& actual) {
+    return Problem{cause::launch_mismatch,
+                   Severity::warning,
+                   std::move(summary),
+                   {stated.evidence, input.describe_allocation()},
+                   tr("Make the two numbers equal."),
+                   stated.count->tags + actual->tags};
+  };
+  const StatedCount nodes = stated_count(launch, input.knowledge.arguments.nodes, "num_nodes");
+  const Count& used = placement.starter == Placement::Starter::none ? allocation.nodes : placement.nodes;
+  if (nodes.count && used && nodes.count->value != used->value && !input.job.has_remote_commands) {
+    return mismatch(tr("The script is told to use {wanted} nodes, and the number of its nodes is {nodes}.",
+                       nodes.count->value, used->value),
+                    nodes, used);
+  }
+  const StatedCount gpus = stated_count(launch, input.knowledge.arguments.gpus, "devices");
+  const bool is_per_node = contains(gpus.evidence, "devices") || contains(gpus.evidence, "node");
+  const Count limit = is_per_node ? placement.gpus_per_node : placement.gpus_per_node * allocation.nodes;
+  if (limit && exceeds(gpus.count, limit->value)) {
+    return mismatch(tr("The script is told to use {wanted} GPUs, and the number of GPUs for it is {gpus}.",
+                       gpus.count->value, limit->value),
+                    gpus, limit);
+  }
+  const Count tasks = placement.tasks_per_node();
+  const bool is_lightning = launch.code_mentions({"lightning"}) || contains(gpus.evidence, "trainer.");
+  if (launch.role == Role::python && placement.starter == Placement::Starter::srun && is_lightning &&
+      is_per_node && gpus.count && tasks && gpus.count->value != tasks->value) {
+    return mismatch(tr("Lightning needs one task for each of its {gpus} devices, and the number of tasks on "
+                       "a node is {tasks}.",
+                       gpus.count->value, tasks->value),
+                    gpus, tasks);
+  }
+  const Option* option = launch.arguments.find("world_size");
+  const StatedCount world{count_of(option), option != nullptr ? option->text() : ""};
+  const Count processes = input.world_size();
+  const Count all_gpus = placement.gpus_per_node * allocation.nodes;
+  // Scripts that start their own processes count the nodes, or all GPUs.
+  if (world.count && processes && all_gpus && !equals(processes, world.count->value) &&
+      !equals(all_gpus, world.count->value) && !equals(allocation.nodes, world.count->value)) {
+    return mismatch(tr("The script is told to expect {wanted} processes, and {processes} start.",
+                       world.count->value, processes->value),
+                    world, processes);
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuready::jobs
