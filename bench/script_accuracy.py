@@ -45,6 +45,21 @@ MISTAKES: dict[str, tuple[list[str], str, str]] = {
     ),
     "assignment after srun": ([], r"^srun (?=python|torchrun|bash)", "srun DEBUG=1 "),
     "lost backslash": ([], rf"^([^#\n\"']*{LAUNCHER}[^\n\"']*) \\\n(?= *--)", r"\1\n"),
+    "no srun before Python": ([SEVERAL_NODES], r"^srun\b.*?(?=python)", ""),
+    "one node fewer": ([LAUNCHER, r"(NNODES=|--nnodes[= ])\d"], SEVERAL_NODES, "#SBATCH --nodes=1"),
+    "more nodes": ([], r"^(#SBATCH +(?:--nodes[= ]|-N ?))1\b", r"\g<1>2"),
+    "more tasks than GPUs": ([GPUS, "srun"], r"^(#SBATCH +--ntasks-per-node[= ])[2-8]\b", r"\g<1>16"),
+    "one task for all GPUs": ([GPUS, "srun"], r"^(#SBATCH +--ntasks-per-node[= ])[2-8]\b", r"\g<1>1"),
+    "more PBS nodes": ([], r"^(#PBS -l select=)1\b", r"\g<1>2"),
+    "no mpirun": ([DIRECTIVE.pattern], r"^mpi(?:run|exec)\b(?:.*\\\n)*?.*?(?=python|torchrun)", ""),
+    "port too high": ([DIRECTIVE.pattern], r"^((?:export )?MASTER_PORT=)\d+", r"\g<1>129500"),
+    "address not exported": ([SEVERAL_NODES, rf"\A(?![\s\S]*{LAUNCHER})"], r"^export (MASTER_ADDR=)", r"\1"),
+    "misspelt variable": ([], r"^(\w*(?:GPUS|BATCH_SIZE|CONFIG)\w*)\w=", r"\1="),
+    "misspelt Slurm variable": (["#SBATCH"], r"^([^#\n]*\$\{?SLURM_)(NODE|PROC)ID", r"\1\2_ID"),
+    "space after =": ([], r"^(\w+=)(\d+)$", r"\1 \2"),
+    "both precisions": ([], r"^( +)--bf16( True)? ", r"\1--bf16\2 --fp16\2 "),
+    "odd tensor parallelism": (["micro-batch-size"], r"^((?:TP|TP_SIZE|TENSOR_PARALLEL_SIZE)=)\d+", r"\g<1>7"),
+    "odd global batch": (["micro-batch-size"], r"^(GLOBAL_BATCH_SIZE=)\d+", r"\g<1>1001"),
 }
 
 

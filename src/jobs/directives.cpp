@@ -155,6 +155,9 @@ std::string directive_prefix(Scheduler scheduler) {
 }
 
 Scheduler scheduler_of(std::string_view text) {
+  if (!any(k_schedulers, [&](Scheduler each) { return contains(text, directive_prefix(each)); })) {
+    return Scheduler::none;
+  }
   const auto script = formats::shell::parse_script(text);
   const auto script_lines = split(text, '\n');
   // A script that writes or submits another has that one's directives in a string or a here-document.

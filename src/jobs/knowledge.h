@@ -83,7 +83,8 @@ struct CodeSigns {
   Strings finds_own_peers;
   Strings starts_processes;
   Strings reaches_nodes;
-  GPUREADY_FIELDS(joins_group, finds_own_peers, starts_processes, reaches_nodes)
+  Strings lightning;
+  GPUREADY_FIELDS(joins_group, finds_own_peers, starts_processes, reaches_nodes, lightning)
 };
 
 struct Knowledge {

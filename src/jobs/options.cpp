@@ -8,6 +8,9 @@ namespace {
 
 using ProblemKind = OptionProblem::Kind;
 
+// Each costs a search for the option that was meant.
+constexpr std::size_t k_most_problems = 20;
+
 struct OptionSpec {
   Strings names;
   int values = 0;
@@ -119,6 +122,10 @@ public:
 
   Options parse() {
     for (; m_next < m_words.size() && !m_has_ended; ++m_next) {
+      if (m_result.problems.size() > k_most_problems) {
+        m_result.is_complete = false;
+        break;
+      }
       const Value& word = m_words[m_next];
       const Value bare = without_tags(word);
       if (bare == "--") {
@@ -284,7 +291,9 @@ private:
     option.location = m_location;
     m_result.is_complete =
         m_result.is_complete && (kind == ProblemKind::unknown || kind == ProblemKind::invalid_value);
-    if (m_program.checks_options) {
+    // The launchers of MPI differ in their options, and all want a number for a count.
+    const bool is_bad_count = m_program.role == Role::mpirun && option.kind == ValueKind::count;
+    if (m_program.checks_options || is_bad_count) {
       m_result.problems.push_back({kind, std::move(option), std::move(hint)});
     }
   }

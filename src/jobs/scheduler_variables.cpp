@@ -35,6 +35,11 @@ void add_slurm_variables(State& state, const Options& options, const Allocation&
   if (options.has("ntasks") || options.has("ntasks-per-node")) {
     set_count(state, {"SLURM_NTASKS", "SLURM_NPROCS"}, allocation.tasks);
   }
+  if (const Count each = allocation.tasks_per_node;
+      allocation.tasks && equals(each * allocation.nodes, allocation.tasks->value)) {
+    const Value repeats = exceeds(allocation.nodes, 1) ? "(x" + allocation.nodes->text() + ")" : "";
+    set_all(state, {"SLURM_TASKS_PER_NODE"}, each->text() + repeats);
+  }
   // Each repeats its option. If the script asks for the same thing in another way, nobody will add that
   // option.
   struct Echo {
@@ -160,8 +165,8 @@ void add_task_variables(State& state, const Placement& placement, const Knowledg
           marked(Mark::word, "srun"));
   set_count(state, {"SLURM_JOB_ID"}, {});
   // srun's own options set these.
-  for (const char* name :
-       {"SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK", "SLURM_GPUS", "SLURM_NTASKS_PER_NODE"}) {
+  for (const char* name : {"SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK", "SLURM_GPUS",
+                           "SLURM_NTASKS_PER_NODE", "SLURM_TASKS_PER_NODE"}) {
     if (!placement.covers_allocation || placement.has_own_requests) {
       set_all(state, {name}, marked(Mark::unknown));
     }

@@ -9,6 +9,7 @@ using Starter = Placement::Starter;
 
 constexpr int k_long_sleep = 600;
 // In the units of ShellLog::work_left.
+constexpr int k_work_of_options = 400;
 constexpr int k_work_of_guess = 1000;
 
 }  // namespace
@@ -16,6 +17,7 @@ constexpr int k_work_of_guess = 1000;
 // `invocation` holds only the arguments.
 void Tracer::run_program(const Program& program, const std::string& name, const Invocation& invocation,
                          State& state, Value& output) {
+  m_job.log.work_left -= k_work_of_options;
   const Options options = parse_options(invocation.words, invocation.location, program, m_knowledge);
   switch (program.role) {
     case Role::torchrun:

@@ -66,6 +66,20 @@ def test_nothing_in_a_script_runs(check_job, tmp_path):
     assert not mark.exists()
 
 
+def test_no_secret_of_a_script_is_in_a_report(gpuready, tmp_path):
+    secret = "correct-horse"
+    write(tmp_path / "ds.json", f'{{"key": "{secret}\n}}')
+    body = f"""#SBATCH --export=ALL,TOKEN={secret}
+        TOKEN= {secret}
+        srun TOKEN={secret} true
+        torchrun TOKEN={secret} t.py
+        {ALONE} t.py --deepspeed ds.json --output_dir a --key {secret}
+        --token={secret}"""
+    write(tmp_path / "job.sh", slurm(body, tasks=f"--export ALL TOKEN={secret}"))
+    outcome = gpuready("check", "--markdown", "job.sh", cwd=tmp_path)
+    assert "not valid JSON" in outcome.out and secret not in outcome.out + outcome.err
+
+
 def test_a_config_by_itself(check_job):
     sizes = '\ufeff{\r\n"train_batch_size": 9,\r\n"gradient_accumulation_steps": 2}'
     assert check_job(sizes, name="ds.json").finding("config-conflict")["location"]["line"] == 2
@@ -150,8 +164,9 @@ def test_run_judges_its_command_by_the_live_allocation(gpuready, tmp_path):
         ("#" * (1 << 20) + "\n", "larger than 1 MiB"),
         ("$(" * 5000, "nested more than"),
         ("a\0b", "not a text file"),
+        ("a\n" * 50_001, "more than 50000 commands"),
     ],
-    ids=["size", "nesting", "binary"],
+    ids=["size", "nesting", "binary", "commands"],
 )
 def test_a_script_past_a_limit_is_refused(check_job, text, reason):
     outcome = check_job(text)

@@ -220,6 +220,53 @@ MISTAKES = {
     ),
     "model split": conflict(f"{MEGATRON} 8", {}, 6, "takes 8 GPUs"),
     "global batch": conflict(f"{MEGATRON} 2 --global-batch-size 6", {}, 6, "multiple of 4"),
+    "several late directives": shell_slip(
+        "#!/bin/bash\nset -e\n#SBATCH -J a\n#SBATCH -N 2\n#SBATCH --export=A=1", 3, "ignored: -J -N 2 --export\""
+    ),
+    "unexported command": shell_slip(slurm(f"run=\"{C10D} t.py\"; srun bash -c '$run'"), 6, "not exported"),
+    "spaced small name": shell_slip('config = "a"', 1, "does not set config"),
+    "space after =": shell_slip("GPUS= 4", 1, "space after ="),
+    "dollar in an assignment": shell_slip("$GPUS=4", 1, "without the $"),
+    "misspelt variable": shell_slip("RATE=1\npython t.py --lr $RAET", 2, "$RATE", severity="warning"),
+    "variable set too late": shell_slip("python t.py $RATE\nRATE=1", 1, "job.sh:2", severity="warning"),
+    "Slurm's variable in PBS": shell_slip(pbs("cd $SLURM_SUBMIT_DIR"), 3, "another", severity="warning"),
+    "array without @": shell_slip("a=(--b 1)\npython t.py $a", 2, "${a[@]}", severity="warning"),
+    "tasks in Slurm's short form": shell_slip(slurm("mpirun -N $SLURM_TASKS_PER_NODE a"), 6, "1(x2)"),
+    "minutes for hours": shell_slip(directive("--time=48:00"), 2, "48 minutes", severity="warning"),
+    "GPUs outside select": shell_slip(pbs("true", "2,ngpus=4"), 2, "outside the select"),
+    "misspelt resource": shell_slip(pbs("true", "2:ngpu=4"), 2, "ngpus", severity="warning"),
+    "port": Mistake(slurm("MASTER_PORT=128020 srun python t.py"), 6, "65535", severity="warning"),
+    "unknown nodes without mpirun": Mistake(
+        pbs("a=$(ssh b hostname -i); torchrun --nnodes $N /t.py"), 3, "only on the first", severity="warning"
+    ),
+    "mpirun's nodes": Mistake(pbs("mpirun -np 12 -npernode 4 python /t.py"), 3, "needs 3 nodes"),
+    "mpirun's processes": Mistake(pbs("mpirun -np 16 python /t.py"), 3, "8 copies", severity="warning"),
+    "hostfile": Mistake(pbs("deepspeed --hostfile $PBS_NODEFILE /t.py", "2:mpiprocs=1"), 3, "without slots"),
+    "Lightning's devices": Mistake(
+        slurm("srun python t.py trainer.devices=4"), 6, "each of its 4 devices", severity="warning"
+    ),
+    "config in an absent folder": conflict(
+        f"cd /absent/project; {TRAINER} --bf16",
+        deepspeed(fp16={"enabled": True}),
+        "ds.json:3",
+        "the same files",
+        severity="warning",
+    ),
+    "trailing comma": conflict(TRAINER, {"ds.json": '{"a": 1,\n}'}, "ds.json:2", "a comma stands before"),
+    "batch of an unknown launch": conflict(
+        "mpirun -np $N python t.py --micro-batch-size 1 --tensor-model-parallel-size 2 --global-batch-size 3",
+        {},
+        6,
+        "one process on each",
+        severity="warning",
+    ),
+    "heads": conflict(f"{MEGATRON} 4 --num-attention-heads 6", {}, 6, "multiple of", severity="warning"),
+    "ZeRO with a pipeline": conflict(
+        f"{MEGATRON} 1 --pipeline-model-parallel-size 2 --deepspeed_config ds.json",
+        deepspeed(zero_optimization={"stage": 2}),
+        "ds.json:3",
+        "pipeline parallelism",
+    ),
 }
 
 HEALTHY = {
@@ -257,6 +304,12 @@ HEALTHY = {
     "PBS with mpirun": pbs(
         f"cd $PBS_O_WORKDIR; first=$(head -1 $PBS_NODEFILE)\nmpirun -np 2 --map-by ppr:1:node {C10D} train.py"
     ),
+    "empty variable for one command": "CUDA_VISIBLE_DEVICES= python t.py; IFS= read; echo = 1",
+    "similar names": "TP_SIZE=1; OUT_DIR=$OUTDIR; python t.py $TP_SIZE $PP_SIZE",
+    "either scheduler": pbs('id=${SLURM_JOB_ID:-$PBS_JOBID}; [ -n "$SLURM_NNODES" ] && echo $SLURM_NNODES'),
+    "hostfile with slots": slurm(
+        'for h in $(scontrol show hostnames); do echo "$h slots=4"; done > hosts\ndeepspeed -H hosts t.py'
+    ),
     "Grid Engine's late directive": "#$ -cwd\ntrue\n#$ -o $HOME/log.$JOB_ID\n",
 }
 
@@ -282,5 +335,6 @@ SHELL_PROGRAMS = [
     "c='r=$((1 + 2))'; eval \"$c\"; name=r; r=${!name}$(expr 2 \\* 4)",
     'r=":$(dirname /a/b/c) $(basename /a/b.py) $(cd /usr/bin/.. && pwd)" # comment',
     "a=(x y); r=$(IFS=,; echo \"${a[*]}\")\\\n$(echo 0,1,2 | awk -F, '{print NF}')",
+    "r=$(echo '8(x4)' | cut -d '(' -f 1)$(echo a:b | cut -d: -f2)$(echo c | cut -d: -f2)",
     "set -- --n 4 --x; while [[ $# -gt 0 ]]; do case $1 in --n) r=$2; shift 2 ;; *) shift ;; esac; done",
 ]

@@ -8,6 +8,8 @@ namespace {
 
 using Kind = Command::Kind;
 
+constexpr int k_most_commands = 50000;
+
 constexpr std::array<std::string_view, 8> k_closing_keywords{"then", "elif", "else", "fi",
                                                              "do",   "done", "esac", "}"};
 constexpr std::array<std::string_view, 5> k_declaring_commands{"export", "local", "declare", "typeset",
@@ -169,6 +171,9 @@ Command Parser::pipeline() {
 Command Parser::command() {
   const Level level(*this);
   Command result{Kind::simple, m_line};
+  if (++m_commands > k_most_commands && !m_error) {
+    m_error = {tr("it has more than {limit} commands", k_most_commands), m_line, 0, true};
+  }
   if (at_block_end()) {
     reject_next();
   } else if (compound(result)) {

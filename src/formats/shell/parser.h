@@ -90,6 +90,7 @@ private:
   std::size_t m_valid_bytes = 0;
   int m_line;
   int m_depth;
+  int m_commands = 0;
   Script m_script;
   std::vector<PendingDocument> m_pending;
   std::optional<SyntaxError> m_error;

@@ -112,7 +112,8 @@ Outcome Shell::run_command(const Command& command) {
   const Override depth(m_log.depth, m_log.depth + 1);
   // Branches, subshells and programs copy the state and the input.
   m_log.work_left -=
-      10 + static_cast<std::int64_t>((m_state.size_in_bytes() + (m_input ? m_input->text.size() : 0)) / 512);
+      10 + std::ssize(m_state.variables) / 4 +
+      static_cast<std::int64_t>((m_state.size_in_bytes() + (m_input ? m_input->text.size() : 0)) / 512);
   if (m_log.depth > k_deepest_evaluation) {
     m_log.work_left = 0;
   }

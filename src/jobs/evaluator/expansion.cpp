@@ -204,6 +204,11 @@ Variable Shell::select_elements(const WordPart& part) {
     return variable;
   }
   const auto size = static_cast<std::int64_t>(variable.elements.size());
+  if (part.subscript.empty() && part.prefix.empty() && size > 1 &&
+      variable.elements.front().starts_with("--") && !m_log.optional_names.contains(part.text)) {
+    note(Incident::Kind::first_element, part.text);
+    return word_list({marked(Mark::unknown, part.text)});
+  }
   const Value subscript = part.subscript.empty() ? "0" : calculate(expand_text(part.subscript.front()));
   auto index = known_integer(subscript);
   if (index && *index < 0) {

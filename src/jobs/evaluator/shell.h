@@ -51,6 +51,7 @@ struct Incident {
     spaced_value,        // NAME= value; `text` is the name
     dollar_assignment,   // $NAME=value; `text` is the name
     unexported_command,  // The command is in the variable `text`, which this shell did not get.
+    first_element,       // The array of arguments `text` is used without [@].
     unsplit_list,        // The array `text` has all hosts in one element, and a later element is read.
     copy_path,           // The file `text` is looked for beside the scheduler's copy of the script.
     unread_file,         // `text` is the file

@@ -75,9 +75,10 @@ void Shell::note_tested(const Word& word) {
 }
 
 void Shell::note_use(const std::string& name) {
-  if (!m_is_conditional && m_log.rehearsals == 0 && is_variable_name(name) &&
-      !m_state.variables.contains(name) &&
-      (!m_state.has_unread_settings || name.starts_with("SLURM_") || name.starts_with("PBS_"))) {
+  const bool may_be_guarded =
+      m_is_conditional && (name.starts_with("SLURM") || name.starts_with("PBS_") || name.starts_with("SGE_"));
+  if (!may_be_guarded && m_log.rehearsals == 0 && is_variable_name(name) &&
+      !m_state.variables.contains(name)) {
     m_log.missing_names.emplace(name, here());
   }
 }

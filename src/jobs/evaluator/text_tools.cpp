@@ -143,6 +143,15 @@ Printed awk_tool(const ToolCall& call) {
 }
 
 Printed cut_tool(const ToolCall& call) {
+  const auto text = known(call.input);
+  const std::string_view number =
+      std::string_view(call.options).substr(std::min<std::size_t>(call.options.size(), 5));
+  if (const auto field = parse_integer(number);
+      text && matches_pattern("-d*-f*", call.options) && field > 0 && lines(*text).size() == 1) {
+    const auto fields = split(lines(*text).front(), call.options[2]);
+    const std::size_t index = fields.size() == 1 ? 0 : *field - 1;
+    return Value(index < fields.size() ? fields[index] : "") + tags_of(call.input) + "\n";
+  }
   const std::string options = replace_all(call.options, " ", ".");
   return options == "-d.-f1" || options == "-f1-d." ? first_field_of_hosts(call.input) : std::nullopt;
 }

@@ -98,10 +98,13 @@ bool is_one_rank_each(const LaunchInput& input) {
     // The directives show that tasks were meant to be started.
     const bool has_tasks =
         exceeds(input.job.allocation.tasks_per_node, 1) || exceeds(input.job.allocation.tasks, 1);
-    return is_distributed || (has_tasks && launch.state.exported_value("MASTER_ADDR"));
+    return is_distributed || (has_tasks && (launch.state.exported_value("MASTER_ADDR") ||
+                                            launch.code_mentions(signs.lightning)));
   }
   return is_distributed || exceeds(launch.placement.tasks_per_node(), 1) ||
-         launch.code_mentions({"lightning", "horovod"}) || launch.state.exported_value("LOCAL_RANK");
+         launch.code_mentions(signs.lightning) ||
+         launch.code_mentions({"horovod", "deepspeed.initialize", "SLURM_LOCALID"}) ||
+         launch.state.exported_value("LOCAL_RANK");
 }
 
 std::optional<Problem> check_idle_gpus(const LaunchInput& input) {

@@ -8,14 +8,12 @@ namespace gpuready::jobs {
 namespace {
 
 // In order of cause: a launcher that starts in the wrong place also gets the wrong ranks.
-constexpr std::array k_launch_rules{check_launcher_line,      check_launcher_variables,
-                                    check_launchers_per_node, check_node_count,
-                                    check_process_count,      check_node_rank,
-                                    check_meeting_place,      check_port,
-                                    check_host_list,          check_direct_tasks,
-                                    check_stated_counts,      check_script_words,
-                                    check_shared_port,        check_paths,
-                                    check_idle_resources};
+constexpr std::array k_launch_rules{check_launcher_line, check_launcher_variables, check_launchers_per_node,
+                                    check_node_count,    check_process_count,      check_node_rank,
+                                    check_meeting_place, check_host_list,          check_direct_tasks,
+                                    check_stated_counts, check_shared_port,        check_idle_resources};
+// These have causes of their own.
+constexpr std::array k_separate_rules{check_port, check_script_words, check_paths};
 
 void list_unknowns(const LaunchInput& input, Findings& findings) {
   const Launch& launch = input.launch;
@@ -64,19 +62,33 @@ void check_launch(const Launch& launch, const RuleInput& input, Findings& findin
   if (launch.is_cut_short && launch.options.rest.empty()) {
     return;
   }
+  const Subject subject{launch.name, launch.location, launch.is_conditional};
+  const auto add = [&](std::optional<Problem> problem) {
+    if (!problem) {
+      return;
+    }
+    if (input.is_batch() && problem->cause == cause::launch_mismatch &&
+        problem->severity == Severity::error) {
+      problem->values[fix::batch_script] = {};
+    }
+    problem->basis += launch.assumptions;
+    findings.add(subject, std::move(*problem));
+  };
+  // Doubt costs a step, so a doubtful problem must not hide a certain one.
+  const auto weight = [](const Problem& problem) {
+    const bool is_doubtful = has_mark(problem.basis, Mark::assumed) || has_mark(problem.basis, Mark::blank);
+    return static_cast<int>(problem.severity == Severity::error) - static_cast<int>(is_doubtful);
+  };
   std::optional<Problem> worst;
   for (const LaunchRule rule : k_launch_rules) {
     auto problem = rule(full);
-    if (problem && (!worst || problem->severity < worst->severity)) {
+    if (problem && (!worst || weight(*problem) > weight(*worst))) {
       worst = std::move(problem);
     }
   }
-  if (worst) {
-    if (input.is_batch() && worst->cause == cause::launch_mismatch && worst->severity == Severity::error) {
-      worst->values[fix::batch_script] = {};
-    }
-    worst->basis += launch.assumptions;
-    findings.add({launch.name, launch.location, launch.is_conditional}, std::move(*worst));
+  add(std::move(worst));
+  for (const LaunchRule rule : k_separate_rules) {
+    add(rule(full));
   }
   check_settings(full, findings);
   list_unknowns(full, findings);

@@ -61,6 +61,13 @@ std::optional<Problem> describe_incident(const Incident& incident, const Job& jo
              incident.text);
       problem.fix = tr("Write `export` before {name}= where it is set.", incident.text);
       break;
+    case Kind::first_element:
+      problem.severity = Severity::warning;
+      problem.summary =
+          tr("${name} gives only the first element of this array, so the other arguments are lost.",
+             incident.text);
+      problem.fix = tr("Write {expression}.", "\"${" + incident.text + "[@]}\"");
+      break;
     case Kind::unsplit_list:
       problem.summary =
           tr("The array {name} has one element, which holds all the hosts. Its other elements are empty.",

@@ -36,7 +36,16 @@ std::optional<Problem> check_task_identity(const LaunchInput& input) {
            *name),
         tasks->tags};
   }
-  const Count world = count_of(launch.state.exported_value("WORLD_SIZE").value_or(""));
+  const Value size = launch.state.exported_value("WORLD_SIZE").value_or("");
+  const Count world = count_of(size);
+  if (known(size).value_or("").find_first_of("*+") != std::string::npos) {
+    return Problem{cause::script_error,
+                   severity,
+                   tr("WORLD_SIZE holds a formula, and not its result."),
+                   {"WORLD_SIZE=" + shown(size)},
+                   tr("Put the formula between $(( and ))."),
+                   size};
+  }
   // A script may start a process for each GPU by itself.
   const Count all_gpus = launch.placement.nodes * input.node_gpus().count;
   const bool has_other_meaning =
@@ -63,8 +72,8 @@ std::optional<Problem> check_bound_gpu(const LaunchInput& input) {
       launch.code_mentions({"SLURM_LOCALID"}) ||
       has_mark(launch.state.exported_value("LOCAL_RANK").value_or("") + join(launch.options.rest, ""),
                Mark::local_rank);
-  const bool is_distributed =
-      launch.code_mentions(input.knowledge.code.joins_group) || launch.code_mentions({"lightning"});
+  const bool is_distributed = launch.code_mentions(input.knowledge.code.joins_group) ||
+                              launch.code_mentions(input.knowledge.code.lightning);
   if (!uses_local_rank && !is_distributed) {
     return std::nullopt;
   }
@@ -84,14 +93,15 @@ struct StatedCount {
 };
 
 // From the script's arguments, or else from Lightning's `keyword` if the code gives it once, as a number.
-StatedCount stated_count(const Launch& launch, const Strings& arguments, const std::string& keyword) {
+StatedCount stated_count(const LaunchInput& input, const Strings& arguments, const std::string& keyword) {
+  const Launch& launch = input.launch;
   for (const Option& option : launch.arguments.given) {
     if (matches_any(arguments, option.name)) {
       const Option* last = launch.arguments.find(option.name);
       return {count_of(last), last->text()};
     }
   }
-  if (!launch.code_mentions({"lightning"})) {
+  if (!launch.code_mentions(input.knowledge.code.lightning)) {
     return {};
   }
   const std::string_view call = text_between(launch.code->content.text, "Trainer(", ")");
@@ -129,6 +139,17 @@ std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
                    tr("Start one task for each GPU. For more CPUs, use --cpus-per-task."),
                    tasks->tags + gpus.count->tags};
   }
+  const Options& directives = input.job.directives.options;
+  if (launch.code_mentions(input.knowledge.code.lightning) &&
+      launch.placement.starter == Placement::Starter::srun &&
+      exceeds(count_of(directives.find("ntasks")), 1) && directives.is_complete &&
+      !directives.has("ntasks-per-node") && !launch.placement.has_own_requests) {
+    return Problem{cause::launch_mismatch,
+                   Severity::warning,
+                   tr("Lightning refuses --ntasks without --ntasks-per-node."),
+                   {input.describe_allocation()},
+                   tr("Set --ntasks-per-node to the GPUs of a node.")};
+  }
   auto problem = check_task_identity(input);
   return problem ? problem : check_bound_gpu(input);
 }
@@ -148,15 +169,18 @@ std::optional<Problem> check_stated_counts(const LaunchInput& input) {
                    tr("Make the two numbers equal."),
                    stated.count->tags + actual->tags};
   };
-  const StatedCount nodes = stated_count(launch, input.knowledge.arguments.nodes, "num_nodes");
+  const StatedCount nodes = stated_count(input, input.knowledge.arguments.nodes, "num_nodes");
   const Count& used = placement.starter == Placement::Starter::none ? allocation.nodes : placement.nodes;
   if (nodes.count && used && nodes.count->value != used->value && !input.job.has_remote_commands) {
     return mismatch(tr("The script is told to use {wanted} nodes, and the number of its nodes is {nodes}.",
                        nodes.count->value, used->value),
                     nodes, used);
   }
-  const StatedCount gpus = stated_count(launch, input.knowledge.arguments.gpus, "devices");
-  const bool is_per_node = contains(gpus.evidence, "devices") || contains(gpus.evidence, "node");
+  const StatedCount gpus = stated_count(input, input.knowledge.arguments.gpus, "devices");
+  const bool is_lightning =
+      launch.code_mentions(input.knowledge.code.lightning) || contains(gpus.evidence, "trainer.");
+  const bool is_per_node =
+      is_lightning || contains(gpus.evidence, "devices") || contains(gpus.evidence, "node");
   const Count limit = is_per_node ? placement.gpus_per_node : placement.gpus_per_node * allocation.nodes;
   if (limit && exceeds(gpus.count, limit->value)) {
     return mismatch(tr("The script is told to use {wanted} GPUs, and the number of GPUs for it is {gpus}.",
@@ -164,9 +188,9 @@ std::optional<Problem> check_stated_counts(const LaunchInput& input) {
                     gpus, limit);
   }
   const Count tasks = placement.tasks_per_node();
-  const bool is_lightning = launch.code_mentions({"lightning"}) || contains(gpus.evidence, "trainer.");
+
   if (launch.role == Role::python && placement.starter == Placement::Starter::srun && is_lightning &&
-      is_per_node && gpus.count && tasks && gpus.count->value != tasks->value) {
+      gpus.count && tasks && gpus.count->value != tasks->value) {
     return mismatch(tr("Lightning needs one task for each of its {gpus} devices, and the number of tasks on "
                        "a node is {tasks}.",
                        gpus.count->value, tasks->value),

@@ -25,9 +25,19 @@ void check_unexported_settings(const RuleInput& input, Findings& findings) {
   }
 }
 
+// Scripts have many similar names, such as TP_SIZE and PP_SIZE, or OUT_DIR=$OUTDIR.
+bool is_slip(const std::string& name, const std::string& meant, const ShellLog& log) {
+  if (log.assigned_names.at(meant) == log.missing_names.at(name)) {
+    return false;
+  }
+  const bool is_unused = !log.read_names.contains(meant) && !log.exported_names.contains(meant);
+  const bool is_swap = std::is_permutation(name.begin(), name.end(), meant.begin(), meant.end());
+  return is_unused || is_swap || (name.size() != meant.size() && edit_distance(name, meant) == 1);
+}
+
 // A variable that nothing has set is normally the submitter's business. These are not.
-std::optional<Problem> check_missing_name(const std::string& name, const Location& use, const Strings& unused,
-                                          const RuleInput& input) {
+std::optional<Problem> check_missing_name(const std::string& name, const Location& use,
+                                          const Strings& assigned, const RuleInput& input) {
   if (const Location* later = find_mapped(input.job.log.assigned_names, name)) {
     // As in PATH=$PATH:/more, or a line that prints a value before it is replaced.
     const bool is_replaced =
@@ -50,19 +60,19 @@ std::optional<Problem> check_missing_name(const std::string& name, const Locatio
     return problem;
   }
   const auto meant =
-      name.size() > 3 && !name.starts_with("SLURM") ? intended_name(name, unused) : std::nullopt;
+      name.size() > 3 && !name.starts_with("SLURM") ? intended_name(name, assigned) : std::nullopt;
   const auto letters = [](const std::string& text) {
     std::string result = text;
     std::erase_if(result, is_digit);
     return result;
   };
   // NAME_1 is no slip for NAME_2.
-  if (!meant || letters(*meant) == letters(name)) {
+  if (!meant || letters(*meant) == letters(name) || !is_slip(name, *meant, input.job.log)) {
     return std::nullopt;
   }
   return Problem{cause::script_error,
                  Severity::warning,
-                 tr("This line uses ${name}, which nothing sets, and no line uses ${other}.", name, *meant),
+                 tr("This line uses ${name}, which the script does not set. It sets ${other}.", name, *meant),
                  {tr("it is set at {place}", short_place(input.job.log.assigned_names.at(*meant)))},
                  tr("Use the same name in both places.")};
 }
@@ -121,10 +131,10 @@ void check_variables(const RuleInput& input, Findings& findings) {
     return;
   }
   check_unexported_settings(input, findings);
-  Strings unused;
+  Strings assigned;
   for (const auto& [name, location] : log.assigned_names) {
-    if (!log.read_names.contains(name) && unused.size() < k_most_compared_names) {
-      unused.push_back(name);
+    if (assigned.size() < k_most_compared_names) {
+      assigned.push_back(name);
     }
   }
   std::size_t compared = 0;
@@ -133,7 +143,7 @@ void check_variables(const RuleInput& input, Findings& findings) {
         is_in_launcher_option(name, input.job)) {
       continue;
     }
-    if (auto problem = check_missing_name(name, location, unused, input)) {
+    if (auto problem = check_missing_name(name, location, assigned, input)) {
       findings.add({name, location}, std::move(*problem));
     }
   }
