@@ -71,6 +71,9 @@ bool equals(const Count& count, std::int64_t value) {
 }
 
 Count Placement::tasks_per_node() const {
+  if (starter == Starter::mpirun && stated_tasks_per_node && exceeds(tasks, stated_tasks_per_node->value)) {
+    return stated_tasks_per_node;
+  }
   return tasks && nodes ? divided_up(tasks, nodes) : stated_tasks_per_node;
 }
 
@@ -78,11 +81,14 @@ Count requested_gpus_per_node(const Options& options) {
   Count from_gres;
   if (const Option* gres = options.find("gres")) {
     const Value list = without_tags(gres->value);
-    const auto entries =
-        filtered(split(list, ','), [](std::string_view entry) { return entry.starts_with("gpu:"); });
+    const auto entries = filtered(
+        split(list, ','), [](std::string_view entry) { return entry == "gpu" || entry.starts_with("gpu:"); });
     if (entries.size() == 1) {
-      from_gres =
-          count_of(Value(entries.front().substr(entries.front().rfind(':') + 1)) + tags_of(gres->value));
+      // Without a count, as in gpu:a100, it is one.
+      const std::string_view last = entries.front().substr(entries.front().rfind(':') + 1);
+      const bool is_name = known(last) && !last.empty() && is_letter(last.front()) && !is_placeholder(last) &&
+                           split(entries.front(), ':').size() < 3;
+      from_gres = count_of(Value(is_name ? "1" : last) + tags_of(gres->value));
     }
   }
   const Count per_node = gpu_count(options.find("gpus-per-node"));
@@ -154,9 +160,13 @@ Allocation listed_allocation(Scheduler scheduler, const Options& options, const 
     // Small chunks may share a node.
     const Value place = mapped_or(resources, "place");
     if (exceeds(result.nodes, 1) && resources.contains("select") && !contains(place, "scatter") &&
-        (contains(place, "pack") || equals(result.gpus_per_node, 1))) {
+        contains(place, "pack")) {
       result.nodes.reset();
       result.gpus_per_node.reset();
+    } else if (exceeds(result.nodes, 1) && resources.contains("select") && !contains(place, "scatter") &&
+               equals(result.gpus_per_node, 1)) {
+      result.nodes->tags += marked(Mark::assumed, k_assumed_placement);
+      result.gpus_per_node->tags += marked(Mark::assumed, k_assumed_placement);
     }
     result.tasks = result.nodes * result.tasks_per_node;
     return result;
@@ -259,10 +269,14 @@ Placement mpirun_placement(const Options& options, const Allocation& allocation)
     result.nodes = allocation.nodes;
   } else if (equals(allocation.nodes, 1)) {
     result.nodes = allocation.nodes;
+  } else if (fills_slots && result.tasks && exceeds(allocation.tasks, result.tasks->value)) {
+    result.nodes = divided_up(result.tasks, allocation.tasks_per_node);
+    result.nodes->tags += marked(Mark::assumed, k_assumed_placement);
   }
   if (per_node) {
     result.stated_tasks_per_node = per_node;
-  } else if (const Count least = divided_up(result.tasks, allocation.nodes); exceeds(least, 1)) {
+  } else if (const Count least = divided_up(result.tasks, allocation.nodes);
+             !result.nodes && exceeds(least, 1)) {
     result.stated_tasks_per_node = least;
   }
   return result;

@@ -37,7 +37,8 @@ bool starts_directive(std::string_view line, Scheduler scheduler) {
   if (!consume_prefix(line, directive_prefix(scheduler))) {
     return false;
   }
-  return scheduler == Scheduler::slurm || trim(line).starts_with('-');
+  return scheduler == Scheduler::slurm || trim(line).starts_with('-') ||
+         (scheduler == Scheduler::pbs && (line.starts_with(" select=") || line.starts_with(" walltime=")));
 }
 
 bool has_variable(std::string_view text) {
@@ -93,7 +94,9 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
   DirectiveLine line{candidate.kind, location, std::string(candidate.prefix),
                      parse_options(parts, location, submit_program(scheduler, knowledge), knowledge)};
   Options& options = line.options;
-  if (!options.rest.empty() && options.problems.empty() && scheduler == Scheduler::slurm) {
+  if (!options.rest.empty() && options.problems.empty() &&
+      (scheduler == Scheduler::slurm ||
+       (scheduler == Scheduler::pbs && options.given.empty() && contains(options.rest.front(), "=")))) {
     // What follows = may be a secret.
     const std::string whole = shown(options.rest.front());
     const std::string word = whole.substr(0, std::min(whole.find('='), whole.size() - 1) + 1);
@@ -165,14 +168,20 @@ Scheduler scheduler_of(std::string_view text) {
     return !script || std::binary_search(script->comment_lines.begin(), script->comment_lines.end(),
                                          index + 1, [](auto a, auto b) { return std::cmp_less(a, b); });
   };
+  Scheduler result = Scheduler::none;
+  std::size_t most = 0;
   for (const Scheduler scheduler : k_schedulers) {
+    std::size_t count = 0;
     for (std::size_t index = 0; index < script_lines.size(); ++index) {
-      if (starts_directive(trim(script_lines[index]), scheduler) && is_comment(index)) {
-        return scheduler;
-      }
+      count += starts_directive(trim(script_lines[index]), scheduler) && is_comment(index) ? 1 : 0;
+    }
+    // A script may be written for two schedulers. A stray line of the first does not decide.
+    if (count > 0 && (most == 0 || (most == 1 && count > 1))) {
+      result = scheduler;
+      most = count;
     }
   }
-  return Scheduler::none;
+  return result;
 }
 
 Directives read_directives(const Value& text, const Source& source,

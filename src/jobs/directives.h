@@ -31,7 +31,7 @@ struct Directives {
   bool is_heterogeneous = false;
 };
 
-// Of the first directive that is no mere comment.
+// By the directives that are no mere text.
 Scheduler scheduler_of(std::string_view text);
 std::string directive_prefix(Scheduler scheduler);
 

@@ -13,6 +13,7 @@ struct FileReference {
   Value path;
   // A file with nearly that name, if this one is missing.
   std::optional<std::string> similar;
+  bool is_missing = false;
 };
 
 // A command line of srun, mpirun or a wrapper.

@@ -99,6 +99,11 @@ std::optional<std::string> JobFiles::find_folder(const Value& path, const Value&
 }
 
 std::optional<std::string> JobFiles::find_similar(const Value& path, const Value& folder) const {
+  // Names such as a.py and b.py are near by chance.
+  constexpr std::size_t k_shortest_name = 6;
+  if (file_name(path).size() < k_shortest_name) {
+    return std::nullopt;
+  }
   for (const std::string& candidate : candidates(path, folder)) {
     if (const auto name = intended_name(file_name(candidate), m_system.list(parent_of(candidate)))) {
       return name;

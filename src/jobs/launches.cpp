@@ -14,7 +14,7 @@ std::optional<ScriptFile> open_or_guess(const Value& path, Launch& launch, const
     tags += marked(Mark::assumed, k_assumed_file);
     return file;
   }
-  launch.unread_files.push_back({path, files.find_similar(path, launch.state.folder)});
+  launch.unread_files.push_back({path, files.find_similar(path, launch.state.folder), true});
   return std::nullopt;
 }
 

@@ -282,6 +282,12 @@ private:
         option.value = marked(Mark::unknown);
       }
     }
+    const bool is_count =
+        spec.kind == ValueKind::count || spec.kind == ValueKind::range || spec.kind == ValueKind::processes;
+    if (is_count && (has_mark(option.value, Mark::node_list) || has_mark(option.value, Mark::host))) {
+      add_problem(ProblemKind::invalid_value, option, "2");
+      option.value = marked(Mark::unknown);
+    }
     // Python's own options end at -m and -c.
     m_has_ended = m_program.role == Role::python && (option.name == "m" || option.name == "c");
     m_result.given.push_back(std::move(option));

@@ -65,7 +65,9 @@ public:
       if (m_file.settings.size() == k_most_settings) {
         return;
       }
-      move_to(member.key());
+      if (table.is_object()) {
+        move_to(member.key());
+      }
       Setting setting{prefix + member.key(), "", m_source.locate(static_cast<int>(m_line) + 1),
                       json.is_string()};
       if (json.is_primitive()) {
@@ -78,7 +80,7 @@ public:
         setting.value += m_search_left > 0 ? tags_of(m_lines[m_line]) : "";
         m_file.settings.push_back(setting);
       }
-      if (json.is_object()) {
+      if (json.is_object() || (json.is_array() && member.key() == "betas")) {
         add_members(json, setting.key + ".");
       }
     }

@@ -20,6 +20,7 @@ def pbs(body, select="2:ngpus=4:mpiprocs=1"):
 
 
 def deepspeed(**settings):
+    settings.setdefault("train_batch_size", "auto")
     return {"ds.json": json.dumps(settings, indent=1)}
 
 
@@ -260,10 +261,20 @@ MISTAKES = {
         "one process on each",
         severity="warning",
     ),
+    "test without spaces": shell_slip("n=4; [$n -gt 1]", 1, "bracket", severity="warning"),
+    "activate as a program": shell_slip("venv/bin/activate", 1, "`source`"),
+    "swallowed command": shell_slip("python t.py \\\necho done", 1, "an argument", severity="warning"),
+    "GPU without a count": Mistake(slurm(f"{ALONE} t.py", 1, gpus="--gres=gpu:a100"), 6, "for them is 1"),
+    "Trainer's betas": conflict(
+        f"{TRAINER} --adam_beta2 0.95",
+        deepspeed(train_batch_size="auto", optimizer={"params": {"betas": [0.9, 0.999]}}),
+        "ds.json:5",
+        "Set optimizer.params.betas to",
+    ),
     "heads": conflict(f"{MEGATRON} 4 --num-attention-heads 6", {}, 6, "multiple of", severity="warning"),
     "ZeRO with a pipeline": conflict(
         f"{MEGATRON} 1 --pipeline-model-parallel-size 2 --deepspeed_config ds.json",
-        deepspeed(zero_optimization={"stage": 2}),
+        deepspeed(zero_optimization={"stage": 2}, train_batch_size=4),
         "ds.json:3",
         "pipeline parallelism",
     ),

@@ -52,6 +52,10 @@ struct Incident {
     dollar_assignment,   // $NAME=value; `text` is the name
     unexported_command,  // The command is in the variable `text`, which this shell did not get.
     first_element,       // The array of arguments `text` is used without [@].
+    unquoted_value,      // NAME=--a 1; `text` is the name
+    unspaced_test,       // [$a -gt 1]
+    unsourced_file,      // The file `text` is run, and works only if it is sourced.
+    missing_launch,      // accelerate train.py
     unsplit_list,        // The array `text` has all hosts in one element, and a later element is read.
     copy_path,           // The file `text` is looked for beside the scheduler's copy of the script.
     unread_file,         // `text` is the file

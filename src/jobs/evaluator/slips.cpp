@@ -59,6 +59,19 @@ void Shell::note_slips(const Command& command, const Values& words) {
              (!is_variable_name(words.back()) || (named_at == 0 && parts.front().quoted))) {
     note(Incident::Kind::spaced_value, assignments.back().name);
     m_log.optional_names.insert(assignments.back().name);
+  } else if (named_at == 0 && !assignments.empty() && !assignments.back().is_array &&
+             assignments.back().values.front().bare_text().starts_with("--") && !name.empty() &&
+             is_digit(name.front())) {
+    note(Incident::Kind::unquoted_value, assignments.back().name);
+    m_log.optional_names.insert(assignments.back().name);
+  } else if (name == "[" ? without_tags(words.back()) != "]" && words.back().ends_with(']')
+                         : name.starts_with('[') && words.size() > 2 && words[1].starts_with('-')) {
+    note(Incident::Kind::unspaced_test, "");
+  } else if (name.ends_with("/bin/activate")) {
+    note(Incident::Kind::unsourced_file, "activate");
+  } else if (name == "accelerate" && words.size() > 2 &&
+             (words[1].starts_with("--") || words[1].ends_with(".py"))) {
+    note(Incident::Kind::missing_launch, "");
   } else if (parts.size() > 1 && parts[0].kind == WordPart::Kind::parameter && !parts[0].quoted &&
              parts[1].kind == WordPart::Kind::literal && parts[1].text.starts_with('=')) {
     note(Incident::Kind::dollar_assignment, parts[0].text);

@@ -46,6 +46,7 @@ constexpr std::string_view k_assumed_directives = "0directives";
 constexpr std::string_view k_assumed_file = "0file";
 constexpr std::string_view k_assumed_arguments = "0arguments";
 constexpr std::string_view k_assumed_gpus = "0gpus";
+constexpr std::string_view k_assumed_placement = "0placement";
 
 // The label is usually a variable's name. Characters that such a name cannot have are left out.
 Value marked(Mark mark, std::string_view label = "");

@@ -175,7 +175,33 @@ std::optional<Problem> check_script_words(const LaunchInput& input) {
                    tr("Remove -m, or write the name with dots and without .py."),
                    launch.script()};
   }
+  if (launch.role == Role::python && without_tags(launch.script()) == "torchrun") {
+    return Problem{cause::script_error,
+                   Severity::error,
+                   tr("torchrun is a command of its own, and Python will not find it."),
+                   {},
+                   tr("Start the line with torchrun."),
+                   launch.script()};
+  }
   for (const Value& word : launch.options.rest) {
+    if (has(Values{"echo", "srun"}, word) && !launch.options.has("no_python") &&
+        &word != &launch.options.rest.front() && !(&word - 1)->starts_with("--launcher")) {
+      return Problem{cause::script_error,
+                     Severity::warning,
+                     tr("The command `{command}` has become an argument of the script.", word),
+                     {},
+                     tr("Remove the backslash from the last line of the script's command.")};
+    }
+    const std::string_view literal = split_once(word, "$").second;
+    if (const std::string name(literal.starts_with('{') ? text_between(literal, "{", "}") : literal);
+        input.job.log.assigned_names.contains(name) && lower(name) != name) {
+      return Problem{cause::script_error,
+                     Severity::warning,
+                     tr("The script gets the text ${name}, and not the variable's value.", name),
+                     {},
+                     tr("Use double quotes around it, and no backslash before the $."),
+                     word};
+    }
     if (matches_any({"\u2013*", "\u2014*", "\u201c*", "*=\u201c*"}, word)) {
       return Problem{
           cause::script_error,
@@ -233,7 +259,20 @@ std::optional<Problem> check_paths(const LaunchInput& input) {
                      file.path};
     }
   }
-  if (launch.container_without_gpus && launch.role != Role::python && input.topology.uses_gpus) {
+  // If the script is found, the files that are named beside it should be too, unless a program writes them
+  // first.
+  const bool has_right_folder =
+      is_relative && launch.code && !input.job.has_other_programs && &launch == &input.job.launches.front();
+  for (const FileReference& file : launch.unread_files) {
+    const std::string path = known(file.path).value_or("/");
+    if (has_right_folder && file.is_missing && !path.empty() && !path.starts_with('/') &&
+        !is_placeholder(path) && !contains(input.job.text, "cp ") && input.is_batch()) {
+      return Problem{cause::script_error,     Severity::warning, tr("{file} was not found.", path), {},
+                     tr("Correct the name."), file.path};
+    }
+  }
+  const bool is_gpu_work = launch.role != Role::python || launch.placement.gpus_per_node;
+  if (launch.container_without_gpus && is_gpu_work && input.topology.uses_gpus) {
     return Problem{
         cause::launch_mismatch,
         Severity::warning,

@@ -38,9 +38,15 @@ void check_deepspeed_keys(const SettingsFile& file, const Knowledge& knowledge, 
   }
 }
 
+bool is_word(const Setting& setting) {
+  const std::string text = known(setting.value).value_or("");
+  return setting.is_quoted && !text.empty() && is_letter(text.front()) && text != "auto" &&
+         !is_placeholder(text);
+}
+
 void check_zero(const SettingsFile& file, Findings& findings) {
   const Setting* stage = file.find("zero_optimization.stage");
-  if (stage != nullptr && known_integer(stage->value) > 3) {
+  if (stage != nullptr && (known_integer(stage->value) > 3 || is_word(*stage))) {
     add_at(*stage, file,
            {cause::config_conflict,
             Severity::error,

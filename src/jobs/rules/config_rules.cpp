@@ -225,7 +225,7 @@ private:
             tr("The Trainer will stop, because {argument} contradicts {setting} in DeepSpeed's file.",
                argument, setting.text()),
             {},
-            tr("Set {key} to \"auto\".", setting.key),
+            tr("Set {key} to \"auto\".", setting.key.substr(0, setting.key.find_last_not_of(".01") + 1)),
             basis + setting.value + m_launch.deepspeed_file->tags,
             {{fix::trainer, {}}}};
   }
@@ -273,6 +273,15 @@ private:
   }
 
   void check_trainer_numbers(const SettingsFile& file) {
+    if (!file.settings.empty() && file.find("train_batch_size") == nullptr &&
+        file.find("train_micro_batch_size_per_gpu") == nullptr) {
+      add(nullptr, Problem{cause::config_conflict,
+                           Severity::warning,
+                           tr("DeepSpeed's file gives no batch size, and DeepSpeed needs one."),
+                           {},
+                           tr("Set {key} to \"auto\".", "train_micro_batch_size_per_gpu"),
+                           file.tags});
+    }
     bool has_mismatch = false;
     for (const auto& [key, name] : m_input.knowledge.trainer.matched_arguments) {
       const Setting* setting = file.find(key);
@@ -281,7 +290,7 @@ private:
         continue;
       }
       if (argument == nullptr) {
-        check_trainer_default(*setting, name);
+        check_trainer_default(*setting, name, file);
         continue;
       }
       const auto expected = real_number(argument->value);
@@ -309,11 +318,11 @@ private:
   }
 
   // Only a warning, since a script may have its own default.
-  void check_trainer_default(const Setting& setting, const std::string& argument) {
+  void check_trainer_default(const Setting& setting, const std::string& argument, const SettingsFile& file) {
     const std::string fallback = mapped_or(m_input.knowledge.trainer.defaults, argument);
     const auto actual = real_number(setting.value);
     if (fallback.empty() || !actual || actual == real_number(fallback) || !has_all_arguments() ||
-        m_launch.code_mentions({argument})) {
+        m_launch.code_mentions({argument}) || check_batch_sizes(file, data_processes())) {
       return;
     }
     Problem problem = trainer_mismatch(setting, "", "");
@@ -346,14 +355,18 @@ private:
         differ(is_set_to(other, "true") ? other : own, flag);
       }
     }
-    if (!uses_megatron(m_launch)) {
+    const bool is_megatron = uses_megatron(m_launch);
+    // A script that cannot be read may be a Trainer's.
+    if (!is_megatron && m_launch.code) {
       return;
     }
-    for (const auto& [key, name] : m_input.knowledge.arguments.megatron_settings) {
+    const Knowledge& knowledge = m_input.knowledge;
+    for (const auto& [key, name] :
+         is_megatron ? knowledge.arguments.megatron_settings : knowledge.trainer.matched_arguments) {
       const Setting* setting = file.find(key);
       const Option* argument = m_arguments.find(name);
-      if (setting != nullptr && argument != nullptr && known_integer(setting->value) &&
-          known_integer(argument->value) && known_integer(setting->value) != known_integer(argument->value)) {
+      if (setting != nullptr && argument != nullptr && real_number(setting->value) &&
+          real_number(argument->value) && real_number(setting->value) != real_number(argument->value)) {
         differ(setting, argument);
       }
     }

@@ -31,8 +31,10 @@ public:
       check_memory();
       check_time();
       check_repeated_counts();
+      check_mail_type();
     } else {
       check_resource_lists(m_input, m_findings);
+      check_foreign_line();
     }
     check_ignored_lines(
         Kind::late,
@@ -206,6 +208,10 @@ private:
     const bool has_launcher = any(m_job.launches, [](const Launch& launch) {
       return launch.role != Role::python || launch.placement.starter != Placement::Starter::none;
     });
+    if (const Option* list = line.options.find("l");
+        list != nullptr && m_directives.scheduler == Scheduler::pbs) {
+      return has_launcher && contains(list->value, "select=") && m_job.allocation.requests.empty();
+    }
     return has_launcher &&
            any(std::vector<Strings>{{"gres", "gpus", "gpus-per-node", "gpus-per-task", "exclusive"},
                                     {"nodes", "ntasks"}},
@@ -302,6 +308,11 @@ private:
           tr("sbatch refuses this job: --gpus is {gpus}, and the GPUs of its nodes add up to {sum}.",
              gpus->value, all_gpus->value),
           all_gpus->tags + gpus->tags);
+    } else if (!gpus_per_node && count_of(options.find("gpus-per-node")) && options.has("gres") &&
+               options.find("gres")->value.starts_with("gpu")) {
+      add_count_problem("gpus-per-node", Severity::warning,
+                        tr("--gres and --gpus-per-node ask for different numbers of GPUs."),
+                        options.find("gres")->value);
     } else if (gpus_per_node && exceeds(bound, gpus_per_node->value)) {
       add_count_problem(
           "gpus-per-task", Severity::error,
@@ -327,6 +338,38 @@ private:
              {other->text(), option.text()},
              tr("Remove one of them.")});
       }
+    }
+  }
+
+  void check_foreign_line() {
+    const std::size_t at = m_job.text.find("\n#SBATCH -");
+    if (at != Value::npos && at == m_job.text.rfind("\n#SBATCH -") &&
+        m_directives.scheduler != Scheduler::none) {
+      const int before = static_cast<int>(split(std::string_view(m_job.text).substr(0, at), '\n').size());
+      add({m_job.location.file, m_job.location.line + before}, "#SBATCH",
+          {cause::script_error,
+           Severity::warning,
+           tr("This directive is Slurm's, and qsub ignores it."),
+           {},
+           tr("Write it as a {prefix} line.", m_prefix)});
+    }
+  }
+
+  void check_mail_type() {
+    const Option* types = m_directives.options.find("mail-type");
+    const std::string text = types != nullptr ? lower(known(types->value).value_or("")) : "";
+    const auto is_valid = [](std::string_view type) {
+      return matches_any({"none", "begin", "end", "fail", "requeue", "all", "invalid_depend", "stage_out",
+                          "time_limit*", "array_tasks"},
+                         type);
+    };
+    if (!text.empty() && !is_placeholder(text) && !contains(text, "$") && !any(split(text, ','), is_valid)) {
+      add(types->location, "#SBATCH --mail-type",
+          {cause::script_error,
+           Severity::warning,
+           tr("This is no known value of {name}.", types->typed),
+           {types->text()},
+           tr("Choose one of these: {choices}.", "BEGIN, END, FAIL, ALL")});
     }
   }
 

@@ -21,6 +21,9 @@ std::optional<std::string> describe_doubt(const Subject& subject, const Value& b
   if (assumption == k_assumed_gpus) {
     return tr("this assumes that the job starts one process on each of its GPUs");
   }
+  if (assumption == k_assumed_placement) {
+    return tr("this assumes that the site places chunks and tasks in the usual way");
+  }
   if (assumption) {
     return tr("this assumes that nothing else sets ${name}", *assumption);
   }

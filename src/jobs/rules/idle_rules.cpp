@@ -45,11 +45,14 @@ std::optional<Problem> check_missing_requests(const LaunchInput& input) {
         tr("Add `#SBATCH --nodes={nodes}`, or give that option to sbatch.", topology.least_nodes->value),
         topology.least_nodes->tags};
   }
-  // Without --time, the resources are evidently left to the command line.
+  // Without --time, the resources are evidently left to the command line. A partition may give whole nodes,
+  // but
+  // then a job has no need to ask for memory or CPUs.
   const bool is_gpu_work = input.launch.role != Role::python || input.launch.code_mentions({"nccl"});
   if (is_gpu_work && topology.uses_gpus && options.has("time") && !input.launch.placement.has_own_requests &&
       !has_any({"gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket", "tres-per-task",
-                "exclusive", "partition", "constraint"})) {
+                "exclusive", "constraint"}) &&
+      (!options.has("partition") || has_any({"mem", "mem-per-cpu", "cpus-per-task"}))) {
     return Problem{cause::launch_mismatch,
                    Severity::warning,
                    tr("No directive asks for GPUs, so most sites will give the job none."),
@@ -122,6 +125,8 @@ std::optional<Problem> check_idle_gpus(const LaunchInput& input) {
   std::string fix = tr("Start one process for each GPU, or ask for fewer GPUs.");
   if (launch.role == Role::accelerate) {
     fix = tr("Set num_processes to the GPUs of all nodes together.");
+  } else if (is_plain_python(launch)) {
+    fix = tr("Start the script with srun, mpirun or torchrun, or ask for fewer GPUs.");
   }
   return Problem{cause::launch_mismatch,
                  Severity::warning,

@@ -135,7 +135,7 @@ GpuLimit LaunchInput::visible_gpus() const {
 Count LaunchInput::processes_per_launcher() const {
   const GpuLimit gpus = visible_gpus();
   // A target has at most that many GPUs for the job.
-  if (topology.uses_all_gpus && gpus.count && !gpus.is_allocated && is_batch()) {
+  if (topology.uses_all_gpus && gpus.count && !gpus.is_allocated && !node_gpus().is_allocated && is_batch()) {
     return std::nullopt;
   }
   return topology.uses_all_gpus ? gpus.count : topology.processes_per_node;

@@ -167,6 +167,14 @@ std::optional<Problem> check_gpu_numbers(const LaunchInput& input) {
              !variable->elements.empty()) {
     list = {variable->elements.front(), "CUDA_VISIBLE_DEVICES=" + shown(variable->elements.front())};
   }
+  if (known(list.value) == "" && !list.evidence.empty() && gpus.is_allocated && launch.role != Role::python) {
+    return Problem{cause::launch_mismatch,
+                   Severity::warning,
+                   tr("The list of GPUs is empty, so {launcher} sees none.", launch.name),
+                   {list.evidence},
+                   tr("Remove the list. A scheduler chooses the job's GPUs by itself."),
+                   list.value};
+  }
   const std::string text = known(list.value).value_or("");
   const auto devices = split(text, ',');
   const Count& processes = input.topology.processes_per_node;

@@ -62,7 +62,8 @@ std::optional<Problem> check_address(const LaunchInput& input, Severity severity
     problem.summary = tr("The address is that of the login node, on which no rank runs.");
   } else if (label_of(value, Mark::host).value_or("0") != "0" && input.topology.is_static == true &&
              input.launch.placement.covers_allocation &&
-             without_tags(input.topology.node_rank.value) == marked(Mark::node_rank, "SLURM_NODEID")) {
+             has(Values{marked(Mark::node_rank, "SLURM_NODEID"), marked(Mark::task_rank, "SLURM_PROCID")},
+                 without_tags(input.topology.node_rank.value))) {
     problem.summary = tr("Rank 0 listens on the first node, and the address is that of another one.");
   } else {
     return std::nullopt;
@@ -135,7 +136,8 @@ std::optional<Problem> check_node_rank(const LaunchInput& input) {
   const bool is_same =
       launch.placement.is_one_task_of_many
           ? rank.is_default || (number == 0 && known_integer(launch.state.value_of("SLURM_NODEID")) > 0)
-          : number || early || (!launch.placement.has_own_shell && !rank.evidence.empty());
+          : number || early || label_of(rank.value, Mark::word).value_or("").starts_with("SLURM_") ||
+                (!launch.placement.has_own_shell && !rank.evidence.empty());
   if (!severity || !is_same || differs_between_tasks(rank.value)) {
     return std::nullopt;
   }

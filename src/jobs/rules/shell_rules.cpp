@@ -68,6 +68,26 @@ std::optional<Problem> describe_incident(const Incident& incident, const Job& jo
              incident.text);
       problem.fix = tr("Write {expression}.", "\"${" + incident.text + "[@]}\"");
       break;
+    case Kind::unquoted_value:
+      problem.summary =
+          tr("Without quotes, the shell takes the second word for a command, and does not set {name}.",
+             incident.text);
+      problem.fix = tr("Put the whole value in quotes.");
+      break;
+    case Kind::unspaced_test:
+      problem.severity = Severity::warning;
+      problem.summary = tr("Without a space inside each bracket, this test always fails.");
+      problem.fix = tr("Put a space after [ and before ].");
+      break;
+    case Kind::unsourced_file:
+      problem.summary =
+          tr("This line runs {file} as a program, which does not activate the environment.", incident.text);
+      problem.fix = tr("Write `source` before it.");
+      break;
+    case Kind::missing_launch:
+      problem.summary = tr("accelerate starts nothing without the word `launch`.");
+      problem.fix = tr("Write `accelerate launch`.");
+      break;
     case Kind::unsplit_list:
       problem.summary =
           tr("The array {name} has one element, which holds all the hosts. Its other elements are empty.",

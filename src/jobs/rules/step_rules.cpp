@@ -157,7 +157,10 @@ std::optional<Problem> check_mpi_size(const Step& step, const RuleInput& input) 
 std::optional<Problem> check_passed_variables(const Step& step, const RuleInput& input) {
   const Options& options = step.options;
   const Job& job = input.job;
-  const Option* list = options.find("export");
+  // srun repeats the job's --export, unless the script changes the variable that holds it.
+  const bool inherits_list =
+      !options.has("export") && options.is_complete && !contains(job.text, "_EXPORT_ENV");
+  const Option* list = (inherits_list ? job.directives.options : options).find("export");
   if (step.role == Role::srun && list != nullptr && known(list->value) &&
       !contains(lower(list->value), "all") && !job.log.exported_names.empty() &&
       !options.has("container-image")) {
@@ -166,7 +169,7 @@ std::optional<Problem> check_passed_variables(const Step& step, const RuleInput&
         Severity::warning,
         tr("Without ALL in --export, the tasks lose the other variables of the script, and PATH too."),
         {},
-        tr("Start the list with ALL, as in --export=ALL,NAME=value.")};
+        tr("Give srun a list that starts with ALL, as in --export=ALL,NAME=value.")};
   }
   const bool passes_address =
       any(options.given, [](const Option& option) { return option.value.starts_with("MASTER_ADDR"); });

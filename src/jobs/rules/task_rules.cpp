@@ -119,14 +119,18 @@ StatedCount stated_count(const LaunchInput& input, const Strings& arguments, con
 std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
   const Launch& launch = input.launch;
   const Count tasks = launch.placement.tasks_per_node();
-  const GpuLimit gpus = input.node_gpus();
+  // Unlike srun, mpirun passes the script's choice of GPUs on.
+  const bool shares_choice =
+      launch.placement.starter == Placement::Starter::mpirun && !launch.placement.has_own_shell;
+  const GpuLimit gpus = shares_choice ? input.visible_gpus() : input.node_gpus();
   if (launch.role != Role::python) {
     return std::nullopt;
   }
   // Without a request for GPUs, the job may be one for CPUs.
   const bool is_gpu_work =
-      gpus.is_allocated || (gpus.count && input.is_batch() &&
-                            (uses_megatron(launch) || launch.state.exported_value("MASTER_ADDR")));
+      input.node_gpus().is_allocated || (gpus.count && input.is_batch() &&
+                                         (uses_megatron(launch) || launch.code_mentions({"nccl"}) ||
+                                          launch.state.exported_value("MASTER_ADDR")));
   if (is_gpu_work && exceeds(tasks, gpus.count->value)) {
     const bool is_certain = launch.code_mentions(input.knowledge.code.joins_group) &&
                             launch.code_mentions({"nccl"}) && !launch.code_mentions({"gloo"});
@@ -146,7 +150,7 @@ std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
       !directives.has("ntasks-per-node") && !launch.placement.has_own_requests) {
     return Problem{cause::launch_mismatch,
                    Severity::warning,
-                   tr("Lightning refuses --ntasks without --ntasks-per-node."),
+                   tr("Current versions of Lightning refuse --ntasks without --ntasks-per-node."),
                    {input.describe_allocation()},
                    tr("Set --ntasks-per-node to the GPUs of a node.")};
   }

@@ -27,7 +27,7 @@ void check_unexported_settings(const RuleInput& input, Findings& findings) {
 
 // Scripts have many similar names, such as TP_SIZE and PP_SIZE, or OUT_DIR=$OUTDIR.
 bool is_slip(const std::string& name, const std::string& meant, const ShellLog& log) {
-  if (log.assigned_names.at(meant) == log.missing_names.at(name)) {
+  if (meant == "PATH" || log.assigned_names.at(meant) == log.missing_names.at(name)) {
     return false;
   }
   const bool is_unused = !log.read_names.contains(meant) && !log.exported_names.contains(meant);
