@@ -58,7 +58,11 @@ MISTAKES: dict[str, tuple[list[str], str, str]] = {
     "misspelt Slurm variable": (["#SBATCH"], r"^([^#\n]*\$\{?SLURM_)(NODE|PROC)ID", r"\1\2_ID"),
     "space after =": ([], r"^(\w+=)(\d+)$", r"\1 \2"),
     "both precisions": ([], r"^( +)--bf16( True)? ", r"\1--bf16\2 --fp16\2 "),
-    "odd tensor parallelism": (["micro-batch-size"], r"^((?:TP|TP_SIZE|TENSOR_PARALLEL_SIZE)=)\d+", r"\g<1>7"),
+    "odd tensor parallelism": (
+        ["micro-batch-size"],
+        r"^((?:TP|TP_SIZE|TENSOR_PARALLEL_SIZE)=)\d+",
+        r"\g<1>7",
+    ),
     "odd global batch": (["micro-batch-size"], r"^(GLOBAL_BATCH_SIZE=)\d+", r"\g<1>1001"),
 }
 

@@ -105,7 +105,7 @@ std::optional<std::string> JobFiles::find_similar(const Value& path, const Value
     return std::nullopt;
   }
   for (const std::string& candidate : candidates(path, folder)) {
-    if (const auto name = intended_name(file_name(candidate), m_system.list(parent_of(candidate)))) {
+    if (auto name = intended_name(file_name(candidate), m_system.list(parent_of(candidate)))) {
       return name;
     }
   }

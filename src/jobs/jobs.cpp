@@ -168,7 +168,7 @@ struct JobCheck::Contents {
   std::vector<Launch> configs;
 };
 
-Result<JobCheck> JobCheck::of_files(const Strings& paths, JobCheckOptions options,
+Result<JobCheck> JobCheck::of_files(const Strings& paths, const JobCheckOptions& options,
                                     const catalog::Catalog& catalog) {
   JobCheck check;
   check.m_contents =
@@ -202,7 +202,7 @@ Result<JobCheck> JobCheck::of_files(const Strings& paths, JobCheckOptions option
   return check;
 }
 
-Result<JobCheck> JobCheck::of_command(const Strings& command, JobCheckOptions options,
+Result<JobCheck> JobCheck::of_command(const Strings& command, const JobCheckOptions& options,
                                       const catalog::Catalog& catalog) {
   JobCheck check;
   check.m_contents =

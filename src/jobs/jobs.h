@@ -58,10 +58,10 @@ struct JobCheckOptions {
 class JobCheck {
 public:
   // `paths` are absolute. Fails if one cannot be read, or is past a limit.
-  static Result<JobCheck> of_files(const Strings& paths, JobCheckOptions options,
+  static Result<JobCheck> of_files(const Strings& paths, const JobCheckOptions& options,
                                    const catalog::Catalog& catalog);
   // For a command that is about to start here, with the variables of `options`.
-  static Result<JobCheck> of_command(const Strings& command, JobCheckOptions options,
+  static Result<JobCheck> of_command(const Strings& command, const JobCheckOptions& options,
                                      const catalog::Catalog& catalog);
 
   // One for each script, and for each script that one of them submits.

@@ -65,6 +65,8 @@ REFUSED = {
     "time": shell_slip(directive("--time=2h"), 2, "2:30:00"),
     "memory": shell_slip(directive("--mem=1.5G"), 2, "64G"),
     "gres": shell_slip(directive("--gres=4"), 2, "gpu:4"),
+    "count before the type": shell_slip(directive("--gres=gpu:4:a100"), 2, "gpu:4"),
+    "mail type": shell_slip(directive("--mail-type=FINISH"), 2, "BEGIN, END", severity="warning"),
     "array": shell_slip(directive("--array=1..4"), 2, "0-9"),
     "value for a flag": shell_slip(directive("--hold=1"), 2, "takes no value"),
     "two kinds of memory": shell_slip(directive("--mem=4G", "--mem-per-cpu=1G"), 3, "together with"),
@@ -222,7 +224,9 @@ MISTAKES = {
     "model split": conflict(f"{MEGATRON} 8", {}, 6, "takes 8 GPUs"),
     "global batch": conflict(f"{MEGATRON} 2 --global-batch-size 6", {}, 6, "multiple of 4"),
     "several late directives": shell_slip(
-        "#!/bin/bash\nset -e\n#SBATCH -J a\n#SBATCH -N 2\n#SBATCH --export=A=1", 3, "ignored: -J -N 2 --export\""
+        "#!/bin/bash\nset -e\n#SBATCH -J a\n#SBATCH -N 2\n#SBATCH --export=A=1",
+        3,
+        'ignored: -J -N 2 --export"',
     ),
     "unexported command": shell_slip(slurm(f"run=\"{C10D} t.py\"; srun bash -c '$run'"), 6, "not exported"),
     "spaced small name": shell_slip('config = "a"', 1, "does not set config"),

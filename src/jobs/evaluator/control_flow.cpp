@@ -232,7 +232,7 @@ Outcome Shell::branch(const Outcome& condition, const Action& if_true, const Act
   m_output += printed == other_printed ? printed : derived_from(condition.basis);
   const bool both_continue = m_state.flow == Flow::normal && other.flow == Flow::normal;
   const bool one_exits = m_state.flow == Flow::exited || other.flow == Flow::exited;
-  const Outcome survivor = other.flow == Flow::exited ? other_outcome : outcome;
+  Outcome survivor = other.flow == Flow::exited ? other_outcome : outcome;
   m_state = merge(std::move(m_state), other);
   if (both_continue) {
     m_state.tasks_diverged = had_diverged;
@@ -406,7 +406,7 @@ Outcome Shell::run_simple(const Command& command) {
     m_log.exported_names.insert(assignment.name);
   }
   const bool declares = has(Values{"export", "local", "declare", "typeset", "readonly"}, words.front());
-  const Outcome outcome = declares ? declare(without_dropped(words), command.declarations) : dispatch(words);
+  Outcome outcome = declares ? declare(without_dropped(words), command.declarations) : dispatch(words);
   restore(saved);
   return outcome;
 }
@@ -433,7 +433,7 @@ Outcome Shell::dispatch(Values words) {
   if (!m_branch_tags.empty()) {
     words = mapped(words, [&](const Value& word) { return word + m_branch_tags; });
   }
-  const Outcome outcome =
+  Outcome outcome =
       m_world.run({std::move(words), here(), m_input, m_in_background, m_is_conditional}, m_state, m_output);
   if (replaces_shell) {
     m_state.flow = Flow::exited;

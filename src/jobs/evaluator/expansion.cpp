@@ -79,7 +79,8 @@ Values Shell::expand_words(const std::vector<Word>& words) {
 
 void Shell::expand_fields(const Word& word, Values& fields) {
   std::string separators = " \t\n";
-  if (const Variable* chosen = find_mapped(m_state.variables, "IFS"); chosen && !chosen->elements.empty()) {
+  if (const Variable* chosen = find_mapped(m_state.variables, "IFS");
+      chosen != nullptr && !chosen->elements.empty()) {
     separators = known(chosen->elements.front()).value_or(separators);
     // These would cut marks apart.
     std::erase_if(separators, [](char c) { return is_alphanumeric(c) || c == '_'; });
@@ -335,8 +336,9 @@ Value Shell::calculate(const Value& expression) {
     const Variable variable = look_up(name);
     return variable.elements.empty() ? m_state.value_of(name) : variable.elements.front();
   };
-  return evaluate_arithmetic(
-      expression, {get, [&](const std::string& name, Value value) { set_variable(name, {value}); }});
+  return evaluate_arithmetic(expression, {get, [&](const std::string& name, Value value) {
+                                            set_variable(name, {std::move(value)});
+                                          }});
 }
 
 void Shell::assign(const formats::shell::Assignment& assignment) {

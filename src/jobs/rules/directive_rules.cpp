@@ -248,7 +248,7 @@ private:
       std::vector<const Option*> given;
       for (const std::string& name : names) {
         if (const Option* option = m_directives.options.find(name);
-            option && option->location.file == m_job.location.file) {
+            option != nullptr && option->location.file == m_job.location.file) {
           given.push_back(option);
         }
       }

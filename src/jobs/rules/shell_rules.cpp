@@ -10,6 +10,32 @@ bool has_template_syntax(const Value& text) {
   return contains(text, "{%") || contains(text, "{{");
 }
 
+Problem describe_assignment(const Incident& incident) {
+  using Kind = Incident::Kind;
+  Problem problem{cause::script_error};
+  switch (incident.kind) {
+    case Kind::spaced_assignment:
+      problem.summary = tr("With a space before =, this line does not set {name}.", incident.text);
+      problem.fix = tr("Write {name}=value, with no spaces.", incident.text);
+      break;
+    case Kind::spaced_value:
+      problem.summary = tr("With a space after =, this line does not give {name} its value.", incident.text);
+      problem.fix = tr("Write {name}=value, with no spaces.", incident.text);
+      break;
+    case Kind::dollar_assignment:
+      problem.summary = tr("With $ before the name, this line does not set {name}.", incident.text);
+      problem.fix = tr("Write {name}=value, without the $.", incident.text);
+      break;
+    default:
+      problem.summary =
+          tr("Without quotes, the shell takes the second word for a command, and does not set {name}.",
+             incident.text);
+      problem.fix = tr("Put the whole value in quotes.");
+      break;
+  }
+  return problem;
+}
+
 std::optional<Problem> describe_incident(const Incident& incident, const Job& job) {
   using Kind = Incident::Kind;
   Problem problem{cause::script_error};
@@ -42,18 +68,6 @@ std::optional<Problem> describe_incident(const Incident& incident, const Job& jo
       problem.fix = tr("Remove everything after the backslash.");
       problem.severity = Severity::warning;
       break;
-    case Kind::spaced_assignment:
-      problem.summary = tr("With a space before =, this line does not set {name}.", incident.text);
-      problem.fix = tr("Write {name}=value, with no spaces.", incident.text);
-      break;
-    case Kind::spaced_value:
-      problem.summary = tr("With a space after =, this line does not give {name} its value.", incident.text);
-      problem.fix = tr("Write {name}=value, with no spaces.", incident.text);
-      break;
-    case Kind::dollar_assignment:
-      problem.summary = tr("With $ before the name, this line does not set {name}.", incident.text);
-      problem.fix = tr("Write {name}=value, without the $.", incident.text);
-      break;
     case Kind::unexported_command:
       problem.summary =
           tr("The command is in ${name}, which is not exported. So this shell does not have it, and does not "
@@ -67,12 +81,6 @@ std::optional<Problem> describe_incident(const Incident& incident, const Job& jo
           tr("${name} gives only the first element of this array, so the other arguments are lost.",
              incident.text);
       problem.fix = tr("Write {expression}.", "\"${" + incident.text + "[@]}\"");
-      break;
-    case Kind::unquoted_value:
-      problem.summary =
-          tr("Without quotes, the shell takes the second word for a command, and does not set {name}.",
-             incident.text);
-      problem.fix = tr("Put the whole value in quotes.");
       break;
     case Kind::unspaced_test:
       problem.severity = Severity::warning;
@@ -102,6 +110,11 @@ std::optional<Problem> describe_incident(const Incident& incident, const Job& jo
              incident.text);
       problem.fix = tr("Start the path from $SLURM_SUBMIT_DIR, $PBS_O_WORKDIR or $SGE_O_WORKDIR.");
       break;
+    case Kind::spaced_assignment:
+    case Kind::spaced_value:
+    case Kind::dollar_assignment:
+    case Kind::unquoted_value:
+      return describe_assignment(incident);
     case Kind::unread_file:
       return std::nullopt;
   }
