@@ -53,7 +53,8 @@ Topology torchrun_topology(const Launch& launch) {
   }
   const Given endpoint = torchrun_value(launch, "rdzv_endpoint", "");
   // torchtune's launcher works alone unless it is given an endpoint.
-  result.is_standalone = result.is_standalone || (launch.name == "tune run" && is_empty(endpoint.value) == true);
+  result.is_standalone =
+      result.is_standalone || (launch.name == "tune run" && is_empty(endpoint.value) == true);
   if (is_empty(endpoint.value) != true) {
     const std::size_t colon = endpoint.value.rfind(':');
     result.address = {endpoint.value.substr(0, colon) + tags_of(endpoint.value), endpoint.evidence};
