@@ -38,12 +38,30 @@ bool predates(const formats::Requirement& requirement, const std::string& versio
   });
 }
 
+// The packages, and a pin that keeps their upgrade from changing torch.
+Strings upgrade_beside_torch(const snapshot::Environment& environment, Strings packages) {
+  const snapshot::Package* torch = environment.package("torch");
+  if (torch != nullptr && !has(packages, torch->name)) {
+    packages.push_back("torch==" + torch->version);
+  }
+  return packages;
+}
+
 }  // namespace
 
 void add_skew_finding(const CheckInput& input, const VersionSkew& skew, Finding finding, Report& report) {
   const snapshot::Environment& environment = input.environment();
   const snapshot::Package* package = environment.package(skew.package);
   const snapshot::Package* provider = environment.package(skew.provider);
+  if (skew.provider.empty()) {
+    // untranslated: a name
+    finding.values[fix::provider] = {"Python"};
+    if (package != nullptr) {
+      finding.values[fix::newer_package] = upgrade_beside_torch(environment, {package->name});
+    } else {
+      finding.values[fix::own_code] = {};
+    }
+  }
   if (provider == nullptr) {
     add_package_finding(input, skew.package, std::move(finding), report);
     return;
@@ -60,7 +78,7 @@ void add_skew_finding(const CheckInput& input, const VersionSkew& skew, Finding 
     return !requirement.accepts(provider->version);
   };
   const bool is_too_new =
-      skew.provider_is_too_new ||
+      skew.provider_is_too_new || contains(skew.suitable_provider, "<") ||
       any(declared, [&](const formats::Requirement& requirement) { return predates(requirement, release); });
   const bool has_bound = !declared.empty() && all(declared, is_unmet);
   if (has_bound) {
@@ -76,17 +94,14 @@ void add_skew_finding(const CheckInput& input, const VersionSkew& skew, Finding 
     }
   } else if (provider->name == "torch") {
     values[fix::beside_torch] = {package->name, "torch==" + provider->version};
+  } else if (is_too_new || !can_move) {
+    values[fix::newer_package] = upgrade_beside_torch(environment, {package->name});
   } else {
-    Strings& upgraded = values[is_too_new || !can_move ? fix::newer_package : fix::newer_both];
-    upgraded = {package->name};
-    if (!is_too_new && can_move) {
-      upgraded.push_back(provider->name);
-    }
-    if (const snapshot::Package* torch = environment.package("torch"); torch != nullptr && package != torch) {
-      upgraded.push_back("torch==" + torch->version);
-    }
+    values[fix::newer_both] = upgrade_beside_torch(environment, {package->name, provider->name});
   }
-  if (can_move && !has_bound) {
+  if (can_move && !has_bound && !skew.suitable_provider.empty()) {
+    values[fix::older_provider] = {skew.suitable_provider};
+  } else if (can_move && !has_bound) {
     const bool names_major = is_too_new && !skew.provider_is_too_new;
     values[fix::older_provider] = {fmt::format(
         "{}<{}", provider->name, names_major ? std::to_string(formats::major_of(release)) : release)};

@@ -6,9 +6,10 @@ namespace gpuready::checks {
 
 // Code and an installed package that do not fit together.
 struct VersionSkew {
-  std::string package;  // empty for the user's own code
-  std::string provider;
+  std::string package;               // empty for the user's own code
+  std::string provider;              // empty for Python itself
   bool provider_is_too_new = false;  // if false, that is not known
+  std::string suitable_provider;     // a requirement, if the code shows one
 };
 
 // Adds `finding` with the fixes that move one of the two. `check` is offline, so it knows which releases

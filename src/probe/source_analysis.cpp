@@ -14,7 +14,7 @@ void follow_script(snapshot::Environment& environment, const UserFile& script,
   if (!code) {
     return;  // The scan of calls reports it.
   }
-  imports::ScriptResult result = interpreter.run_script(script.file.path, std::move(code->text));
+  imports::ScriptResult result = interpreter.run_script(script.file.path, code->text);
   for (snapshot::ImportFailure& failure : result.failures) {
     failure.scripts = {script.file.path};
     failure.is_reached = script.is_named && !result.changes_search_path && !code->installs_packages;

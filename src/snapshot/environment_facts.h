@@ -161,7 +161,11 @@ struct SourceLine {
   GPUREADY_FIELDS(file, line)
 };
 
-GPUREADY_ENUM(ImportFault, missing_module, missing_name, rejected_keyword, rejected_version)
+// rejected_generated_code: `name` is a requirement that suits the code. misread_answer: the provider's test
+// for `module` gives a tuple where a bool is expected. mutable_default: `module` is a dataclass and `name`
+// its field.
+GPUREADY_ENUM(ImportFault, missing_module, missing_name, rejected_keyword, rejected_version,
+              rejected_generated_code, misread_answer, mutable_default)
 
 // An exception that an import or the user's code will raise, as its source shows.
 struct ImportFailure {

@@ -22,8 +22,13 @@ const snapshot::RealImport* real_import_of(const snapshot::Environment& environm
                [&](const snapshot::RealImport& real) { return real.target == target; });
 }
 
+bool lacks_package(const ImportFailure& failure) {
+  return failure.fault == ImportFault::missing_module && failure.provider.empty();
+}
+
 std::string describe_failure(const snapshot::Environment& environment, const ImportFailure& failure) {
-  const std::string provider = environment.title_of(failure.provider);
+  const std::string provider = failure.provider.empty() ? tr("Python {version}", environment.python.version)
+                                                        : environment.title_of(failure.provider);
   switch (failure.fault) {
     case ImportFault::missing_module:
       return failure.provider.empty()
@@ -37,6 +42,15 @@ std::string describe_failure(const snapshot::Environment& environment, const Imp
     case ImportFault::rejected_keyword:
       return tr("It passes {keyword}= to {function}, which {provider} does not take.", failure.name,
                 failure.module, provider);
+    case ImportFault::rejected_generated_code:
+      return tr("It has code that was generated for {requirement}, which {provider} refuses to run.",
+                failure.name, provider);
+    case ImportFault::misread_answer:
+      return tr("It misreads an answer of {provider}, and so imports {module}, which is not installed.",
+                provider, failure.module);
+    case ImportFault::mutable_default:
+      return tr("Its dataclass {name} has a mutable default for {field}, which {provider} does not allow.",
+                failure.module, failure.name, provider);
     case ImportFault::rejected_version:
       break;
   }
@@ -57,7 +71,7 @@ Strings describe_chain(const CheckInput& input, const std::vector<snapshot::Sour
 
 Finding make_import_finding(const CheckInput& input, const ImportFailure& failure) {
   const snapshot::Environment& environment = input.environment();
-  Finding finding{failure.provider.empty() ? cause::requirement_unmet : cause::api_version_mismatch,
+  Finding finding{lacks_package(failure) ? cause::requirement_unmet : cause::api_version_mismatch,
                   failure.is_reached ? Severity::error : Severity::warning,
                   failure.package.empty() ? tr("your code") : environment.title_of(failure.package),
                   describe_failure(environment, failure), describe_chain(input, failure.chain)};
@@ -112,7 +126,7 @@ void add_missing_module(const CheckInput& input, const ImportFailure& failure, F
 // Whether another check gives the same cause.
 bool is_reported_elsewhere(const snapshot::Environment& environment, const ImportFailure& failure) {
   const snapshot::Package* package = environment.package(failure.package);
-  if (failure.provider.empty()) {
+  if (lacks_package(failure)) {
     return package != nullptr && !package->missing_imports.empty();
   }
   return failure.provider == "numpy" &&
@@ -180,11 +194,13 @@ void check_failing_imports(const CheckInput& input, Report& report) {
       continue;
     }
     Finding finding = make_import_finding(input, failure);
-    if (failure.provider.empty()) {
+    if (lacks_package(failure)) {
       add_missing_module(input, failure, std::move(finding), report);
     } else {
-      add_skew_finding(input, {failure.package, failure.provider, failure.was_removed}, std::move(finding),
-                       report);
+      const bool is_generated = failure.fault == ImportFault::rejected_generated_code;
+      add_skew_finding(
+          input, {failure.package, failure.provider, failure.was_removed, is_generated ? failure.name : ""},
+          std::move(finding), report);
     }
   }
   check_unexplained_imports(input, report);

@@ -60,7 +60,7 @@ public:
 
   std::vector<StatementBounds> run() {
     start_line();
-    while (m_at < m_text.size()) {
+    while (m_at < m_text.size() && m_tokens.size() <= k_most_python_tokens) {
       const char c = m_text[m_at];
       if (c == ' ') {
         skip(k_blank);
@@ -242,8 +242,73 @@ private:
     }
   }
 
+  void note_global_statement() {
+    if (peek() == 'g' && m_text.substr(m_at).starts_with("global ")) {
+      const std::size_t start = m_at + 7;
+      m_skipped_globals.push_back(m_text.substr(start, m_text.find_first_of("\r\n#;", start) - start));
+    }
+  }
+
+  // Goes to the end of the line, and of the strings that start in it.
+  void skip_line_with_strings() {
+    for (skip(k_plain_code); m_at < m_text.size() && peek() != '\n'; skip(k_plain_code)) {
+      if (peek() == '#') {
+        skip(k_comment_text);
+      } else if (peek() == '"' || peek() == '\'') {
+        skip_unlexed_string();
+      } else {
+        ++m_at;
+      }
+    }
+  }
+
+  void skip_unlexed_string() {
+    const bool is_formatted = m_text[m_at - 1] == 'f' && !is_letter(m_text[m_at - 2]);
+    skip_string(is_formatted ? StringKind::formatted : StringKind::plain, 0);
+  }
+
+  // Most bodies are followed by another definition, which cannot stand in brackets. So only the indentation
+  // and long strings matter, and whole lines can be passed over. False if the body ends in another way.
+  bool skip_body_by_lines() {
+    for (;;) {
+      const std::size_t line_end = std::min(m_text.find('\n', m_at), m_text.size());
+      if (m_next_double_quotes < m_at) {
+        m_next_double_quotes = m_text.find(R"(""")", m_at);
+      }
+      if (m_next_single_quotes < m_at) {
+        m_next_single_quotes = m_text.find("'''", m_at);
+      }
+      if (std::min(m_next_double_quotes, m_next_single_quotes) < line_end || m_text[line_end - 1] == '\\') {
+        skip_line_with_strings();
+      } else {
+        m_at = line_end;
+      }
+      const std::size_t end = m_at;
+      if (!skip_line_break()) {
+        return true;
+      }
+      if (const int column = skip_indentation(); column >= 0 && column <= m_indents.back()) {
+        const std::string_view rest = m_text.substr(m_at);
+        m_at = end;
+        --m_line;
+        return rest.empty() || rest.starts_with("def ") || rest.starts_with("class ") ||
+               rest.starts_with("async def ") || (rest.starts_with('@') && !rest.starts_with("@ "));
+      }
+      note_global_statement();
+    }
+  }
+
   // Stops before the line break that ends the body.
   void skip_function_body() {
+    const std::size_t start = m_at;
+    const int first_line = m_line;
+    const std::size_t globals = m_skipped_globals.size();
+    if (!m_has_carriage_returns && skip_body_by_lines()) {
+      return;
+    }
+    m_at = start;
+    m_line = first_line;
+    m_skipped_globals.resize(globals);
     int brackets = 0;
     for (skip(k_plain_code); m_at < m_text.size(); skip(k_plain_code)) {
       const char c = m_text[m_at];
@@ -256,15 +321,11 @@ private:
           --m_line;
           return;
         }
-        if (peek() == 'g' && m_text.substr(m_at).starts_with("global ")) {
-          const std::size_t start = m_at + 7;
-          m_skipped_globals.push_back(m_text.substr(start, m_text.find_first_of("\r\n#;", start) - start));
-        }
+        note_global_statement();
       } else if (c == '#') {
         skip(k_comment_text);
       } else if (c == '"' || c == '\'') {
-        const bool is_formatted = m_text[m_at - 1] == 'f' && !is_letter(m_text[m_at - 2]);
-        skip_string(is_formatted ? StringKind::formatted : StringKind::plain, 0);
+        skip_unlexed_string();
       } else {
         brackets += bracket_depth_change(c);
         ++m_at;
@@ -330,6 +391,9 @@ private:
   std::vector<StatementBounds> m_statements;
   std::vector<int> m_indents{0};
   std::size_t m_at = 0;
+  // Where three quotes come next, unless that is before m_at.
+  std::size_t m_next_double_quotes = 0;
+  std::size_t m_next_single_quotes = 0;
   std::size_t m_statement_begin = 0;
   int m_line = 1;
   int m_depth = 0;
@@ -386,7 +450,8 @@ PythonSource::PythonSource(std::string_view text, FunctionBodies bodies) {
     m_problem = tr("it is larger than {size}", format_bytes(k_largest_python_source));
     return;
   }
-  m_tokens.reserve(text.size() / (bodies == FunctionBodies::skipped ? 16 : 5));
+  m_tokens.reserve(
+      std::min(text.size() / (bodies == FunctionBodies::skipped ? 16 : 5), k_most_python_tokens));
   const std::vector<StatementBounds> found = PythonLexer(text, bodies, m_tokens, m_skipped_globals).run();
   if (m_tokens.size() > k_most_python_tokens) {
     m_problem = tr("it has more than {limit} words and symbols", k_most_python_tokens);

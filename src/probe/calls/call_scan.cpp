@@ -280,12 +280,21 @@ Signatures find_signatures(const std::vector<ScannedFile>& files, NameResolver& 
 
 CallScan::CallScan(const snapshot::Environment& environment, const SiteContents& site,
                    std::vector<SiteFile> user_files, const catalog::PythonApiKnowledge& knowledge)
-    : m_site(site), m_knowledge(knowledge), m_top_modules{"torch"} {
+    : m_knowledge(knowledge), m_resolver(site, knowledge), m_top_modules{"torch"} {
   for (const snapshot::Package& package : environment.packages) {
     m_top_modules.insert(package.modules.begin(), package.modules.end());
   }
   append(user_files, package_files(environment, site, knowledge));
   read(user_files);
+  // The interpreter is still running, so there is time to read the parts of torch that finish() will need.
+  std::set<std::string_view> torch_names;
+  for (const ScannedFile& scanned : m_files) {
+    for (const auto& use : scanned.uses) {
+      if (use.first.starts_with("torch.") && torch_names.insert(use.first).second) {
+        m_resolver.signature_of(use.first);
+      }
+    }
+  }
 }
 
 void CallScan::read(const std::vector<SiteFile>& sources) {
@@ -302,13 +311,12 @@ void CallScan::read(const std::vector<SiteFile>& sources) {
 void CallScan::finish(snapshot::Environment& environment, imports::Interpreter& interpreter) {
   read(interpreter.files_with_other_imports());
   std::vector<ScannedFile>& files = m_files;
-  NameResolver resolver(m_site, m_knowledge);
   for (ScannedFile& scanned : files) {
     if (!scanned.problem && formats::top_module(scanned.file.module) != "torch") {
-      resolver.add_module(scanned.file, std::move(scanned.imported));
+      m_resolver.add_module(scanned.file, std::move(scanned.imported));
     }
   }
-  const Signatures signatures = find_signatures(files, resolver, interpreter);
+  const Signatures signatures = find_signatures(files, m_resolver, interpreter);
   std::vector<std::vector<snapshot::SuspectCall>> suspects(files.size());
   parallel_for(files.size(), [&](std::size_t i) {
     Strings candidates;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "probe/calls/name_resolver.h"
 #include "probe/imports/interpreter.h"
 
 namespace gpuready::probe {
@@ -26,8 +27,8 @@ public:
 private:
   void read(const std::vector<SiteFile>& sources);
 
-  const SiteContents& m_site;
   const catalog::PythonApiKnowledge& m_knowledge;
+  NameResolver m_resolver;
   std::set<std::string, std::less<>> m_top_modules;
   std::set<std::string> m_paths;
   std::vector<ScannedFile> m_files;

@@ -126,6 +126,9 @@ Value Interpreter::call(const Value& callee, Arguments arguments, std::string_vi
       return call_standard("distutils.version.LooseVersion", arguments);
     }
   }
+  if (const auto known = type != nullptr ? instantiate_known_class(*type) : std::nullopt) {
+    return *known;
+  }
   check_keywords(callee, arguments, name);
   if (m_raised) {
     return {};
@@ -180,6 +183,11 @@ Value Interpreter::call_function(Function& function, const Arguments& arguments)
   const std::size_t steps = m_steps;
   const std::size_t effects = m_effects;
   const Value result = run_function(function, arguments);
+  List* answer = result.as<List>();
+  if (answer != nullptr && answer->type == List::Type::tuple && answer->items.size() == 2 &&
+      truth_of(answer->items.front()) != true && answer->returned_by == k_no_package) {
+    answer->returned_by = function.module->package;
+  }
   if (m_effects == effects && !m_raised && !result.is(Kind::boolean) && result.version_of() == k_no_package) {
     definition.wasted_steps += m_steps - steps;
   }

@@ -154,9 +154,14 @@ void Interpreter::decorate(const Value& defined, Tokens decorator) {
   const Value callee = evaluate(named);
   Function* function = defined.as<Function>();
   Class* type = defined.as<Class>();
-  if (type != nullptr && callee.is_standard("dataclasses.dataclass") &&
-      !any(decorator, [](const formats::PythonToken& token) { return token.is("init"); })) {
+  const auto mentions = [&](std::string_view word) {
+    return any(decorator, [&](const formats::PythonToken& token) { return token.is(word); });
+  };
+  if (type != nullptr && callee.is_standard("dataclasses.dataclass") && !mentions("init")) {
     type->is_dataclass = true;
+    type->is_unhashable =
+        !mentions("frozen") && !mentions("unsafe_hash") && !mentions("eq") && !mentions("**");
+    check_defaults(*type);
     return;
   }
   if (function != nullptr && (named.text == "staticmethod" || named.text == "classmethod")) {

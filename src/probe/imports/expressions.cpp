@@ -50,6 +50,13 @@ Value Interpreter::evaluate(const Expression& expression) {
   ++m_depth;
   const Value value = evaluate_node(expression);
   --m_depth;
+  // Whatever is done with a container may take time for each item.
+  constexpr std::size_t k_items_for_a_step = 64;
+  if (const List* list = value.as<List>()) {
+    m_steps += list->items.size() / k_items_for_a_step;
+  } else if (const Table* table = value.as<Table>()) {
+    m_steps += table->entries().size() / k_items_for_a_step;
+  }
   return value;
 }
 
@@ -58,7 +65,9 @@ Value Interpreter::evaluate_node(const Expression& expression) {
     case Syntax::name:
       return evaluate_name(expression.text);
     case Syntax::number: {
-      const auto number = parse_integer(expression.text);
+      std::string_view digits = expression.text;
+      const int base = consume_prefix(digits, "0x") ? 16 : 10;
+      const auto number = parse_integer(digits, base);
       return number ? Value::of_integer(*number) : Value();
     }
     case Syntax::string:
@@ -257,6 +266,9 @@ Value Interpreter::attribute_of(const Value& object, std::string_view name) {
     return module_attribute(*module, name, Access::attribute);
   }
   if (object.is(Kind::standard)) {
+    if (!check_standard_name(object.text(), name, Access::attribute)) {
+      return {};
+    }
     value = standard_attribute(object.text(), name);
     // The standard library differs between releases of Python.
     m_doubts += value.is(Kind::standard) && !object.text().starts_with("importlib") &&
@@ -331,6 +343,8 @@ void Interpreter::set_attribute(const Value& object, const Value& name, const Va
   }
   if (object.is_standard("sys") && (name.text() == "path" || name.text() == "meta_path")) {
     set_item(standard_attribute("sys", name.text()), {}, {});
+  } else if (object.is(Kind::standard)) {
+    m_patched_standard_modules.emplace(object.text());
   } else if (Module* module = object.as<Module>()) {
     module->is_replaced |= name.text() == "__class__";
     set_item({Kind::dict, *module}, name, value);
@@ -350,6 +364,8 @@ void Interpreter::set_item(const Value& container, const Value& key, const Value
     container.object()->is_open = true;
   } else if (container.is_standard("sys.modules")) {
     set_loaded_module(key, value);
+  } else if (container.is(Kind::standard) && container.text().ends_with(".__dict__")) {
+    m_patched_standard_modules.emplace(formats::parent_module(container.text()));
   } else if (container.is_standard("os.environ")) {
     m_changed_variables.emplace(key.text());
   } else if (container.is_standard("sys.path") || container.is_standard("sys.meta_path")) {
@@ -373,8 +389,10 @@ void Interpreter::update(Table& table, const Value& source) {
 }
 
 void Interpreter::extend(List& list, const Items& items) {
-  list.is_open |= !items.is_complete || is_uncertain_for(list);
-  if (!is_uncertain_for(list)) {
+  const bool is_followed =
+      !is_uncertain_for(list) && list.items.size() + items.known.size() <= k_longest_list;
+  list.is_open |= !items.is_complete || !is_followed;
+  if (is_followed) {
     m_heap.count(items.known.size() * sizeof(Value));
     list.items.insert(list.items.end(), items.known.begin(), items.known.end());
   }

@@ -92,13 +92,20 @@ bool Interpreter::may_be_compiled_in(const Module& module, std::string_view name
          contains(strings, "decompress");
 }
 
+// This costs steps, so that a loop cannot repeat it without end.
+std::string Interpreter::read_again(const std::string& path) {
+  constexpr std::size_t k_bytes_for_a_step = 64;
+  std::string text = os::read_text(path).value_or("");
+  m_steps += text.size() / k_bytes_for_a_step;
+  return text;
+}
+
 // Whether compiled code, or a function that was not followed, may add the name later. This reads files again,
 // so it is asked last.
 bool Interpreter::may_be_added(Module& module, std::string_view name) {
   return matches_any(m_knowledge.compiled_additions, formats::join_dotted(module.name, name)) ||
-         has_function_that_adds_globals(os::read_text(module.file).value_or("")) ||
-         (module.find_slot("__getattr__") == nullptr &&
-          declares(os::read_text(module.file + "i").value_or(""), name));
+         has_function_that_adds_globals(read_again(module.file)) ||
+         (module.find_slot("__getattr__") == nullptr && declares(read_again(module.file + "i"), name));
 }
 
 bool Interpreter::may_be_on_changed_path(const std::string& name) {
@@ -127,11 +134,11 @@ bool Interpreter::may_be_served_by_hook(const Module& parent, const std::string&
     }
     // A large package's hook serves a few old names, which it spells out.
     if (is_large_top_level) {
-      return contains(os::read_text(installer->file).value_or(""), name.substr(parent.name.size() + 1));
+      return contains(read_again(installer->file), name.substr(parent.name.size() + 1));
     }
     if (!contains(installer->name, ".") && contains(parent.name, ".")) {
       // Deeper down, it may also have a regular expression for them.
-      const std::string text = os::read_text(installer->file).value_or("");
+      const std::string text = read_again(installer->file);
       return contains(text, name.substr(parent.name.size() + 1)) ||
              contains(text, fmt::format("\\.{}\\.", split(parent.name, '.')[1]));
     }
@@ -172,6 +179,9 @@ bool Interpreter::may_be_provided(Module* parent, const std::string& name) {
              return false;
            }
            const std::string& strings = constants_of(child->library);
+           if (contains(strings, "cython_runtime") || contains(strings, "f2py")) {
+             return contains(strings, name + '\0');  // These tools make no submodules by themselves.
+           }
            return strings.empty() || contains(strings, name.substr(parent->name.size() + 1));
          });
 }

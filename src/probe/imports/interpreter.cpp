@@ -20,12 +20,17 @@ Interpreter::Interpreter(const snapshot::Environment& environment, const SiteCon
     : m_environment(environment),
       m_site(site),
       m_knowledge(knowledge),
+      m_reader(site),
       m_standard_modules(knowledge.standard_modules.begin(), knowledge.standard_modules.end()) {
   m_standard_modules.insert("__future__");
   for (const auto& [release, modules] : knowledge.removed_standard_modules) {
     if (!environment.python.version.empty() && !formats::is_older(environment.python.version, release)) {
       for (const std::string& module : modules) {
-        m_standard_modules.erase(module);
+        if (const auto [owner, name] = split_once(module, ":"); name.empty()) {
+          m_standard_modules.erase(module);
+        } else {
+          m_removed_names[std::string(owner)].emplace_back(name);
+        }
       }
     }
   }
@@ -40,11 +45,44 @@ Interpreter::Interpreter(const snapshot::Environment& environment, const SiteCon
 
 bool Interpreter::is_exhausted() const {
   constexpr std::size_t k_most_steps = 30'000'000;
-  constexpr std::size_t k_most_bytes = 200U << 20;
+  constexpr std::size_t k_most_bytes = 150U << 20;
   return m_steps > k_most_steps || m_heap.bytes() > k_most_bytes;
 }
 
+// What uncertain code imports cannot fail for certain, so it is not run at first. It might still supply what
+// a failure misses, so it is run before one is believed. Returns whether there was anything to run.
+bool Interpreter::run_deferred_imports(const snapshot::ImportFailure& failure) {
+  std::set<std::string> names;
+  for (auto& [package, deferred] : m_deferred) {
+    if (package_name(package) == failure.package || package_name(package) == failure.provider) {
+      names.merge(deferred);
+      deferred.clear();
+    }
+  }
+  m_defers_imports = false;
+  for (const std::string& name : names) {
+    m_step_limit = m_steps + k_steps_for_a_module;
+    uncertainly([&] { import_module(name); });
+  }
+  m_defers_imports = true;
+  return !names.empty();
+}
+
 std::optional<snapshot::ImportFailure> Interpreter::run_import(std::string_view target) {
+  auto failure = try_import(target);
+  return failure && run_deferred_imports(*failure) ? try_import(target) : failure;
+}
+
+ScriptResult Interpreter::run_script(const std::string& path, const std::string& text) {
+  ScriptResult result = try_script(path, text);
+  bool must_repeat = false;
+  for (const snapshot::ImportFailure& failure : result.failures) {
+    must_repeat |= run_deferred_imports(failure);
+  }
+  return must_repeat && !result.changes_search_path ? try_script(path, text) : result;
+}
+
+std::optional<snapshot::ImportFailure> Interpreter::try_import(std::string_view target) {
   ++m_attempt;
   m_step_limit = m_steps + k_steps_for_a_module;
   const auto [module_name, name] = split_once(target, ":");
@@ -59,7 +97,7 @@ std::optional<snapshot::ImportFailure> Interpreter::run_import(std::string_view 
   return raised && raised->failure ? std::optional(with_chain(*raised)) : std::nullopt;
 }
 
-ScriptResult Interpreter::run_script(const std::string& path, std::string text) {
+ScriptResult Interpreter::try_script(const std::string& path, std::string text) {
   ++m_attempt;
   if (std::exchange(m_script_folder, parent_of(path)) != m_script_folder) {
     m_users_modules.clear();

@@ -16,6 +16,7 @@
 #include "formats/python/imports.h"
 #include "probe/imports/module_finder.h"
 #include "probe/imports/operators.h"
+#include "probe/imports/read_ahead.h"
 #include "probe/python/site_contents.h"
 
 namespace gpuready::probe::imports {
@@ -47,7 +48,7 @@ public:
   // Whether that import certainly named something that exists.
   bool found_last_target() const { return m_found_target; }
   // Goes on after a statement that fails.
-  ScriptResult run_script(const std::string& path, std::string text);
+  ScriptResult run_script(const std::string& path, const std::string& text);
   // Nothing unless all the keywords of this absolute dotted name are known.
   std::optional<Signature> signature_of(std::string_view dotted_name, NewModules new_modules);
   // Whether an imported top-level module gets names on demand.
@@ -84,12 +85,14 @@ private:
     bool may_have_returned = false;
     bool may_have_broken = false;
     bool may_have_continued = false;
+    bool imports_all = false;  // it is in a star import
     // In a try block that can swallow an exception: the count of doubts at its start.
     std::optional<std::size_t> doubts_at_try;
     const Raised* handled = nullptr;
     std::string_view handled_name;
     std::vector<std::string_view> outer_names;  // declared global or nonlocal
     PackageId last_version_test = k_no_package;
+    PackageId misread_answer = k_no_package;  // whose (False, ...) the running branch took for a yes
   };
 
   struct Arguments {
@@ -100,7 +103,10 @@ private:
     Value at(std::size_t index, std::string_view keyword = {}, Value fallback = {}) const;
   };
 
+  std::optional<snapshot::ImportFailure> try_import(std::string_view target);
+  ScriptResult try_script(const std::string& path, std::string text);
   void run_script_statements();
+  bool run_deferred_imports(const snapshot::ImportFailure& failure);
 
   // statements.cpp
   Flow run_block(std::size_t begin, std::size_t end);
@@ -202,10 +208,18 @@ private:
   Value installed_version(const Value& name);
   Value variable_value(const Value& name, const Value& fallback);
 
+  // known_rules.cpp
+  bool check_standard_name(std::string_view owner, std::string_view name, Access access);
+  void check_defaults(Class& type);
+  std::optional<Value> instantiate_known_class(const Class& type);
+  void reject_generated_code(const Class& type, std::string_view suitable_releases);
+  Value openssl_binding(const Class& type);
+
   // modules.cpp
   void run_import_statement(const Statement& statement);
   void import_all(const Value& source);
   Value import_module(std::string_view name);
+  Module* reexported_module(Module* parent, const std::string& name);
   Value import_child(Module* parent, const std::string& name);
   Module* find_module(Module* parent, const std::string& name);
   ModuleLocation locate_top_level(const std::string& name);
@@ -236,6 +250,7 @@ private:
   // hidden_names.cpp
   bool may_define(Module& module, std::string_view name, int depth = 0);
   bool may_be_compiled_in(const Module& module, std::string_view name);
+  std::string read_again(const std::string& path);
   bool may_be_added(Module& module, std::string_view name);
   bool may_be_provided(Module* parent, const std::string& name);
   bool may_be_on_changed_path(const std::string& name);
@@ -247,14 +262,21 @@ private:
   const catalog::PythonApiKnowledge& m_knowledge;
   Heap m_heap;
   ModuleFinder m_finder;
+  ReadAhead m_reader;
   std::deque<Definition> m_definitions;
   std::map<std::pair<const Module*, std::uint32_t>, Definition*> m_definitions_by_place;
   std::set<std::string, std::less<>> m_standard_modules;
+  // The names that this Python's standard modules have lost, by module.
+  std::map<std::string, Strings, std::less<>> m_removed_names;
+  std::set<std::string, std::less<>> m_patched_standard_modules;
   std::multimap<std::string, PackageId, std::less<>> m_owners;  // by top-level module
 
   // Null for a module that was looked for in vain.
   std::unordered_map<std::string, Module*> m_modules;
   std::unordered_map<std::string, Module*> m_users_modules;
+  // The submodules that uncertain code imports, by the importing package. They have not been run.
+  std::map<PackageId, std::set<std::string>> m_deferred;
+  bool m_defers_imports = true;
   const Module* m_script = nullptr;
   std::string m_script_folder;
   std::vector<snapshot::ImportFailure> m_script_failures;

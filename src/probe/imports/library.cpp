@@ -89,6 +89,12 @@ Value Interpreter::call_standard(std::string_view name, const Arguments& argumen
     result = variable_value(subject, arguments.at(1, "default", Value(Kind::none)));
   } else if (name.starts_with("os.environ.")) {
     m_changed_variables.emplace(subject.text());
+    for (const Value& key : items_of(subject).known) {
+      m_changed_variables.emplace(key.text());
+    }
+    for (const Table::Entry& keyword : arguments.keywords) {
+      m_changed_variables.emplace(keyword.key);
+    }
   } else if (name.starts_with("re.") && arguments.keywords.empty() && arguments.positional.size() <= 2) {
     result = name == "re.compile" && arguments.positional.size() == 1 && subject.is(Kind::text)
                  ? Value(Kind::regex, subject.text())
@@ -99,6 +105,9 @@ Value Interpreter::call_standard(std::string_view name, const Arguments& argumen
   } else if (name == "distutils.version.LooseVersion" && subject.is_string() &&
              formats::Version::parse(subject.text())) {
     result = Value(Kind::version, subject.text()).from_version_of(subject.version_of());
+  } else if (name == "dataclasses.field") {
+    result = arguments.at(arguments.positional.size(), "default");
+    result = result->is(Kind::instance) ? result : std::nullopt;
   } else if (name == "typing.cast") {
     result = arguments.at(1);
   } else if (name == "collections.OrderedDict") {

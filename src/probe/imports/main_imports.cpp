@@ -8,20 +8,52 @@
 namespace gpuready::probe {
 namespace {
 
-// Wheels also install tests, scripts and helpers at the top level. A module that is named like the package is
-// the one to import.
-Strings top_level_imports(const snapshot::Package& package, const catalog::Catalog& catalog) {
+std::size_t count_source_files(const SiteContents& site, const std::string& module) {
+  std::size_t count = 0;
+  const auto end = site.source_folders.lower_bound(module + "/");
+  for (auto folder = site.source_folders.lower_bound(module); folder != end; ++folder) {
+    count += formats::top_module(folder->first) == module ? folder->second.names.size() : 0;
+  }
+  return count;
+}
+
+// In a folder that several packages share, the one that the package's name spells, as google.cloud.storage.
+std::string own_part_of(const std::string& module, const snapshot::Package& package,
+                        const SiteContents& site) {
+  const auto end = site.source_folders.lower_bound(module + "/");
+  for (auto folder = site.source_folders.lower_bound(module + "."); folder != end && !site.source_of(module);
+       ++folder) {
+    if (formats::normalize_name(folder->first) == package.name && has(folder->second.names, "__init__")) {
+      return folder->first;
+    }
+  }
+  return module;
+}
+
+// Wheels also install tests, scripts and plug-ins for other tools at the top level. The modules to import are
+// those that are named like the package, or else the largest.
+Strings top_level_imports(const snapshot::Package& package, const SiteContents& site,
+                          const catalog::Catalog& catalog) {
   Strings named = filtered(package.modules, [&](const std::string& module) {
     return formats::normalize_name(module) == package.name;
   });
   if (!named.empty()) {
     return named;
   }
-  return filtered(package.modules, [&](const std::string& module) {
+  const Strings candidates = filtered(package.modules, [&](const std::string& module) {
     return !module.starts_with('_') && is_variable_name(module) && !contains(module, "__mypyc") &&
            !matches_any(catalog.python_api.unscanned, module) &&
            !matches_any(catalog.python_api.stray_modules, module);
   });
+  named = filtered(candidates, [&](const std::string& module) {
+    return contains(package.name, formats::normalize_name(module));
+  });
+  if (named.empty() && !candidates.empty()) {
+    named = {*std::max_element(candidates.begin(), candidates.end(), [&](const auto& a, const auto& b) {
+      return count_source_files(site, a) < count_source_files(site, b);
+    })};
+  }
+  return mapped(named, [&](const std::string& module) { return own_part_of(module, package, site); });
 }
 
 // A lazy package imports little at first. The examples in its description show what its users go on to.
@@ -52,7 +84,7 @@ public:
 
   void follow(snapshot::Package& package) {
     Strings further = m_catalog.about(package.name).main_imports;
-    for (const std::string& module : top_level_imports(package, m_catalog)) {
+    for (const std::string& module : top_level_imports(package, m_site, m_catalog)) {
       if (!follow(package, module)) {
         return;
       }

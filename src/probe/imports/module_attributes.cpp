@@ -86,7 +86,16 @@ Value Interpreter::unlisted_attribute(Module& module, std::string_view name, Acc
     m_doubts += access == Access::attribute ? 1 : 0;
     return submodule;
   }
-  if (module.state != Module::State::done || name.starts_with("__")) {
+  if (module.spells_out_names) {
+    const std::string& names = constants_of(module.library);
+    const bool may_exist =
+        names.empty() || name.starts_with('_') || contains(names, std::string(name) + '\0');
+    return may_exist ? doubt() : absent_attribute(module, name, access);
+  }
+  // Python gives modules many such names, but no version.
+  const bool may_be_implicit =
+      name.starts_with("__") && (module.is_replaced || !name.starts_with("__version"));
+  if (module.state != Module::State::done || may_be_implicit) {
     return doubt();
   }
   if (module.is_replaced) {
@@ -172,7 +181,7 @@ Value Interpreter::lazy_attribute(Module& module, std::string_view name, Access 
     return declared ? *declared : doubt();
   }
   Function* getattr = class_member(*object->type, "__getattr__").value_or(Value()).as<Function>();
-  const bool is_mentioned = contains(os::read_text(module.file).value_or(""), fmt::format("\"{}\"", name));
+  const bool is_mentioned = contains(read_again(module.file), fmt::format("\"{}\"", name));
   if (getattr == nullptr || is_mentioned || has_rule_for(definition_of(*getattr), name)) {
     return doubt();
   }
@@ -190,7 +199,9 @@ Value Interpreter::import_lazily(const std::string& module, std::string_view nam
       source.is(Kind::module) ? module_attribute(*source.as<Module>(), name, Access::from_import) : doubt();
   m_depth -= k_deepest_evaluation / 50;
   // The line that asked is not to blame for a wrong declaration, either.
-  if (m_raised && (m_raised->chain.empty() || !m_raised->failure || m_raised->failure->provider.empty())) {
+  if (m_raised && (m_raised->chain.empty() || !m_raised->failure ||
+                   (m_raised->failure->provider.empty() &&
+                    m_raised->failure->fault == snapshot::ImportFault::missing_module))) {
     m_raised.reset();
     return doubt();
   }

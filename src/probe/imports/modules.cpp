@@ -82,7 +82,10 @@ void Interpreter::run_import_statement(const Statement& statement) {
       }
     } else {
       if (!source) {
+        // Without its source, a star import would make all of the importer's names unknown.
+        m_frame->imports_all = import.member == "*";
         source = is_relative && package.empty() ? doubt() : import_module(import.module);
+        m_frame->imports_all = false;
       }
       importer.postpones_annotations |= import.module == "__future__" && import.member == "annotations";
       if (import.member == "*" && !m_raised) {
@@ -90,8 +93,12 @@ void Interpreter::run_import_statement(const Statement& statement) {
         return;
       }
       Module* module = source->as<Module>();
-      value = module != nullptr ? module_attribute(*module, import.member, Access::from_import)
-                                : attribute_of(*source, import.member);
+      if (module != nullptr) {
+        value = module_attribute(*module, import.member, Access::from_import);
+      } else if (!source->is(Kind::standard) ||
+                 check_standard_name(source->text(), import.member, Access::from_import)) {
+        value = attribute_of(*source, import.member);
+      }
     }
     if (!m_raised) {
       bind(import.bound_name(), value);
@@ -139,12 +146,19 @@ void Interpreter::import_all(const Value& source) {
 
 Value Interpreter::import_module(std::string_view name) {
   Value module;
+  bool is_renamed = false;
   for (std::size_t end = 0; end != std::string_view::npos && !m_raised;) {
     const bool is_top_level = end == 0;
     end = name.find('.', end + 1);
-    const std::string part(name.substr(0, end));
+    std::string part(name.substr(0, end));
+    if (is_renamed && module.is(Kind::module)) {
+      part = formats::join_dotted(module.as<Module>()->name, last_part(part));
+    }
     if (const Value* alias = find_mapped(m_aliases, part)) {
       module = alias->is_known() ? *alias : doubt();
+    } else if (Module* reexported = reexported_module(module.as<Module>(), part)) {
+      module = value_of(*reexported);
+      is_renamed = true;
     } else if (is_top_level || module.is(Kind::module)) {
       module = import_child(module.as<Module>(), part);
     } else if (module.is(Kind::standard)) {
@@ -152,6 +166,16 @@ Value Interpreter::import_module(std::string_view name) {
     }
   }
   return m_raised ? Value() : module;
+}
+
+// A module that is no package may offer other packages as its submodules, as requests.packages does.
+Module* Interpreter::reexported_module(Module* parent, const std::string& name) {
+  if (parent == nullptr || !parent->folders.empty() || !has(m_alias_starts, parent->name + ".")) {
+    return nullptr;
+  }
+  const Table::Entry* entry = parent->find(last_part(name));
+  Module* module = entry != nullptr && entry->is_certain ? entry->value.as<Module>() : nullptr;
+  return module != nullptr && module->name == last_part(name) ? module : nullptr;
 }
 
 Value Interpreter::import_child(Module* parent, const std::string& name) {
@@ -167,6 +191,12 @@ Value Interpreter::import_child(Module* parent, const std::string& name) {
     return {Kind::standard, "importlib.metadata"};
   }
   m_frame->module->imports_other_packages |= module->package != m_frame->module->package;
+  if (m_defers_imports && !m_frame->imports_all && parent != nullptr &&
+      module->state == Module::State::not_run && !module->file.empty() && module->package != k_users_code &&
+      is_uncertain()) {
+    m_deferred[m_frame->module->package].insert(name);
+    return doubt();
+  }
   if (m_new_modules == NewModules::unknown && module->state != Module::State::done) {
     return doubt();
   }
@@ -252,6 +282,10 @@ Value Interpreter::import_absent(Module* parent, const std::string& name) {
   }
   const PackageId provider = parent != nullptr && !is_namespace_package ? parent->package : k_no_package;
   snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::missing_module, provider);
+  if (parent == nullptr && m_frame->misread_answer != k_no_package) {
+    failure = failure_here(snapshot::ImportFault::misread_answer, m_frame->misread_answer);
+    failure.was_removed = true;
+  }
   failure.module = name;
   raise("builtins.ModuleNotFoundError", std::move(failure));
   return {};
@@ -263,25 +297,21 @@ void Interpreter::run_module(Module& module) {
   if (module.file.empty()) {
     return;
   }
-  // Functions are read again by their offsets, so a package's text is not converted.
   const bool is_users = module.package == k_users_code;
-  auto text = is_users ? os::read_text(module.file) : os::read_bytes(module.file);
-  if (!text || is_exhausted() || m_depth > k_deepest_evaluation) {
-    if (!text) {
-      m_unread.push_back({module.file, text.error().message, package_name(module.package)});
+  const LexedFile file = is_users ? read_users_file(module.file) : m_reader.take(module.name, module.file);
+  if (!file || is_exhausted() || m_depth > k_deepest_evaluation) {
+    if (!file) {
+      m_unread.push_back({module.file, file.error().message, package_name(module.package)});
     }
     module.is_open = true;
     module.state = Module::State::may_fail;
     return;
   }
-  constexpr std::string_view k_byte_order_mark = "\xef\xbb\xbf";
-  const std::size_t offset = text->starts_with(k_byte_order_mark) ? k_byte_order_mark.size() : 0;
-  text->erase(0, offset);
+  Code& code = **file;
   if (is_users) {
-    module.kept_text = *text;
+    module.kept_text = code.text;
+    m_heap.count(code.text.size());
   }
-  Code code(std::move(*text), formats::FunctionBodies::skipped);
-  code.offset = offset;
   module.is_open |= code.source.problem().has_value();
 
   // A module is run in the same way whoever imports it, and an installed one is taken to raise nothing
@@ -292,7 +322,9 @@ void Interpreter::run_module(Module& module) {
   const std::size_t steps_left = m_step_limit - std::min(m_steps, m_step_limit);
   const PackageId version_test = std::exchange(m_version_test, k_no_package);
   m_step_limit = m_steps + k_steps_for_a_module;
+  m_heap.count(code.bytes());
   run_module_body(module, code);
+  m_heap.release(code.bytes());
   m_step_limit = m_steps + steps_left;
   m_version_test = version_test;
   m_doubts = doubts;
@@ -327,6 +359,9 @@ void Interpreter::run_module_body(Module& module, Code& code) {
     run_block(0, code.source.statements().size());
   }
   m_frame = frame.caller;
+  if (m_raised) {
+    return;
+  }
   // Calls that are not followed may set these.
   for (const std::string_view names : code.source.skipped_globals()) {
     for (const std::string_view name : split(names, ',')) {

@@ -268,6 +268,9 @@ Value concatenate(Heap& heap, std::span<const Value> parts) {
       return heap.text(text.append(part.is(Kind::text_start) ? part.text() : ""), Kind::text_start);
     }
     text += *printed;
+    if (text.size() > k_longest_text) {
+      return {};
+    }
     package = std::max(package, part.version_of());
   }
   return heap.text(text).from_version_of(package);

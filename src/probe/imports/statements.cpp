@@ -161,7 +161,11 @@ void Interpreter::run_assignment(Tokens tokens) {
     }
   }
   if (!annotation.empty() && m_frame->class_body != nullptr && targets.front().size() == 1) {
-    m_frame->class_body->fields.push_back(m_heap.keep(tokens.front().text));
+    Class& type = *m_frame->class_body;
+    type.fields.push_back(m_heap.keep(tokens.front().text));
+    if (any(annotation, [](const formats::PythonToken& token) { return contains(token.text, "Var"); })) {
+      type.class_variables.push_back(type.fields.back());  // ClassVar or InitVar
+    }
   }
   if (!annotation.empty() && m_frame->function == nullptr && !m_frame->module->postpones_annotations) {
     evaluate_header(annotation);
@@ -238,7 +242,13 @@ Interpreter::Flow Interpreter::run_if(std::size_t clause, std::size_t end) {
     if (condition.version_of() != k_no_package && condition.version_of() != m_frame->module->package) {
       m_version_test = m_frame->last_version_test = condition.version_of();
     }
+    const PackageId outer_answer = m_frame->misread_answer;
+    if (const List* answer = condition.as<List>();
+        answer != nullptr && answer->returned_by != m_frame->module->package) {
+      m_frame->misread_answer = answer->returned_by;
+    }
     flow = *truth ? run_body(clause) : run_if(block_end(clause), end);
+    m_frame->misread_answer = outer_answer;
     m_version_test = outer_test;
   } else {
     Flow other_flow = Flow::next;

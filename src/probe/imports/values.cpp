@@ -95,12 +95,10 @@ std::string_view Heap::keep(std::string_view text) {
 }
 
 Value Heap::text(std::string_view text, Kind kind) {
-  constexpr std::size_t k_longest_text = 600;
   return text.size() > k_longest_text ? Value() : Value(kind, keep(text));
 }
 
 Value Heap::list(Values items, List::Type type) {
-  constexpr std::size_t k_longest_list = 10'000;
   if (items.size() > k_longest_list) {
     return {};
   }

@@ -104,6 +104,7 @@ struct List : Object {
   enum class Type : char { list, tuple, set };
 
   Type type = Type::list;
+  PackageId returned_by = k_no_package;  // set for a pair that may start with False
   Values items;
 };
 
@@ -156,6 +157,7 @@ struct Module : Table {
   PackageId package = k_no_package;
   State state = State::not_run;
   bool is_compiled = false;
+  bool spells_out_names = false;  // its library's constants hold every name that it has
   bool postpones_annotations = false;
   bool imports_other_packages = false;
   bool has_unknown_import = false;
@@ -174,6 +176,9 @@ struct Module : Table {
 struct Code {
   Code(std::string content, formats::FunctionBodies bodies)
       : text(std::move(content)), source(text, bodies) {}
+
+  // Roughly what it takes while it runs.
+  std::size_t bytes() const { return text.size() + 2 * source.tokens().size_bytes(); }
 
   std::string text;
   formats::PythonSource source;
@@ -241,7 +246,9 @@ struct Class : Table {
   Values bases;
   bool is_opaque = false;  // by a metaclass or decorator
   bool is_dataclass = false;
+  bool is_unhashable = false;
   std::vector<std::string_view> fields;
+  std::vector<std::string_view> class_variables;  // those of the fields that are only annotated like one
 };
 
 struct Instance : Table {
@@ -254,6 +261,9 @@ template <typename T>
 Value value_of(T& object) {
   return {T::k_kind, object};
 }
+
+constexpr std::size_t k_longest_text = 600;
+constexpr std::size_t k_longest_list = 10'000;
 
 // Owns all objects and texts until the analysis ends.
 class Heap {
@@ -272,6 +282,7 @@ public:
   Value text(std::string_view text, Kind kind = Kind::text);
   Value list(Values items, List::Type type = List::Type::list);
   void count(std::size_t bytes) { m_bytes += bytes; }
+  void release(std::size_t bytes) { m_bytes -= bytes; }
   // Roughly.
   std::size_t bytes() const { return m_bytes; }
 

@@ -1,0 +1,114 @@
+// Common failures that the interpreter cannot derive, since they happen inside compiled code or the standard
+// library. Each rule follows what that library documents.
+#include "formats/packaging/version.h"
+#include "os/variables.h"
+#include "probe/imports/interpreter.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready::probe::imports {
+
+// Raises, and returns false, if this Python's standard library no longer has the name.
+bool Interpreter::check_standard_name(std::string_view owner, std::string_view name, Access access) {
+  const auto removed = m_removed_names.find(owner);
+  if (m_raised || removed == m_removed_names.end() || !has(removed->second, name) ||
+      m_patched_standard_modules.contains(owner)) {
+    return true;
+  }
+  snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::missing_name, k_no_package);
+  failure.module = owner;
+  failure.name = name;
+  failure.was_removed = true;
+  raise(access == Access::from_import ? "builtins.ImportError" : "builtins.AttributeError",
+        std::move(failure));
+  return false;
+}
+
+// From Python 3.11, the default of a dataclass's field must be hashable. An ordinary dataclass is not.
+void Interpreter::check_defaults(Class& type) {
+  if (formats::is_older(m_environment.python.version, "3.11") || type.is_opaque ||
+      m_patched_standard_modules.contains("dataclasses")) {
+    return;
+  }
+  for (const std::string_view field : type.fields) {
+    const Table::Entry* entry = type.find(field);
+    const Instance* value = entry != nullptr && entry->is_certain ? entry->value.as<Instance>() : nullptr;
+    Class* value_type = value != nullptr ? value->type : nullptr;
+    if (value_type != nullptr && value_type->is_unhashable && !value_type->is_opaque &&
+        !value_type->is_open && value_type->find("__hash__") == nullptr &&
+        !has(type.class_variables, field)) {
+      snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::mutable_default, k_no_package);
+      failure.module = type.name;
+      failure.name = field;
+      raise("builtins.ValueError", std::move(failure));
+      return;
+    }
+  }
+}
+
+// Nothing if no rule applies.
+std::optional<Value> Interpreter::instantiate_known_class(const Class& type) {
+  const Module& module = *type.module;
+  if (module.package == m_frame->module->package || package_name(module.package).empty()) {
+    return std::nullopt;
+  }
+  const std::string& version = m_environment.packages[module.package - 1].version;
+  // https://protobuf.dev/news/2022-05-06/#python-updates: only the pure Python implementation still runs what
+  // protoc generated before 3.19.
+  if (module.name == "google.protobuf.descriptor" && type.name.ends_with("Descriptor") &&
+      type.name != "FileDescriptor" && !formats::is_older(version, "4")) {
+    const std::string variable = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION";
+    if (!m_changed_variables.contains(variable) && os::variable(variable) != "python" &&
+        mapped_or(m_modules, "google._upb._message") != nullptr) {
+      reject_generated_code(type, "<3.21");
+      return Value();
+    }
+  }
+  // ANTLR 4.10 changed the format of a parser's tables. A parser names the release that generated it.
+  if (module.name == "antlr4.atn.ATNDeserializer" && type.name == "ATNDeserializer") {
+    const std::string generator(text_between(m_frame->code->text, "self.checkVersion(\"", "\""));
+    if (formats::Version::parse(generator) && formats::Version::parse(version) &&
+        formats::is_older(generator, "4.10") != formats::is_older(version, "4.10")) {
+      reject_generated_code(type, "~=" + generator);
+      return Value();
+    }
+  }
+  if (module.name == "cryptography.hazmat.bindings.openssl.binding" && type.name == "Binding") {
+    return openssl_binding(type);
+  }
+  return std::nullopt;
+}
+
+void Interpreter::reject_generated_code(const Class& type, std::string_view suitable_releases) {
+  snapshot::ImportFailure failure =
+      failure_here(snapshot::ImportFault::rejected_generated_code, type.module->package);
+  failure.name = failure.provider + std::string(suitable_releases);
+  raise("builtins.TypeError", std::move(failure));
+}
+
+// pyOpenSSL uses the C names that cryptography exposes through cffi. cffi keeps them in a table of strings.
+Value Interpreter::openssl_binding(const Class& type) {
+  const Strings folders{parent_of(parent_of(type.module->file))};
+  auto& names = m_heap.make<Module>();
+  names.name = type.module->name;
+  names.file = type.module->file;
+  names.package = type.module->package;
+  names.state = Module::State::done;
+  names.spells_out_names = true;
+  if (const auto* entries = m_finder.list(folders.front())) {
+    // The names moved from the first of these libraries to the second.
+    const os::FolderEntry* library = first(*entries, [](const os::FolderEntry& entry) {
+      return entry.name.ends_with(".so") &&
+             (entry.name.starts_with("_openssl.") || entry.name.starts_with("_rust."));
+    });
+    names.library = library != nullptr ? join_path(folders.front(), library->name) : "";
+  }
+  if (!contains(constants_of(names.library), "SSL_CTX_new")) {
+    return doubt();
+  }
+  auto& binding = m_heap.make<Instance>();
+  store(binding, "lib", value_of(names));
+  return value_of(binding);
+}
+
+}  // namespace gpuready::probe::imports
