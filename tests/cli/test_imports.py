@@ -98,6 +98,10 @@ def pair(bare, gpuready):
     [
         ("from lib import New", PLAIN),
         ("import lib.gone", PLAIN),
+        ("import lib\nlib.__version_info__", PLAIN),
+        ("def f():\n    global x\nfrom lib import New", PLAIN),
+        ("import lib\nif lib.build > 0x10:\n    from lib import New", "build = 0x20"),
+        ("import lib\nif lib.has('absent'):\n    import absent", "def has(name):\n    return False, None"),
         ("import lib\nclass A(lib.core.New): ...", PLAIN),
         ("import lib\ndef f(kind=lib.New): ...", PLAIN),
         ("import lib\ndef f(kind: lib.New): ...", PLAIN),
@@ -157,6 +161,9 @@ def test_an_import_that_fails(pair, bare, app, lib):
         ("from lib import New", "def export(f):\n    globals()['New'] = f\n@export\ndef f(): ..."),
         ("from lib import New", "match 1:\n    case 1:\n        New = 1"),
         ("from lib import New", "with open(__file__) as New:\n    pass"),
+        ("from lib import New", "import time\nif time.time():\n    from . import patch"),
+        ("def f():\n    x = '''\ndef g(): ...\nfrom lib import New\n'''\ndef h(): ...", PLAIN),
+        ("import collections as c, collections.abc as a\nc.Mapping = a.Mapping\nc.Mapping", PLAIN),
         ("from lib import sqrt", "from math import *"),
         ("import lib.old", "import sys\nfrom . import core\nsys.modules['lib.old'] = core"),
         ("import lib.decoder", "import json\n__path__ += json.__path__"),
@@ -190,6 +197,7 @@ def test_an_import_that_fails(pair, bare, app, lib):
     ],
 )
 def test_an_import_that_works(pair, bare, app, lib):
+    write(bare.site / "lib/patch.py", "import lib\nlib.New = 1")
     outcome = pair(app, lib=lib)
     assert bare.really_runs("import app") == ""
     assert outcome.ids() == []
@@ -233,6 +241,39 @@ def test_missing_modules(pair):
     assert pair("import yaml", requires=["PyYAML"]).ids() == ["requirement-unmet"]
     finding = pair("import pkg_resources").finding("requirement-unmet")
     assert "setuptools<82" in finding["fix"][0]["command"]
+
+
+def test_a_stray_top_level_module_is_not_imported(pair, bare, gpuready):
+    bare.package("app-skinny")
+    write(bare.site / "linter_plugins/__init__.py", "import absent")
+    with (bare.site / "app_skinny-1.0.dist-info/RECORD").open("a") as record:
+        record.write("\napp/__init__.py,,\nlinter_plugins/__init__.py,,\n")
+    shutil.rmtree(bare.site / "app_skinny")
+    assert pair("").ids("error") == []
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("from fractions import gcd", "gcd from fractions"),
+        ("import lib, dataclasses\n@dataclasses.dataclass\nclass A:\n    b: lib.Base = lib.Base()", "mutable"),
+    ],
+)
+def test_code_for_an_older_python(pair, bare, source, said):
+    outcome = pair(source)
+    if bare.really_runs("import app"):
+        assert said in outcome.finding("api-version-mismatch")["summary"]
+    else:
+        assert outcome.ids() == []
+
+
+def test_generated_code_that_its_runtime_refuses(pair, bare):
+    write(bare.site / "antlr4/atn/__init__.py", "")
+    write(bare.site / "antlr4/atn/ATNDeserializer.py", "class ATNDeserializer: ...")
+    bare.package("antlr4", "4.13.2", init="from antlr4.atn.ATNDeserializer import ATNDeserializer")
+    parser = 'from antlr4 import *\nATNDeserializer()\ndef f(self):\n    self.checkVersion("{}")'
+    assert pair(parser.format("4.11.1")).ids() == []
+    assert "antlr4~=4.9.3" in pair(parser.format("4.9.3")).finding("api-version-mismatch")["summary"]
 
 
 def test_a_script_that_is_named_is_reached(pair, bare, tmp_path):
@@ -286,8 +327,9 @@ def test_a_snapshot_gives_the_same_findings(pair, bare, gpuready, tmp_path):
         "x = [1]\n" + "x += x\n" * 100,
         "x = " + "(" * 5000,
         "x = 1" + " + 1" * 9000,
+        "x = ['a' * 1]\n" + "x += x\n" * 13 + "for a in x:\n    for b in x:\n        a.join(x + [b in x])",
     ],
-    ids=["recursion", "growth", "brackets", "sum"],
+    ids=["recursion", "growth", "brackets", "sum", "loops"],
 )
 def test_code_without_end_is_given_up(pair, source):
     assert pair(source).status == 0

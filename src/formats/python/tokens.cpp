@@ -45,6 +45,30 @@ constexpr CharacterSet k_plain_code = characters_where([](char c, bool /*non_asc
 constexpr std::array<std::string_view, 11> k_block_keywords{
     "if", "elif", "else", "for", "while", "try", "except", "finally", "with", "def", "class"};
 
+// Single quotes are too common for the library's search, which stops at each. This tests 16 places at once.
+std::size_t find_three(std::string_view text, char quote, std::size_t at) {
+  using Bytes = char __attribute__((vector_size(16)));
+  const auto load = [&](std::size_t position) {
+    Bytes bytes;
+    std::memcpy(&bytes, text.data() + position, sizeof(bytes));
+    return bytes;
+  };
+  for (; at + sizeof(Bytes) + 2 <= text.size(); at += sizeof(Bytes)) {
+    const auto matches = (load(at) == quote) & (load(at + 1) == quote) & (load(at + 2) == quote);
+    std::array<std::uint64_t, 2> halves{};
+    std::memcpy(halves.data(), &matches, sizeof(halves));
+    if ((halves[0] | halves[1]) != 0) {
+      break;
+    }
+  }
+  for (; at + 3 <= text.size(); ++at) {
+    if (text[at] == quote && text[at + 1] == quote && text[at + 2] == quote) {
+      return at;
+    }
+  }
+  return std::string_view::npos;
+}
+
 struct StatementBounds {
   std::size_t begin;
   std::size_t end;
@@ -273,10 +297,10 @@ private:
     for (;;) {
       const std::size_t line_end = std::min(m_text.find('\n', m_at), m_text.size());
       if (m_next_double_quotes < m_at) {
-        m_next_double_quotes = m_text.find(R"(""")", m_at);
+        m_next_double_quotes = find_three(m_text, '"', m_at);
       }
       if (m_next_single_quotes < m_at) {
-        m_next_single_quotes = m_text.find("'''", m_at);
+        m_next_single_quotes = find_three(m_text, '\'', m_at);
       }
       if (std::min(m_next_double_quotes, m_next_single_quotes) < line_end || m_text[line_end - 1] == '\\') {
         skip_line_with_strings();
@@ -404,8 +428,10 @@ private:
 }  // namespace
 
 std::size_t find_closing_quotes(std::string_view text, std::size_t start, std::string_view quotes) {
-  for (std::size_t at = text.find(quotes, start); at != std::string_view::npos;
-       at = text.find(quotes, at + 1)) {
+  const auto find_from = [&](std::size_t at) {
+    return quotes.size() == 1 ? text.find(quotes.front(), at) : find_three(text, quotes.front(), at);
+  };
+  for (std::size_t at = find_from(start); at != std::string_view::npos; at = find_from(at + 1)) {
     std::size_t backslashes = 0;
     while (at - backslashes > start && text[at - backslashes - 1] == '\\') {
       ++backslashes;

@@ -35,15 +35,8 @@ bool declares(const std::string& stub, std::string_view name) {
 // Whether the module may have a name that is not in its table.
 bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
   constexpr int k_deepest_star_import = 6;
-  for (const auto& [stub, patterns] : m_knowledge.listed_in_stub) {
-    if (module.is_open && !module.folders.empty() &&
-        matches_any(patterns, formats::join_dotted(module.name, name))) {
-      const auto [text, is_new] = m_constants.try_emplace(join_path(parent_of(module.folders.front()), stub));
-      if (is_new) {
-        text->second = os::read_text(text->first).value_or("");
-      }
-      return text->second.empty() || contains(text->second, name);
-    }
+  if (module.is_open && !module.folders.empty() && lacks_compiled_name(module, name)) {
+    return false;
   }
   if (depth > 0 && module.is_compiled && module.file.empty()) {
     return may_be_compiled_in(module, name);

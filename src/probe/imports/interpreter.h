@@ -210,6 +210,7 @@ private:
 
   // known_rules.cpp
   bool check_standard_name(std::string_view owner, std::string_view name, Access access);
+  bool lacks_compiled_name(const Module& module, std::string_view name);
   void check_defaults(Class& type);
   std::optional<Value> instantiate_known_class(const Class& type);
   void reject_generated_code(const Class& type, std::string_view suitable_releases);

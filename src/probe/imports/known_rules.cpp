@@ -24,6 +24,32 @@ bool Interpreter::check_standard_name(std::string_view owner, std::string_view n
   return false;
 }
 
+// For the few names of compiled code that can be denied without running it.
+bool Interpreter::lacks_compiled_name(const Module& module, std::string_view name) {
+  const std::string full_name = formats::join_dotted(module.name, name);
+  // No file lists torch.int1 to torch.int7, which came with torch 2.6.
+  if (const snapshot::Package* torch = m_environment.package("torch");
+      torch != nullptr && matches_pattern("torch.int?", full_name)) {
+    return name != "int8" && formats::Version::parse(torch->version) &&
+           formats::is_older(torch->version, "2.5.99");
+  }
+  bool is_listed_anywhere = false;
+  for (const auto& [file, patterns] : m_knowledge.listed_in_stub) {
+    if (!matches_any(patterns, full_name)) {
+      continue;
+    }
+    const auto [text, is_new] = m_constants.try_emplace(join_path(parent_of(module.folders.front()), file));
+    if (is_new) {
+      text->second = lower(os::read_text(text->first).value_or(""));
+    }
+    if (contains(text->second, lower(name))) {
+      return false;
+    }
+    is_listed_anywhere |= !text->second.empty();
+  }
+  return is_listed_anywhere;
+}
+
 // From Python 3.11, the default of a dataclass's field must be hashable. An ordinary dataclass is not.
 void Interpreter::check_defaults(Class& type) {
   if (formats::is_older(m_environment.python.version, "3.11") || type.is_opaque ||

@@ -71,6 +71,10 @@ snapshot::Use estimate_use(const LoadAttempt& failed, const std::vector<LoadAtte
                            knowledge.is_torch(file.path);
     return is_needed ? snapshot::Use::certain : snapshot::Use::possible;
   }
+  // torchao tries whatever libraries it finds, and works without them.
+  if (trace.tries_libraries && !is_referenced) {
+    return snapshot::Use::possible;
+  }
   if (failed.binary.links_torch && torch_installed &&
       any(faults, [&](const snapshot::LoadFault& f) { return breaks_torch_extension(f, knowledge); })) {
     const bool lacks_third_party =

@@ -15,6 +15,7 @@ struct ModuleScan {
   Strings module_level;
   Strings imported;
   Strings mentioned;
+  bool tries_libraries = false;
 };
 
 // Importing a.b.c imports a and a.b first.
@@ -36,6 +37,18 @@ void collect_mentions(const formats::PythonSource& source, const SearchTerms& te
   }
 }
 
+bool loads_library_in_try(const formats::PythonSource& source, std::size_t index) {
+  if (!any(source.statements()[index].tokens,
+           [](const formats::PythonToken& token) { return token.is("load_library"); })) {
+    return false;
+  }
+  auto parent = source.parent(index);
+  while (parent && !source.statements()[*parent].starts_with("try")) {
+    parent = source.parent(*parent);
+  }
+  return parent.has_value();
+}
+
 ModuleScan scan_module(const SiteContents& site, const std::string& module, const SearchTerms& terms) {
   ModuleScan scan;
   const auto path = site.source_of(module);
@@ -49,6 +62,7 @@ ModuleScan scan_module(const SiteContents& site, const std::string& module, cons
     if (i >= function_end && statement.starts_with("def")) {
       function_end = source.block_end(i);
     }
+    scan.tries_libraries |= i >= function_end && !unconditional[i] && loads_library_in_try(source, i);
     for (const formats::PythonImport& import : formats::parse_import(statement, package)) {
       const std::string name = formats::join_dotted(import.module, import.member == "*" ? "" : import.member);
       add_with_parents(scan.imported, name);
@@ -79,6 +93,7 @@ ImportTrace trace_imports(const SiteContents& site, const Strings& entries, cons
     for (std::size_t i = 0; i < level.size(); ++i) {
       trace.imported.insert(scans[i].imported.begin(), scans[i].imported.end());
       trace.mentioned.insert(scans[i].mentioned.begin(), scans[i].mentioned.end());
+      trace.tries_libraries |= scans[i].tries_libraries;
       required_by[level[i]] = std::move(scans[i].required);
       for (const std::string& module : scans[i].module_level) {
         if (has(top_modules, formats::top_module(module)) && seen.insert(module).second &&

@@ -17,6 +17,8 @@ struct ImportTrace {
   Names imported;
   // The search terms that occur in the reached files.
   Names mentioned;
+  // Whether importing calls torch.ops.load_library() in a way that may fail without harm.
+  bool tries_libraries = false;
 };
 
 struct SearchTerms {
