@@ -256,7 +256,10 @@ def test_a_stray_top_level_module_is_not_imported(pair, bare, gpuready):
     ("source", "said"),
     [
         ("from fractions import gcd", "gcd from fractions"),
-        ("import lib, dataclasses\n@dataclasses.dataclass\nclass A:\n    b: lib.Base = lib.Base()", "mutable"),
+        (
+            "import lib, dataclasses\n@dataclasses.dataclass\nclass A:\n    b: lib.Base = lib.Base()",
+            "mutable",
+        ),
     ],
 )
 def test_code_for_an_older_python(pair, bare, source, said):

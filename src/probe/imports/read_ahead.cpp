@@ -128,11 +128,12 @@ void ReadAhead::work() {
     }
     lock.unlock();
     std::vector<Job> imports = imports_of(job);
+    std::reverse(imports.begin(), imports.end());
     job.code.reset();
     lock.lock();
-    for (auto import = imports.rbegin(); import != imports.rend(); ++import) {
-      if (m_files[import->path].state == State::queued) {
-        m_jobs.push_back(std::move(*import));
+    for (Job& import : imports) {
+      if (m_files[import.path].state == State::queued) {
+        m_jobs.push_back(std::move(import));
       }
     }
     if (m_jobs.size() > 1) {
