@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "formats/python/imports.h"
 #include "probe/environment_probes.h"
 #include "probe/loader/torch_startup.h"
@@ -74,6 +76,8 @@ snapshot::Environment probe_environment(snapshot::Python python, const Strings& 
     }
     simulate_loading(environment, site, LibrarySearch(files, environment.python.platform), catalog.libraries);
     environment.numpy1_modules = find_numpy1_modules(environment, site, catalog.libraries);
+    // The other part goes on, in other threads, which cannot reuse what these have freed.
+    malloc_trim(0);
   });
   return environment;
 }
