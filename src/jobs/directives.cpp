@@ -7,8 +7,6 @@
 namespace gpuready::jobs {
 namespace {
 
-using Kind = DirectiveLine::Kind;
-
 constexpr std::size_t k_most_directives = 500;
 constexpr std::size_t k_longest_directive = 4096;
 constexpr std::array k_schedulers{Scheduler::slurm, Scheduler::pbs, Scheduler::grid_engine};
@@ -60,7 +58,7 @@ const Program& submit_program(Scheduler scheduler, const Knowledge& knowledge) {
 
 // A line that looks like a directive, with the text after its prefix.
 struct Candidate {
-  Kind kind = Kind::read;
+  DirectiveLine::Kind kind = DirectiveLine::Kind::read;
   std::string_view prefix;
   std::string_view rest;
 };
@@ -70,8 +68,8 @@ std::optional<Candidate> find_candidate(std::string_view line, Scheduler schedul
   const std::string_view text = trim(line);
   if (starts_directive(text, scheduler)) {
     const bool is_read = line.front() == '#' || scheduler == Scheduler::pbs;
-    return Candidate{is_read ? Kind::read : Kind::indented, text.substr(0, prefix.size()),
-                     text.substr(prefix.size())};
+    return Candidate{is_read ? DirectiveLine::Kind::read : DirectiveLine::Kind::indented,
+                     text.substr(0, prefix.size()), text.substr(prefix.size())};
   }
   const std::size_t options = text.find(" -");
   if (options == std::string_view::npos || scheduler == Scheduler::grid_engine) {
@@ -80,12 +78,13 @@ std::optional<Candidate> find_candidate(std::string_view line, Scheduler schedul
   const std::string_view typed = trim(text.substr(0, options));
   const std::string_view name = std::string_view(prefix).substr(1);
   if (typed == "# " + std::string(name)) {
-    return Candidate{Kind::disabled, typed, text.substr(options)};
+    return Candidate{DirectiveLine::Kind::disabled, typed, text.substr(options)};
   }
   // ##SBATCH and #xSBATCH are disabled on purpose.
   const bool is_slip = typed == name || (typed.starts_with('#') && !contains(typed, " ") &&
                                          !contains(typed, name) && intended_name(typed, {prefix}));
-  return is_slip ? std::optional(Candidate{Kind::misspelt, typed, text.substr(options)}) : std::nullopt;
+  return is_slip ? std::optional(Candidate{DirectiveLine::Kind::misspelt, typed, text.substr(options)})
+                 : std::nullopt;
 }
 
 DirectiveLine parse_line(const Candidate& candidate, const Location& location, Scheduler scheduler,
@@ -108,7 +107,7 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
     options.problems.push_back({OptionProblem::Kind::unknown, {word, word, "", location}});
     options.is_complete = false;
   }
-  if (line.kind != Kind::read) {
+  if (line.kind != DirectiveLine::Kind::read) {
     return line;
   }
   const auto holds_placeholder = [](const OptionProblem& problem) {
@@ -116,14 +115,14 @@ DirectiveLine parse_line(const Candidate& candidate, const Location& location, S
   };
   const Value text = join(parts, " ");
   if (has_variable(text)) {
-    line.kind = Kind::with_variable;
+    line.kind = DirectiveLine::Kind::with_variable;
   } else if (!options.problems.empty() &&
              (text.find_first_of("<{[") != Value::npos || is_open(text) || contains(text, "...") ||
               contains(candidate.rest, "=#") ||
               any(options.given,
                   [](const Option& option) { return is_placeholder(known(option.value).value_or("")); }) ||
               any(options.problems, holds_placeholder) || (options.given.empty() && is_placeholder(text)))) {
-    line.kind = Kind::placeholder;
+    line.kind = DirectiveLine::Kind::placeholder;
   }
   return line;
 }
@@ -202,8 +201,9 @@ Directives read_directives(const Value& text, const Source& source,
         (!script || !std::binary_search(script->comment_lines.begin(), script->comment_lines.end(), number));
     if (candidate && !is_text && result.lines.size() < k_most_directives) {
       // Grid Engine reads the whole script.
-      if (has_met_command && candidate->kind == Kind::read && result.scheduler != Scheduler::grid_engine) {
-        candidate->kind = Kind::late;
+      if (has_met_command && candidate->kind == DirectiveLine::Kind::read &&
+          result.scheduler != Scheduler::grid_engine) {
+        candidate->kind = DirectiveLine::Kind::late;
       }
       if (has(Strings{"hetjob", "packjob"}, lower(trim(candidate->rest)))) {
         result.is_heterogeneous = true;
@@ -221,9 +221,10 @@ Directives read_directives(const Value& text, const Source& source,
     }
   }
   for (const DirectiveLine& line : result.lines) {
-    if (line.kind == Kind::read || line.kind == Kind::with_variable || line.kind == Kind::placeholder) {
+    if (line.kind == DirectiveLine::Kind::read || line.kind == DirectiveLine::Kind::with_variable ||
+        line.kind == DirectiveLine::Kind::placeholder) {
       result.options.extend(line.options);
-    } else if (line.kind != Kind::disabled) {
+    } else if (line.kind != DirectiveLine::Kind::disabled) {
       // That mistake has its own finding, and should cause no others.
       result.options.is_complete = false;
     }

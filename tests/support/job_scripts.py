@@ -285,6 +285,10 @@ MISTAKES = {
 }
 
 HEALTHY = {
+    "an array joined into its first element": slurm(
+        f'ARGS=(--a 1 --b 2)\nARGS="${{ARGS[@]}} --c 3"\nsrun {C10D} train.py $ARGS'
+    ),
+    "a variable of a plug-in": slurm(f"srun {C10D} train.py --image $SLURM_SPANK_SHIFTER_IMAGE"),
     "c10d": slurm(f"srun {C10D} train.py"),
     "early rank with c10d": slurm(f"srun {C10D} --node-rank $SLURM_PROCID train.py"),
     "escaped rank": slurm(f'srun bash -c "{STATIC} --node-rank \\$SLURM_NODEID train.py"'),

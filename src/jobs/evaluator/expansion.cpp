@@ -205,8 +205,10 @@ Variable Shell::select_elements(const WordPart& part) {
     return variable;
   }
   const auto size = static_cast<std::int64_t>(variable.elements.size());
+  // After ARGS="${ARGS[@]} more", the first element holds all the arguments.
   if (part.subscript.empty() && part.prefix.empty() && size > 1 &&
-      variable.elements.front().starts_with("--") && !m_log.optional_names.contains(part.text)) {
+      variable.elements.front().starts_with("--") && !contains(variable.elements.front(), " ") &&
+      !m_log.optional_names.contains(part.text)) {
     note(Incident::Kind::first_element, part.text);
     return word_list({marked(Mark::unknown, part.text)});
   }

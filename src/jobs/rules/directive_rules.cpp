@@ -5,8 +5,6 @@
 namespace gpuready::jobs {
 namespace {
 
-using Kind = DirectiveLine::Kind;
-
 bool is_count_option(const std::string& name) {
   return has(Strings{"nodes", "ntasks", "ntasks-per-node", "gres", "gpus", "gpus-per-node", "gpus-per-task"},
              name);
@@ -37,12 +35,13 @@ public:
       check_foreign_line();
     }
     check_ignored_lines(
-        Kind::late,
+        DirectiveLine::Kind::late,
         tr("The scheduler stops reading directives at the first command, so it ignores those from here on."),
         tr("Move all {prefix} lines above the first command.", m_prefix));
-    check_ignored_lines(Kind::indented, tr("The scheduler ignores a directive that has spaces before it."),
+    check_ignored_lines(DirectiveLine::Kind::indented,
+                        tr("The scheduler ignores a directive that has spaces before it."),
                         tr("Start the line with {prefix}.", m_prefix));
-    check_ignored_lines(Kind::misspelt,
+    check_ignored_lines(DirectiveLine::Kind::misspelt,
                         tr("The scheduler ignores this line, which does not start with {prefix}.", m_prefix),
                         tr("Start the line with {prefix}.", m_prefix));
   }
@@ -105,11 +104,12 @@ private:
     const Location& location = line.location;
     const auto& given = line.options.given;
     const std::string subject = line.prefix + (given.empty() ? "" : " " + given.front().typed);
-    if (line.kind == Kind::placeholder || (line.kind == Kind::with_variable && is_template())) {
+    if (line.kind == DirectiveLine::Kind::placeholder ||
+        (line.kind == DirectiveLine::Kind::with_variable && is_template())) {
       m_findings.skip(cause::script_error, location, tr("the directive holds a placeholder"));
-    } else if (line.kind == Kind::with_variable) {
+    } else if (line.kind == DirectiveLine::Kind::with_variable) {
       check_variable(line, subject);
-    } else if (line.kind == Kind::read) {
+    } else if (line.kind == DirectiveLine::Kind::read) {
       for (const OptionProblem& problem : line.options.problems) {
         Problem result = option_problem(problem, submit_command());
         // A value that is left blank is there to be filled in.
@@ -121,7 +121,7 @@ private:
         add(location, subject, std::move(result));
       }
       check_home_sign(line, subject);
-    } else if (line.kind == Kind::disabled && is_needed(line)) {
+    } else if (line.kind == DirectiveLine::Kind::disabled && is_needed(line)) {
       add(location, subject,
           {cause::script_error,
            Severity::warning,
@@ -173,7 +173,7 @@ private:
   }
 
   // All lines of a kind have one cause, and so give one finding.
-  void check_ignored_lines(Kind kind, std::string summary, std::string fix) {
+  void check_ignored_lines(DirectiveLine::Kind kind, std::string summary, std::string fix) {
     const DirectiveLine* first_line = nullptr;
     Severity severity = Severity::warning;
     Strings ignored;
@@ -225,7 +225,7 @@ private:
     const Count& wanted = m_job.allocation.gpus_per_node;
     const NodeGpus& target = m_input.target;
     const DirectiveLine* line = first(m_directives.lines, [](const DirectiveLine& each) {
-      return each.kind == Kind::read && any(each.options.given, [](const Option& option) {
+      return each.kind == DirectiveLine::Kind::read && any(each.options.given, [](const Option& option) {
                return option.name.starts_with("gpus") ||
                       ((option.name == "gres" || option.name == "l") && contains(option.value, "gpu"));
              });

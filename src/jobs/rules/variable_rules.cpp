@@ -93,14 +93,14 @@ std::optional<Problem> check_scheduler_variable(const std::string& name, const s
   std::string_view suffix = name;
   const Strings& slurm_names = input.knowledge.slurm.variables;
   const bool is_slurm = consume_prefix(suffix, "SLURM_");
-  if (is_slurm && scheduler == Scheduler::slurm && !matches_any(slurm_names, suffix)) {
-    const auto meant = intended_name(suffix, slurm_names);
+  const bool is_unlisted = is_slurm && scheduler == Scheduler::slurm && !matches_any(slurm_names, suffix);
+  // Plug-ins and sites set variables of their own, so only a likely misspelling counts.
+  if (const auto meant = is_unlisted ? intended_name(suffix, slurm_names) : std::nullopt) {
     return Problem{cause::script_error,
-                   meant ? Severity::error : Severity::warning,
+                   Severity::error,
                    tr("{option} uses ${name}, and Slurm sets no such variable.", user, name),
                    {},
-                   meant ? tr("Write ${name}, if that is what you meant.", "SLURM_" + *meant)
-                         : tr("Use one that `man sbatch` lists, such as SLURM_NNODES or SLURM_NODEID.")};
+                   tr("Write ${name}, if that is what you meant.", "SLURM_" + *meant)};
   }
   const bool is_pbs = name.starts_with("PBS_");
   if (const auto meant = is_pbs && scheduler == Scheduler::pbs
