@@ -71,7 +71,7 @@ TEST_CASE("a fuzz target keeps its promises on damaged seeds" * doctest::skip())
                                                                   {"pci_config", fuzz_pci_config},
                                                                   {"python_source", fuzz_python_source},
                                                                   {"shell", fuzz_shell},
-{"snapshot", fuzz_snapshot},
+                                                                  {"snapshot", fuzz_snapshot},
                                                                   {"toml", fuzz_toml},
                                                                   {"version", fuzz_version}};
   const auto target = targets.at(os::variable("TARGET").value());
