@@ -18,8 +18,8 @@ struct DependencyList {
   Kind kind = Kind::required;
   std::string name;  // normalised
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the 0 in the generated comparison for a
-  // pointer
+  // clang-tidy 14 takes the 0 in the generated comparison for a pointer.
+  // NOLINTNEXTLINE(modernize-use-nullptr)
   auto operator<=>(const DependencyList&) const = default;
 };
 

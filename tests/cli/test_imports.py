@@ -28,6 +28,17 @@ from .lazy import _LazyModule
 _import_structure = {"core": ["Old"], "heavy": ["Heavy"]}
 sys.modules[__name__] = _LazyModule(__name__, __path__, _import_structure)
 """
+COMPUTED = """
+import os, runpy, sys, typing
+from .lazy import _LazyModule
+_import_structure = {"core": ["Old"]}
+if typing.TYPE_CHECKING:
+    from .models import *
+for file in os.listdir(__path__[0] + "/models"):
+    if file.endswith(".py"):
+        _import_structure["models." + file[:-3]] = runpy.run_path(f"{__path__[0]}/models/{file}")["__all__"]
+sys.modules[__name__] = _LazyModule(__name__, __path__, _import_structure)
+"""
 GETATTR = """
 import importlib
 _names = {"core": ["Old"]}
@@ -85,6 +96,8 @@ def pair(bare, gpuready):
         write(bare.site / "lib/core.py", CORE)
         write(bare.site / "lib/lazy.py", LAZY_CLASS)
         write(bare.site / "lib/heavy.py", "from app import absent\nclass Heavy: ...")
+        for file, name in [("bert", "Bert"), ("modeling_flax_bert", "FlaxBert")]:
+            write(bare.site / f"lib/models/{file}.py", f"class {name}: ...\n__all__ = ['{name}']")
         bare.package("lib", "2.0", init=lib)
         bare.package("app", requires=requires, init=app)
         target = ["--gpu", "A100", "--driver", "570.86.15"]
@@ -108,6 +121,8 @@ def pair(bare, gpuready):
         ("from lib import Old", "from .names import *"),
         ("from lib import New", GETATTR),
         ("from lib import New", LAZY),
+        ("from lib import New", COMPUTED),
+        ("def f(oldest):\n    return str(oldest) == '1.11'\nif f(1.11):\n    from lib import New", PLAIN),
         (
             "from lib import New",
             "def __getattr__(name):\n    try:\n        return globals()[name]\n"
@@ -152,6 +167,8 @@ def test_an_import_that_fails(pair, bare, app, lib):
         ("from lib import Old, core", PLAIN),
         ("from lib import Old", GETATTR),
         ("from lib import Old, OldFast", LAZY),
+        ("from lib import Old, Bert, FlaxBert", COMPUTED),
+        ("if str(1.10) == '1.10':\n    from lib import New", PLAIN),
         ("from lib import New", "def __getattr__(name):\n    return 1"),
         ("from lib import New", "globals()['N' + 'ew'] = 1"),
         ("from lib import New", "import json\nglobals().update(json.loads('{\"New\": 1}'))"),
@@ -241,6 +258,9 @@ def test_missing_modules(pair):
     assert pair("import yaml", requires=["PyYAML"]).ids() == ["requirement-unmet"]
     finding = pair("import pkg_resources").finding("requirement-unmet")
     assert "setuptools<82" in finding["fix"][0]["command"]
+    changes_path = "import sys\nsys.path.append(__file__)\n"
+    assert pair(changes_path + "import plots").ids() == []
+    assert pair(changes_path + "import pkg_resources").ids("error") == ["requirement-unmet"]
 
 
 def test_a_stray_top_level_module_is_not_imported(pair, bare, gpuready):

@@ -23,6 +23,21 @@ def really_imports(environment, statement):
             "import diffusers",
             "cached_download",
         ),
+        (
+            ("torch==2.9.1", "numpy", "peft==0.17.1"),
+            "transformers==4.57.3",
+            "transformers==5.0.0",
+            "import peft",
+            "HybridCache",
+        ),
+        (
+            ("transformers==4.57.3",),
+            "huggingface-hub==0.36.0",
+            "huggingface-hub==1.1.0",
+            "import transformers",
+            "refuses huggingface-hub",
+        ),
+        (("torch==2.4.1", "numpy<2"), "timm==1.0.9", "timm==0.3.2", "import timm", "torch._six"),
         (("flask==2.1.3",), "werkzeug==2.1.2", "werkzeug==3.0.3", "import flask", "url_quote"),
         (("gensim==4.3.2", "numpy<2"), "scipy==1.11.4", "scipy==1.13.1", "import gensim", "triu"),
         (

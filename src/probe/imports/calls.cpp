@@ -188,7 +188,9 @@ Value Interpreter::call_function(Function& function, const Arguments& arguments)
       truth_of(answer->items.front()) != true && answer->returned_by == k_no_package) {
     answer->returned_by = function.module->package;
   }
-  if (m_effects == effects && !m_raised && !result.is(Kind::boolean) && result.version_of() == k_no_package) {
+  if (m_raised) {
+    definition.wasted_steps = 0;  // The import will be tried again, and must fail in the same way.
+  } else if (m_effects == effects && !result.is(Kind::boolean) && result.version_of() == k_no_package) {
     definition.wasted_steps += m_steps - steps;
   }
   return result;

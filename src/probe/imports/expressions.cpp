@@ -68,7 +68,14 @@ Value Interpreter::evaluate_node(const Expression& expression) {
       std::string_view digits = expression.text;
       const int base = consume_prefix(digits, "0x") ? 16 : 10;
       const auto number = parse_integer(digits, base);
-      return number ? Value::of_integer(*number) : Value();
+      if (number) {
+        return Value::of_integer(*number);
+      }
+      // Some code writes a version as 1.11, and passes it to str().
+      const bool prints_as_written = digits.size() < 8 && leading_digits_and_dots(digits) == digits &&
+                                     matches_pattern("?*.?*", digits) && digits[0] != '0' &&
+                                     !digits.ends_with('0');
+      return prints_as_written ? m_heap.text(digits, Kind::something) : Value();
     }
     case Syntax::string:
       return m_heap.text(expression.text);

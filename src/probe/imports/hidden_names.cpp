@@ -30,6 +30,12 @@ bool declares(const std::string& stub, std::string_view name) {
   });
 }
 
+// torch._C has no constants, and only calls into a library. That registers its submodules below the stub.
+bool is_forwarding_stub(const std::string& library) {
+  const auto file = os::OpenFile::open(library);
+  return file && formats::find_elf_section(*file, ".text") && !formats::find_elf_section(*file, ".rodata");
+}
+
 }  // namespace
 
 // Whether the module may have a name that is not in its table.
@@ -102,9 +108,11 @@ bool Interpreter::may_be_added(Module& module, std::string_view name) {
 }
 
 bool Interpreter::may_be_on_changed_path(const std::string& name) {
+  // No added folder holds a module such as pkg_resources, unless the package bundles it.
+  const bool may_be_anywhere = !m_knowledge.moved_modules.contains(name);
   return any(m_path_changers, [&](const Module* changer) {
     for (const Frame* frame = m_frame; frame != nullptr; frame = frame->caller) {
-      if (frame->module->package == changer->package) {
+      if (may_be_anywhere && frame->module->package == changer->package) {
         return true;
       }
     }
@@ -168,7 +176,7 @@ bool Interpreter::may_be_provided(Module* parent, const std::string& name) {
                has_module_name(entry.name)
                    ? mapped_or(m_modules, formats::join_dotted(parent->name, formats::top_module(entry.name)))
                    : nullptr;
-           if (child == nullptr) {
+           if (child == nullptr || is_forwarding_stub(child->library)) {
              return false;
            }
            const std::string& strings = constants_of(child->library);

@@ -67,6 +67,7 @@ private:
   using Tokens = formats::PythonTokens;
 
   enum class Flow { next, returned, broke, continued, raised };
+  enum class Files { for_training, all };
   enum class Access { attribute, from_import };
 
   // The run of a module's body, or of one call.
@@ -244,7 +245,7 @@ private:
   Value import_lazily(const std::string& module, std::string_view name);
   const std::vector<formats::PythonImport>& declarations_of(Module& module);
   std::optional<std::string> find_exporter(const std::string& path, const std::string& module,
-                                           std::string_view name);
+                                           std::string_view name, Files files);
   bool is_unavailable(Module& module, const std::string& package);
   Value absent_attribute(Module& module, std::string_view name, Access access);
 

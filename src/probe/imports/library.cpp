@@ -133,6 +133,8 @@ std::optional<Value> Interpreter::call_builtin(std::string_view name, const Argu
     result = find_truth(items(), name == "any");
   } else if (name == "bool" && !subject.is(Kind::deleted)) {
     result = Value::of_truth(truth_of(subject));
+  } else if (name == "str" && subject.is(Kind::something) && !subject.text().empty()) {
+    result = Value(Kind::text, subject.text());
   } else if (name == "str") {
     result = concatenate(m_heap, std::array{subject});
   } else if (name == "int" && arguments.positional.size() == 1) {

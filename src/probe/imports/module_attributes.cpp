@@ -176,6 +176,10 @@ Value Interpreter::lazy_attribute(Module& module, std::string_view name, Access 
   } else {
     declared = declared_attribute(module, name);
   }
+  // A table that is computed from the files' __all__ lists has the names that the star imports declare.
+  is_complete |= table != nullptr && any(declarations_of(module), [](const formats::PythonImport& import) {
+                   return import.member == "*";
+                 });
   const Instance* object = module.replacement.as<Instance>();
   if (declared || !is_complete || object == nullptr || object->type == nullptr) {
     return declared ? *declared : doubt();
@@ -244,7 +248,7 @@ std::optional<Value> Interpreter::declared_attribute(Module& module, std::string
       continue;
     }
     const std::string path = join_path(module.folders.front(), replace_all(below, ".", "/"));
-    if (const auto exporter = find_exporter(path, import.module, name)) {
+    if (const auto exporter = find_exporter(path, import.module, name, Files::for_training)) {
       const Value value = import_lazily(*exporter, name);
       // If the package that is to blame counts as unavailable, the name is a placeholder.
       std::optional<Raised> raised = std::exchange(m_raised, std::nullopt);
@@ -254,13 +258,16 @@ std::optional<Value> Interpreter::declared_attribute(Module& module, std::string
       m_raised = std::move(raised);
       return value;
     }
+    if (find_exporter(path, import.module, name, Files::all)) {
+      return doubt();
+    }
   }
   return std::nullopt;
 }
 
 // The module at or below `path`, which has no extension, whose __all__ has the name.
 std::optional<std::string> Interpreter::find_exporter(const std::string& path, const std::string& module,
-                                                      std::string_view name) {
+                                                      std::string_view name, Files files) {
   const auto* entries = m_finder.list(path);
   if (entries == nullptr) {
     const auto [list, is_new] = m_export_lists.try_emplace(path);
@@ -274,7 +281,8 @@ std::optional<std::string> Interpreter::find_exporter(const std::string& path, c
   std::vector<std::string_view> children;
   for (const os::FolderEntry& entry : *entries) {
     const bool is_module = entry.is_folder ? !entry.is_link : entry.name.ends_with(".py");
-    if (is_module && !entry.name.starts_with("__") && !matches_any(m_knowledge.unscanned, entry.name)) {
+    if (is_module && !entry.name.starts_with("__") &&
+        (files == Files::all || !matches_any(m_knowledge.unscanned, entry.name))) {
       const std::string_view child = split_once(entry.name, ".").first;
       children.insert(wanted.starts_with(replace_all(child, "_", "")) ? children.begin() : children.end(),
                       child);
@@ -283,7 +291,7 @@ std::optional<std::string> Interpreter::find_exporter(const std::string& path, c
   for (const std::string_view child : children) {
     if (auto exporter = child.empty() ? std::nullopt
                                       : find_exporter(join_path(path, child),
-                                                      formats::join_dotted(module, child), name)) {
+                                                      formats::join_dotted(module, child), name, files)) {
       return exporter;
     }
   }

@@ -40,7 +40,7 @@ public:
     text_start,  // a string of which only the start is known
     version,
     standard,   // a module or member of the standard library, by its dotted name
-    something,  // not None, and true
+    something,  // not None, and true; a float may have its text
     regex,
     list,   // also tuples and sets
     match,  // a List of the groups
