@@ -109,7 +109,7 @@ Result<report::Report> check_jobs(const jobs::JobCheck& job_check, const CheckOp
     const JobSnapshot seen = TRY(take_job_snapshot(options.machine, environment, take));
     report::Report report =
         TRY(check_snapshot(seen.snapshot, seen.project, whole ? nullptr : &job_check, options, catalog));
-    relate_to_script(report, environment, options.machine);
+    relate_to_script(report, seen.snapshot, environment, options.machine);
     if (!whole) {
       whole = std::move(report);
       continue;

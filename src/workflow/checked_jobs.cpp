@@ -122,9 +122,13 @@ Result<JobSnapshot> take_job_snapshot(MachineOptions options, const jobs::JobEnv
   return result;
 }
 
-void relate_to_script(report::Report& report, const jobs::JobEnvironment& environment,
-                      const MachineOptions& options) {
+void relate_to_script(report::Report& report, const snapshot::Snapshot& facts,
+                      const jobs::JobEnvironment& environment, const MachineOptions& options) {
   const bool runs_elsewhere = environment.is_batch || options.names_gpus();
+  // The job may get its Python from a module, or from the shell that submits it.
+  const bool may_use_other_python = !options.python && !environment.activation &&
+                                    (environment.loads_modules || !facts.environment ||
+                                     facts.environment->python.kind == snapshot::PythonKind::system);
   std::vector<report::Finding> kept;
   for (report::Finding& finding : report.findings) {
     const jobs::ScriptVariable* variable = find_mapped(environment.variables, finding.subject);
@@ -135,13 +139,22 @@ void relate_to_script(report::Report& report, const jobs::JobEnvironment& enviro
                      finding.subject));
       continue;
     }
+    if (finding.id == cause::requirement_unmet && finding.location) {
+      if (may_use_other_python) {
+        report.skip({finding.id}, tr("the job's code imports packages that this Python lacks; activate the "
+                                     "job's environment, or name it with --python"));
+        continue;
+      }
+      // The script may install the package, or extend the search path, in ways that are not followed.
+      finding.severity = report::Severity::warning;
+    }
     if (variable != nullptr) {
       finding.location = variable->location;
     }
     const bool may_come_from_module =
         has(std::vector{cause::cuda_library_missing, cause::library_missing, cause::cuda_toolkit_missing,
                         cause::host_compiler_unsupported, cause::toolkit_torch_mismatch,
-                        cause::build_tool_missing},
+                        cause::build_tool_missing, cause::api_version_mismatch, cause::requirement_unmet},
             finding.id);
     if (environment.loads_modules && may_come_from_module && finding.severity == report::Severity::error) {
       finding.severity = report::Severity::warning;

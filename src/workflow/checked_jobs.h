@@ -26,7 +26,7 @@ Result<JobSnapshot> take_job_snapshot(MachineOptions options, const jobs::JobEnv
 
 // Locates the findings about the script's variables, and sets aside those that only the job's nodes can
 // decide.
-void relate_to_script(report::Report& report, const jobs::JobEnvironment& environment,
-                      const MachineOptions& options);
+void relate_to_script(report::Report& report, const snapshot::Snapshot& facts,
+                      const jobs::JobEnvironment& environment, const MachineOptions& options);
 
 }  // namespace gpuready::workflow

@@ -195,3 +195,12 @@ def test_no_program_that_a_script_chooses_is_run(check_job, env, tmp_path, line)
     script = f"#!/bin/bash\n{line.format(tools=tmp_path / 'tools/bin')}\ntorchrun train.py\n"
     assert check_job(script, "--python", env.folder).json["sections"]
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_missing_package_counts_only_in_the_jobs_own_environment(check_job, env):
+    files = {"train.py": "import absent\nimport absent.part\n"}
+    unknown = check_job(slurm(f"module load python\nsrun {C10D} train.py"), files=files)
+    assert "requirement-unmet" not in unknown.ids()
+    assert any("the job's code imports" in each["reason"] for each in unknown.json["skipped"])
+    known = check_job(slurm(f"source {env.folder}/bin/activate\nsrun {C10D} train.py"), files=files)
+    assert known.ids("warning").count("requirement-unmet") == 1 and known.status == 0

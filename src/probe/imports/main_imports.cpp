@@ -137,13 +137,17 @@ private:
 }  // namespace
 
 void add_import_failure(snapshot::Environment& environment, snapshot::ImportFailure failure) {
+  // The user must correct each wrong line, but installs a missing package only once.
+  const bool counts_each_line =
+      failure.package.empty() &&
+      !(failure.fault == snapshot::ImportFault::missing_module && failure.provider.empty());
   snapshot::ImportFailure* known =
       first(*environment.import_failures, [&](const snapshot::ImportFailure& other) {
         return other.fault == failure.fault && other.package == failure.package &&
                other.provider == failure.provider && other.module == failure.module &&
                other.name == failure.name &&
-               (!failure.package.empty() || (other.chain.back().file == failure.chain.back().file &&
-                                             other.chain.back().line == failure.chain.back().line));
+               (!counts_each_line || (other.chain.back().file == failure.chain.back().file &&
+                                      other.chain.back().line == failure.chain.back().line));
       });
   if (known == nullptr) {
     environment.import_failures->push_back(std::move(failure));
