@@ -269,7 +269,10 @@ class World:
         wanted = ("flash-attn>=2.8", "mamba-ssm[causal-conv1d]>=2.2.5", "bitsandbytes>=0.47.0")
         requires = ["torch>=2.6.0", *(f'{text}; extra == "cuda"' for text in wanted)]
         self.index.wheel("training-hub", "0.11.2", requires=requires, headers=["Provides-Extra: cuda"])
-        self.index.wheel("bitsandbytes", "0.50.2")
+        with tempfile.TemporaryDirectory() as folder:
+            built = library(Path(folder, "lib.so")).read_bytes()
+        files = {f"bitsandbytes/libbitsandbytes_cuda{cuda}.so": built for cuda in (126, 128, 130)}
+        self.index.wheel("bitsandbytes", "0.50.2", files={"bitsandbytes/__init__.py": "", **files})
         for name, version in (
             ("flash-attn", "2.8.3.post2"),
             ("flash-attn", "2.8.3"),
