@@ -77,6 +77,9 @@ void Catalog::explain(report::Report& report) const {
   for (report::Finding& finding : report.findings) {
     const Cause& known = cause.at(finding.id);
     finding.explanation = known.explanation;
+    if (finding.has_all_fixes) {
+      continue;
+    }
     for (report::Fix& fix : known.fixes_for(finding.values, finding.remedies)) {
       // The finding's own fixes, which a test has verified, come first and are not repeated.
       if (!any(finding.fix, [&](const report::Fix& own) {

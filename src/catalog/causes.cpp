@@ -2,6 +2,7 @@
 // out if one of them is missing or unsafe in its position.
 #include "catalog/causes.h"
 
+#include "catalog/cause_ids.h"
 #include "report/command_template.h"
 #include "util/message.h"
 #include "util/placeholders.h"
@@ -50,6 +51,25 @@ public:
     return report::Fix{*text, command};
   }
 
+  std::optional<report::Remedy> remedy_for(const FixTemplate& option) const {
+    const report::Remedy* supplied = remedy_named(name_of(*option.action));
+    if (supplied == nullptr && report::needs_installer(*option.action)) {
+      return std::nullopt;
+    }
+    report::Remedy remedy = supplied != nullptr ? *supplied : report::Remedy{*option.action};
+    for (const std::string& pattern : option.with) {
+      // A placeholder that stands alone gives an argument for each of its words.
+      const auto* list =
+          first(m_values, [&](const auto& entry) { return pattern == "{" + entry.first.text() + "}"; });
+      const auto filled = fill_sentence(pattern, m_values);
+      if (!filled || filled->empty()) {
+        return std::nullopt;
+      }
+      append(remedy.arguments, list != nullptr ? list->second : Strings{*filled});
+    }
+    return remedy;
+  }
+
 private:
   const report::Remedy* remedy_named(std::string_view name) const {
     return first(m_remedies, [&](const report::Remedy& remedy) { return name_of(remedy.action) == name; });
@@ -70,22 +90,8 @@ private:
   }
 
   std::optional<std::string> action_command(const FixTemplate& option) {
-    const report::Remedy* supplied = remedy_named(name_of(*option.action));
-    if (supplied == nullptr && report::needs_installer(*option.action)) {
-      return std::nullopt;
-    }
-    report::Remedy remedy = supplied != nullptr ? *supplied : report::Remedy{*option.action};
-    for (const std::string& pattern : option.with) {
-      // A placeholder that stands alone gives an argument for each of its words.
-      const auto* list =
-          first(m_values, [&](const auto& entry) { return pattern == "{" + entry.first.text() + "}"; });
-      const auto filled = fill_sentence(pattern, m_values);
-      if (!filled || filled->empty()) {
-        return std::nullopt;
-      }
-      append(remedy.arguments, list != nullptr ? list->second : Strings{*filled});
-    }
-    return command_for(remedy);
+    const auto remedy = remedy_for(option);
+    return remedy ? command_for(*remedy) : std::nullopt;
   }
 
   std::optional<std::string> template_command(const std::string& pattern) {
@@ -131,7 +137,28 @@ std::vector<report::Fix> Cause::fixes_for(const report::FixValues& values,
       fixes.push_back(std::move(*filled));
     }
   }
+  if (repair == RepairKind::versions && (values.contains(fix::repair) || values.contains(fix::in_log))) {
+    Strings words{"fix", "--dry-run"};
+    append(words, mapped_or(values, fix::repair));
+    if (const auto command = report::shell_text({report::Action::setup, words})) {
+      fixes.push_back({tr("To see exact versions that fit together, ask for a repair. This changes nothing "
+                          "yet, and needs the network."),
+                       command});
+    }
+  }
   return fixes;
+}
+
+std::vector<report::Remedy> Cause::shell_remedies(const report::FixValues& values) const {
+  FixFiller filler(*this, values, {});
+  std::vector<report::Remedy> remedies;
+  for (const FixTemplate& option : fix) {
+    const bool is_example = !contains(join(option.with, " "), "{");
+    if (option.action && !is_example && filler.fill(option)) {
+      remedies.push_back(filler.remedy_for(option).value());
+    }
+  }
+  return remedies;
 }
 
 std::vector<report::Fix> Cause::general_fixes() const {

@@ -22,16 +22,23 @@ struct FixTemplate {
   GPUREADY_FIELDS(text, command, when, unless, action, with)
 };
 
+// What `gpuready fix` does about a cause. Reports point to it where it chooses versions.
+GPUREADY_ENUM(RepairKind, none, versions, other)
+
 struct Cause {
   std::string title;
   std::string explanation;
   std::vector<FixTemplate> fix;
   // A value that is not of the kind given here counts as missing.
   std::map<report::FixKey, report::ArgumentKind> kinds;
-  GPUREADY_FIELDS(title, explanation, fix, kinds)
+  RepairKind repair = RepairKind::none;
+  bool repairs_warnings = false;  // otherwise only errors are repaired
+  GPUREADY_FIELDS(title, explanation, fix, kinds, repair, repairs_warnings)
 
   std::vector<report::Fix> fixes_for(const report::FixValues& values,
                                      const std::vector<report::Remedy>& remedies = {}) const;
+  // The fixes that change a variable or remove a lock, without those whose values are only examples.
+  std::vector<report::Remedy> shell_remedies(const report::FixValues& values) const;
   // Every fix, with placeholders shown as <name>.
   std::vector<report::Fix> general_fixes() const;
 };

@@ -166,6 +166,20 @@ std::string companion_index(const snapshot::Environment& environment, const cata
   return from_pypi ? "" : join_path(catalog.torch.index, tag);
 }
 
+Strings target_arguments(const CheckInput& input) {
+  Strings words;
+  if (const snapshot::Target& target = input.target; target.named) {
+    for (const snapshot::TargetGpu& gpu : target.gpus) {
+      const bool is_known = input.catalog.gpu.contains(gpu.name);
+      append(words, {"--gpu", is_known ? gpu.name : fmt::format("sm_{}", gpu.capability.value_or(0))});
+    }
+    if (target.driver && report::is_valid_argument(report::ArgumentKind::version, *target.driver)) {
+      append(words, {"--driver", *target.driver});
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 std::vector<report::Remedy> remedies_in(const snapshot::Environment& environment,
@@ -187,17 +201,20 @@ report::Remedy setup_remedy(const CheckInput& input) {
       }
     }
   }
-  if (const snapshot::Target& target = input.target; target.named) {
-    for (const snapshot::TargetGpu& gpu : target.gpus) {
-      const bool is_known = input.catalog.gpu.contains(gpu.name);
-      append(words, {"--gpu", is_known ? gpu.name : fmt::format("sm_{}", gpu.capability.value_or(0))});
-    }
-    if (target.driver && report::is_valid_argument(report::ArgumentKind::version, *target.driver)) {
-      append(words, {"--driver", *target.driver});
-    }
-  }
+  append(words, target_arguments(input));
   append(words, {"--dir", "new-project"});
   return {report::Action::setup, words};
+}
+
+Strings repair_arguments(const CheckInput& input) {
+  Strings words{"--python", input.environment().python.interpreter};
+  append(words, target_arguments(input));
+  return words;
+}
+
+report::PackageOrigin origin_of(const snapshot::Environment& environment, const catalog::Catalog& catalog,
+                                const snapshot::Package& package) {
+  return OriginFinder(environment, catalog).origin_of(package);
 }
 
 Finding& add_package_finding(const CheckInput& input, const std::string& package, Finding finding,

@@ -3,6 +3,7 @@
 #include <span>
 #include <stdexcept>
 
+#include "checks/package_remedies.h"
 #include "snapshot/gpus.h"
 #include "util/message.h"
 #include "util/ranges.h"
@@ -99,6 +100,11 @@ Report run_topics(const CheckInput& input, const std::vector<Topic>& topics) {
   Report report;
   for (const auto& [topic, check] : ordered) {
     run_check(*check, input, report);
+  }
+  for (Finding& finding : report.findings) {
+    if (finding.severity == Severity::error && input.snapshot.environment) {
+      finding.values[fix::repair] = repair_arguments(input);
+    }
   }
   return report;
 }

@@ -71,6 +71,7 @@ SubcommandPointer make_snapshot_command();
 SubcommandPointer make_diff_command();
 SubcommandPointer make_plan_command();
 SubcommandPointer make_setup_command();
+SubcommandPointer make_fix_command();
 SubcommandPointer make_env_command();
 SubcommandPointer make_test_command();
 SubcommandPointer make_explain_command();

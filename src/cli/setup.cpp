@@ -1,8 +1,7 @@
 #include <unistd.h>
 
-#include <array>
-
 #include "catalog/cause_ids.h"
+#include "cli/dialog.h"
 #include "cli/planning.h"
 #include "os/process.h"
 #include "os/terminal.h"
@@ -11,15 +10,6 @@
 
 namespace gpuready::cli {
 namespace {
-
-bool user_agrees(const std::string& folder) {
-  os::write_all(STDERR_FILENO, fmt::format("{} ", tr("Install into {folder}? [Y/n]", printable(folder))));
-  std::array<char, 256> line{};
-  if (read(STDIN_FILENO, line.data(), line.size() - 1) <= 0) {
-    return false;
-  }
-  return has(Strings{"", "y", "yes"}, lower(trim(line.data())));
-}
 
 class SetupCommand final : public PlanningCommand {
 public:
@@ -64,14 +54,12 @@ public:
 
 private:
   bool confirm(report::Report preview, const std::string& folder, const catalog::Catalog& catalog) const {
-    const bool asks = !m_yes && os::is_terminal(STDIN_FILENO) && os::is_terminal(STDERR_FILENO);
-    preview.sort_worst_first();
-    catalog.explain(preview);
+    const bool asks = !m_yes && can_ask();
     // If nobody is asked, the findings wait for the final report, except for the notice of a long build.
     std::erase_if(preview.findings,
                   [&](const report::Finding& finding) { return !asks && finding.id != cause::source_build; });
-    os::write_all(STDERR_FILENO, "\n" + report::render_terminal(preview, style_of(STDERR_FILENO)) + "\n");
-    return !asks || user_agrees(folder);
+    show_preview(std::move(preview), catalog);
+    return !asks || user_agrees(tr("Install into {folder}? [Y/n]", printable(folder)));
   }
 
   bool m_yes = false;

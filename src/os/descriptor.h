@@ -49,6 +49,8 @@ std::optional<FileIdentity> identity_of_descriptor(int descriptor);
 // The bytes that wait in a pipe or a terminal.
 std::size_t unread_bytes(int descriptor);
 void make_nonblocking(int descriptor);
+// Whether the programs that this process starts keep the descriptor open.
+void set_inherited(int descriptor, bool is_inherited);
 // False if `seconds` pass with nothing to read and the other end still open.
 bool wait_for_input(int descriptor, double seconds);
 void wait_until_writable(int descriptor);

@@ -28,6 +28,18 @@ std::string curl_settings(const HttpRequest& request) {
   return settings;
 }
 
+// After redirections there are several sets of headers, and the last one counts.
+std::optional<std::int64_t> stated_size(std::string_view headers) {
+  std::optional<std::int64_t> size;
+  for (const std::string_view line : lines(headers)) {
+    const auto [name, value] = split_once(line, ":");
+    if (line.starts_with("HTTP/") || lower(name) == "content-length") {
+      size = parse_integer(trim(value));
+    }
+  }
+  return size;
+}
+
 }  // namespace
 
 Result<HttpResponse> download(const HttpRequest& request) {
@@ -54,6 +66,8 @@ Result<HttpResponse> download(const HttpRequest& request) {
     HttpResponse response;
     if (!request.head_only) {
       response.content = TRY(read_bytes(destination));
+    } else {
+      response.size = stated_size(read_bytes(destination).value_or(""));
     }
     return response;
   }

@@ -20,6 +20,7 @@ struct HttpRequest {
 struct HttpResponse {
   int status = 200;  // there is content only with 200
   std::string content;
+  std::optional<std::int64_t> size;  // after a HEAD request, if the server states it
 };
 
 // An error means that no server answered.

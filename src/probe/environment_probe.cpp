@@ -59,6 +59,7 @@ snapshot::Environment probe_environment(snapshot::Python python, const Strings& 
                                     describe_torch(site)};
   environment.sort_packages();
   environment.shared_files = site.shared_files;
+  environment.has_unfinished_repair = os::exists(join_path(environment.python.prefix, k_unfinished_repair));
   for (const SiteFile& file : site.libraries) {
     if (!contains(file.module, ".") && !file.absent) {
       add_once(environment.top_level_extensions, file.module);

@@ -12,6 +12,9 @@
 // os/files.h and os::variable(), which record what they are asked.
 namespace gpuready::probe {
 
+// Under an environment's prefix. This folder exists while `fix` changes the environment, and after a kill.
+constexpr std::string_view k_unfinished_repair = ".gpuready-undo/unfinished";
+
 // Returns the cached result of `probe` if no file or variable that it read has changed, and otherwise calls
 // it. `key` must hold everything else that the result depends on. Errors of the cache are ignored.
 snapshot::Environment cached_environment(const std::string& key,

@@ -51,6 +51,7 @@ struct Finding {
   // The actions on packages that the cause's fixes may offer. See needs_installer().
   std::vector<Remedy> remedies;
   std::optional<Location> location;
+  bool has_all_fixes = false;  // the catalogue adds none to `fix`
   GPUREADY_FIELDS(id, severity, subject, summary, evidence, explanation, fix, location)
 };
 

@@ -152,7 +152,7 @@ Result<PlanAttempt> PlanningSession::resolve(const SetupOptions& options, SetupI
                                   "uv",
                                   tr("uv is not installed, and could not be fetched."),
                                   Strings{uv.error().message},
-                                  report::FixValues{{fix::no_uv, {}}}};
+                                  report::FixValues{{fix::no_uv, {}}, {fix::no_bundle, {}}}};
     return PlanAttempt{std::move(inputs), {.refusal = {.findings = {finding}}}};
   }
   TRY(leave_out_conda_only_packages(inputs, *uv, m_catalog));

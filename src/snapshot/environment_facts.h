@@ -232,11 +232,12 @@ struct Environment {
   std::vector<RealImport> real_imports;  // only with --import
   ConfiguredIndexes pip_indexes;
   ConfiguredIndexes uv_indexes;
+  bool has_unfinished_repair = false;
   Strings project_indexes;  // those named in the folder that holds the environment
   GPUREADY_FIELDS(python, packages, broken_metadata, unread, torch, library_count, binaries, shadowings,
                   unjudged_count, glibc_needs, top_level_extensions, shared_files, numpy1_modules,
                   source_count, suspect_calls, unread_sources, pip_indexes, uv_indexes, project_indexes,
-                  import_failures, real_imports)
+                  import_failures, real_imports, has_unfinished_repair)
 
   // package() needs them in order of name.
   void sort_packages();

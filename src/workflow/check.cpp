@@ -43,11 +43,10 @@ Result<snapshot::Snapshot> snapshot_of_image(const std::string& image, const pro
 
 Result<snapshot::Snapshot> probe_and_import(const probe::ProbeRequest& request, const CheckOptions& options,
                                             const catalog::Catalog& catalog) {
-  constexpr int k_default_timeout_seconds = 120;
   snapshot::Snapshot facts = TRY(probe::take_snapshot(request, catalog));
   if (options.imports && facts.environment) {
-    confirm_imports(*facts.environment, catalog,
-                    os::Seconds(options.import_timeout_seconds.value_or(k_default_timeout_seconds)));
+    TRY(RealImporter::create(catalog, options.import_timeout_seconds))
+        .run(*facts.environment, [](const std::string& /*name*/) { return true; });
   }
   return facts;
 }
@@ -63,22 +62,9 @@ Result<report::Report> check_snapshot(const snapshot::Snapshot& snapshot, const 
                                       const jobs::JobCheck* job_check, const CheckOptions& options,
                                       const catalog::Catalog& catalog) {
   const auto saved = options.machine.names_gpus() ? std::nullopt : project.saved_target(snapshot, catalog);
-  Result<snapshot::Target> target;
-  if (saved) {
-    target = snapshot::apply_flags(snapshot::target_of(snapshot, catalog), *saved, catalog);
-    if (!target) {
-      return fail("in the target that is saved in {folder}: {reason}", project.folder(),
-                  target.error().message);
-    }
-    target = snapshot::apply_flags(*target, options.machine.target, catalog);
-  } else {
-    target = choose_target(options.machine, snapshot, catalog);
-  }
-  if (!target) {
-    return fail(target.error());
-  }
+  const snapshot::Target target = TRY(choose_project_target(options.machine, snapshot, project, catalog));
   report::Report report = checks::run_checks(
-      {snapshot, *target, catalog, options.verbose ? checks::Detail::verbose : checks::Detail::normal});
+      {snapshot, target, catalog, options.verbose ? checks::Detail::verbose : checks::Detail::normal});
   std::vector<report::Row>& rows = report.sections.front().rows;
   append(rows, project.summary_rows());
   if (saved) {
@@ -93,7 +79,7 @@ Result<report::Report> check_snapshot(const snapshot::Snapshot& snapshot, const 
     }
   }
   if (job_check != nullptr) {
-    report.merge(job_check->judge(*target, gpu_count_in(saved.value_or(options.machine.target))));
+    report.merge(job_check->judge(target, gpu_count_in(saved.value_or(options.machine.target))));
   }
   return report;
 }

@@ -23,6 +23,18 @@ struct CheckOptions {
 };
 Result<report::Report> run_check(CheckOptions options, const catalog::Catalog& catalog);
 
+struct FixOptions {
+  MachineOptions machine;
+  bool is_dry_run = false;
+  bool undoes = false;
+  std::optional<std::int64_t> import_timeout_seconds;
+  std::optional<std::string> torch_index;
+  std::vector<report::CauseId> ignored;  // these are not repaired
+  // Shows the changes, and returns whether to make them. Empty if nobody can be asked.
+  std::function<bool(const report::Report& preview)> confirm;
+};
+Result<report::Report> run_fix(const FixOptions& options, const catalog::Catalog& catalog);
+
 struct SnapshotOptions {
   MachineOptions machine;
   bool redact = false;

@@ -20,8 +20,22 @@ if sys.path and sys.path[0] == "":
     del sys.path[0]
 results = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
 os.dup2(2, 1)
-targets = sys.argv[1:]
+cache, *targets = sys.argv[1:]
 del sys.argv[1:]
+# Compiling takes longer than importing. Bytecode that the environment lacks is shared through `cache`.
+loaders = sys.modules["_frozen_importlib_external"]
+usual_place, usual_write = loaders.cache_from_source, loaders.SourceFileLoader.set_data
+def place(source, *rest, **keywords):
+    usual = usual_place(source, *rest, **keywords)
+    if os.path.exists(usual) or not os.path.exists(source):
+        return usual
+    status = os.stat(source)
+    return "%s/%d-%d-%d.pyc" % (cache, status.st_dev, status.st_ino, status.st_mtime_ns)
+def write(self, path, data, **keywords):
+    if path.startswith(cache):
+        usual_write(self, path, data, **keywords)
+loaders.cache_from_source, loaders.SourceFileLoader.set_data = place, write
+sys.dont_write_bytecode = False
 for target in targets:
     module, _, name = target.partition(":")
     fields = []
@@ -79,10 +93,12 @@ snapshot::RealImport unfinished_import(const Result<os::ProcessResult>& process,
 
 std::vector<snapshot::RealImport> import_package(const snapshot::Environment& environment,
                                                  const snapshot::Package& package,
-                                                 const catalog::Catalog& catalog, os::Seconds timeout) {
-  Strings words{environment.python.interpreter, "-B", "-c", std::string(k_importer)};
+                                                 const catalog::Catalog& catalog, os::Seconds timeout,
+                                                 const std::string& bytecode) {
+  Strings words{environment.python.interpreter, "-B", "-c", std::string(k_importer), bytecode};
   append(words, package.main_imports);
-  const auto process = os::run_command({.words = words, .timeout = timeout});
+  const auto process =
+      os::run_command({.words = words, .variables = {{"PYTHONDONTWRITEBYTECODE", "1"}}, .timeout = timeout});
   std::vector<snapshot::RealImport> results;
   for (std::string_view line : lines(process ? std::string_view(process->output) : "")) {
     if (!consume_prefix(line, "gpuready-import\t") || results.size() == package.main_imports.size()) {
@@ -116,18 +132,28 @@ std::vector<snapshot::RealImport> import_package(const snapshot::Environment& en
 
 }  // namespace
 
-void confirm_imports(snapshot::Environment& environment, const catalog::Catalog& catalog,
-                     os::Seconds timeout) {
-  const std::vector<snapshot::Package> packages = filtered(
-      environment.packages, [](const snapshot::Package& package) { return !package.main_imports.empty(); });
+Result<RealImporter> RealImporter::create(const catalog::Catalog& catalog,
+                                          std::optional<std::int64_t> timeout_seconds) {
+  constexpr int k_default_timeout_seconds = 120;
+  return RealImporter(catalog, os::Seconds(timeout_seconds.value_or(k_default_timeout_seconds)),
+                      TRY(os::TemporaryFolder::create()));
+}
+
+void RealImporter::run(snapshot::Environment& environment,
+                       const std::function<bool(const std::string&)>& is_wanted) const {
+  const std::vector<snapshot::Package> packages =
+      filtered(environment.packages, [&](const snapshot::Package& package) {
+        return !package.main_imports.empty() && is_wanted(package.name);
+      });
   std::vector<std::vector<snapshot::RealImport>> results(packages.size());
   // Each process may take a gigabyte, and login nodes are shared.
   constexpr std::size_t k_most_processes = 4;
   ThreadPool pool(std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, k_most_processes));
-  pool.start(packages.size(),
-             [&](std::size_t i) { results[i] = import_package(environment, packages[i], catalog, timeout); });
+  pool.start(packages.size(), [&](std::size_t i) {
+    results[i] = import_package(environment, packages[i], m_catalog, m_timeout, m_bytecode.path());
+  });
   pool.finish();
-  const catalog::Redactor redactor(catalog, os::all_variables());
+  const catalog::Redactor redactor(m_catalog, os::all_variables());
   for (std::vector<snapshot::RealImport>& each : results) {
     for (snapshot::RealImport& real : each) {
       real.message = redactor.text(real.message);

@@ -91,6 +91,22 @@ Result<snapshot::Target> choose_target(const MachineOptions& options, const snap
   });
 }
 
+Result<snapshot::Target> choose_project_target(const MachineOptions& options,
+                                               const snapshot::Snapshot& snapshot,
+                                               const CheckedProject& project,
+                                               const catalog::Catalog& catalog) {
+  const auto saved = options.names_gpus() ? std::nullopt : project.saved_target(snapshot, catalog);
+  if (!saved) {
+    return choose_target(options, snapshot, catalog);
+  }
+  const auto target = snapshot::apply_flags(snapshot::target_of(snapshot, catalog), *saved, catalog);
+  if (!target) {
+    return fail("in the target that is saved in {folder}: {reason}", project.folder(),
+                target.error().message);
+  }
+  return snapshot::apply_flags(*target, options.target, catalog);
+}
+
 Result<snapshot::Snapshot> load_snapshot(const std::string& path) {
   return os::read_input(path).and_then(snapshot::read_snapshot).map_error([&](const Error& error) {
     return Error{tr("{path}: {reason}", input_name(path), error.message)};

@@ -37,6 +37,12 @@ Result<snapshot::Snapshot> take_project_snapshot(const MachineOptions& options,
 Result<snapshot::Target> choose_target(const MachineOptions& options, const snapshot::Snapshot& snapshot,
                                        const catalog::Catalog& catalog);
 
+// The same, but on a machine without a GPU the target that the project has saved comes before this one.
+Result<snapshot::Target> choose_project_target(const MachineOptions& options,
+                                               const snapshot::Snapshot& snapshot,
+                                               const CheckedProject& project,
+                                               const catalog::Catalog& catalog);
+
 // The error names the file.
 Result<snapshot::Snapshot> load_snapshot(const std::string& path);
 // How a message names a file, which may be "-".

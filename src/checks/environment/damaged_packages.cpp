@@ -17,6 +17,11 @@ void check_damaged_packages(const CheckInput& input, Report& report) {
                 tr("This environment's Python cannot start, or cannot find its packages."),
                 {*python.problem}});
   }
+  if (environment.has_unfinished_repair) {
+    report.add({cause::repair_unfinished, Severity::error, python.prefix,
+                tr("A repair of this environment did not finish, so its packages may be incomplete."),
+                Strings(), report::FixValues{{fix::folder, {python.prefix}}}});
+  }
   const snapshot::Package* torch_package = environment.package("torch");
   const bool is_torch_partial = torch_package != nullptr && (!torch || torch->problem);
   if (is_torch_partial) {
@@ -55,7 +60,8 @@ void check_damaged_packages(const CheckInput& input, Report& report) {
 
 Check damaged_packages_check() {
   return {.topic = Topic::installation,
-          .causes = {cause::python_broken, cause::package_damaged, cause::torch_excluded},
+          .causes = {cause::python_broken, cause::package_damaged, cause::torch_excluded,
+                     cause::repair_unfinished},
           .needs = {Fact::environment},
           .run = check_damaged_packages};
 }

@@ -2,6 +2,7 @@
 
 #include "formats/json.h"
 #include "formats/json_values.h"
+#include "util/dates.h"
 #include "util/paths.h"
 #include "util/text.h"
 
@@ -36,19 +37,32 @@ std::vector<IndexLink> links_in_json(const Json& page, std::string_view page_url
       if (const std::string sha256 = text_in(file, "/hashes/sha256"); !sha256.empty()) {
         links.back().sha256 = sha256;
       }
+      links.back().requires_python = text_in(file, "/requires-python");
+      links.back().upload_day = parse_day(text_in(file, "/upload-time"));
+      if (const Json& size = value_in(file, "/size"); size.is_number_unsigned()) {
+        links.back().size = size.get<std::int64_t>();
+      }
     }
   }
   return links;
+}
+
+std::string attribute_of(std::string_view anchor, std::string_view name) {
+  const std::string_view quoted = split_once(anchor, fmt::format("{}=", name)).second;
+  const std::string_view quote = quoted.substr(0, 1);
+  const std::string_view value = quoted.empty() ? "" : text_between(quoted, quote, quote);
+  return replace_all(replace_all(replace_all(value, "&gt;", ">"), "&lt;", "<"), "&amp;", "&");
 }
 
 std::vector<IndexLink> links_in_html(std::string_view html, std::string_view page_url) {
   std::vector<IndexLink> links;
   while (!(html = split_once(html, "<a ").second).empty()) {
     const std::string_view anchor = split_once(split_once(html, "<a ").first, "</a").first;
-    const std::string_view quoted = split_once(anchor, "href=").second;
-    if (!quoted.empty() && !contains(anchor, "data-yanked")) {
-      const std::string_view quote = quoted.substr(0, 1);
-      links.push_back(parse_link(replace_all(text_between(quoted, quote, quote), "&amp;", "&"), page_url));
+    if (const std::string url = attribute_of(anchor, "href");
+        !url.empty() && !contains(anchor, "data-yanked")) {
+      IndexLink& link = links.emplace_back(parse_link(url, page_url));
+      link.requires_python = attribute_of(anchor, "data-requires-python");
+      link.upload_day = parse_day(attribute_of(anchor, "data-upload-time"));
     }
   }
   return links;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +11,9 @@ struct IndexLink {
   std::string file;
   std::string url;
   std::string sha256;  // empty if the index gives none
+  std::string requires_python;
+  std::optional<int> upload_day;
+  std::optional<std::int64_t> size;
 };
 
 // The files that an index's page for one project offers, without yanked ones. The page is HTML (PEP 503) or

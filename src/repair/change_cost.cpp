@@ -1,0 +1,59 @@
+#include "repair/change_cost.h"
+
+#include "util/ranges.h"
+
+namespace gpuready::repair {
+namespace {
+
+constexpr double k_bytes_for_one = 100 << 20;
+constexpr double k_highest_size_cost = 3;
+
+// A package that no other one requires is there because the user's own code uses it.
+bool is_top_level(const std::string& name, const snapshot::Environment& environment) {
+  return !any(environment.packages, [&](const snapshot::Package& other) {
+    return any(other.requirements, [&](const std::string& line) {
+      return !contains(line, "extra") &&
+             formats::normalize_name(line.substr(0, line.find_first_of(" [(<>=!~@;"))) == name;
+    });
+  });
+}
+
+double cost_of(const Change& change, const snapshot::Environment& environment) {
+  const bool is_installed = environment.package(change.name) != nullptr;
+  if (!change.to || (change.source == ChangeSource::conda && !is_installed)) {
+    return 0.1;
+  }
+  double cost = is_installed ? 1 : 0.5;
+  cost +=
+      std::min(static_cast<double>(change.download_bytes.value_or(0)) / k_bytes_for_one, k_highest_size_cost);
+  if (change.source == ChangeSource::build) {
+    cost += change.builds_with_torch ? 3 : 1.5;
+  }
+  // The user's code may need what a downgrade takes away, or what a major release drops.
+  if (change.from && formats::is_older(*change.to, *change.from)) {
+    cost += is_top_level(change.name, environment) ? 0.4 : 0.1;
+  } else if (change.from && formats::major_of(*change.from) != formats::major_of(*change.to)) {
+    cost += 0.3;
+  }
+  return cost;
+}
+
+}  // namespace
+
+double change_cost(const Changes& changes, const Strings& involved, const snapshot::Environment& environment,
+                   const RepairInputs& inputs) {
+  double cost = 0;
+  for (const auto& [name, change] : changes) {
+    cost += cost_of(change, environment);
+  }
+  for (const std::string& name : involved) {
+    const snapshot::Package* package = environment.package(name);
+    if (package != nullptr && !changes.contains(name) &&
+        inputs.pin_against(name, package->version) != nullptr) {
+      cost += 1;
+    }
+  }
+  return cost;
+}
+
+}  // namespace gpuready::repair

@@ -1,0 +1,137 @@
+#include "repair/inputs.h"
+
+#include "os/files.h"
+#include "plan/problem.h"
+#include "project/project_folder.h"
+#include "util/paths.h"
+#include "util/ranges.h"
+
+namespace gpuready::repair {
+namespace {
+
+Result<void> read_project_in(const std::optional<std::string>& project_folder,
+                             const catalog::Catalog& catalog, RepairInputs& inputs) {
+  const std::string folder = project_folder.value_or(inputs.python.prefix);
+  project::ProjectRequest request{.folder = folder,
+                                  .looks_for_files = project_folder.has_value(),
+                                  .reads_package = project_folder.has_value(),
+                                  .platform = inputs.python.platform,
+                                  .torch_index = catalog.torch.index,
+                                  .conda = &inputs.stacks.conda};
+  inputs.project_folder = project_folder;
+  inputs.managed = {};
+  if (project_folder) {
+    inputs.managed = TRY(install::ManagedProject::open(folder));
+    request.pyproject = inputs.managed.stored;
+    auto separate = TRY(install::ManagedProject::open(join_path(folder, plan::k_separate_folder)));
+    if (separate.text) {
+      inputs.managed = std::move(separate);
+    }
+    request.requirement_files = filtered(inputs.managed.settings.requirement_files, [&](const auto& path) {
+      return os::exists(join_path(folder, path));
+    });
+    request.extras = inputs.managed.settings.extras;
+    request.groups = inputs.managed.settings.groups;
+  }
+  install::add_machine_files(request);
+  project::ProjectTools no_tools;
+  inputs.project = TRY(project::read_project(request, no_tools));
+  return {};
+}
+
+// Whether most of what the project lists is installed. Otherwise the command was merely typed in its folder.
+bool uses_environment(const project::Project& project, const snapshot::Environment& environment) {
+  const Strings names = project::names_of(project.all().dependencies);
+  const Strings installed =
+      filtered(names, [&](const std::string& name) { return environment.package(name) != nullptr; });
+  return installed.size() * 2 >= names.size();
+}
+
+Result<void> choose_project(const snapshot::Environment& environment, const setup::ProjectSearch& search,
+                            const catalog::Catalog& catalog, RepairInputs& inputs) {
+  const std::string around = parent_of(inputs.python.prefix);
+  const bool is_inside =
+      file_name(inputs.python.prefix) == ".venv" || !project::project_files_in(around).empty();
+  const auto folder = !search.named && is_inside ? around : TRY(search.find());
+  if (folder && (search.named || is_inside)) {
+    TRY(search.require_trusted(*folder, project::project_files_in(*folder)));
+    return read_project_in(*folder, catalog, inputs);
+  }
+  if (folder && search.require_trusted(*folder, project::project_files_in(*folder)) &&
+      read_project_in(*folder, catalog, inputs) && uses_environment(inputs.project, environment)) {
+    return {};
+  }
+  return read_project_in(std::nullopt, catalog, inputs);
+}
+
+void collect_pins(RepairInputs& inputs) {
+  const formats::MarkerValues markers = formats::marker_values(inputs.python.version, inputs.python.platform);
+  const auto applies = [&](const formats::Requirement& line) {
+    return formats::evaluate_marker(line.marker, markers) != false;
+  };
+  project::Declarations declared = inputs.project.all();
+  inputs.overrides = declared.overrides;
+  append(declared.dependencies, declared.constraints);
+  // uv locks every extra and group, installed or not.
+  for (const formats::Requirement& line : inputs.project.optional_requirements) {
+    if (!inputs.locked.empty()) {
+      declared.dependencies.push_back({line, "pyproject.toml"});
+    }
+  }
+  std::erase_if(declared.dependencies,
+                [&](const auto& line) { return has_name(inputs.overrides, line.name); });
+  append(declared.dependencies, inputs.overrides);
+  inputs.pins = filtered(declared.dependencies,
+                         [&](const auto& line) { return applies(line) && !line.specifiers.empty(); });
+}
+
+}  // namespace
+
+const project::Dependency* RepairInputs::pin_against(const std::string& name,
+                                                     const std::string& version) const {
+  return first(pins, [&](const project::Dependency& pin) {
+    return pin.name == name && !plan::accepts_release(pin, version);
+  });
+}
+
+Result<RepairInputs> read_repair_inputs(const snapshot::Environment& environment,
+                                        const probe::ProbeRequest& probe, const setup::ProjectSearch& search,
+                                        const std::optional<std::string>& torch_index,
+                                        const catalog::Catalog& catalog) {
+  RepairInputs inputs{TRY(probe::requested_python(probe)), probe,
+                      TRY(catalog::StackKnowledge::load(catalog))};
+  TRY(choose_project(environment, search, catalog, inputs));
+  const std::string synced =
+      join_path(inputs.project.folder, os::variable("UV_PROJECT_ENVIRONMENT").value_or(".venv"));
+  if (inputs.project_folder && os::exists(inputs.managed.lock_path()) &&
+      os::identity_of(synced) == os::identity_of(inputs.python.prefix)) {
+    inputs.locked = TRY(os::read_text(inputs.managed.lock_path())
+                            .and_then(project::parse_lock_file)
+                            .map_error(project::error_in(inputs.managed.lock_path())));
+  }
+  inputs.torch_index = formats::take_login(torch_index.value_or(catalog.torch.index), inputs.project.logins);
+  Strings pip_indexes = inputs.managed.settings.pip_indexes;
+  inputs.indexes =
+      install::complete_indexes(inputs.project, inputs.managed.stored_indexes(), pip_indexes, catalog);
+  collect_pins(inputs);
+  return inputs;
+}
+
+std::vector<formats::Requirement> requirements_of(const snapshot::Package& package,
+                                                  const snapshot::Python& python, const std::string& extra) {
+  formats::MarkerValues markers = formats::marker_values(python.version, python.platform);
+  markers["extra"] = extra;
+  std::vector<formats::Requirement> requirements;
+  for (const std::string& line : package.requirements) {
+    if (!extra.empty() && !contains(split_once(line, ";").second, "extra")) {
+      continue;
+    }
+    auto requirement = formats::Requirement::parse(line);
+    if (requirement && formats::evaluate_marker(requirement->marker, markers) == true) {
+      requirements.push_back(std::move(*requirement));
+    }
+  }
+  return requirements;
+}
+
+}  // namespace gpuready::repair

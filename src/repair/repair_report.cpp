@@ -1,0 +1,93 @@
+#include "repair/repair_report.h"
+
+#include "catalog/cause_ids.h"
+#include "formats/json.h"
+#include "util/ranges.h"
+
+namespace gpuready::repair {
+namespace {
+
+std::string describe_versions(const Change& change) {
+  if (!change.to) {
+    return tr("Remove {version}.", change.from.value_or(""));
+  }
+  if (!change.from) {
+    return tr("Add {version}.", *change.to);
+  }
+  if (change.is_reinstall()) {
+    return change.url.empty() && change.source != ChangeSource::conda
+               ? tr("Install {version} again.", *change.to)
+               : tr("Install another build of {version}.", *change.to);
+  }
+  return tr("From {old} to {new}.", *change.from, *change.to);
+}
+
+std::string describe_source(const Change& change) {
+  if (!change.to) {
+    return "";
+  }
+  const std::string size = change.download_bytes
+                               ? tr("Download: {size}.", format_bytes(*change.download_bytes))
+                               : tr("The size of the download is not known.");
+  if (change.source == ChangeSource::build) {
+    return join_sentences({size, change.builds_with_torch
+                                     ? tr("It is compiled against your torch, which can take long.")
+                                     : tr("It is built from its source.")});
+  }
+  return join_sentences({size, change.source == ChangeSource::conda ? tr("conda makes this change.") : ""});
+}
+
+std::string describe_variable(const std::string& name, const plan::ShellSettings& settings) {
+  if (const std::string* value = find_mapped(settings.set, name)) {
+    return tr("Save the value {value} in the project.", *value);
+  }
+  if (const Strings* folders = find_mapped(settings.prepend, name)) {
+    return tr("Save in the project that it starts with {folder}.", join(*folders, ":"));
+  }
+  return tr("Save in the project that it is cleared.");
+}
+
+}  // namespace
+
+void attach_summary(const RepairSummary& summary, report::Report& report) {
+  report.attachments["repair"] = formats::json_text(formats::encode(summary));
+}
+
+report::Section describe_changes(const std::string& title, const Changes& changes, const ShellPlan& shell) {
+  report::Section section{title};
+  std::int64_t total = 0;
+  for (const auto& [name, change] : changes) {
+    section.rows.push_back(
+        {name, join_sentences({describe_versions(change), describe_source(change), change.reason})});
+    total += change.download_bytes.value_or(0);
+  }
+  for (const auto& [name, reason] : shell.reasons) {
+    section.rows.push_back(
+        has(shell.locks, name)
+            ? report::Row{tr("Build lock"), join_sentences({tr("Remove {path}.", name), reason})}
+            : report::Row{name, join_sentences({describe_variable(name, shell.settings), reason})});
+  }
+  if (changes.size() > 1 && total > 0) {
+    section.rows.push_back(
+        {tr("Downloads"), tr("{size} in all, less what is in the cache.", format_bytes(total))});
+  }
+  return section;
+}
+
+report::Finding describe_failure(const install::StepFailure& failure) {
+  const Error* error = std::get_if<Error>(&failure);
+  const install::UvFailure known =
+      error != nullptr ? install::classify_failure(*error) : std::get<install::UvFailure>(failure);
+  report::Finding finding{cause::install_failed, report::Severity::error,
+                          known.package.empty() ? tr("the repair") : known.package,
+                          tr("A change could not be made, and was taken back."), known.evidence};
+  if (known.kind == install::UvFailure::Kind::disk_full) {
+    finding.id = cause::disk_full;
+  } else if (known.kind == install::UvFailure::Kind::unreachable) {
+    finding.id = cause::index_unreachable;
+    finding.values[fix::no_bundle] = {};
+  }
+  return finding;
+}
+
+}  // namespace gpuready::repair

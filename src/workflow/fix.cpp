@@ -1,0 +1,49 @@
+#include "checks/checks.h"
+#include "repair/workflow.h"
+#include "util/ranges.h"
+#include "workflow/commands.h"
+#include "workflow/import_confirmation.h"
+
+namespace gpuready::workflow {
+
+Result<report::Report> run_fix(const FixOptions& options, const catalog::Catalog& catalog) {
+  if (options.machine.root) {
+    return fail("--root names another machine's files, which cannot be repaired from here");
+  }
+  const ProjectProbe found = TRY(make_project_probe(options.machine));
+  repair::RepairRequest request{found.request, options.machine.search, options.torch_index,
+                                options.is_dry_run};
+  // Saved variables change PATH, and must not change which Python this is about.
+  request.probe.python =
+      TRY(probe::requested_python(request.probe).map_error([&](const Error& error) {
+        return options.machine.python ? Error{tr("--python {reason}", error.message)} : error;
+      })).interpreter;
+  request.confirm = options.confirm;
+  os::defer_interruptions();
+  if (options.undoes) {
+    return repair::run_undo(request, catalog);
+  }
+
+  RealImporter importer = TRY(RealImporter::create(catalog, options.import_timeout_seconds));
+  probe::ProbeRequest probe = request.probe;
+  request.examine = [&](const repair::ImportScope& scope) -> Result<repair::Diagnosis> {
+    repair::Diagnosis diagnosis{TRY(probe::take_snapshot(probe, catalog))};
+    // The later states last only moments.
+    probe.uses_cache = false;
+    snapshot::Environment& environment = diagnosis.snapshot.environment.value();
+    importer.run(environment,
+                 [&](const std::string& name) { return scope.is_all || has(scope.packages, name); });
+    if (os::interruption() != 0) {
+      return fail("interrupted");
+    }
+    diagnosis.target =
+        TRY(choose_project_target(options.machine, diagnosis.snapshot, found.project, catalog));
+    diagnosis.report = checks::run_checks({diagnosis.snapshot, diagnosis.target, catalog});
+    diagnosis.report.ignore(options.ignored);
+    diagnosis.faults = repair::faults_in(diagnosis.report, environment, catalog);
+    return diagnosis;
+  };
+  return repair::run_repair(request, catalog);
+}
+
+}  // namespace gpuready::workflow
