@@ -51,7 +51,7 @@ os._exit(0)
 
 
 def run_python(environment: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    command = [str(environment / "bin/python"), "-I", *arguments]
+    command = [str(environment / "bin/python"), "-I", "-B", *arguments]
     return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
 
 

@@ -64,6 +64,7 @@ private:
         }
       }
       TRY(m_record.roll_back(m_outcome.kept.steps));
+      os::print_to_stderr(tr("That did not help, and is taken back"));
       m_current = m_outcome.kept;
     }
     m_attempts_beyond_best = 0;

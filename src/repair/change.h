@@ -26,6 +26,7 @@ struct Change {
   std::string url;
   // If set, the resolver may choose any release in this range in place of `to`.
   std::string range;
+  int years_back = 0;  // how much older the new release is
   // The package whose fault it cures, if that is another.
   std::string needed_by;
   // The size of the file that is read to judge the change. conda fetches another.

@@ -19,6 +19,11 @@ std::string describe_versions(const Change& change) {
                ? tr("Install {version} again.", *change.to)
                : tr("Install another build of {version}.", *change.to);
   }
+  if (change.years_back > 1) {
+    return tr_plural("From {old} to {new}, which is {count} year older, so check your own code.",
+                     "From {old} to {new}, which is {count} years older, so check your own code.",
+                     change.years_back, *change.from, *change.to);
+  }
   return tr("From {old} to {new}.", *change.from, *change.to);
 }
 

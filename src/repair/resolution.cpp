@@ -4,6 +4,7 @@
 #include "repair/resolution.h"
 
 #include "plan/problem.h"
+#include "report/arguments.h"
 #include "util/ranges.h"
 
 namespace gpuready::repair {
@@ -57,11 +58,13 @@ public:
   }
 
   tl::expected<Proposal, install::UvFailure> run() {
+    set_free(m_tools.moved_together[memory_key()]);
     auto resolved = resolve();
     if (!resolved && resolved.error().kind == install::UvFailure::Kind::conflict && m_has_unmet &&
         !m_seeds.empty()) {
       m_involved.clear();
       m_free.clear();
+      m_sources.clear();
       resolved = resolve();
     }
     return resolved.map([&](const install::Versions& versions) {
@@ -145,12 +148,19 @@ private:
     return described;
   }
 
+  bool is_installed_from_source(const std::string& name) const {
+    const snapshot::Package* installed = m_environment.package(name);
+    const Release* release = installed != nullptr ? m_tools.releases.find(name, installed->version) : nullptr;
+    return release != nullptr && !release->wheel;
+  }
+
   // uv would run the build code of a source package to learn what it needs, so those are described too.
   void add_source_package(const std::string& name, install::PartialRequest& request) {
     const snapshot::Package* installed = m_environment.package(name);
     Strings versions = installed != nullptr ? Strings{installed->version} : Strings();
+    // What a wheel needs is not known here, so wheels count only beside an installed source package.
     for (const Release& release : m_tools.releases.releases(name)) {
-      if (release.is_installable()) {
+      if (release.is_installable() && (!release.wheel || is_installed_from_source(name))) {
         add_once(versions, release.version);
       }
     }
@@ -206,31 +216,50 @@ private:
     return request;
   }
 
-  // Returns whether uv has more choice now.
-  bool loosen(const install::UvFailure& conflict) {
-    const std::size_t before = m_free.size() + m_sources.size();
-    for (const std::string& name : conflict.without_wheels) {
-      if (!name.empty() && is_chosen_by_uv(name) && !m_seeds.contains(name) && !is_fixed(name)) {
+  void set_free(Strings names) {
+    // A range is proposed to find a release that suits the others as they are.
+    const bool keeps_others = any(m_seeds, [](const auto& entry) { return !entry.second.range.empty(); });
+    std::erase_if(names, [&](const std::string& name) {
+      return keeps_others || is_chosen_by_uv(name) || is_fixed(name) ||
+             (m_seeds.empty() && name == m_proposal.package);
+    });
+    m_tools.releases.read_ahead(names);
+    for (const std::string& name :
+         filtered(names, [&](const auto& each) { return !m_tools.kept.why_kept(each); })) {
+      m_free.insert(name);
+      if (is_installed_from_source(name)) {
         m_sources.insert(name);
       }
     }
-    // A range is proposed to find a release that suits the others as they are.
-    const bool keeps_others = any(m_seeds, [](const auto& entry) { return !entry.second.range.empty(); });
-    const Strings named = filtered(
-        Strings(conflict.packages.begin(), conflict.packages.end()),
-        [&](const auto& name) { return !keeps_others && !is_chosen_by_uv(name) && !is_fixed(name); });
-    m_tools.releases.read_ahead(named);
-    for (const std::string& name : named) {
-      const Release* release = m_tools.releases.find(name, m_environment.package(name)->version);
-      if (m_tools.kept.why_kept(name)) {
-        continue;
-      }
-      m_free.insert(name);
-      if (release != nullptr && !release->wheel) {
+  }
+
+  // Returns whether uv has more choice now.
+  bool loosen(const install::UvFailure& conflict) {
+    const std::size_t before = m_free.size() + m_sources.size();
+    set_free({conflict.packages.begin(), conflict.packages.end()});
+    for (const std::string& name : conflict.without_wheels) {
+      const auto is_source_only = [](const Release& release) {
+        return release.is_installable() && !release.wheel;
+      };
+      if (m_free.size() + m_sources.size() == before && !name.empty() && is_chosen_by_uv(name) &&
+          !m_seeds.contains(name) && !is_fixed(name) &&
+          any(m_tools.releases.releases(name), is_source_only)) {
         m_sources.insert(name);
       }
     }
     return m_free.size() + m_sources.size() > before;
+  }
+
+  // Another release of the same package mostly needs the same ones to move, which saves rounds.
+  std::string memory_key() const {
+    return join(mapped(m_seeds,
+                       [](const auto& entry) {
+                         return entry.first + (formats::is_older(entry.second.from.value_or(""),
+                                                                 entry.second.to.value_or(""))
+                                                   ? "+"
+                                                   : "-");
+                       }),
+                "");
   }
 
   tl::expected<install::Versions, install::UvFailure> resolve() {
@@ -268,6 +297,7 @@ private:
       }
     }
     m_tools.releases.read_ahead(moved);
+    m_tools.moved_together[memory_key()] = moved;
     const std::string reason = m_seeds.empty()
                                    ? m_proposal.reason
                                    : tr("It must change together with {package}.",

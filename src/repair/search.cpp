@@ -20,8 +20,11 @@ constexpr int k_most_resolutions = 90;
 constexpr int k_most_trials = 40;
 constexpr int k_most_conda_previews = 6;
 constexpr int k_deepest_extension = 5;
-// Once there is a cure, a cheaper one is worth only a few more trials.
-constexpr int k_trials_after_cure = 3;
+// Once there is a cure, a cheaper one is worth only a little more work.
+constexpr int k_trials_after_cure = 2;
+constexpr int k_resolutions_after_cure = 3;
+// Where every release drags others along, the unresolved proposals would always look cheapest.
+constexpr int k_most_resolutions_in_a_row = 3;
 
 // In the units of change_cost().
 constexpr double k_fault_cost = 1.5;
@@ -64,7 +67,7 @@ public:
       if (os::interruption() != 0) {
         return fail("interrupted");
       }
-      Candidate candidate = std::move(m_queue.extract(m_queue.begin()).mapped());
+      Candidate candidate = take_next();
       if (candidate.stage == Candidate::Stage::proposed) {
         resolve(std::move(candidate));
       } else if (candidate.stage == Candidate::Stage::resolved) {
@@ -109,6 +112,17 @@ private:
 
   bool has_trials_left() const { return m_trials < m_trial_limit; }
 
+  Candidate take_next() {
+    auto next = std::find_if(m_queue.begin(), m_queue.end(), [&](const auto& entry) {
+      return entry.second.stage != Candidate::Stage::proposed ||
+             m_resolutions_in_a_row < k_most_resolutions_in_a_row;
+    });
+    next = next == m_queue.end() ? m_queue.begin() : next;
+    m_resolutions_in_a_row =
+        next->second.stage == Candidate::Stage::proposed ? m_resolutions_in_a_row + 1 : 0;
+    return std::move(m_queue.extract(next).mapped());
+  }
+
   void enqueue(Candidate candidate) {
     const Changes changes = candidate.result ? candidate.result->changes
                                              : combined(candidate.base->changes, candidate.proposal.changes);
@@ -147,7 +161,7 @@ private:
   }
 
   void resolve(Candidate candidate) {
-    if (!has_trials_left() || ++m_resolutions > k_most_resolutions) {
+    if (!has_trials_left() || ++m_resolutions > m_resolution_limit) {
       return;
     }
     // Which of several suspects is at fault is not known, so only the proposal's own packages count.
@@ -190,6 +204,7 @@ private:
     }
     if (first_new_fault(state) == nullptr && !needs_conda_preview(state.changes)) {
       m_trial_limit = std::min(m_trial_limit, m_trials + k_trials_after_cure);
+      m_resolution_limit = std::min(m_resolution_limit, m_resolutions + k_resolutions_after_cure);
     }
     candidate.stage = Candidate::Stage::judged;
     candidate.result = std::make_shared<State>(std::move(state));
@@ -242,6 +257,8 @@ private:
   std::multimap<double, Candidate> m_queue;
   std::set<std::string> m_seen;
   int m_resolutions = 0;
+  int m_resolutions_in_a_row = 0;
+  int m_resolution_limit = k_most_resolutions;
   int m_trials = 0;
   int m_trial_limit = k_most_trials;
   int m_conda_previews = 0;

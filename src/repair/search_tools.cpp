@@ -64,6 +64,11 @@ void SearchTools::fill_size(Change& change) {
     file = release == nullptr ? std::nullopt
                               : (change.source == ChangeSource::build ? release->source : release->wheel);
   }
+  if (change.from && formats::is_older(*change.to, *change.from)) {
+    change.years_back = (releases.day_of(change.name, *change.from).value_or(0) -
+                         releases.day_of(change.name, *change.to).value_or(1 << 20)) /
+                        365;
+  }
   change.wheel_bytes = file ? releases.size_of(*file) : std::nullopt;
   if (change.source != ChangeSource::conda) {
     change.download_bytes = change.wheel_bytes;

@@ -31,6 +31,8 @@ struct SearchTools {
   ReleaseIndex releases;
   UnpackedWheels wheels;
   KeptPackages kept;
+  // What the resolver last had to move for each kind of proposal.
+  std::map<std::string, Strings> moved_together;
 };
 
 }  // namespace gpuready::repair

@@ -113,10 +113,12 @@ private:
   void step_by_date(const Ladder& ladder, double doubt) {
     const int day = first_guess_day();
     // Other things break on a long way, so a nearer release is tried first.
-    const double distance = m_own_day ? std::min(0.4, std::abs(day - *m_own_day) / 2500.0) : 0;
+    const double distance = m_own_day ? std::min(0.9, std::abs(day - *m_own_day) / 2200.0) : 0;
     add(current_on(ladder, day), doubt + distance);
     if (m_own_day) {
       add(current_on(ladder, (day + *m_own_day) / 2), doubt + 0.6);
+      add(current_on(ladder, std::max(day, *m_own_day - 365)), doubt + 0.6);
+      add(current_on(ladder, std::max(day, *m_own_day - 730)), doubt + 0.65);
     }
     for (const auto& [days, more] : {std::pair(90, 0.5), std::pair(270, 0.9), std::pair(730, 1.3)}) {
       add(current_on(ladder, day + days), doubt + more);

@@ -26,11 +26,14 @@ Result<report::Report> run_fix(const FixOptions& options, const catalog::Catalog
 
   RealImporter importer = TRY(RealImporter::create(catalog, options.import_timeout_seconds));
   probe::ProbeRequest probe = request.probe;
+  bool is_first = true;
   request.examine = [&](const repair::ImportScope& scope) -> Result<repair::Diagnosis> {
     repair::Diagnosis diagnosis{TRY(probe::take_snapshot(probe, catalog))};
-    // The later states last only moments.
-    probe.uses_cache = false;
     snapshot::Environment& environment = diagnosis.snapshot.environment.value();
+    // The later states last only moments, and the unfinished repair in them is this one.
+    probe.uses_cache = false;
+    environment.has_unfinished_repair &= is_first;
+    is_first = false;
     importer.run(environment,
                  [&](const std::string& name) { return scope.is_all || has(scope.packages, name); });
     if (os::interruption() != 0) {
