@@ -59,7 +59,9 @@ def wheels_in(environment: Path) -> set[tuple[str, str, str]]:
 @functools.cache
 def wheel_size(name: str, version: str, tag: str) -> int:
     accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
-    with urllib.request.urlopen(urllib.request.Request(f"https://pypi.org/simple/{name}/", headers=accept)) as page:
+    with urllib.request.urlopen(
+        urllib.request.Request(f"https://pypi.org/simple/{name}/", headers=accept)
+    ) as page:
         files = [file for file in json.load(page)["files"] if f"-{version}-" in file["filename"]]
     sizes = [file["size"] for file in files if all(part in file["filename"] for part in tag.split("-"))]
     return int(sizes[0]) if sizes else 0
@@ -132,7 +134,9 @@ def run_case(case: dict[str, str], cure: str, options: argparse.Namespace) -> Re
     result = CURES[cure](case, copy / original.relative_to(top), options)
     result.update(name=case["name"], kind=case["kind"], cure=cure, was_broken=bool(before))
     # A statement is reached only when the package's top level imports.
-    result["worse"] = any(f"import {each.split()[1]}" not in before for each in set(result["failures"]) - set(before))
+    result["worse"] = any(
+        f"import {each.split()[1]}" not in before for each in set(result["failures"]) - set(before)
+    )
     if cure == "fix":
         result["undo_exact"] = are_equal(top, copy)
     shutil.rmtree(copy)
@@ -155,8 +159,13 @@ def summarize(results: list[Result]) -> None:
     rows = [row for row in results if row["cure"] == "fix"]
     times = sorted(row["choosing_seconds"] for row in rows if row["was_broken"])
     if times:
-        print(f"choosing: median {statistics.median(times):.1f} s, {sum(t < 10 for t in times)} under 10 s,", end=" ")
-        print(f"slowest {times[-1]:.1f} s; {sum(row['undo_exact'] for row in rows)} of {len(rows)} undone exactly")
+        print(
+            f"choosing: median {statistics.median(times):.1f} s, {sum(t < 10 for t in times)} under 10 s,",
+            end=" ",
+        )
+        print(
+            f"slowest {times[-1]:.1f} s; {sum(row['undo_exact'] for row in rows)} of {len(rows)} undone exactly"
+        )
 
 
 def main() -> None:
@@ -165,14 +174,20 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--gpuready", required=True)
     parser.add_argument("--oracle-cache", type=Path, required=True, help="from skew_accuracy.py")
-    parser.add_argument("--scratch", type=Path, required=True, help="a folder on the environments' file system")
+    parser.add_argument(
+        "--scratch", type=Path, required=True, help="a folder on the environments' file system"
+    )
     parser.add_argument("--uv", default="uv")
     parser.add_argument("--cures", nargs="+", choices=CURES, default=list(CURES))
-    parser.add_argument("--only", nargs="+", metavar="NAME", help="healthy ones too (default: all broken ones)")
+    parser.add_argument(
+        "--only", nargs="+", metavar="NAME", help="healthy ones too (default: all broken ones)"
+    )
     options = parser.parse_args()
     options.results.touch()
     results = [json.loads(line) for line in options.results.read_text().splitlines()]
-    for case in csv.DictReader(options.cases.read_text().splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE):
+    for case in csv.DictReader(
+        options.cases.read_text().splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE
+    ):
         for cure in options.cures:
             is_wanted = case["name"] in options.only if options.only else case["state"] == "broken"
             is_done = any((row["name"], row["cure"]) == (case["name"], cure) for row in results)

@@ -41,6 +41,7 @@ def succeeds(statement):
 for package in sorted(importlib.metadata.distributions(), key=lambda each: normal(each.name)):
     tops = {f.parts[0].removesuffix(".py") for f in package.files or () if f.suffix == ".py"}
     tops = {top for top in tops if top.isidentifier() and not top.startswith(("_", "test", "doc", "example"))}
+    tops.discard("pip")  # setuptools cannot be imported after it
     for top in sorted({top for top in tops if normal(top) == normal(package.name)} or tops):
         if succeeds("import " + top):
             for name in main_names.get(top, ()):

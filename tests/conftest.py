@@ -27,7 +27,9 @@ MEMORY_SUITES = (
 def pytest_addoption(parser):
     parser.addoption("--memory", action="store_true", help="run one case of each test that may misuse memory")
     parser.addoption("--every", type=int, default=1, metavar="N", help="run only one test in N")
-    parser.addoption("--seed", default="1", help="chooses the steps at which setup is killed; or all")
+    parser.addoption(
+        "--seed", default="1", help="chooses the steps at which setup and fix are killed; or all"
+    )
     parser.addoption("--emulated", action="store_true", help="the program is for another processor")
 
 

@@ -91,6 +91,12 @@ tl::expected<Versions, UvFailure> UvPip::resolve(const PartialRequest& request) 
   const std::string result = m_folder.path() + "/resolved.txt";
   Strings arguments{"pip",           "compile",       "pyproject.toml", "--quiet",       "--no-header",
                     "--no-annotate", "--only-binary", ":all:",          "--output-file", result};
+  // The caller has read the index afresh, and may ask for a release that uv's cached page lacks.
+  for (const WantedPackage& package : request.wanted) {
+    if (!package.versions.empty() && !os::variable("UV_OFFLINE") && m_refreshed.insert(package.name).second) {
+      arguments.push_back("--refresh-package=" + package.name);
+    }
+  }
   if (request.cutoff_day) {
     arguments.push_back(fmt::format("--exclude-newer={}T23:59:59Z", day_text(*request.cutoff_day)));
     for (const auto& [name, day] : request.own_cutoff_days) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "install/step.h"
 #include "install/uv.h"
@@ -67,6 +68,7 @@ private:
   os::TemporaryFolder m_folder;
   project::Declarations m_declared;
   Strings m_flags;
+  std::set<std::string> m_refreshed;
 };
 
 }  // namespace gpuready::install

@@ -25,7 +25,7 @@ std::string signature_of(const Changes& changes) {
                      [](const auto& entry) {
                        const Change& change = entry.second;
                        return join({change.name, change.to.value_or(""), std::string(name_of(change.source)),
-                                    change.url},
+                                    change.url, join(change.cache_flags(), "")},
                                    " ");
                      }),
               "\n");

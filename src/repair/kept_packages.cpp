@@ -50,8 +50,12 @@ std::optional<std::string> KeptPackages::judge(const snapshot::Package& package)
                                                     "or micromamba to change it",
                                                     package.name));
   }
-  const bool is_public =
-      checks::origin_of(m_environment, m_catalog, package).kind == report::OriginKind::index;
+  // A site's own index may be a mirror of PyPI, and so need not be where the package came from.
+  const bool is_default_public = matches_any(m_catalog.public_indexes, lower(m_inputs.indexes.default_url));
+  const report::PackageOrigin origin = checks::origin_of(m_environment, m_catalog, package);
+  const bool is_public = origin.kind == report::OriginKind::index &&
+                         (is_default_public || package.index || !origin.place.empty() ||
+                          matches_any(m_catalog.public_packages, package.name));
   if (package.marked_private || !(is_known_extension || is_public || is_on_index(package))) {
     return tr("{package} is private, or not the index's package of that name, so it stays as it is",
               package.name);

@@ -285,7 +285,11 @@ Result<PackagePlan> plan_packages(const Diagnosis& present, SearchTools& tools,
   // A fault that the files show often explains a failed import, so those wait for the next round.
   std::stable_partition(faults.begin(), faults.end(), [](const Fault& fault) { return !fault.real_import; });
   for (const Fault& fault : faults) {
-    if (fault.real_import ? !state->changes.empty() : !has_fault(state->judgement.faults, fault.key)) {
+    const bool is_explained = any(faults, [&](const Fault& other) {
+      return !other.real_import && other.is_error() && other.package == fault.package;
+    });
+    if (fault.real_import ? is_explained || !state->changes.empty()
+                          : !has_fault(state->judgement.faults, fault.key)) {
       continue;
     }
     // Its versions may have changed.
@@ -296,7 +300,7 @@ Result<PackagePlan> plan_packages(const Diagnosis& present, SearchTools& tools,
       state = std::move(cure);
       plan.is_guess |= fault.real_import.has_value();
       append(plan.cured, fault.real_import ? std::vector{fault} : std::vector<Fault>());
-    } else if (fault.is_error()) {
+    } else if (fault.is_error() && !any(plan.refusals, [&](const auto& other) { return other.subject == fault.finding.subject; })) {
       plan.refusals.push_back(search.refusal());
     }
   }

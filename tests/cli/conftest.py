@@ -1,12 +1,17 @@
 import shutil
 import socket
+import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
-from support.environments import Environment, write
+from support.environments import BASE_PYTHON, Environment, write
 from support.indexes import Index
 from support.machines import Machine
 from support.program import fake_gpus
+from support.repairs import Workshop
+from support.sabotage import Sabotage
 from support.stacks import World
 
 
@@ -56,6 +61,36 @@ def closed_port():
 @pytest.fixture
 def world(gpuready, index, tmp_path):
     return World(gpuready, index, tmp_path)
+
+
+@pytest.fixture
+def shop(world):
+    return Workshop(world)
+
+
+@pytest.fixture(scope="session")
+def sabotage(tmp_path_factory, pytestconfig):
+    return Sabotage(tmp_path_factory.mktemp("sabotage"), pytestconfig.getoption("--seed"))
+
+
+@pytest.fixture
+def private_python(tmp_path):
+    """A base Python that a test may harm, with one package in it."""
+    standard = Path(sysconfig.get_path("stdlib"))
+    library = tmp_path / "base/lib" / standard.name
+    python = write(tmp_path / "base/bin" / BASE_PYTHON.name, BASE_PYTHON.read_bytes())
+    python.chmod(0o755)
+    library.mkdir(parents=True)
+    for path in standard.iterdir():
+        if path.name not in ("site-packages", "dist-packages", "__pycache__"):
+            (library / path.name).symlink_to(path)
+    asked = [python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
+    site = Path(subprocess.check_output(asked, text=True).strip())
+    assert tmp_path in site.parents
+    write(site / "precious.py", "")
+    write(site / "precious-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: precious\nVersion: 1\n")
+    write(site / "precious-1.dist-info/RECORD", "precious.py,,\nprecious-1.dist-info/RECORD,,\n")
+    return python
 
 
 @pytest.fixture

@@ -2,14 +2,11 @@
 
 import os
 import platform
-import random
 import re
 import shutil
 import signal
 import subprocess
-import sysconfig
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -21,85 +18,6 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the expe
 A100 = ("--gpu", "A100", "--driver", "570.86.15")
 PYPROJECT = f'[project]\nname = "mine"  # mine\nversion = "1"\nrequires-python = "=={SERIES}.*"\n'
 
-# Counts the calls that change a file, in setup and all its children. Call number STOP_AT kills the whole
-# process group or, with FULL_DISK, is the first of the calls that fail for lack of room.
-SABOTAGE = r"""
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-static int is_refused(const char *path, int needs_room) {
-  char whole[8192] = "";
-  if (path[0] != '/' && getcwd(whole, 4096)) strcat(whole, "/");
-  strncat(whole, path, 4000);
-  if (strncmp(whole, getenv("WATCHED"), strlen(getenv("WATCHED")))) return 0;
-  int counter = syscall(SYS_openat, AT_FDCWD, getenv("COUNTER"), O_WRONLY | O_APPEND);
-  syscall(SYS_write, counter, ".", 1);
-  long step = lseek(counter, 0, SEEK_CUR);
-  close(counter);
-  if (step < atol(getenv("STOP_AT"))) return 0;
-  if (!getenv("FULL_DISK")) kill(0, SIGKILL);
-  errno = ENOSPC;
-  return needs_room;
-}
-
-static const char *path_of(int descriptor, char *path) {
-  char link[64];
-  sprintf(link, "/proc/self/fd/%d", descriptor);
-  path[readlink(link, path, 4000) > 0 ? strlen(path) : 0] = 0;
-  return path[0] == '/' ? path : "/";
-}
-
-#define WRAP(type, name, parameters, arguments, refused) \
-  type name parameters { \
-    char path_text[4096] = ""; \
-    return (refused) ? -1 : ((type(*) parameters)dlsym(RTLD_NEXT, #name)) arguments; \
-  }
-WRAP(ssize_t, write, (int f, const void *b, size_t n), (f, b, n), is_refused(path_of(f, path_text), 1))
-WRAP(int, mkdir, (const char *p, mode_t m), (p, m), access(p, F_OK) && is_refused(p, 1))
-WRAP(int, symlink, (const char *t, const char *p), (t, p), is_refused(p, 1))
-WRAP(int, linkat, (int a, const char *t, int b, const char *p, int f), (a, t, b, p, f), is_refused(p, 1))
-WRAP(int, rename, (const char *t, const char *p), (t, p), is_refused(p, 0))
-WRAP(int, unlink, (const char *p), (p), !access(p, F_OK) && is_refused(p, 0))
-"""
-
-
-@pytest.fixture(scope="module")
-def sabotage(tmp_path_factory):
-    library = tmp_path_factory.mktemp("sabotage") / "libsabotage.so"
-    command = ["gcc", "-shared", "-fPIC", "-w", "-x", "c", "-", "-o", library, "-ldl"]
-    subprocess.run(command, input=SABOTAGE, text=True, check=True)
-    return library
-
-
-@pytest.fixture
-def private_python(tmp_path):
-    """A base Python that a test may harm, with one package in it."""
-    standard = Path(sysconfig.get_path("stdlib"))
-    library = tmp_path / "base/lib" / standard.name
-    python = write(tmp_path / "base/bin" / BASE_PYTHON.name, BASE_PYTHON.read_bytes())
-    python.chmod(0o755)
-    library.mkdir(parents=True)
-    for path in standard.iterdir():
-        if path.name not in ("site-packages", "dist-packages", "__pycache__"):
-            (library / path.name).symlink_to(path)
-    asked = [python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
-    site = Path(subprocess.check_output(asked, text=True).strip())
-    assert tmp_path in site.parents
-    write(site / "precious.py", "")
-    write(site / "precious-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: precious\nVersion: 1\n")
-    write(site / "precious-1.dist-info/RECORD", "precious.py,,\nprecious-1.dist-info/RECORD,,\n")
-    return python
-
 
 def tree(folder):
     paths = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
@@ -109,10 +27,8 @@ def tree(folder):
 @pytest.mark.native
 @pytest.mark.parametrize("damage", ["kill", "full disk"])
 @pytest.mark.parametrize("start", ["new project", "torch changes", "their environment"])
-def test_stopped_at_any_step_it_harms_nothing_and_goes_on(
-    world, sabotage, private_python, start, damage, pytestconfig
-):
-    project, counter, saved = world.project, world.folder / "counter", world.folder / "saved"
+def test_stopped_at_any_step_it_harms_nothing_and_goes_on(world, sabotage, private_python, start, damage):
+    project, saved = world.project, world.folder / "saved"
     world.index.wheel("parts", "1.0", {f"parts/{name}.py": "x = 1" for name in ("__init__", "a", "b")})
     call = ("setup", "--python", private_python, *A100)
     write(project / "pyproject.toml", PYPROJECT)
@@ -130,27 +46,11 @@ def test_stopped_at_any_step_it_harms_nothing_and_goes_on(
     def run_until(step):
         shutil.rmtree(project)
         shutil.copytree(saved, project, symlinks=True)
-        variables = {
-            "LD_PRELOAD": sabotage,
-            "WATCHED": project,
-            "COUNTER": write(counter, ""),
-            "STOP_AT": step,
-        }
-        variables.update(
-            FULL_DISK=1 if damage == "full disk" else None, ASAN_OPTIONS="verify_asan_link_order=0"
-        )
-        command = [BINARY, *map(str, world.arguments(*call))]
-        environment = world.gpuready.environment(variables)
-        return subprocess.run(
-            command, env=environment, start_new_session=True, capture_output=True
-        ).returncode
+        return sabotage.run(world.gpuready, world.arguments(*call), project, damage, step)
 
     assert run_until(10**9) == 0
-    steps = list(range(1, counter.stat().st_size + 1))
     finished = (world.files, world.installed)
-    assert len(steps) > 15
-    seed = pytestconfig.getoption("--seed")
-    for step in steps if seed == "all" else random.Random(f"{seed} {start} {damage}").sample(steps, 5):
+    for step in sabotage.steps(f"{start} {damage}", at_least=16):
         status = run_until(step)
         assert tree(private_python.parents[1]) == base, step
         if damage == "full disk" and status != 0:

@@ -31,6 +31,8 @@ class Index:
             def send_head(self):
                 index.requests.append(self.path)
                 index.on_request(self.path)
+                # Its unit is a second, and tests publish faster.
+                del self.headers["If-Modified-Since"]
                 if login := self.headers["Authorization"]:
                     index.logins.add(base64.b64decode(login.split()[1]).decode())
                 expected = (
