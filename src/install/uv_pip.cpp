@@ -41,6 +41,10 @@ Result<UvPip> UvPip::create(Uv uv, const project::Declarations& declared, const 
   return pip;
 }
 
+bool UvPip::has_no_index() const {
+  return formats::value_in(m_declared.settings, "/no-index") == true;
+}
+
 formats::Json UvPip::tables_for(const std::vector<WantedPackage>& packages) const {
   project::Declarations declared = m_declared;
   for (const WantedPackage& package : packages) {
@@ -64,6 +68,13 @@ Result<void> UvPip::describe(const std::vector<DescribedPackage>& packages, form
   os::remove_tree(folder);
   TRY(os::make_folders(folder));
   formats::Json& uv = tables["tool"]["uv"];
+  // no-index would hide that folder too, so an empty default index stands for it.
+  if (has_no_index()) {
+    TRY(os::make_folders(folder + "/none"));
+    uv["no-index"] = false;
+    uv["index"] = formats::Json::array(
+        {{{"name", "gpuready-none"}, {"url", folder + "/none"}, {"format", "flat"}, {"default", true}}});
+  }
   uv["index"].push_back(
       {{"name", k_described_index}, {"url", folder}, {"format", "flat"}, {"explicit", true}});
   for (const DescribedPackage& package : packages) {
@@ -112,7 +123,13 @@ tl::expected<Versions, UvFailure> UvPip::resolve(const PartialRequest& request) 
     const Strings pins =
         mapped(request.preferred, [](const auto& pin) { return pin.first + "==" + pin.second; });
     TRY(os::write_file(result, join(pins, "\n"), os::FileMode::private_cache));
-    return os::run_command(TRY(command(tables, arguments)));
+    os::Command compile = TRY(command(tables, arguments));
+    for (const std::string& name :
+         has_no_index() ? Strings{"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"}
+                        : Strings()) {
+      compile.variables[name] = std::nullopt;
+    }
+    return os::run_command(compile);
   };
   const auto done = run();
   if (!done || !done->succeeded()) {

@@ -52,7 +52,8 @@ public:
   tl::expected<Versions, UvFailure> resolve(const PartialRequest& request);
 
   // These two install the packages into a folder, without their dependencies. The first makes a folder like
-  // site-packages, and takes only wheels. The second makes one like the environment's prefix.
+  // site-packages, and takes only wheels. The second makes one like the environment's prefix, and its
+  // command must be run before the next call.
   StepResult unpack(const std::vector<WantedPackage>& packages, const std::string& folder,
                     const Strings& flags = {});
   Result<os::Command> stage_command(const std::vector<WantedPackage>& packages, const std::string& folder,
@@ -60,6 +61,7 @@ public:
 
 private:
   UvPip(Uv uv, os::TemporaryFolder folder) : m_uv(std::move(uv)), m_folder(std::move(folder)) {}
+  bool has_no_index() const;
   formats::Json tables_for(const std::vector<WantedPackage>& packages) const;
   Result<void> describe(const std::vector<DescribedPackage>& packages, formats::Json& tables) const;
   Result<os::Command> command(const formats::Json& tables, Strings arguments);

@@ -41,36 +41,35 @@ install::StepResult install_wheels(const std::vector<Change>& changes, SearchToo
   return {};
 }
 
-// Such a build runs in the environment itself. The tools that are missing there are put beside it.
-void lend_build_tools(const Change& change, const snapshot::Environment& environment, SearchTools& tools,
-                      os::Command& command) {
+// Such a build runs in the environment itself. Returns a folder with the tools that are missing there.
+std::string lend_build_tools(const Change& change, const snapshot::Environment& environment,
+                             SearchTools& tools) {
+  const std::string folder = tools.folder.path() + "/build-tools";
   Strings needed{"setuptools<81", "wheel", "packaging", "psutil", "ninja"};
   append(needed, change.build_tools);
-  std::vector<install::WantedPackage> missing;
   for (const std::string& text : needed) {
     const std::string name = project::requirement_name(text);
-    if (environment.package(name) == nullptr && !has_name(missing, name)) {
-      missing.push_back({name, text.substr(std::min(text.size(), text.find_first_of("<>=!~")))});
+    // A build may need only some of them, and a private index may lack the others.
+    if (environment.package(name) == nullptr) {
+      std::ignore =
+          tools.pip.unpack({{name, text.substr(std::min(text.size(), text.find_first_of("<>=!~")))}}, folder);
     }
   }
-  const std::string folder = tools.folder.path() + "/build-tools";
-  const auto prepend = [&](const std::string& name, const std::string& path) {
-    const auto old = os::variable_after(command.variables, name);
-    command.variables[name] = old && !old->empty() ? path + ":" + *old : path;
-  };
-  prepend("PYTHONPATH", folder);
-  prepend("PATH", fmt::format("{}/bin:{}/bin", environment.python.prefix, folder));
-  // A build may need only some of them, and a private index may lack the others.
-  for (const install::WantedPackage& package : missing) {
-    std::ignore = tools.pip.unpack({package}, folder);
-  }
+  return folder;
+}
+
+void prepend_to(const std::string& name, const std::string& path, os::VariableChanges& variables) {
+  const auto old = os::variable_after(variables, name);
+  variables[name] = old && !old->empty() ? path + ":" + *old : path;
 }
 
 install::StepResult build_package(const Change& change, const snapshot::Environment& environment,
                                   SearchTools& tools, const UndoRecord& record) {
   const UndoStep step = TRY(record.add_step());
   Strings flags = change.cache_flags();
+  std::string lent;
   if (change.builds_with_torch) {
+    lent = lend_build_tools(change, environment, tools);
     // The cache may hold the very build that does not work.
     flags = {"--no-cache", "--no-build-isolation", "--no-binary", change.name};
   }
@@ -80,7 +79,8 @@ install::StepResult build_package(const Change& change, const snapshot::Environm
   }
   command.variables["PYTHONDONTWRITEBYTECODE"] = "1";
   if (change.builds_with_torch) {
-    lend_build_tools(change, environment, tools, command);
+    prepend_to("PYTHONPATH", lent, command.variables);
+    prepend_to("PATH", fmt::format("{}/bin:{}/bin", environment.python.prefix, lent), command.variables);
   }
   os::print_to_stderr(tr("Building {package} {version} from its source", change.name, *change.to));
   TRY(install::run_uv_step(command));

@@ -10,23 +10,41 @@ namespace {
 
 constexpr int k_most_attempts = 16;
 // A state with other faults than before may be on the way to a cure. It gets only a few attempts to prove it.
-constexpr int k_attempts_beyond_best = 2;
+constexpr int k_attempts_beyond_best = 3;
 
 bool shares_any(const std::set<std::string>& one, const std::set<std::string>& other) {
   return any(one, [&](const std::string& each) { return other.contains(each); });
 }
 
+// Without its modules a package has no fault either, but it is not repaired.
+bool has_lost_package(const Changes& changes, const Diagnosis& now, const Diagnosis& before) {
+  return any(changes, [&](const auto& entry) {
+    const snapshot::Package* old = before.environment().package(entry.first);
+    const snapshot::Package* changed = now.environment().package(entry.first);
+    if (old == nullptr || !entry.second.to) {
+      return false;
+    }
+    // A newer release may leave its modules to another package.
+    const auto is_provided = [&](const std::string& target) {
+      return any(now.environment().packages, [&](const snapshot::Package& each) {
+        return has(each.modules, target.substr(0, target.find_first_of(".:")));
+      });
+    };
+    return changed == nullptr || (!old->main_imports.empty() && !any(old->main_imports, is_provided));
+  });
+}
+
 bool is_better(const Diagnosis& now, const Diagnosis& before) {
-  const bool has_new_fault =
-      !all(now.faults, [&](const Fault& fault) { return has_fault(before.faults, fault.key); });
+  const auto new_faults =
+      filtered(now.faults, [&](const Fault& fault) { return !has_fault(before.faults, fault.key); });
   if (has_regressed(now, before)) {
     return false;
   }
-  if (!has_new_fault && now.faults.size() < before.faults.size()) {
-    return true;
-  }
-  return shares_any(before.failed_imports(), now.working_imports()) &&
-         now.report.count(report::Severity::error) < before.report.count(report::Severity::error);
+  // An import that failed before may now fail at a later line, which is no harm.
+  return new_faults.empty()
+             ? now.faults.size() < before.faults.size()
+             : shares_any(before.failed_imports(), now.working_imports()) &&
+                   all(new_faults, [](const Fault& fault) { return fault.real_import.has_value(); });
 }
 
 class Attempts {
@@ -84,7 +102,9 @@ private:
     }
     os::print_to_stderr(tr("Checking again, and importing every package"));
     Diagnosis now = TRY(m_examine({.is_all = true}));
-    return is_cured_in(now) && os::interruption() == 0 ? std::optional(std::move(now)) : std::nullopt;
+    return is_cured_in(now) && !has_lost_package(plan.changes, now, m_current.diagnosis)
+               ? std::optional(std::move(now))
+               : std::nullopt;
   }
 
   Result<void> attempt(const PackagePlan& plan) {

@@ -8,16 +8,6 @@ namespace {
 constexpr double k_bytes_for_one = 100 << 20;
 constexpr double k_highest_size_cost = 3;
 
-// A package that no other one requires is there because the user's own code uses it.
-bool is_top_level(const std::string& name, const snapshot::Environment& environment) {
-  return !any(environment.packages, [&](const snapshot::Package& other) {
-    return any(other.requirements, [&](const std::string& line) {
-      return !contains(line, "extra") &&
-             formats::normalize_name(line.substr(0, line.find_first_of(" [(<>=!~@;"))) == name;
-    });
-  });
-}
-
 double cost_of(const Change& change, const snapshot::Environment& environment) {
   const bool is_installed = environment.package(change.name) != nullptr;
   if (!change.to || (change.source == ChangeSource::conda && !is_installed)) {
@@ -32,6 +22,8 @@ double cost_of(const Change& change, const snapshot::Environment& environment) {
   // The user's code may need what a downgrade takes away, or what a major release drops.
   if (change.from && formats::is_older(*change.to, *change.from)) {
     cost += is_top_level(change.name, environment) ? 0.4 : 0.1;
+    // Old releases also lack security fixes.
+    cost += 0.15 * std::clamp(change.years_back, 0, 6);
   } else if (change.from && formats::major_of(*change.from) != formats::major_of(*change.to)) {
     cost += 0.3;
   }
@@ -39,6 +31,15 @@ double cost_of(const Change& change, const snapshot::Environment& environment) {
 }
 
 }  // namespace
+
+bool is_top_level(const std::string& name, const snapshot::Environment& environment) {
+  return !any(environment.packages, [&](const snapshot::Package& other) {
+    return any(other.requirements, [&](const std::string& line) {
+      return !contains(line, "extra") &&
+             formats::normalize_name(line.substr(0, line.find_first_of(" [(<>=!~@;"))) == name;
+    });
+  });
+}
 
 double change_cost(const Changes& changes, const Strings& involved, const snapshot::Environment& environment,
                    const RepairInputs& inputs) {

@@ -1,7 +1,10 @@
 #include "repair/inputs.h"
 
+#include "formats/json.h"
+#include "formats/json_values.h"
 #include "os/files.h"
 #include "plan/problem.h"
+#include "probe/python/index_config.h"
 #include "project/project_folder.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -113,6 +116,12 @@ Result<RepairInputs> read_repair_inputs(const snapshot::Environment& environment
   Strings pip_indexes = inputs.managed.settings.pip_indexes;
   inputs.indexes =
       install::complete_indexes(inputs.project, inputs.managed.stored_indexes(), pip_indexes, catalog);
+  if (any(probe::uv_settings(inputs.project_folder), [](const formats::Json& file) {
+        return formats::value_in(file, "/no-index") == true ||
+               formats::value_in(file, "/pip/no-index") == true;
+      })) {
+    inputs.project.copied.settings["no-index"] = true;
+  }
   collect_pins(inputs);
   return inputs;
 }

@@ -3,6 +3,7 @@
 #include "catalog/cause_ids.h"
 #include "checks/package_remedies.h"
 #include "plan/problem.h"
+#include "repair/change_cost.h"
 #include "repair/stack_proposals.h"
 #include "repair/suspects.h"
 #include "repair/version_moves.h"
@@ -10,6 +11,11 @@
 
 namespace gpuready::repair {
 namespace {
+
+// Then the module is still there after `one` is removed.
+bool shares_main_module(const snapshot::Package& one, const snapshot::Package& other) {
+  return !one.main_imports.empty() && has(other.main_imports, one.main_imports.front());
+}
 
 class Proposer {
 public:
@@ -28,7 +34,7 @@ public:
     if (m_fault.real_import) {
       propose_for_real_import();
     } else if (id == cause::cuda_packages_overlap) {
-      remove_overlap();
+      replace_overlap(m_fault.package, values(fix::others), 0);
     } else if (lacks_file || id == cause::library_damaged || id == cause::package_damaged) {
       reinstall(lacks_file ? m_fault.provider : m_fault.package, 0);
     } else if (id == cause::api_version_mismatch || id == cause::requirement_unmet ||
@@ -130,19 +136,28 @@ private:
     if (sharers.size() == 2 || sharers.size() == 3) {
       for (const snapshot::Package& sharer : sharers) {
         reinstall(sharer.name, 0.5);
+        for (const snapshot::Package& other : sharers) {
+          // One that was installed by mistake for its module's name, such as `jwt` for PyJWT.
+          if (other.name != sharer.name && is_top_level(other.name, m_environment) &&
+              shares_main_module(other, sharer)) {
+            replace_overlap(sharer.name, {other.name},
+                            formats::normalize_name(other.main_imports.front()) == other.name ? 1.5 : 2.5);
+          }
+        }
       }
     }
   }
 
-  void remove_overlap() {
-    const auto kept = reinstallation_of(m_fault.package);
+  void replace_overlap(const std::string& kept_name, const Strings& removed, double doubt) {
+    const auto kept = reinstallation_of(kept_name);
     if (!kept) {
       return;
     }
-    Proposal proposal{{{kept->name, *kept}}};
+    Proposal proposal{{{kept->name, *kept}}, doubt};
     proposal.changes.at(kept->name).avoids_cache = false;
-    for (const std::string& name : values(fix::others)) {
-      if (!is_movable(name) || m_tools.conda.names().contains(name)) {
+    for (const std::string& name : removed) {
+      if (has_name(m_tools.inputs.project.all().dependencies, name) || !is_movable(name) ||
+          m_tools.conda.names().contains(name)) {
         return;
       }
       proposal.changes[name] = {.name = name, .from = m_environment.package(name)->version};

@@ -1,5 +1,7 @@
 #include "repair/releases.h"
 
+#include "formats/json.h"
+#include "formats/json_values.h"
 #include "formats/packaging/url_login.h"
 #include "formats/packaging/wheel_name.h"
 #include "os/files.h"
@@ -76,7 +78,8 @@ Result<std::vector<formats::IndexLink>> ReleaseIndex::read_page(const std::strin
 
 ReleaseIndex::Listing ReleaseIndex::list_files(const std::string& name, const std::string& index) const {
   Strings places = index.empty() ? m_other_places : Strings{index};
-  const bool uses_default = !m_inputs.project.all().settings.contains("no-index") && index.empty();
+  const bool uses_default =
+      formats::value_in(m_inputs.project.all().settings, "/no-index") != true && index.empty();
   if (uses_default) {
     add_once(places, m_inputs.indexes.default_url);
   }

@@ -115,6 +115,13 @@ def test_a_change_that_breaks_another_import_is_taken_back(shop):
     assert "app 1.0" in shop.refuses()
 
 
+def test_a_release_without_the_module_is_no_cure(shop):
+    shop.release("app", "1.0", "from base import never", ["base"])
+    shop.index.wheel("app", "2.0", {"renamed.py": ""})
+    shop.install("app==1.0", shop.skewed_pair("unused")[1])
+    assert "app 1.0" in shop.refuses()
+
+
 def test_one_fault_is_cured_although_another_has_no_cure(shop):
     shop.release("lost", "1.0", "from base import never", ["base"])
     shop.install(*shop.skewed_pair("tool", "core"), *shop.skewed_pair()[1:], "lost")
@@ -122,6 +129,14 @@ def test_one_fault_is_cured_although_another_has_no_cure(shop):
     assert (outcome.status, changes(outcome)) == (1, {"core": ("2.0", "1.1")})
     assert (outcome.json["repair"]["applied"], outcome.json["repair"]["verified"]) == (True, False)
     assert outcome.finding("no-repair")["subject"] == "lost 1.0"
+
+
+def test_a_namesake_that_hides_the_right_module_is_removed(shop):
+    shop.index.wheel("py-tokens", "1.0", {"tokens.py": "encode = 1"})
+    shop.release("tokens", "1.0")
+    shop.release("app", "1.0", "from tokens import encode", ["py-tokens"])
+    shop.install("app", "py-tokens", "tokens")
+    assert shop.repairs("import app") == {"py-tokens": ("1.0", "1.0"), "tokens": ("1.0", None)}
 
 
 def test_deleted_files_come_back(shop):
@@ -194,8 +209,8 @@ def test_an_unreachable_index_is_named(shop, closed_port):
 
 
 def test_a_folder_of_wheels_is_enough(shop, tmp_path):
-    shop.install(*shop.skewed_pair())
-    for wheel in (shop.index.folder / "simple").glob("*/*.whl"):
+    shop.install(*shop.skewed_pair(), "six")
+    for wheel in (shop.index.folder / "simple").glob("base/*.whl"):
         write(tmp_path / "wheels" / wheel.name, wheel.read_bytes())
     settings = {"UV_DEFAULT_INDEX": None, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": tmp_path / "wheels"}
     assert shop.repairs("import app", **settings) == {"base": ("2.0", "1.1")}
