@@ -2,6 +2,8 @@
 
 #include "catalog/cause_ids.h"
 #include "formats/json.h"
+#include "report/arguments.h"
+#include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::repair {
@@ -58,7 +60,8 @@ void attach_summary(const RepairSummary& summary, report::Report& report) {
   report.attachments["repair"] = formats::json_text(formats::encode(summary));
 }
 
-report::Section describe_changes(const std::string& title, const Changes& changes, const ShellPlan& shell) {
+report::Section describe_changes(const std::string& title, const Changes& changes, const ShellPlan& shell,
+                                 const RepairInputs& inputs) {
   report::Section section{title};
   std::int64_t total = 0;
   for (const auto& [name, change] : changes) {
@@ -76,7 +79,59 @@ report::Section describe_changes(const std::string& title, const Changes& change
     section.rows.push_back(
         {tr("Downloads"), tr("{size} in all, less what is in the cache.", format_bytes(total))});
   }
+  if (!changes.empty() && !inputs.locked.empty()) {
+    section.rows.push_back({tr("Project"), tr("{path} follows, so that `uv sync` keeps the repair.",
+                                              inputs.managed.lock_path())});
+  } else if (!changes.empty() && !inputs.project.locked.empty()) {
+    section.rows.push_back(
+        {tr("Project"),
+         tr("Its lock file stays as it is. Installing from that file takes the repair back.")});
+  }
   return section;
+}
+
+std::vector<report::Row> describe_next_steps(const ShellPlan& shell, const RepairInputs& inputs,
+                                             const UndoRecord& record) {
+  std::vector<report::Row> rows;
+  if (!shell.settings.empty()) {
+    // untranslated: a command
+    const std::string command =
+        fmt::format("eval \"$(gpuready env --dir {})\"", report::pasteable_word(*inputs.project_folder));
+    rows.push_back(
+        {tr("Variables"), tr("`gpuready run` sets them. For this shell, run `{command}`.", command)});
+  }
+  rows.push_back({tr("Undo"), tr("`gpuready fix --undo --python {environment}` puts the old files back. They "
+                                 "take {size} in {folder}.",
+                                 report::pasteable_word(inputs.python.prefix), format_bytes(record.size()),
+                                 record.folder())});
+  return rows;
+}
+
+void offer_repair(const Strings& typed, const std::vector<Fault>& cured, report::Report& report) {
+  const Strings words = filtered(typed, [](const std::string& word) {
+    return !has(Strings{"--dry-run", "--json", "--markdown"}, word);
+  });
+  const std::string command = "gpuready " + join(mapped(words, report::pasteable_word), " ");
+  report.success = report.failure = tr("Nothing was changed. To make this repair, run `{command}`.", command);
+  for (report::Finding& finding : report.findings) {
+    if (any(cured, [&](const Fault& fault) {
+          return fault.finding.id == finding.id && fault.finding.subject == finding.subject;
+        })) {
+      finding.fix = {{tr("Make the repair above. It can be undone."), command}};
+      finding.has_all_fixes = true;
+    }
+  }
+}
+
+std::vector<report::Finding> describe_unreachable(const std::map<std::string, std::string>& reasons) {
+  return mapped(reasons, [](const auto& entry) {
+    return report::Finding{cause::index_unreachable,
+                           report::Severity::error,
+                           without_credentials(entry.first),
+                           tr("It cannot be reached, so its releases could not be tried."),
+                           {entry.second},
+                           {{fix::no_bundle, {}}}};
+  });
 }
 
 report::Finding describe_failure(const install::StepFailure& failure) {

@@ -21,7 +21,19 @@ struct RepairSummary {
 void attach_summary(const RepairSummary& summary, report::Report& report);
 
 // One row for each change, with its reason and its download.
-report::Section describe_changes(const std::string& title, const Changes& changes, const ShellPlan& shell);
+report::Section describe_changes(const std::string& title, const Changes& changes, const ShellPlan& shell,
+                                 const RepairInputs& inputs);
+
+// How to get the saved variables, and how to undo.
+std::vector<report::Row> describe_next_steps(const ShellPlan& shell, const RepairInputs& inputs,
+                                             const UndoRecord& record);
+
+// For a repair that was not made: the verdict, and the only fix of the faults that it cures, become the
+// command that makes it. `typed` is the present command from its name on.
+void offer_repair(const Strings& typed, const std::vector<Fault>& cured, report::Report& report);
+
+// `reasons` are by index.
+std::vector<report::Finding> describe_unreachable(const std::map<std::string, std::string>& reasons);
 
 report::Finding describe_failure(const install::StepFailure& failure);
 

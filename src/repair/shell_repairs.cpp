@@ -80,6 +80,7 @@ Result<ShellPlan> plan_shell(Diagnosis& diagnosis, const RepairInputs& inputs,
         continue;
       }
       add_settings(plan.settings, settings);
+      plan.old_values.insert(old.begin(), old.end());
       for (const auto& [name, value] : changes) {
         plan.reasons[name] = fault.description();
       }

@@ -15,6 +15,7 @@ struct ShellPlan {
   // The reason for each variable's name and each lock's path.
   std::map<std::string, std::string> reasons;
   std::vector<Fault> cured;
+  os::VariableChanges old_values;
 
   bool empty() const { return reasons.empty(); }
 };

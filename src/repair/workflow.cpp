@@ -5,9 +5,7 @@
 #include "os/terminal.h"
 #include "repair/admission.h"
 #include "repair/repair_report.h"
-#include "report/arguments.h"
 #include "setup/saved_environment.h"
-#include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::repair {
@@ -114,26 +112,25 @@ private:
     if (!m_inputs) {
       return fail(m_inputs.error());
     }
-    m_variables_before = os::all_variables();
-    m_planned = m_first;
+    Diagnosis with_variables = m_first;
     if (!m_has_imported) {
-      m_shell = TRY(plan_shell(m_planned, *m_inputs, m_catalog, [&] { return m_request.examine({}); }));
+      m_shell = TRY(plan_shell(with_variables, *m_inputs, m_catalog, [&] { return m_request.examine({}); }));
     }
     // Even a variable needs the undo record, which lies in the environment.
     if (const auto protection = find_protection(m_python);
-        protection && (has_package_fault(m_planned) || !m_shell.empty())) {
+        protection && (has_package_fault(with_variables) || !m_shell.empty())) {
       m_shell = {};
       m_findings.push_back(*protection);
       m_findings.back().severity = m_first.report.count(report::Severity::error) > 0 ? report::Severity::error
                                                                                      : report::Severity::note;
       return {};
     }
-    if (has_package_fault(m_planned)) {
-      TRY(plan_for_packages(m_planned));
+    if (has_package_fault(with_variables)) {
+      TRY(plan_for_packages(with_variables));
     }
     // The source may have been misread, and there may be other faults, which do have a cure.
     if (m_packages.changes.empty() && m_shell.empty() && !m_has_imported && m_findings.empty()) {
-      m_planned = m_first = TRY(import_all());
+      m_first = TRY(import_all());
       m_has_imported = true;
       const bool has_more =
           any(m_first.faults, [](const Fault& fault) { return fault.real_import.has_value(); });
@@ -142,23 +139,9 @@ private:
     return {};
   }
 
-  report::Section section_for(const std::string& title, const Changes& changes,
-                              const ShellPlan& shell) const {
-    report::Section section = describe_changes(title, changes, shell);
-    if (!changes.empty() && !m_inputs->locked.empty()) {
-      section.rows.push_back({tr("Project"), tr("{path} follows, so that `uv sync` keeps the repair.",
-                                                m_inputs->managed.lock_path())});
-    } else if (!changes.empty() && !m_inputs->project.locked.empty()) {
-      section.rows.push_back(
-          {tr("Project"),
-           tr("Its lock file stays as it is. Installing from that file takes the repair back.")});
-    }
-    return section;
-  }
-
   bool agrees(const PackagePlan& packages, const ShellPlan& shell) const {
-    report::Report preview{
-        .sections = {section_for(tr("Repair of {environment}", m_python.prefix), packages.changes, shell)}};
+    report::Report preview{.sections = {describe_changes(tr("Repair of {environment}", m_python.prefix),
+                                                         packages.changes, shell, *m_inputs)}};
     if (packages.is_guess) {
       preview.sections.front().rows.push_back(
           {tr("Not proved"), tr("Only installing it will show whether it helps. If not, it is taken back.")});
@@ -167,15 +150,6 @@ private:
       preview.add(*users);
     }
     return m_request.confirm(preview);
-  }
-
-  // The typed command, with other flags.
-  std::string command_with(const Strings& flags) const {
-    Strings words = filtered(m_request.search.command_line, [](const std::string& word) {
-      return !has(Strings{"--dry-run", "--json", "--markdown"}, word);
-    });
-    append(words, flags);
-    return "gpuready " + join(mapped(words, report::pasteable_word), " ");
   }
 
   report::Report report_of(const Diagnosis& diagnosis, const std::string& failure,
@@ -190,15 +164,8 @@ private:
              return any(diagnosis.faults,
                         [&](const Fault& fault) { return fault.finding.subject == refusal.subject; });
            }));
-    for (const auto& [index, reason] : m_tools&& has_error&& summary.changes.empty()
-                                           ? m_tools->releases.unreachable()
-                                           : std::map<std::string, std::string>()) {
-      more.push_back({cause::index_unreachable,
-                      report::Severity::error,
-                      without_credentials(index),
-                      tr("It cannot be reached, so its releases could not be tried."),
-                      {reason},
-                      {{fix::no_bundle, {}}}});
+    if (m_tools && has_error && summary.changes.empty()) {
+      append(more, describe_unreachable(m_tools->releases.unreachable()));
     }
     report.findings.insert(report.findings.begin(), more.begin(), more.end());
     report.failure = failure;
@@ -214,22 +181,13 @@ private:
   }
 
   report::Report report_plan() const {
-    const std::string command =
-        command_with(m_request.confirm || m_request.is_dry_run ? Strings() : Strings{"--yes"});
-    const std::string verdict = tr("Nothing was changed. To make this repair, run: {command}", command);
-    report::Report report = report_of(m_first, verdict, summary_of(m_packages.changes));
-    report.success = verdict;
-    report.sections.push_back(section_for(tr("Repair"), m_packages.changes, m_shell));
+    report::Report report = report_of(m_first, "", summary_of(m_packages.changes));
+    report.sections.push_back(describe_changes(tr("Repair"), m_packages.changes, m_shell, *m_inputs));
     std::vector<Fault> cured = m_packages.cured;
     append(cured, m_shell.cured);
-    for (report::Finding& finding : report.findings) {
-      if (any(cured, [&](const Fault& fault) {
-            return fault.finding.id == finding.id && fault.finding.subject == finding.subject;
-          })) {
-        finding.fix = {{tr("Make the repair above. It can be undone."), command}};
-        finding.has_all_fixes = true;
-      }
-    }
+    Strings command = m_request.search.command_line;
+    append(command, m_request.confirm || m_request.is_dry_run ? Strings() : Strings{"--yes"});
+    offer_repair(command, cured, report);
     if (const auto users = find_users(m_python)) {
       report.add(*users);
     }
@@ -278,14 +236,7 @@ private:
     if (m_inputs->project_folder && (!m_inputs->locked.empty() || !m_shell.settings.empty())) {
       project_lock = TRY(os::lock_folder(*m_inputs->project_folder));
     }
-    os::VariableChanges before;
-    for (const auto& [name, reason] : m_shell.reasons) {
-      if (!has(m_shell.locks, name)) {
-        before[name] =
-            m_variables_before.contains(name) ? std::optional(m_variables_before.at(name)) : std::nullopt;
-      }
-    }
-    const os::VariableChanges planned_variables = exchange_variables(before);
+    const os::VariableChanges planned_variables = exchange_variables(m_shell.old_values);
     Checkpoint state{m_has_imported ? m_first : TRY(import_all())};
     const auto users = find_users(m_python);
     TRY(m_shell.empty() ? Result<void>() : apply_shell_plan(state, planned_variables));
@@ -324,18 +275,8 @@ private:
     report.success = tr_plural("Repaired: no error is left, and {count} real import succeeds.",
                                "Repaired: no error is left, and {count} real imports succeed.", imports);
     report::Section& section =
-        report.sections.emplace_back(section_for(tr("Changed"), state.changes, m_shell));
-    if (!m_shell.settings.empty()) {
-      // untranslated: a command
-      const std::string command =
-          fmt::format("eval \"$(gpuready env --dir {})\"", report::pasteable_word(*m_inputs->project_folder));
-      section.rows.push_back(
-          {tr("Variables"), tr("`gpuready run` sets them. For this shell, run `{command}`.", command)});
-    }
-    section.rows.push_back({tr("Undo"), tr("`gpuready fix --undo --python {environment}` puts the old files "
-                                           "back. They take {size} in {folder}.",
-                                           report::pasteable_word(m_python.prefix),
-                                           format_bytes(*summary.undo_bytes), m_record.folder())});
+        report.sections.emplace_back(describe_changes(tr("Changed"), state.changes, m_shell, *m_inputs));
+    append(section.rows, describe_next_steps(m_shell, *m_inputs, m_record));
     return report;
   }
 
@@ -344,10 +285,8 @@ private:
   const catalog::Catalog& m_catalog;
   UndoRecord m_record{m_python.prefix};
 
-  Diagnosis m_first;    // before any change
-  Diagnosis m_planned;  // the same, with the planned variables
+  Diagnosis m_first;  // before any change
   bool m_has_imported = false;
-  std::map<std::string, std::string> m_variables_before;
   Result<RepairInputs> m_inputs;
   std::unique_ptr<SearchTools> m_tools;
   ShellPlan m_shell;

@@ -1,4 +1,4 @@
-"""The tests of `plan` and `setup` again, with the oldest uv that gpuready accepts."""
+"""The tests of `plan`, `setup` and `fix` again, with the oldest uv that gpuready accepts."""
 
 import os
 import re
@@ -21,6 +21,9 @@ SUITES = [
     "release_dates",
     "refusals",
     "verification",
+    "fix_choice",
+    "fix_projects",
+    "fix_safety",
 ]
 
 

@@ -221,6 +221,7 @@ private:
     if (step.was_loading) {
       finding.id = cause::import_failed;
       finding.summary = tr("It cannot be imported.");
+      finding.values[fix::repair] = {"--python", m_environment.python.interpreter};
       // untranslated: Python code
       finding.values[fix::statement] = {
           m_packages.contains(name) ? "import torch, " + m_packages.at(name).module : "import torch"};
