@@ -3,6 +3,7 @@
 #include <array>
 
 #include "util/ranges.h"
+#include "util/spelling.h"
 
 namespace gpuready::jobs {
 namespace {
@@ -82,7 +83,7 @@ std::optional<Candidate> find_candidate(std::string_view line, Scheduler schedul
   }
   // ##SBATCH and #xSBATCH are disabled on purpose.
   const bool is_slip = typed == name || (typed.starts_with('#') && !contains(typed, " ") &&
-                                         !contains(typed, name) && intended_name(typed, {prefix}));
+                                         !contains(typed, name) && corrected_name(typed, {prefix}));
   return is_slip ? std::optional(Candidate{DirectiveLine::Kind::misspelt, typed, text.substr(options)})
                  : std::nullopt;
 }

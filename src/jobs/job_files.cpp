@@ -3,6 +3,7 @@
 #include "jobs/options.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/spelling.h"
 #include "util/unicode.h"
 
 namespace gpuready::jobs {
@@ -105,7 +106,7 @@ std::optional<std::string> JobFiles::find_similar(const Value& path, const Value
     return std::nullopt;
   }
   for (const std::string& candidate : candidates(path, folder)) {
-    if (auto name = intended_name(file_name(candidate), m_system.list(parent_of(candidate)))) {
+    if (auto name = corrected_name(file_name(candidate), m_system.list(parent_of(candidate)))) {
       return name;
     }
   }

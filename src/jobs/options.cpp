@@ -2,6 +2,7 @@
 
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/spelling.h"
 
 namespace gpuready::jobs {
 namespace {
@@ -214,7 +215,7 @@ private:
     } else if (spec != nullptr || candidates.size() == 1) {
       read_value(spec != nullptr ? *spec : *candidates.front(), std::string(typed), attached);
     } else {
-      auto meant = intended_name(name, long_names());
+      auto meant = corrected_name(name, long_names());
       if (!meant && !candidates.empty()) {
         meant = candidates.front()->names.front();
       }
@@ -372,28 +373,6 @@ bool is_placeholder(std::string_view text) {
   return has_brackets || is_capitals || contains(text, "__") ||
          (text.starts_with('[') && text.size() > 1 && is_letter(text[1])) ||
          matches_any({"*xx*", "*...*", "*your*", "*todo*", "*fixme*", "hh:mm*", "*path/to*"}, small);
-}
-
-std::optional<std::string> intended_name(std::string_view typed, const Strings& names) {
-  const auto simplified = [](std::string_view name) { return lower(replace_all(name, "-", "_")); };
-  const std::string word = simplified(typed);
-  std::optional<std::string> nearest;
-  std::size_t limit = word.size() > 7 ? 3 : 2;
-  for (const std::string& name : names) {
-    const std::string other = simplified(name);
-    if (name == typed || other.size() > word.size() + 2 || word.size() > other.size() + 2) {
-      continue;
-    }
-    std::size_t distance = edit_distance(word, other);
-    if (distance == 2 && std::is_permutation(word.begin(), word.end(), other.begin(), other.end())) {
-      distance = 1;
-    }
-    if (distance < limit) {
-      limit = distance;
-      nearest = name;
-    }
-  }
-  return nearest;
 }
 
 }  // namespace gpuready::jobs

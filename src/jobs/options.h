@@ -72,7 +72,5 @@ Options parse_script_arguments(const Values& words, const Location& location);
 
 // Text such as <account>, {nodes} or XXX, which the reader or a tool is meant to replace.
 bool is_placeholder(std::string_view text);
-// The one of `names` that `typed` is a slip for.
-std::optional<std::string> intended_name(std::string_view typed, const Strings& names);
 
 }  // namespace gpuready::jobs

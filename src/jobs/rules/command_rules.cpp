@@ -2,6 +2,7 @@
 #include "jobs/rules/launch_rules.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/spelling.h"
 
 namespace gpuready::jobs {
 namespace {
@@ -121,7 +122,7 @@ std::optional<Problem> check_inherited(const Option& option, const std::string& 
     problem.fix = tr("Set {name} before it is used.", name);
   } else if (auto wrong = check_scheduler_variable(name, option.typed, input)) {
     return wrong;
-  } else if (const auto meant = intended_name(
+  } else if (const auto meant = corrected_name(
                  name, mapped(log.assigned_names, [](const auto& entry) { return entry.first; }));
              meant && !is_slurm && name.size() > 3 && input.launch.state.variables.contains(*meant)) {
     problem.fix = tr("Write ${name}, if that is what you meant.", *meant);

@@ -3,6 +3,7 @@
 #include "jobs/topology.h"
 #include "util/paths.h"
 #include "util/ranges.h"
+#include "util/spelling.h"
 
 namespace gpuready::jobs {
 namespace {
@@ -20,7 +21,7 @@ void check_deepspeed_keys(const SettingsFile& file, const Knowledge& knowledge, 
     const std::size_t dot = setting.key.rfind('.');
     const std::string name = setting.key.substr(dot + 1);
     const Strings* keys = find_mapped(knowledge.deepspeed_keys, is_nested ? setting.key.substr(0, dot) : "");
-    const auto meant = keys != nullptr && !has(*keys, name) ? intended_name(name, *keys) : std::nullopt;
+    const auto meant = keys != nullptr && !has(*keys, name) ? corrected_name(name, *keys) : std::nullopt;
     if (const auto problem = check_choice(setting.key, setting.value, setting.text(), knowledge)) {
       add_at(setting, file, *problem, findings);
     }
@@ -275,7 +276,7 @@ void check_accelerate_file(const SettingsFile& file, const RuleInput& input, Fin
     const auto [section, name] = split_once(setting.key, ".");
     Problem problem{cause::config_conflict};
     if (name.empty() && !has(knowledge.keys, setting.key)) {
-      const auto meant = intended_name(setting.key, knowledge.keys);
+      const auto meant = corrected_name(setting.key, knowledge.keys);
       problem.severity = meant ? Severity::error : Severity::warning;
       problem.summary =
           tr("accelerate refuses a file with a setting that it does not know, such as {name}.", setting.key);

@@ -1,6 +1,7 @@
 // The -l lists of PBS and Grid Engine.
 #include "jobs/rules/findings.h"
 #include "util/ranges.h"
+#include "util/spelling.h"
 
 namespace gpuready::jobs {
 namespace {
@@ -14,7 +15,7 @@ std::optional<Problem> check_resource_name(std::string_view name, const Option& 
                                            const Knowledge& knowledge) {
   Strings names = knowledge.chunk_resources;
   append(names, knowledge.job_resources);
-  const auto meant = name.size() > 3 && !has(names, name) ? intended_name(name, names) : std::nullopt;
+  const auto meant = name.size() > 3 && !has(names, name) ? corrected_name(name, names) : std::nullopt;
   if (!meant) {
     return std::nullopt;
   }

@@ -1,6 +1,7 @@
 // Variables that are used and not set, or set and not passed on.
 #include "jobs/rules/findings.h"
 #include "util/ranges.h"
+#include "util/spelling.h"
 
 namespace gpuready::jobs {
 namespace {
@@ -60,7 +61,7 @@ std::optional<Problem> check_missing_name(const std::string& name, const Locatio
     return problem;
   }
   const auto meant =
-      name.size() > 3 && !name.starts_with("SLURM") ? intended_name(name, assigned) : std::nullopt;
+      name.size() > 3 && !name.starts_with("SLURM") ? corrected_name(name, assigned) : std::nullopt;
   const auto letters = [](const std::string& text) {
     std::string result = text;
     std::erase_if(result, is_digit);
@@ -95,7 +96,7 @@ std::optional<Problem> check_scheduler_variable(const std::string& name, const s
   const bool is_slurm = consume_prefix(suffix, "SLURM_");
   const bool is_unlisted = is_slurm && scheduler == Scheduler::slurm && !matches_any(slurm_names, suffix);
   // Plug-ins and sites set variables of their own, so only a likely misspelling counts.
-  if (const auto meant = is_unlisted ? intended_name(suffix, slurm_names) : std::nullopt) {
+  if (const auto meant = is_unlisted ? corrected_name(suffix, slurm_names) : std::nullopt) {
     return Problem{cause::script_error,
                    Severity::error,
                    tr("{option} uses ${name}, and Slurm sets no such variable.", user, name),
@@ -104,7 +105,7 @@ std::optional<Problem> check_scheduler_variable(const std::string& name, const s
   }
   const bool is_pbs = name.starts_with("PBS_");
   if (const auto meant = is_pbs && scheduler == Scheduler::pbs
-                             ? intended_name(name, {"PBS_O_WORKDIR", "PBS_NODEFILE", "PBS_JOBID"})
+                             ? corrected_name(name, {"PBS_O_WORKDIR", "PBS_NODEFILE", "PBS_JOBID"})
                              : std::nullopt) {
     return Problem{cause::script_error,
                    Severity::warning,
