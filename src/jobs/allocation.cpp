@@ -106,7 +106,7 @@ Allocation slurm_allocation(const Options& options) {
   if (!options.has("nodes") && options.is_complete) {
     result.nodes = equals(result.tasks, 1) ? result.tasks : divided_up(result.tasks, result.tasks_per_node);
     // The command line may well give the nodes.
-    if (result.nodes) {
+    if (equals(result.nodes, 1)) {
       result.nodes->tags += marked(Mark::assumed, k_assumed_directives);
     }
   }
@@ -167,6 +167,11 @@ Allocation listed_allocation(Scheduler scheduler, const Options& options, const 
                equals(result.gpus_per_node, 1)) {
       result.nodes->tags += marked(Mark::assumed, k_assumed_placement);
       result.gpus_per_node->tags += marked(Mark::assumed, k_assumed_placement);
+    }
+    const Option* queue = options.find("q");
+    if (const int* gpus = queue != nullptr ? find_mapped(knowledge.node_resources, queue->value) : nullptr) {
+      result.gpus_per_node = Number{*gpus};
+      result.requests.push_back(queue->text());
     }
     result.tasks = result.nodes * result.tasks_per_node;
     return result;

@@ -42,8 +42,8 @@ struct Allocation {
 };
 
 struct Placement {
-  // With `none`, the command runs once, where the script runs.
-  enum class Starter { none, srun, mpirun, unknown };
+  // With `none`, the command runs once, where the script runs. `remote` is ssh or its kin.
+  enum class Starter { none, srun, mpirun, remote, unknown };
 
   Starter starter = Starter::none;
   std::string starter_name;

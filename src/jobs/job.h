@@ -33,6 +33,7 @@ struct Launch {
   Location location;
   bool is_conditional = false;
   bool in_background = false;
+  bool is_repeated = false;  // It is in a loop with an unknown number of rounds.
   Placement placement;
   Options options;  // the launcher's; the first word of their rest is the script
   Options arguments;
@@ -50,7 +51,7 @@ struct Launch {
   Value assumptions;
   std::optional<Value> host_list;  // the text of DeepSpeed's hostfile
 
-  std::optional<ScriptFile> code;
+  std::optional<ScriptFile> code;  // without its comments and docstrings
   std::optional<SettingsFile> accelerate_file;
   std::optional<SettingsFile> deepspeed_file;
   std::vector<FileReference> unread_files;
@@ -71,7 +72,7 @@ struct Job {
   // Programs that are not known, and so may use any node and GPU.
   bool has_other_programs = false;
   bool has_background_work = false;
-  // Whether it uses ssh or the like, or leaves an unknown script running.
+  // Whether something that was not followed may start launchers on other nodes.
   bool has_remote_commands = false;
   // A step or launch in the background, for which nothing waits.
   std::optional<Location> abandoned;

@@ -8,8 +8,8 @@
 // From data/jobs/, which explains each field.
 namespace gpuready::jobs {
 
-GPUREADY_ENUM(Role, other, submit, srun, mpirun, remote, torchrun, accelerate, deepspeed, python, shell,
-              container, env, project_runner, conda_runner, wrapper)
+GPUREADY_ENUM(Role, other, submit, srun, mpirun, remote_shell, remote, torchrun, accelerate, deepspeed,
+              python, shell, container, env, project_runner, conda_runner, wrapper)
 GPUREADY_ENUM(OptionSyntax, getopt, argparse, words)
 
 struct Program {
@@ -73,18 +73,20 @@ struct ArgumentNames {
   Strings other_splits;
   Strings nodes;
   Strings gpus;
+  std::map<std::string, std::string> batch_sizes;
   std::map<std::string, std::string> megatron_settings;
   std::vector<ArgumentRule> rules;
-  GPUREADY_FIELDS(model_split, other_splits, nodes, gpus, megatron_settings, rules)
+  GPUREADY_FIELDS(model_split, other_splits, nodes, gpus, batch_sizes, megatron_settings, rules)
 };
 
 struct CodeSigns {
   Strings joins_group;
   Strings finds_own_peers;
+  Strings finds_own_rank;
   Strings starts_processes;
   Strings reaches_nodes;
   Strings lightning;
-  GPUREADY_FIELDS(joins_group, finds_own_peers, starts_processes, reaches_nodes, lightning)
+  GPUREADY_FIELDS(joins_group, finds_own_peers, finds_own_rank, starts_processes, reaches_nodes, lightning)
 };
 
 struct Knowledge {
@@ -105,9 +107,10 @@ struct Knowledge {
   std::map<std::string, Strings> choices;
   Strings chunk_resources;
   Strings job_resources;
+  Strings submit_folder_signs;
   GPUREADY_FIELDS(program, options, helpers, shell_only_commands, setup_files, settings_variables, slurm,
                   node_resources, mpi, deepspeed_keys, accelerate, trainer, arguments, code, choices,
-                  chunk_resources, job_resources)
+                  chunk_resources, job_resources, submit_folder_signs)
 };
 
 struct JobData {

@@ -1,3 +1,4 @@
+#include "formats/python/tokens.h"
 #include "jobs/tracer.h"
 #include "util/ranges.h"
 
@@ -16,6 +17,19 @@ std::optional<ScriptFile> open_or_guess(const Value& path, Launch& launch, const
   }
   launch.unread_files.push_back({path, files.find_similar(path, launch.state.folder), true});
   return std::nullopt;
+}
+
+// Comments and docstrings often name other ways to start the script.
+std::string statements_of(const std::string& code) {
+  const formats::PythonSource source(code);
+  std::string text;
+  for (const formats::PythonStatement& statement : source.statements()) {
+    const formats::PythonTokens tokens = statement.tokens;
+    if (tokens.size() > 1 || !tokens.front().is_string()) {
+      text.append(tokens.front().text.begin(), tokens.back().text.end()).append("\n");
+    }
+  }
+  return source.problem() ? code : text;
 }
 
 std::optional<SettingsFile> open_settings(const Value& path, SettingsFile::Format format, Launch& launch,
@@ -59,6 +73,9 @@ bool Launch::code_mentions(const Strings& signs) const {
 void add_launch_files(Launch& launch, const JobFiles& files) {
   if (Value tags; without_tags(launch.script()).ends_with(".py")) {
     launch.code = open_or_guess(launch.script(), launch, files, tags);
+  }
+  if (launch.code) {
+    launch.code->content.text = statements_of(launch.code->content.text);
   }
   if (const Option* config = launch.options.find("config_file")) {
     const bool is_json = without_tags(config->value).ends_with(".json");

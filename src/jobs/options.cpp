@@ -164,6 +164,10 @@ private:
       return false;
     }
     const Value next = without_tags(m_words[m_next + 1]);
+    // The word before the remote command is the host.
+    if (m_program.role == Role::remote_shell && m_program.operands > 0) {
+      return looks_like_option(next) || (is_open(next) && !contains(next, " "));
+    }
     if (next.starts_with("--")) {
       return find_exact(normalized(split_once(std::string_view(next).substr(2), "=").first)) != nullptr;
     }

@@ -34,6 +34,11 @@ void add_slurm_variables(State& state, const Options& options, const Allocation&
             options.has("exclusive") ? std::nullopt : allocation.gpus_per_node);
   if (options.has("ntasks") || options.has("ntasks-per-node")) {
     set_count(state, {"SLURM_NTASKS", "SLURM_NPROCS"}, allocation.tasks);
+  } else if (allocation.tasks) {
+    // The directives ask only for nodes.
+    for (const char* name : {"SLURM_NTASKS", "SLURM_NPROCS"}) {
+      set_all(state, {name}, marked(Mark::unset, name) + marked(Mark::assumed, k_assumed_directives));
+    }
   }
   if (const Count each = allocation.tasks_per_node;
       allocation.tasks && equals(each * allocation.nodes, allocation.tasks->value)) {
@@ -100,9 +105,11 @@ State initial_state(const VariableTable& submitter, const std::string& folder, c
   }
   const bool is_pbs = directives.scheduler == Scheduler::pbs;
   set_all(state, {is_pbs ? "PBS_O_WORKDIR" : "SGE_O_WORKDIR"}, folder);
-  const bool starts_at_home =
-      !options.has("cwd") && !options.has("wd") && !options.has("d") && !options.has("w");
-  if (starts_at_home) {
+  const bool chooses_folder = any(options.given, [](const Option& option) {
+    return has(Strings{"cwd", "wd", "d", "w"}, option.name) ||
+           (option.name == "l" && has(split(option.value, ','), "wd"));
+  });
+  if (!chooses_folder) {
     // Files are still looked for where the user expects them.
     state.folder += marked(Mark::home_folder);
   }

@@ -53,6 +53,24 @@ std::string describe_json_error(std::string_view text, std::size_t offset) {
   return tr("a comma, a value or a double quote is missing or misplaced");
 }
 
+// DeepSpeed reads Hjson. This blanks out the comments and the trailing commas that Hjson allows.
+std::string forgiven_json(std::string text) {
+  constexpr std::size_t k_most_parsed_bytes = 1 << 18;
+  for (std::size_t parsed = text.size(); parsed < k_most_parsed_bytes; parsed += text.size()) {
+    const std::size_t at = json_error_offset(text).value_or(text.size());
+    const std::string_view rest = std::string_view(text).substr(at);
+    const std::size_t previous = text.find_last_not_of(" \t\n", at - 1);
+    if (rest.starts_with("//") || rest.starts_with('#')) {
+      text.erase(at, split_once(rest, "\n").first.size());
+    } else if (matches_any({"]*", "}*"}, rest) && previous < at && text[previous] == ',') {
+      text[previous] = ' ';
+    } else {
+      break;
+    }
+  }
+  return text;
+}
+
 // The parsers give no positions, but they keep the keys' order. So each key is looked for after the last one.
 class Flattener {
 public:
@@ -140,6 +158,9 @@ std::optional<SettingsFile> read_settings(const Input& input, SettingsFile::Form
     file.syntax_error = describe_json_error(text, *offset);
     file.location =
         input.source.locate(static_cast<int>(split(std::string_view(text).substr(0, *offset), '\n').size()));
+    if (const auto forgiven = formats::parse_json(forgiven_json(text)); forgiven && forgiven->is_object()) {
+      Flattener(input, file).add_members(*forgiven, "");
+    }
   }
   return file;
 }

@@ -24,8 +24,8 @@ Given torchrun_value(const Launch& launch, const std::string& name, const Value&
     return *given;
   }
   for (const auto& [variable, unused] : launch.state.variables) {
-    if (const auto value =
-            lower(variable) == "pet_" + name ? launch.state.exported_value(variable) : std::nullopt) {
+    const bool is_default = variable.starts_with("PET_") && lower(variable) == "pet_" + name;
+    if (const auto value = is_default ? launch.state.exported_value(variable) : std::nullopt) {
       return {*value, variable + "=" + shown(*value)};
     }
   }

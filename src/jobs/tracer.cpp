@@ -13,6 +13,7 @@ constexpr std::size_t k_most_jobs = 20;
 constexpr int k_deepest_command = 40;
 // The work of reading a file or a table of options, in the units of ShellLog::work_left.
 constexpr int k_work_of_program = 100;
+constexpr int k_work_of_guess = 1000;
 
 }  // namespace
 
@@ -116,10 +117,13 @@ std::optional<ScriptFile> Tracer::file_to_source(const Value& path, const Locati
   if (source_activation_script(bare, location, state) || matches_any(m_knowledge.setup_files, bare)) {
     return std::nullopt;
   }
-  auto file = open(path, state);
+  if (auto file = open(path, state)) {
+    return file;
+  }
+  doubt_variables(state);
+  auto file = guess(path, location, state);
   if (!file) {
     note_unread(location, shown(path));
-    doubt_variables(state);
   }
   return file;
 }
@@ -171,6 +175,17 @@ void Tracer::doubt_variables(State& state) {
 std::optional<ScriptFile> Tracer::open(const Value& path, const State& state) {
   m_job.log.work_left -= k_work_of_program;
   return m_files.open(path, state.folder);
+}
+
+// For a script in a folder that is unknown, or is only on the cluster.
+std::optional<ScriptFile> Tracer::guess(const Value& path, const Location& caller, const State& state) {
+  m_job.log.work_left -= k_work_of_guess;
+  auto file = m_files.guess(path, state.folder);
+  if (!file || file->path == caller.file || file->path == m_job.location.file) {
+    return std::nullopt;
+  }
+  file->tags = marked(Mark::assumed, k_assumed_file);
+  return file;
 }
 
 const Program* Tracer::find_program(const std::string& command) const {
@@ -233,6 +248,7 @@ void Tracer::add_launch(Role role, const std::string& name, const Options& optio
                 invocation.location,
                 invocation.is_conditional,
                 invocation.in_background,
+                m_job.log.open_loops > 0,
                 state.tasks_diverged ? Placement{.starter = Starter::unknown} : m_context.placement,
                 options,
                 parse_script_arguments(words_after(options.rest, 1), invocation.location),

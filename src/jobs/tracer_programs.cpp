@@ -10,7 +10,10 @@ using Starter = Placement::Starter;
 constexpr int k_long_sleep = 600;
 // In the units of ShellLog::work_left.
 constexpr int k_work_of_options = 400;
-constexpr int k_work_of_guess = 1000;
+
+Value unknown_output(const State& state, Mark in_task) {
+  return marked(state.is_task ? in_task : Mark::unknown);
+}
 
 }  // namespace
 
@@ -34,20 +37,23 @@ void Tracer::run_program(const Program& program, const std::string& name, const 
     case Role::submit:
       submit(options, invocation, state);
       break;
+    case Role::remote_shell:
+      run_remote(program, name, options, invocation, state, output);
+      return;
     case Role::remote:
     case Role::other:
-      // As in `ssh $node hostname -i`.
-      if (name != "ssh" || invocation.words.size() < 2 || !has(m_knowledge.helpers, invocation.words[1])) {
-        m_job.has_remote_commands = true;
-        run_unknown(invocation, state);
-      }
+      m_job.has_remote_commands = true;
+      run_unknown(invocation, state);
       break;
     default:
       run_wrapped(program, {program.role, name, invocation.location, invocation.is_conditional, options},
                   invocation, state, output);
       return;
   }
-  output += derived_from(state.is_task ? marked(Mark::per_task) : "");
+  // As in python -c 'import socket; s = socket.socket(); s.bind(("", 0)); ...'.
+  const bool draws_number = program.role == Role::python && options.has("c") &&
+                            matches_any({"*.bind(*", "*randint*"}, join(options.rest, " "));
+  output += unknown_output(state, draws_number ? Mark::random : Mark::per_task);
 }
 
 void Tracer::run_wrapped(const Program& program, Step step, const Invocation& invocation, const State& outer,
@@ -81,6 +87,10 @@ void Tracer::run_wrapped(const Program& program, Step step, const Invocation& in
     command.erase(command.begin());
   }
   step.options.rest = without_dropped(command);
+  // An unknown word may hold the command too.
+  if (command.empty() && any(options.rest, is_open)) {
+    step.options.is_complete = false;
+  }
   if (is_recording() && m_job.steps.size() < k_most_launches) {
     m_job.steps.push_back(step);
   }
@@ -164,7 +174,6 @@ void Tracer::run_shell(const Options& options, const Invocation& invocation, con
     run_file(*file, words, invocation, state, output);
   } else if (!words.empty() && !run_guessed_file(words, invocation, state, output)) {
     note_unread(invocation.location, shown(words.front()));
-    m_job.has_remote_commands = m_job.has_remote_commands || invocation.in_background;
     run_unknown(invocation, state);
     output += marked(Mark::unknown);
   }
@@ -178,16 +187,13 @@ void Tracer::run_file(const ScriptFile& file, Values words, const Invocation& in
   run_child(file.content, words, invocation, state, output);
 }
 
-// For a script in a folder that is unknown, or is only on the cluster.
 bool Tracer::run_guessed_file(const Values& words, const Invocation& invocation, const State& state,
                               Value& output) {
-  m_job.log.work_left -= k_work_of_guess;
-  const auto file = m_files.guess(words.front(), state.folder);
-  if (!file || !is_shell_script(*file, file->path) || file->path == invocation.location.file ||
-      file->path == m_job.location.file) {
+  const auto file = guess(words.front(), invocation.location, state);
+  if (!file || !is_shell_script(*file, file->path)) {
     return false;
   }
-  const Override assumptions(m_context.assumptions, marked(Mark::assumed, k_assumed_file));
+  const Override assumptions(m_context.assumptions, file->tags);
   run_file(*file, words, invocation, state, output);
   return true;
 }
@@ -230,7 +236,7 @@ void Tracer::run_unlisted(const std::string& name, const Invocation& invocation,
              !(words.size() > 1 && has(m_knowledge.helpers, name + " " + words[1]))) {
     run_unknown(invocation, state);
   }
-  output += derived_from(state.is_task ? marked(Mark::per_task) : "");
+  output += unknown_output(state, name == "shuf" ? Mark::random : Mark::per_task);
 }
 
 // An unknown program may start a launcher that is among its arguments, anywhere and any number of times.
@@ -238,8 +244,12 @@ void Tracer::run_unknown(const Invocation& invocation, const State& outer) {
   note_work(invocation);
   m_job.has_other_programs = true;
   const Values& words = invocation.words;
-  const bool is_task =
-      m_context.placement.starter == Starter::srun || m_context.placement.starter == Starter::mpirun;
+  const Starter starter = m_context.placement.starter;
+  const bool is_task = starter == Starter::srun || starter == Starter::mpirun;
+  // It may leave work running over ssh. So may anything in the background, which is not followed either.
+  if (starter == Starter::remote || invocation.in_background) {
+    m_job.has_remote_commands = true;
+  }
   for (std::size_t at = 1; at < words.size(); ++at) {
     const bool is_launcher = words[at] == "torchrun" ||
                              (at + 1 < words.size() && words[at + 1] == "launch") ||

@@ -1,7 +1,7 @@
 #pragma once
 
 // The walk behind tracer.h. tracer.cpp is the shell's world and records what is found; tracer_programs.cpp
-// follows one program to those that it starts.
+// follows one program to those that it starts, and tracer_remote.cpp does so over ssh.
 
 #include "jobs/tracer.h"
 
@@ -43,6 +43,7 @@ private:
   void note_unread(const Location& location, std::string name);
   static void doubt_variables(State& state);
   std::optional<ScriptFile> open(const Value& path, const State& state);
+  std::optional<ScriptFile> guess(const Value& path, const Location& caller, const State& state);
   const Program* find_program(const std::string& command) const;
   bool run_site_command(const Values& words, const Invocation& invocation, State& state, Value& output);
   Activation activation_in(const State& state) const;
@@ -68,6 +69,12 @@ private:
                  Value& output);
   void run_unlisted(const std::string& name, const Invocation& invocation, State& state, Value& output);
   void run_unknown(const Invocation& invocation, const State& outer);
+
+  // tracer_remote.cpp
+  void run_remote(const Program& program, const std::string& name, const Options& options,
+                  Invocation invocation, const State& local, Value& output);
+  void run_remote_text(const Input& text, const Invocation& invocation, const State& local,
+                       const State& remote, Value& output);
 
   const TraceInput& m_input;
   const Knowledge& m_knowledge;

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "catalog/cause_ids.h"
 #include "checks/checks.h"
 #include "formats/json.h"
 #include "jobs/jobs.h"
@@ -99,6 +100,19 @@ Result<report::Report> check_job(const JobRequest& job, const catalog::Catalog& 
   return report;
 }
 
+// Whether `failure`, from the job's output, is how a job with the mistake `found` ends.
+bool is_symptom_of(const report::Finding& failure, const report::Finding& found) {
+  if (found.severity != report::Severity::error) {
+    return false;
+  }
+  if (found.id == cause::launch_mismatch || found.id == cause::script_error) {
+    return has(std::vector{cause::gpu_not_visible, cause::nccl_duplicate_gpu, cause::port_in_use,
+                           cause::rendezvous_unreachable, cause::unknown_failure},
+               failure.id);
+  }
+  return found.id == cause::config_conflict && failure.id == cause::unknown_failure;
+}
+
 }  // namespace
 
 report::Report merge_check(report::Report& summary, const report::Report& checked) {
@@ -108,6 +122,17 @@ report::Report merge_check(report::Report& summary, const report::Report& checke
       finding.evidence.push_back(tr("The check before the job found this too: {summary}", same->summary));
       finding.values = same->values;
       finding.remedies = same->remedies;
+    }
+  }
+  for (const report::Finding& found : checked.findings) {
+    report::Finding* symptom = first(
+        summary.findings, [&](const report::Finding& finding) { return is_symptom_of(finding, found); });
+    if (symptom != nullptr && !summary.has_finding(found.id)) {
+      Strings evidence = found.evidence;
+      evidence.push_back(tr("The job then failed: {summary}", symptom->summary));
+      append(evidence, symptom->evidence);
+      *symptom = found;
+      symptom->evidence = std::move(evidence);
     }
   }
   report::Report complete = summary;

@@ -18,8 +18,8 @@ struct JobRequest {
   std::optional<std::string> python;  // the environment to check, if not the command's own
 };
 
-// Adds the check's evidence and fixes to the findings of `summary` that have the same cause. Returns that
-// report with the check's other findings too.
+// Adds the check's evidence and fixes to the findings of `summary` that have the same cause. A mistake in
+// the command takes the place of its symptom. Returns that report with the check's other findings too.
 report::Report merge_check(report::Report& summary, const report::Report& checked);
 
 // Runs `check` for a job that is about to start, in a helper process that has the job's variables.

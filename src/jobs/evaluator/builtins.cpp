@@ -170,6 +170,7 @@ Outcome Shell::source(const Values& arguments) {
     if (arguments.size() > 1) {
       own_arguments.emplace(m_state.arguments, word_list({arguments.begin() + 1, arguments.end()}));
     }
+    const Override tags(m_branch_tags, file->tags.empty() ? m_branch_tags : file->tags);
     run_text(file->content);
     if (m_state.flow == State::Flow::returning) {
       m_state.flow = State::Flow::normal;

@@ -331,6 +331,7 @@ Outcome Shell::run_loop(const Action& advance, const Action& body) {
     goes_on = m_state.flow == Flow::normal ? advance().truth() : false;
   }
   if (goes_on != false && m_state.flow == Flow::normal) {
+    const Override open_loops(m_log.open_loops, m_log.open_loops + 1);
     // A rehearsal finds the variables that change. With those unknown, one round stands for all.
     for (const int rehearsals : {m_log.rehearsals + 1, m_log.rehearsals}) {
       const Override rehearsing(m_log.rehearsals, rehearsals);

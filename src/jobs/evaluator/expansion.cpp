@@ -302,6 +302,9 @@ Values Shell::choose_default(const WordPart& part, const Variable& variable) {
   if (!*is_missing) {
     return variable.elements;
   }
+  if (variable.elements.empty() && !variable.was_left_behind && is_variable_name(part.text)) {
+    tags += marked(Mark::unset, part.text);
+  }
   const Value fallback = tagged(expand_text(part.operands.front()), tags);
   if (operation == '=') {
     set_variable(part.text, {fallback});

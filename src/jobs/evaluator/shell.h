@@ -38,6 +38,7 @@ struct Invocation {
 struct ScriptFile {
   std::string path;
   Input content;
+  Value tags;  // for what it sets, if the file was only guessed
 };
 
 // Something doubtful that the shell met.
@@ -58,6 +59,8 @@ struct Incident {
     missing_launch,      // accelerate train.py
     unsplit_list,        // The array `text` has all hosts in one element, and a later element is read.
     copy_path,           // The file `text` is looked for beside the scheduler's copy of the script.
+    lost_over_ssh,       // A remote shell reads the variable `text`, which only the local one has.
+    inactive_over_ssh,   // A remote shell starts Python without the environment that the line `text` chose.
     unread_file,         // `text` is the file
   };
 
@@ -80,6 +83,8 @@ struct ShellLog {
   int depth = 0;
   // While a loop's body runs only to find which variables it changes, nothing should be recorded.
   int rehearsals = 0;
+  // The running loops in which one round stands for an unknown number of them.
+  int open_loops = 0;
 
   bool is_exhausted() const { return work_left <= 0; }
 };

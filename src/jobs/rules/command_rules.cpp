@@ -137,6 +137,33 @@ std::optional<Problem> check_inherited(const Option& option, const std::string& 
   return problem;
 }
 
+// For a script with a relative path.
+std::optional<Problem> check_home_folder(const LaunchInput& input, const std::string& script) {
+  const Launch& launch = input.launch;
+  const bool is_at_home =
+      launch.code && launch.code->path == normal_path(join_path(launch.state.value_of("HOME"), script));
+  if (!has_mark(launch.state.folder, Mark::home_folder) || is_at_home ||
+      launch.activation.kind == Activation::Kind::container) {
+    return std::nullopt;
+  }
+  Problem problem{cause::script_error, Severity::warning};
+  if (launch.placement.starter == Placement::Starter::remote) {
+    problem.summary = tr("ssh starts in your home folder, and looks for {file} there.", script);
+    problem.fix = tr("Start the remote command with `cd $PWD;`, inside double quotes.");
+  } else if (input.job.allocation.scheduler != Scheduler::pbs) {
+    problem.summary = tr("The job starts in your home folder, and looks for {file} there.", script);
+    problem.fix = tr("Add the directive `#$ -cwd`.");
+  } else if (any(input.knowledge.submit_folder_signs,
+                 [&](const std::string& sign) { return contains(input.job.text, sign); })) {
+    return std::nullopt;
+  } else {
+    problem.summary =
+        tr("At most sites, PBS starts the job in your home folder, and looks for {file} there.", script);
+    problem.fix = tr("Add `cd \"$PBS_O_WORKDIR\"` after the directives. That is right at every site.");
+  }
+  return problem;
+}
+
 }  // namespace
 
 std::optional<Problem> check_launcher_line(const LaunchInput& input) {
@@ -228,17 +255,8 @@ std::optional<Problem> check_paths(const LaunchInput& input) {
   const Launch& launch = input.launch;
   const auto script = known(launch.script());
   const bool is_relative = script && script->ends_with(".py") && !script->starts_with('/');
-  const bool is_at_home = launch.code && script &&
-                          launch.code->path == normal_path(join_path(launch.state.value_of("HOME"), *script));
-  if (is_relative && has_mark(launch.state.folder, Mark::home_folder) && !is_at_home &&
-      launch.activation.kind != Activation::Kind::container) {
-    const bool is_pbs = input.job.allocation.scheduler == Scheduler::pbs;
-    return Problem{cause::script_error,
-                   Severity::warning,
-                   tr("The job starts in your home folder, and looks for {file} there.", *script),
-                   {},
-                   is_pbs ? tr("Add `cd \"$PBS_O_WORKDIR\"` after the directives.")
-                          : tr("Add the directive `#$ -cwd`.")};
+  if (auto problem = is_relative ? check_home_folder(input, *script) : std::nullopt) {
+    return problem;
   }
   if (has_mark(launch.script(), Mark::script_copy) ||
       (is_relative && has_mark(launch.state.folder, Mark::script_copy))) {

@@ -14,7 +14,7 @@ public:
   void run() {
     check_precision_flags();
     const std::optional<Problem> split_problem = check_model_split();
-    add(nullptr, split_problem);
+    add(nullptr, uses_megatron(m_launch) ? split_problem : check_batch_arguments());
     if (m_launch.accelerate_file) {
       check_accelerate_file(*m_launch.accelerate_file, m_input, m_findings);
     }
@@ -26,7 +26,7 @@ public:
       return;
     }
     const SettingsFile& file = *m_launch.deepspeed_file;
-    if (file.syntax_error) {
+    if (file.syntax_error && (file.settings.empty() || needs_plain_json() || m_launch.options.rest.empty())) {
       check_invalid_json(file);
       return;
     }
@@ -63,8 +63,10 @@ private:
   }
 
   // DeepSpeed itself reads Hjson, which forgives comments and trailing commas.
+  bool needs_plain_json() const { return m_is_trainer || m_launch.role == Role::accelerate; }
+
   void check_invalid_json(const SettingsFile& file) {
-    const bool is_strict = m_is_trainer || m_launch.role == Role::accelerate;
+    const bool is_strict = needs_plain_json();
     if (contains(lower(file.location.file), "template") || (!is_strict && !m_launch.options.rest.empty())) {
       m_findings.skip(cause::config_conflict, file.location, tr("the file is not plain JSON"));
       return;
@@ -176,6 +178,26 @@ private:
         evidence,
         tr("Use a multiple of {size}.", step->value),
         total->tags + step->tags};
+  }
+
+  // Only a warning, since some scripts round the batch down.
+  std::optional<Problem> check_batch_arguments() const {
+    for (const auto& [total_name, micro_name] : m_input.knowledge.arguments.batch_sizes) {
+      const Option* total = m_arguments.find(total_name);
+      const Option* micro = m_arguments.find(micro_name);
+      const Count size = count_of(total);
+      const Count step = count_of(micro) * data_processes();
+      if (size && step && size->value % step->value != 0) {
+        return Problem{cause::config_conflict,
+                       Severity::warning,
+                       tr("{argument} is no multiple of {other} times the {processes} processes.",
+                          total->text(), micro->text(), data_processes()->value),
+                       {},
+                       tr("Use a multiple of {size}.", step->value),
+                       size->tags + step->tags};
+      }
+    }
+    return std::nullopt;
   }
 
   void check_accelerate_precision() {

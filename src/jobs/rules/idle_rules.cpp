@@ -11,16 +11,33 @@ bool is_plain_python(const Launch& launch) {
   return launch.role == Role::python && launch.placement.starter == Starter::none;
 }
 
+// Whether the script's code is written for several processes.
+bool is_distributed(const LaunchInput& input) {
+  const CodeSigns& signs = input.knowledge.code;
+  return input.launch.code_mentions(signs.joins_group) || uses_megatron(input.launch);
+}
+
 // Whether this launch is the job's main work. Plain Python programs beside it prepare or tidy up.
 bool is_only_work(const LaunchInput& input) {
   const Job& job = input.job;
   const Launch& launch = input.launch;
+  const auto trains = [&](const Launch& each) {
+    return is_distributed({input, each}) || each.code_mentions(input.knowledge.code.lightning) ||
+           each.code_mentions(input.knowledge.trainer.class_names);
+  };
+  const bool is_training = trains(launch);
   const bool has_rival = any(job.launches, [&](const Launch& other) {
-    return other.location != launch.location &&
-           (!is_plain_python(other) || (is_plain_python(launch) && &other > &launch));
+    if (other.location == launch.location) {
+      // A loop may visit each node.
+      return (&other != &launch || launch.is_repeated) && launch.placement.starter != Starter::none &&
+             equals(launch.placement.nodes, 1) && exceeds(job.allocation.nodes, 1);
+    }
+    // Of plain programs, the main one is the last that trains.
+    return !is_plain_python(other) ||
+           (is_plain_python(launch) && (trains(other) == is_training ? &other > &launch : !is_training));
   });
   return !job.has_background_work && !job.has_remote_commands && !has_rival &&
-         (!is_plain_python(launch) || !job.has_other_programs);
+         (!is_plain_python(launch) || !job.has_other_programs || is_training);
 }
 
 // What the directives leave out, the submitting command or the site may supply. That is worth a warning only
@@ -85,7 +102,9 @@ std::optional<Problem> check_idle_nodes(const LaunchInput& input) {
                  Severity::warning,
                  tr("The job has {nodes} nodes, and this command runs only on the first.", nodes->value),
                  {input.describe_allocation(), input.topology.nodes.evidence},
-                 tr("Ask for one node, or start the launcher on each node with srun or mpirun."),
+                 launch.role == Role::python
+                     ? tr("Ask for one node, or start the script on all of them with srun or mpirun.")
+                     : tr("Ask for one node, or start the launcher on each node with srun or mpirun."),
                  nodes->tags};
 }
 
@@ -96,15 +115,14 @@ bool is_one_rank_each(const LaunchInput& input) {
   if (launch.code_mentions(signs.starts_processes) || exceeds(launch.placement.gpus_per_task, 1)) {
     return false;
   }
-  const bool is_distributed = launch.code_mentions(signs.joins_group) || uses_megatron(launch);
   if (launch.placement.starter == Starter::none) {
     // The directives show that tasks were meant to be started.
     const bool has_tasks =
         exceeds(input.job.allocation.tasks_per_node, 1) || exceeds(input.job.allocation.tasks, 1);
-    return is_distributed || (has_tasks && (launch.state.exported_value("MASTER_ADDR") ||
-                                            launch.code_mentions(signs.lightning)));
+    return is_distributed(input) || (has_tasks && (launch.state.exported_value("MASTER_ADDR") ||
+                                                   launch.code_mentions(signs.lightning)));
   }
-  return is_distributed || exceeds(launch.placement.tasks_per_node(), 1) ||
+  return is_distributed(input) || exceeds(launch.placement.tasks_per_node(), 1) ||
          launch.code_mentions(signs.lightning) ||
          launch.code_mentions({"horovod", "deepspeed.initialize", "SLURM_LOCALID"}) ||
          launch.state.exported_value("LOCAL_RANK");
@@ -119,7 +137,8 @@ std::optional<Problem> check_idle_gpus(const LaunchInput& input) {
   // Some programs keep GPUs for a server, or spread one process over several.
   if (!gpus.is_allocated || !processes || processes->value >= gpus.count->value ||
       (!input.visible_gpus().is_allocated && input.job.launches.size() > 1) ||
-      launch.code_mentions({"vllm", "device_map"}) || !input.topology.uses_gpus) {
+      launch.code_mentions({"vllm"}) || (processes->value == 1 && launch.code_mentions({"device_map"})) ||
+      !input.topology.uses_gpus) {
     return std::nullopt;
   }
   std::string fix = tr("Start one process for each GPU, or ask for fewer GPUs.");

@@ -9,9 +9,10 @@ namespace {
 
 // In order of cause: a launcher that starts in the wrong place also gets the wrong ranks.
 constexpr std::array k_launch_rules{check_launcher_line, check_launcher_variables, check_launchers_per_node,
-                                    check_node_count,    check_process_count,      check_node_rank,
-                                    check_meeting_place, check_host_list,          check_direct_tasks,
-                                    check_stated_counts, check_shared_port,        check_idle_resources};
+                                    check_node_count,    check_partners,           check_process_count,
+                                    check_node_rank,     check_meeting_place,      check_host_list,
+                                    check_direct_tasks,  check_stated_counts,      check_shared_port,
+                                    check_idle_resources};
 // These have causes of their own.
 constexpr std::array k_separate_rules{check_port, check_script_words, check_paths};
 
@@ -56,42 +57,75 @@ void list_unknowns(const LaunchInput& input, Findings& findings) {
   }
 }
 
-void check_launch(const Launch& launch, const RuleInput& input, Findings& findings) {
-  const LaunchInput full{input, launch, topology_of(launch, input.job.allocation)};
-  // The broken line has its own finding.
-  if (launch.is_cut_short && launch.options.rest.empty()) {
-    return;
-  }
-  const Subject subject{launch.name, launch.location, launch.is_conditional};
-  const auto add = [&](std::optional<Problem> problem) {
-    if (!problem) {
-      return;
-    }
-    if (input.is_batch() && problem->cause == cause::launch_mismatch &&
-        problem->severity == Severity::error) {
-      problem->values[fix::batch_script] = {};
-    }
-    problem->basis += launch.assumptions;
-    findings.add(subject, std::move(*problem));
-  };
+// The launcher's line ends before its script. That has its own finding.
+bool is_broken_off(const Launch& launch) {
+  return launch.is_cut_short && trim(launch.script()).empty();
+}
+
+struct LaunchProblem {
+  const Launch* launch = nullptr;
+  Problem problem;
+
   // Doubt costs a step, so a doubtful problem must not hide a certain one.
-  const auto weight = [](const Problem& problem) {
-    const bool is_doubtful = has_mark(problem.basis, Mark::assumed) || has_mark(problem.basis, Mark::blank);
+  int weight() const {
+    const bool is_doubtful = has_mark(problem.basis, Mark::assumed) || has_mark(problem.basis, Mark::blank) ||
+                             launch->is_conditional;
     return static_cast<int>(problem.severity == Severity::error) - static_cast<int>(is_doubtful);
-  };
-  std::optional<Problem> worst;
-  for (const LaunchRule rule : k_launch_rules) {
-    auto problem = rule(full);
-    if (problem && (!worst || weight(*problem) > weight(*worst))) {
-      worst = std::move(problem);
+  }
+};
+
+// One for each line, however often a loop or a function reaches it.
+std::vector<LaunchProblem> worst_problems(const std::vector<LaunchInput>& inputs) {
+  std::vector<LaunchProblem> worst;
+  for (const LaunchInput& input : inputs) {
+    for (const LaunchRule rule : k_launch_rules) {
+      const auto problem = rule(input);
+      if (!problem) {
+        continue;
+      }
+      const LaunchProblem found{&input.launch, *problem};
+      LaunchProblem* other = first(
+          worst, [&](const LaunchProblem& each) { return each.launch->location == input.launch.location; });
+      if (other == nullptr) {
+        worst.push_back(found);
+      } else if (found.weight() > other->weight()) {
+        *other = found;
+      }
     }
   }
-  add(std::move(worst));
-  for (const LaunchRule rule : k_separate_rules) {
-    add(rule(full));
+  return worst;
+}
+
+void add_problem(const LaunchInput& input, Problem problem, Findings& findings) {
+  const Launch& launch = input.launch;
+  if (input.is_batch() && problem.cause == cause::launch_mismatch && problem.severity == Severity::error) {
+    problem.values[fix::batch_script] = {};
   }
-  check_settings(full, findings);
-  list_unknowns(full, findings);
+  problem.basis += launch.assumptions;
+  findings.add({launch.name, launch.location, launch.is_conditional}, std::move(problem));
+}
+
+void check_launches(const RuleInput& job_input, Findings& findings) {
+  std::vector<LaunchInput> inputs;
+  for (const Launch& launch : job_input.job.launches) {
+    if (!is_broken_off(launch)) {
+      inputs.push_back({job_input, launch, topology_of(launch, job_input.job.allocation)});
+    }
+  }
+  const std::vector<LaunchProblem> worst = worst_problems(inputs);
+  for (const LaunchInput& input : inputs) {
+    if (const auto* own =
+            first(worst, [&](const LaunchProblem& each) { return each.launch == &input.launch; })) {
+      add_problem(input, own->problem, findings);
+    }
+    for (const LaunchRule rule : k_separate_rules) {
+      if (auto problem = rule(input)) {
+        add_problem(input, std::move(*problem), findings);
+      }
+    }
+    check_settings(input, findings);
+    list_unknowns(input, findings);
+  }
 }
 
 }  // namespace
@@ -100,7 +134,8 @@ GpuLimit LaunchInput::node_gpus() const {
   if (launch.placement.gpus_per_node) {
     return {launch.placement.gpus_per_node, describe_allocation(), true};
   }
-  if (target.count && target_applies()) {
+  const bool is_elsewhere = launch.placement.starter == Placement::Starter::remote && !target.is_named;
+  if (target.count && target_applies() && !is_elsewhere) {
     return {target.count, target.is_named ? tr("the target has {gpus}", target.name)
                                           : tr("this machine has {gpus}", target.name)};
   }
@@ -159,9 +194,7 @@ void check_job(const RuleInput& input, Findings& findings) {
   check_shell(input, findings);
   check_variables(input, findings);
   check_steps(input, findings);
-  for (const Launch& launch : input.job.launches) {
-    check_launch(launch, input, findings);
-  }
+  check_launches(input, findings);
 }
 
 }  // namespace gpuready::jobs

@@ -37,12 +37,21 @@ std::optional<Problem> check_launchers_per_node(const LaunchInput& input);
 std::optional<Problem> check_node_count(const LaunchInput& input);
 std::optional<Problem> check_process_count(const LaunchInput& input);
 std::optional<Problem> check_host_list(const LaunchInput& input);
+// partner_rules.cpp
+// The launches that join each other, in order, as when a loop starts one on each node. Only the launch itself
+// if it has no partners, and empty if they cannot all be known.
+std::vector<const Launch*> find_partners(const LaunchInput& input);
+std::optional<Problem> check_partners(const LaunchInput& input);
 // task_rules.cpp
 std::optional<Problem> check_direct_tasks(const LaunchInput& input);
 std::optional<Problem> check_stated_counts(const LaunchInput& input);
 // idle_rules.cpp
 std::optional<Problem> check_idle_resources(const LaunchInput& input);
 // rendezvous_rules.cpp
+bool is_loopback(const Value& address);
+std::string address_fix(const LaunchInput& input);
+// The variable with a task's rank that `value` came from, if it was read before the tasks started.
+std::optional<std::string> early_rank_variable(const Value& value, const Knowledge& knowledge);
 std::optional<Problem> check_node_rank(const LaunchInput& input);
 std::optional<Problem> check_meeting_place(const LaunchInput& input);
 std::optional<Problem> check_port(const LaunchInput& input);

@@ -7,17 +7,15 @@ namespace {
 
 using Starter = Placement::Starter;
 
-// Whether other commands may start the remaining launchers of this run.
+// Whether other commands, or other jobs, may start the remaining launchers of this run.
 bool may_have_partners(const LaunchInput& input) {
-  const Job& job = input.job;
-  const bool runs_beside_others =
-      job.has_background_work &&
-      (input.launch.placement.starter != Starter::none || job.launches.size() > 1 || job.has_other_programs);
-  return runs_beside_others || job.has_remote_commands || job.allocation.is_array ||
-         known_integer(input.topology.node_rank.value).value_or(0) != 0;
+  return known_integer(input.topology.node_rank.value).value_or(0) != 0 || find_partners(input).size() != 1;
 }
 
 std::string one_task_fix(const Placement& placement) {
+  if (placement.starter == Starter::remote) {
+    return tr("Start one launcher on each node.");
+  }
   if (placement.starter == Starter::mpirun) {
     return tr(
         "Start one task on each node. With Open MPI, that is `--map-by ppr:1:node` and -np for the nodes.");
@@ -68,7 +66,8 @@ std::optional<Problem> check_too_few_launchers(const LaunchInput& input) {
                          launch.name, wanted->value, allocated->value);
     problem.fix = tr("Make the two numbers equal. Under Slurm, $SLURM_NNODES holds the job's.");
     problem.basis += allocated->tags;
-  } else if (input.job.allocation.scheduler == Scheduler::none && placement.starter == Starter::none) {
+  } else if (input.job.allocation.scheduler == Scheduler::none &&
+             (placement.starter == Starter::none || placement.starter == Starter::remote)) {
     // The user starts such a script on each node.
     return std::nullopt;
   } else if (placement.starter == Starter::none) {
@@ -211,11 +210,15 @@ std::optional<Problem> check_launchers_per_node(const LaunchInput& input) {
   const Count each = input.processes_per_launcher();
   const Count processes = launchers * each;
   const GpuLimit gpus = input.node_gpus();
-  if (exceeds(launchers, 1) &&
-      label_of(input.topology.nodes.value, Mark::word).value_or("").ends_with("NODES")) {
+  const bool counts_nodes = label_of(input.topology.nodes.value, Mark::word).value_or("").ends_with("NODES");
+  // That is right only if the launcher's unknown number of processes is 1.
+  const bool is_one_for_each_gpu = launch.role != Role::python && !each && !launch.placement.gpus_per_task &&
+                                   gpus.is_allocated && equals(launchers, gpus.count->value) &&
+                                   !input.topology.least_nodes && !launch.placement.is_one_task_of_many;
+  if (exceeds(launchers, 1) && (counts_nodes || is_one_for_each_gpu)) {
     return Problem{
         cause::launch_mismatch,
-        Severity::error,
+        counts_nodes ? Severity::error : Severity::warning,
         tr("{tasks} tasks on a node each start {launcher}, which expects one copy of itself on each node.",
            launchers->value, launch.name),
         {input.topology.nodes.evidence, input.describe_allocation()},

@@ -12,7 +12,7 @@ using Starter = Placement::Starter;
 std::optional<Severity> spans_nodes(const LaunchInput& input) {
   const Placement& placement = input.launch.placement;
   const Topology& topology = input.topology;
-  if ((placement.starter != Starter::srun && placement.starter != Starter::mpirun) ||
+  if (placement.starter == Starter::none || placement.starter == Starter::unknown ||
       equals(placement.nodes, 1) || equals(topology.most_nodes, 1) || topology.spreads_itself != false ||
       topology.is_standalone) {
     return std::nullopt;
@@ -31,18 +31,6 @@ std::optional<Severity> spans_nodes(const LaunchInput& input) {
 
 Value span_tags(const LaunchInput& input) {
   return tags_of(input.topology.nodes.value) + input.launch.placement.nodes.value_or(Number()).tags;
-}
-
-std::string address_fix(const LaunchInput& input) {
-  if (input.job.allocation.scheduler == Scheduler::none) {
-    return tr("Give every node the address of the first one.");
-  }
-  return tr(
-      "Use the first node's name: put `first=$(hostname)` in the batch script, before the launcher's line.");
-}
-
-bool is_loopback(const Value& address) {
-  return matches_any({"localhost", "127.*", "0.0.0.0", "::1", "[::1]"}, known(address).value_or(""));
 }
 
 std::optional<Problem> check_address(const LaunchInput& input, Severity severity) {
@@ -107,7 +95,44 @@ std::optional<Problem> check_direct_address(const LaunchInput& input) {
                  span_tags(input)};
 }
 
+std::optional<Problem> check_interface(const LaunchInput& input) {
+  const Value name = input.launch.state.exported_value("NCCL_SOCKET_IFNAME").value_or("");
+  if (known(name) != "lo" && known(name) != "=lo") {
+    return std::nullopt;
+  }
+  // Independent tasks never use NCCL between nodes.
+  return Problem{cause::launch_mismatch,
+                 input.launch.role == Role::python ? Severity::warning : *spans_nodes(input),
+                 tr("NCCL is told to use the loopback interface, which reaches no other node."),
+                 {"NCCL_SOCKET_IFNAME=" + shown(name)},
+                 tr("Remove NCCL_SOCKET_IFNAME, or name the interface of the cluster's network."),
+                 name + span_tags(input)};
+}
+
 }  // namespace
+
+std::string address_fix(const LaunchInput& input) {
+  if (input.job.allocation.scheduler == Scheduler::none) {
+    return tr("Give every node the address of the first one.");
+  }
+  return tr(
+      "Use the first node's name: put `first=$(hostname)` in the batch script, before the launcher's line.");
+}
+
+bool is_loopback(const Value& address) {
+  return matches_any({"localhost", "127.*", "0.0.0.0", "::1", "[::1]"}, known(address).value_or(""));
+}
+
+std::optional<std::string> early_rank_variable(const Value& value, const Knowledge& knowledge) {
+  for (const Mark mark : {Mark::early, Mark::inherited, Mark::unset}) {
+    auto name = label_of(value, mark);
+    if (has(Strings{"SLURM_NODEID", "SLURM_PROCID", "SLURM_LOCALID"}, name) ||
+        has(knowledge.mpi.ranks, name) || has(knowledge.mpi.local_ranks, name)) {
+      return name;
+    }
+  }
+  return std::nullopt;
+}
 
 std::optional<Problem> check_node_rank(const LaunchInput& input) {
   const Launch& launch = input.launch;
@@ -128,11 +153,7 @@ std::optional<Problem> check_node_rank(const LaunchInput& input) {
                    rank.value + topology.nodes.value};
   }
   const auto severity = spans_nodes(input);
-  auto early = label_of(rank.value, Mark::early);
-  if (const auto name = label_of(rank.value, Mark::inherited);
-      has(Strings{"SLURM_NODEID", "SLURM_PROCID"}, name) || has(input.knowledge.mpi.ranks, name)) {
-    early = name;
-  }
+  const auto early = early_rank_variable(rank.value, input.knowledge);
   const bool is_same =
       launch.placement.is_one_task_of_many
           ? rank.is_default || (number == 0 && known_integer(launch.state.value_of("SLURM_NODEID")) > 0)
@@ -194,7 +215,8 @@ std::optional<Problem> check_meeting_place(const LaunchInput& input) {
                      span_tags(input)};
     }
   }
-  return launch.role == Role::python ? check_direct_address(input) : check_address(input, *severity);
+  auto problem = launch.role == Role::python ? check_direct_address(input) : check_address(input, *severity);
+  return problem ? problem : check_interface(input);
 }
 
 std::optional<Problem> check_port(const LaunchInput& input) {

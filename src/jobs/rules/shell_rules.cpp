@@ -36,6 +36,20 @@ Problem describe_assignment(const Incident& incident) {
   return problem;
 }
 
+// Only a warning, since the start-up files of the remote shell may do the same.
+Problem describe_remote_shell(const Incident& incident) {
+  Problem problem{cause::script_error, Severity::warning};
+  if (incident.kind == Incident::Kind::lost_over_ssh) {
+    problem.summary = tr("ssh starts a new shell, which does not have ${name}.", incident.text);
+    problem.fix = tr("Let the local shell replace it: use double quotes, and no backslash before the $.");
+  } else {
+    problem.summary = tr(
+        "ssh starts a new shell, which does not have the environment that {place} activates.", incident.text);
+    problem.fix = tr("Activate it again inside the remote command.");
+  }
+  return problem;
+}
+
 std::optional<Problem> describe_incident(const Incident& incident, const Job& job) {
   using Kind = Incident::Kind;
   Problem problem{cause::script_error};
@@ -115,6 +129,9 @@ std::optional<Problem> describe_incident(const Incident& incident, const Job& jo
     case Kind::dollar_assignment:
     case Kind::unquoted_value:
       return describe_assignment(incident);
+    case Kind::lost_over_ssh:
+    case Kind::inactive_over_ssh:
+      return describe_remote_shell(incident);
     case Kind::unread_file:
       return std::nullopt;
   }

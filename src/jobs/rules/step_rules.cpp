@@ -8,16 +8,17 @@ namespace {
 // The command after srun or a wrapper is a program's name. No shell looks at it.
 std::optional<Problem> check_wrapped_command(const Step& step, const Knowledge& knowledge) {
   const Values command = mapped(step.options.rest, without_tags);
-  const bool is_starter = step.role == Role::srun || step.role == Role::mpirun;
-  if (command.empty() && is_starter && step.options.is_complete && step.options.problems.empty() &&
+  const bool needs_command = step.role == Role::srun || step.name.ends_with(" exec") ||
+                             (step.role == Role::mpirun && step.options.has("np"));
+  if (command.empty() && needs_command && step.options.is_complete && step.options.problems.empty() &&
       !step.options.has("version") && !step.options.has("help") && !step.options.has("test-only") &&
-      !step.options.has("usage") && !step.options.has("multi-prog") &&
-      (step.role == Role::srun || step.options.has("np"))) {
+      !step.options.has("usage") && !step.options.has("multi-prog")) {
     return Problem{cause::script_error,
                    Severity::warning,
                    tr("{starter} is given no command to run.", step.name),
                    {},
-                   tr("If the command is on the next line, end this one with a backslash.")};
+                   tr("If the command is on a later line, end each line before it with a backslash, and put "
+                      "no comment between them.")};
   }
   if (command.empty() || step.role == Role::container || !step.options.is_complete ||
       any(step.options.problems,

@@ -5,39 +5,114 @@
 namespace gpuready::jobs {
 namespace {
 
-// Without a launcher, the script's own variables and arguments tell each task who it is.
-std::optional<Problem> check_task_identity(const LaunchInput& input) {
-  const Launch& launch = input.launch;
-  const Count& tasks = launch.placement.tasks;
-  if (!exceeds(tasks, 1) || launch.placement.is_one_task_of_many) {
-    return std::nullopt;
-  }
-  const bool trusts_variables =
-      launch.code_mentions(input.knowledge.code.joins_group) && !launch.code_mentions({"SLURM_", "OMPI_"});
-  const Severity severity = trusts_variables ? Severity::error : Severity::warning;
-  std::string variable = "RANK";
-  for (const char* name : {"NODE_RANK", "LOCAL_RANK", "RANK"}) {
-    if (has_mark(launch.state.exported_value(name).value_or(""), Mark::early)) {
-      variable = name;
+// A variable or an argument that tells a task who it is.
+struct RankSetting {
+  std::string name;
+  Value value;
+  std::string evidence;
+};
+
+std::vector<RankSetting> rank_settings(const Launch& launch) {
+  std::vector<RankSetting> settings;
+  for (const Option& option : launch.arguments.given) {
+    if (option.name.ends_with("rank")) {
+      settings.push_back({option.name, option.value, option.text()});
     }
   }
-  const Value rank = launch.state.exported_value(variable).value_or("");
-  const Option* argument = first(launch.arguments.given, [](const Option& each) {
-    return each.name.ends_with("rank") && has_mark(each.value, Mark::early);
-  });
-  if (const auto name = label_of(argument != nullptr ? argument->value : rank, Mark::early)) {
-    return Problem{
-        cause::script_error,
-        severity,
-        tr("${name} is replaced once, before {starter} starts the tasks. So every task gets rank 0.", *name,
-           launch.placement.starter_name),
-        {argument != nullptr ? argument->text() : variable + "=" + shown(rank)},
-        tr("Let each task replace it: write \\${name}, and run the command through `bash -c \"...\"`.",
-           *name),
-        tasks->tags};
+  for (const std::string name : {"RANK", "LOCAL_RANK", "NODE_RANK"}) {
+    const auto value = launch.state.exported_value(name);
+    if (const auto origin = value ? launch.state.variables.at(name).origin : std::nullopt) {
+      const std::string setting = name + "=" + shown(*value);
+      settings.push_back({name, *value, tr("{setting} ({place})", setting, short_place(*origin))});
+    }
   }
+  return settings;
+}
+
+// Whether the script's code takes its rank from the variables of torchrun.
+bool trusts_rank_variables(const LaunchInput& input) {
+  const CodeSigns& signs = input.knowledge.code;
+  return input.launch.code_mentions(signs.joins_group) && !input.launch.code_mentions(signs.finds_own_rank);
+}
+
+std::optional<Problem> check_rank_setting(const LaunchInput& input, const RankSetting& setting) {
+  const Launch& launch = input.launch;
+  const Placement& placement = launch.placement;
+  const bool is_trusted = trusts_rank_variables(input);
+  Problem problem{cause::launch_mismatch, Severity::warning, "", {setting.evidence}};
+  problem.basis = placement.tasks.value_or(Number()).tags;
+  if (label_of(setting.value, Mark::assumed) == k_assumed_file) {
+    problem.basis += marked(Mark::assumed, k_assumed_file);
+  }
+  const auto early = early_rank_variable(setting.value, input.knowledge);
+  if (early && !differs_between_tasks(setting.value)) {
+    problem.cause = cause::script_error;
+    problem.severity = is_trusted ? Severity::error : Severity::warning;
+    problem.summary =
+        tr("${name} is replaced once, before {starter} starts the tasks. So no task gets its own rank.",
+           *early, placement.starter_name);
+    problem.fix = tr(
+        "Let each task replace it: write \\${name}, and run the command through `bash -c \"...\"`.", *early);
+    return problem;
+  }
+  const Value value = without_tags(setting.value);
+  const auto is_only = [&](Mark mark) { return value == marked(mark, label_of(value, mark).value_or("")); };
+  const bool has_nodes = exceeds(placement.nodes, 1);
+  // A script that starts its own processes counts nodes.
+  const bool has_neighbours =
+      exceeds(placement.tasks_per_node(), 1) && !launch.code_mentions(input.knowledge.code.starts_processes);
+  // A constant --rank may be that of LoRA.
+  const bool is_constant = setting.name == "RANK" && known_integer(value) && is_trusted;
+  if (lower(setting.name) == "rank" && ((is_only(Mark::local_rank) && has_nodes) ||
+                                        (is_only(Mark::node_rank) && has_neighbours) || is_constant)) {
+    problem.summary = tr("Several tasks get the same rank, so they never all meet.");
+    problem.fix = tr("Give each task its number in the whole job, which under srun is $SLURM_PROCID.");
+  } else if (lower(setting.name) == "local_rank" &&
+             ((is_only(Mark::task_rank) && has_nodes) || (is_only(Mark::node_rank) && has_neighbours))) {
+    problem.summary =
+        tr("The local rank chooses a GPU, and this value does not count the tasks of one node.");
+    problem.fix = tr("Give each task its number on its node, which under srun is $SLURM_LOCALID.");
+  } else {
+    return std::nullopt;
+  }
+  problem.basis += tags_of(setting.value);
+  return problem;
+}
+
+// Only a warning, since an imported module or a container's hook may set the variables.
+std::optional<Problem> check_missing_rank(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const CodeSigns& signs = input.knowledge.code;
+  if (!trusts_rank_variables(input) || !launch.code_mentions({"init_process_group"}) ||
+      !launch.code_mentions({"RANK\"]", "RANK']"}) || launch.code_mentions(signs.starts_processes) ||
+      launch.state.exported_value("RANK") || launch.state.has_unread_settings ||
+      launch.activation.kind == Activation::Kind::container ||
+      differs_between_tasks(join(launch.options.rest, ""))) {
+    return std::nullopt;
+  }
+  return Problem{
+      cause::launch_mismatch,
+      Severity::warning,
+      tr("The script reads its rank from the variables of torchrun, and {starter} does not set those.",
+         launch.placement.starter_name),
+      {},
+      tr("Start torchrun once on each node, or export RANK, LOCAL_RANK and WORLD_SIZE in each task.")};
+}
+
+std::optional<Problem> check_world_size(const LaunchInput& input) {
+  const Launch& launch = input.launch;
+  const Count& tasks = launch.placement.tasks;
+  const Severity severity = trusts_rank_variables(input) ? Severity::error : Severity::warning;
   const Value size = launch.state.exported_value("WORLD_SIZE").value_or("");
   const Count world = count_of(size);
+  if (const auto reason = is_empty(size) == true ? why_empty(size) : std::nullopt) {
+    return Problem{cause::script_error,
+                   severity,
+                   tr("WORLD_SIZE is empty."),
+                   {*reason},
+                   tr("Set it to the number of tasks."),
+                   size};
+  }
   if (known(size).value_or("").find_first_of("*+") != std::string::npos) {
     return Problem{cause::script_error,
                    severity,
@@ -50,7 +125,7 @@ std::optional<Problem> check_task_identity(const LaunchInput& input) {
   const Count all_gpus = launch.placement.nodes * input.node_gpus().count;
   const bool has_other_meaning =
       !exceeds(launch.placement.tasks_per_node(), 1) && (!all_gpus || equals(world, all_gpus->value));
-  if (world && world->value != tasks->value && !has_other_meaning) {
+  if (world && tasks && world->value != tasks->value && !has_other_meaning) {
     return Problem{cause::launch_mismatch,
                    launch.code_mentions(input.knowledge.code.starts_processes) ? Severity::warning : severity,
                    tr("WORLD_SIZE is {world}, and {starter} starts {tasks} tasks.", world->value,
@@ -60,6 +135,21 @@ std::optional<Problem> check_task_identity(const LaunchInput& input) {
                    world->tags + tasks->tags};
   }
   return std::nullopt;
+}
+
+// Without a launcher, the script's own variables and arguments tell each task who it is.
+std::optional<Problem> check_task_identity(const LaunchInput& input) {
+  const Placement& placement = input.launch.placement;
+  if ((!exceeds(placement.tasks, 1) && !exceeds(placement.tasks_per_node(), 1)) ||
+      placement.is_one_task_of_many) {
+    return std::nullopt;
+  }
+  for (const RankSetting& setting : rank_settings(input.launch)) {
+    if (auto problem = check_rank_setting(input, setting)) {
+      return problem;
+    }
+  }
+  return check_world_size(input);
 }
 
 std::optional<Problem> check_bound_gpu(const LaunchInput& input) {
@@ -155,7 +245,9 @@ std::optional<Problem> check_direct_tasks(const LaunchInput& input) {
                    tr("Set --ntasks-per-node to the GPUs of a node.")};
   }
   auto problem = check_task_identity(input);
-  return problem ? problem : check_bound_gpu(input);
+  problem = problem ? problem : check_bound_gpu(input);
+  const bool has_tasks = exceeds(launch.placement.tasks, 1) && input.is_batch();
+  return problem || !has_tasks ? problem : check_missing_rank(input);
 }
 
 std::optional<Problem> check_stated_counts(const LaunchInput& input) {
@@ -174,9 +266,12 @@ std::optional<Problem> check_stated_counts(const LaunchInput& input) {
                    stated.count->tags + actual->tags};
   };
   const StatedCount nodes = stated_count(input, input.knowledge.arguments.nodes, "num_nodes");
-  const Count& used = placement.starter == Placement::Starter::none ? allocation.nodes : placement.nodes;
+  // Several commands may each start one node.
+  const bool is_part = placement.starter == Placement::Starter::remote || launch.in_background;
+  const Count& used =
+      placement.starter == Placement::Starter::none || is_part ? allocation.nodes : placement.nodes;
   if (nodes.count && used && nodes.count->value != used->value && !input.job.has_remote_commands) {
-    return mismatch(tr("The script is told to use {wanted} nodes, and the number of its nodes is {nodes}.",
+    return mismatch(tr("The script is told that the number of nodes is {wanted}, and it is {nodes}.",
                        nodes.count->value, used->value),
                     nodes, used);
   }
