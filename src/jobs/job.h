@@ -60,6 +60,14 @@ struct Launch {
   bool code_mentions(const Strings& signs) const;
 };
 
+// A step or launch in the background, for which nothing waits.
+struct AbandonedWork {
+  Location location;
+  bool is_launcher = false;
+  // If false, a plain script runs after it, which may take as long.
+  bool is_last = true;
+};
+
 struct Job {
   Location location;  // of the script's first line
   std::string bytes;  // as they are on disk; empty for a script that another one generates
@@ -74,8 +82,7 @@ struct Job {
   bool has_background_work = false;
   // Whether something that was not followed may start launchers on other nodes.
   bool has_remote_commands = false;
-  // A step or launch in the background, for which nothing waits.
-  std::optional<Location> abandoned;
+  std::optional<AbandonedWork> abandoned;
   bool loads_modules = false;
   // At the end of the script.
   State state;

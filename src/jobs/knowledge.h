@@ -95,6 +95,7 @@ struct Knowledge {
   Strings helpers;
   Strings shell_only_commands;
   Strings setup_files;
+  Strings login_variables;
   Strings settings_variables;
   SlurmKnowledge slurm;
   std::map<std::string, int> node_resources;
@@ -108,9 +109,9 @@ struct Knowledge {
   Strings chunk_resources;
   Strings job_resources;
   Strings submit_folder_signs;
-  GPUREADY_FIELDS(program, options, helpers, shell_only_commands, setup_files, settings_variables, slurm,
-                  node_resources, mpi, deepspeed_keys, accelerate, trainer, arguments, code, choices,
-                  chunk_resources, job_resources, submit_folder_signs)
+  GPUREADY_FIELDS(program, options, helpers, shell_only_commands, setup_files, login_variables,
+                  settings_variables, slurm, node_resources, mpi, deepspeed_keys, accelerate, trainer,
+                  arguments, code, choices, chunk_resources, job_resources, submit_folder_signs)
 };
 
 struct JobData {

@@ -73,6 +73,9 @@ bool Launch::code_mentions(const Strings& signs) const {
 void add_launch_files(Launch& launch, const JobFiles& files) {
   if (Value tags; without_tags(launch.script()).ends_with(".py")) {
     launch.code = open_or_guess(launch.script(), launch, files, tags);
+  } else if (const auto module = known(launch.script());
+             module && (launch.options.has("m") || launch.options.has("module"))) {
+    launch.code = files.open(replace_all(*module, ".", "/") + ".py", launch.state.folder);
   }
   if (launch.code) {
     launch.code->content.text = statements_of(launch.code->content.text);

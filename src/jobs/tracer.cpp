@@ -1,3 +1,5 @@
+#include <array>
+
 #include "jobs/evaluator/text_tools.h"
 #include "jobs/tracer_walk.h"
 #include "util/paths.h"
@@ -14,6 +16,26 @@ constexpr int k_deepest_command = 40;
 // The work of reading a file or a table of options, in the units of ShellLog::work_left.
 constexpr int k_work_of_program = 100;
 constexpr int k_work_of_guess = 1000;
+constexpr std::int64_t k_most_listed_gpus = 64;
+
+// As in `which torchrun`.
+bool is_lookup(const Values& words) {
+  return matches_any({"which *", "command -v *", "type -p *", "type -P *"}, join(words, " ")) &&
+         words.size() <= 3;
+}
+
+// A job that asks for one of these has it. Whether it has srun or mpirun is a real question.
+bool is_python_or_launcher(const Program* program) {
+  return program != nullptr &&
+         has(std::array{Role::python, Role::torchrun, Role::accelerate, Role::deepspeed}, program->role);
+}
+
+// Whether it prints one line for each GPU.
+bool lists_gpus(const Values& words) {
+  return matches_any(
+      {"nvidia-smi -L", "nvidia-smi --list-gpus", "nvidia-smi --query-gpu=* --format=csv,noheader"},
+      join(words, " "));
+}
 
 }  // namespace
 
@@ -85,6 +107,7 @@ Outcome Tracer::run(const Invocation& invocation, State& state, Value& output) {
     m_job.launches.back().is_cut_short = true;
     m_job.launches.back().arguments.is_complete = false;
   }
+  note_edits(invocation, state);
   if (const auto printed = run_text_tool(invocation, state, *this)) {
     m_job.log.work_left -= static_cast<std::int64_t>(printed->size() / 16);
     output += *printed;
@@ -197,6 +220,20 @@ const Program* Tracer::find_program(const std::string& command) const {
   return entry != nullptr ? &entry->second : nullptr;
 }
 
+// With --exclusive, the job gets more GPUs than it asks for.
+Count Tracer::count_own_gpus() const {
+  const Placement& placement = m_context.placement;
+  const Count& gpus = placement.gpus_per_task ? placement.gpus_per_task : placement.gpus_per_node;
+  return m_job.directives.options.has("exclusive") || exceeds(gpus, k_most_listed_gpus) ? std::nullopt : gpus;
+}
+
+// Keeps a file that a tool has changed from being judged by its old text.
+void Tracer::note_edits(const Invocation& invocation, const State& state) {
+  for (const FileEdit& edit : edits_of(invocation, state, *this)) {
+    write(edit.path, {edit.text, {invocation.location, false}}, state);
+  }
+}
+
 // Commands whose effect on the shell, or whose output, matters later.
 bool Tracer::run_site_command(const Values& words, const Invocation& invocation, State& state,
                               Value& output) {
@@ -213,6 +250,13 @@ bool Tracer::run_site_command(const Values& words, const Invocation& invocation,
   } else if (has(Values{"conda", "mamba", "micromamba"}, name) && words.size() > 1 &&
              words[1] == "activate") {
     activate_conda(words.size() > 2 ? words.back() : "base", invocation.location, state);
+  } else if (is_lookup(words) &&
+             (words.back() == "accelerate" || is_python_or_launcher(find_program(words.back())))) {
+    output += marked(Mark::word, "PATH") + "/" + words.back() + "\n";
+  } else if (const Count gpus = lists_gpus(words) ? count_own_gpus() : std::nullopt) {
+    for (std::int64_t gpu = 0; gpu < gpus->value; ++gpu) {
+      output += marked(Mark::word, "GPU") + gpus->tags + "\n";
+    }
   } else if (name == "wait") {
     m_job.abandoned.reset();
     m_has_waited = true;
@@ -226,16 +270,26 @@ Activation Tracer::activation_in(const State& state) const {
   return m_context.activation ? *m_context.activation : active_environment(state, m_files);
 }
 
-void Tracer::note_work(const Invocation& invocation) {
+void Tracer::note_work(const Invocation& invocation, Role role) {
   m_job.has_background_work = m_job.has_background_work || invocation.in_background;
-  if (is_recording() && m_context.placement.starter != Starter::unknown) {
-    m_job.abandoned = invocation.in_background ? std::optional(invocation.location) : std::nullopt;
+  const Starter starter = m_context.placement.starter;
+  if (!is_recording() || starter == Starter::unknown) {
+    return;
+  }
+  if (invocation.in_background) {
+    const bool is_launcher = has(std::array{Role::torchrun, Role::accelerate, Role::deepspeed}, role);
+    m_job.abandoned = {invocation.location, is_launcher};
+  } else if (role == Role::python && starter == Starter::none && m_job.abandoned &&
+             m_job.abandoned->is_launcher) {
+    m_job.abandoned->is_last = false;
+  } else {
+    m_job.abandoned.reset();
   }
 }
 
 void Tracer::add_launch(Role role, const std::string& name, const Options& options,
                         const Invocation& invocation, const State& state) {
-  note_work(invocation);
+  note_work(invocation, role);
   if (!is_recording()) {
     return;
   }

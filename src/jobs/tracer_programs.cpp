@@ -11,6 +11,13 @@ constexpr int k_long_sleep = 600;
 // In the units of ShellLog::work_left.
 constexpr int k_work_of_options = 400;
 
+bool prints_gpu_count(const Options& python, const State& state) {
+  const Variable* choice = find_mapped(state.variables, "CUDA_VISIBLE_DEVICES");
+  return python.has("c") && (choice == nullptr || !choice->origin) &&
+         replace_all(without_tags(join(python.rest, "")), " ", "") ==
+             "importtorch;print(torch.cuda.device_count())";
+}
+
 Value unknown_output(const State& state, Mark in_task) {
   return marked(state.is_task ? in_task : Mark::unknown);
 }
@@ -29,6 +36,10 @@ void Tracer::run_program(const Program& program, const std::string& name, const 
       add_launch(program.role, name, options, invocation, state);
       break;
     case Role::python:
+      if (const Count gpus = prints_gpu_count(options, state) ? count_own_gpus() : std::nullopt) {
+        output += gpus->text() + "\n";
+        return;
+      }
       run_python(options, invocation, state, output);
       break;
     case Role::shell:
@@ -121,6 +132,7 @@ void Tracer::enter_tasks(Step& step, const Invocation& invocation, State& state)
       m_context.placement.starter != Starter::none || changes_step_defaults(state, m_job.allocation);
   step.placement = step.role == Role::srun ? srun_placement(step.options, m_job.allocation)
                                            : mpirun_placement(step.options, m_job.allocation);
+  step.placement.starter_name = step.name;
   m_context.placement = is_unknown ? Placement{.starter = Starter::unknown} : step.placement;
   add_task_variables(state, m_context.placement, m_knowledge);
   if (step.options.has("container-image") || step.options.has("environment") || step.options.has("uenv")) {
@@ -157,6 +169,9 @@ void Tracer::run_python(const Options& options, const Invocation& invocation, St
   const std::string module = without_tags(options.rest.front());
   if (const Program* launcher = options.has("m") ? find_program("python " + module) : nullptr) {
     run_program(*launcher, module, with_words(invocation, words_after(options.rest, 1)), state, output);
+  } else if (!options.has("m") && contains(module, "/") && !module.ends_with(".py") &&
+             matches_any({"torchrun*", "accelerate", "deepspeed"}, file_name(module))) {
+    run(with_words(invocation, options.rest), state, output);
   } else if (!options.has("m") || !has(Values{"pip", "venv"}, module)) {
     add_launch(Role::python, "python", {.given = options.given, .rest = options.rest}, invocation, state);
   }
@@ -227,7 +242,7 @@ void Tracer::run_unlisted(const std::string& name, const Invocation& invocation,
     const Override placement(m_context.placement, Placement{.starter = Starter::unknown});
     run_program(m_knowledge.program.at("python"), "python", with_words(invocation, words_after(words, 1)),
                 state, output);
-  } else if (name == "kill" || name == "curl" ||
+  } else if ((name == "kill" && !has_mark(words.back(), Mark::inherited)) || name == "curl" ||
              (name == "sleep" &&
               (!is_recording() || known_integer(words.back()).value_or(k_long_sleep) >= k_long_sleep))) {
     // A long sleep or a polling loop stands in for `wait`, and a server may be meant to end with the job.

@@ -1,4 +1,4 @@
-// Follows ssh and pdsh. Unlike srun, they start a new shell in the home folder, which has none of the
+// Follows ssh, pdsh and pbsdsh. Unlike srun, they start a new shell in the home folder, which has none of the
 // script's variables, and so not its Python environment either.
 #include "jobs/jobs.h"
 #include "jobs/tracer_walk.h"
@@ -8,6 +8,12 @@ namespace gpuready::jobs {
 namespace {
 
 using Starter = Placement::Starter;
+
+// Text that a shell turns into the same words.
+Value quoted_words(const Values& words) {
+  const auto quote = [](const Value& word) { return "'" + replace_all(word, "'", "'\\''") + "'"; };
+  return join(mapped(words, quote), " ");
+}
 
 // The number of nodes in pdsh's -w.
 Count count_listed_hosts(const Options& options, const Allocation& allocation) {
@@ -24,6 +30,17 @@ Count count_listed_hosts(const Options& options, const Allocation& allocation) {
   const std::set<std::string_view> distinct(names.begin(), names.end());
   const bool are_named = !is_open(hosts) && count_marks(hosts, Mark::host) == names.size();
   return are_named ? Count(Number{std::ssize(distinct), tags_of(list->value)}) : std::nullopt;
+}
+
+Placement remote_placement(const std::string& name, const Options& options, const Allocation& allocation) {
+  const Count hosts = count_listed_hosts(options, allocation);
+  Placement result{Starter::remote, name, hosts, hosts, allocation.gpus_per_node};
+  // Without -u, the versions of pbsdsh count the slots of a node in different ways.
+  if (name == "pbsdsh" && options.is_complete && !options.has("copies")) {
+    result.nodes = allocation.nodes;
+    result.tasks = options.has("unique") ? allocation.nodes : std::nullopt;
+  }
+  return result;
 }
 
 State remote_state(const State& local, const Value& host_name) {
@@ -44,7 +61,8 @@ void Tracer::run_remote(const Program& program, const std::string& name, const O
                         Invocation invocation, const State& local, Value& output) {
   const Values words = without_dropped(options.rest);
   const Values command = words_after(words, program.operands);
-  Input text{join(command, " "), {invocation.location, false}};
+  const bool is_pbs = name == "pbsdsh";
+  Input text{is_pbs ? quoted_words(command) : join(command, " "), {invocation.location, false}};
   if (invocation.input && has(Values{"", "bash", "bash -s"}, without_tags(text.text))) {
     text = *invocation.input;
   }
@@ -59,18 +77,26 @@ void Tracer::run_remote(const Program& program, const std::string& name, const O
     output += marked(Mark::unknown);
     return;
   }
-  const bool is_one_host = program.operands > 0 && !words.empty();
-  const Count hosts = is_one_host ? Number{1} : count_listed_hosts(options, m_job.allocation);
+  const bool is_one_host = program.operands > 0 || options.has("node");
   Value host_name = marked(Mark::own_host);
   if (is_one_host) {
-    host_name = has_mark(words.front(), Mark::host) ? words.front() : marked(Mark::unknown);
-  } else {
+    const bool is_named = program.operands > 0 && !words.empty() && has_mark(words.front(), Mark::host);
+    host_name = is_named ? words.front() : marked(Mark::unknown);
+  } else if (!is_pbs) {
     text.text = replace_all(replace_all(text.text, "%n", marked(Mark::node_rank, "n")), "%h", host_name);
   }
   State remote = remote_state(local, host_name);
+  for (const auto& [variable, value] : local.variables) {
+    if (is_pbs && variable.starts_with("PBS_") && !value.origin) {
+      remote.variables[variable] = value;
+    }
+  }
   remote.is_task = !is_one_host;
   const Override context(m_context, m_context);
-  m_context.placement = {Starter::remote, name, hosts, hosts, m_job.allocation.gpus_per_node};
+  m_context.placement = remote_placement(name, options, m_job.allocation);
+  if (is_one_host) {
+    m_context.placement.nodes = m_context.placement.tasks = Number{1};
+  }
   m_context.activation.reset();
   // Outside a job, the other machine need not share any file with this one.
   if (m_job.allocation.scheduler == Scheduler::none || m_job.allocation.is_live) {

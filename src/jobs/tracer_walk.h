@@ -45,9 +45,11 @@ private:
   std::optional<ScriptFile> open(const Value& path, const State& state);
   std::optional<ScriptFile> guess(const Value& path, const Location& caller, const State& state);
   const Program* find_program(const std::string& command) const;
+  Count count_own_gpus() const;
+  void note_edits(const Invocation& invocation, const State& state);
   bool run_site_command(const Values& words, const Invocation& invocation, State& state, Value& output);
   Activation activation_in(const State& state) const;
-  void note_work(const Invocation& invocation);
+  void note_work(const Invocation& invocation, Role role = Role::other);
   void add_launch(Role role, const std::string& name, const Options& options, const Invocation& invocation,
                   const State& state);
   void submit(const Options& options, const Invocation& invocation, const State& state);

@@ -34,6 +34,9 @@ std::optional<Outcome> Shell::run_builtin(const std::string& name, const Values&
   }
   if (const State::Flow* flow = find_mapped(k_jumps, name)) {
     m_state.flow = *flow;
+    if (name == "exit" && !arguments.empty() && known_integer(arguments.front()).value_or(0) != 0) {
+      m_state.failed_at = here();
+    }
     return Outcome{arguments.empty() || arguments.front() == "0" ? Status::success : Status::unknown};
   }
   if (name == "[" || name == "test") {

@@ -214,11 +214,28 @@ Value Shell::captured(const Action& action) {
   return m_output;
 }
 
+// As in `[ -z "${1:-}" ] && exit 1`: if the default makes the script fail, the submitter must replace it.
+Outcome Shell::branch_by_default(const std::string& name, const Action& chosen, const Action& other) {
+  const Override tags(m_branch_tags, marked(Mark::assumed, name));
+  State before = m_state;
+  Outcome outcome = chosen();
+  if (!m_state.failed_at) {
+    return outcome;
+  }
+  m_state = std::move(before);
+  for (auto& [variable_name, variable] : m_state.variables) {
+    if (variable.elements.size() == 1 && label_of(variable.elements.front(), Mark::assumed) == name) {
+      variable.elements = {marked(Mark::unknown, variable_name)};
+    }
+  }
+  return other();
+}
+
 Outcome Shell::branch(const Outcome& condition, const Action& if_true, const Action& if_false) {
   if (const auto truth = condition.truth()) {
+    const Action& chosen = *truth ? if_true : if_false;
     const auto assumption = label_of(condition.basis, Mark::assumed);
-    const Override tags(m_branch_tags, assumption ? marked(Mark::assumed, *assumption) : m_branch_tags);
-    return *truth ? if_true() : if_false();
+    return assumption ? branch_by_default(*assumption, chosen, *truth ? if_false : if_true) : chosen();
   }
   const Override conditional(m_is_conditional, true);
   const bool had_diverged = m_state.tasks_diverged;

@@ -360,7 +360,10 @@ void Shell::assign(const formats::shell::Assignment& assignment) {
     if (!assignment.appends) {
       old = {};
     }
-    append(old.elements, std::move(list.elements));
+    // The elements that were there do not depend on this branch.
+    append(old.elements,
+           mapped(list.elements, [&](const Value& each) { return tagged(each, m_branch_tags); }));
+    const Override tags(m_branch_tags, Value());
     set_variable(name, std::move(old.elements), old.has_open_length || list.has_open_length);
     return;
   }

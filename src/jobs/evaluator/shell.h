@@ -132,6 +132,7 @@ private:
   Outcome in_subshell(const Action& action);
   Value captured(const Action& action);
   Outcome branch(const Outcome& condition, const Action& if_true, const Action& if_false);
+  Outcome branch_by_default(const std::string& name, const Action& chosen, const Action& other);
   Outcome run_pipeline(const Block& stages);
   Outcome run_chain(const Block& commands);
   Outcome run_choice(const Command& command, std::size_t from);

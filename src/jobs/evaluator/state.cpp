@@ -88,7 +88,9 @@ State State::for_child() const {
 
 State merge(State a, const State& b) {
   if (a.flow == State::Flow::exited) {
-    return b;
+    State result = b;
+    result.failed_at = a.failed_at ? b.failed_at : std::nullopt;
+    return result;
   }
   if (b.flow == State::Flow::exited) {
     return a;

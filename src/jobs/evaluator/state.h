@@ -51,6 +51,7 @@ struct State {
   Variable arguments;
   Value folder = "/";
   Flow flow = Flow::normal;
+  std::optional<Location> failed_at;  // of an `exit` with a status other than 0
   bool exports_all = false;
   // Whether this is one of several tasks, and whether the tasks have taken different branches.
   bool is_task = false;

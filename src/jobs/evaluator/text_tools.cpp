@@ -156,6 +156,25 @@ Printed cut_tool(const ToolCall& call) {
   return options == "-d.-f1" || options == "-f1-d." ? first_field_of_hosts(call.input) : std::nullopt;
 }
 
+// Only `1p`, and `s/$/TEXT/`, which gives the lines of a hostfile their slots.
+Printed sed_tool(const ToolCall& call) {
+  std::string_view program = call.options;
+  if (program == "-n1p") {
+    return first_lines(call.input, 1);
+  }
+  consume_prefix(program, "-e");
+  const auto parts = split(program, '/');
+  if (parts.size() != 4 || parts[0] != "s" || parts[1] != "$" || !(parts[3].empty() || parts[3] == "g") ||
+      parts[2].find_first_of("\\&") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  const Value suffix = Value(parts[2]) + tags_of(join(call.arguments, ""));
+  if (lines(call.input).size() * suffix.size() > formats::shell::k_most_script_bytes) {
+    return std::nullopt;
+  }
+  return as_lines(mapped(lines_of(call.input), [&](const Value& line) { return line + suffix; }));
+}
+
 Printed seq_tool(const ToolCall& call) {
   if (call.arguments.empty() || call.arguments.size() > 2) {
     return std::nullopt;
@@ -212,11 +231,7 @@ const std::map<std::string, Tool>& text_tools() {
         true}},
       {"head",
        {[](const ToolCall& call) { return first_lines(call.input, line_count_option(call.options)); }, true}},
-      {"sed",
-       {[](const ToolCall& call) {
-          return call.options == "-n1p" ? first_lines(call.input, 1) : std::nullopt;
-        },
-        true}},
+      {"sed", {sed_tool, true}},
       {"tail", {tail_tool, true}},
       {"wc", {wc_tool}},
       {"uniq", {uniq_tool, true}},
@@ -257,7 +272,8 @@ std::optional<Value> run_text_tool(const Invocation& invocation, const State& st
   std::optional<Value> from_files;
   for (const Value& argument : call.arguments) {
     const Value word = without_tags(argument);
-    if (tool->reads_files && !word.starts_with('-') && !word.empty() && !is_digit(word.front())) {
+    if (tool->reads_files && !word.starts_with('-') && !word.empty() && !is_digit(word.front()) &&
+        !(tool->run == sed_tool && word.starts_with("s/"))) {
       from_files = from_files.value_or("") + world.read(argument, state).text;
     } else {
       call.options += word;
@@ -265,6 +281,29 @@ std::optional<Value> run_text_tool(const Invocation& invocation, const State& st
   }
   call.input = from_files.value_or(invocation.input ? invocation.input->text : marked(Mark::unknown));
   return tool->run(call).value_or(derived_from(call.input + join(call.arguments, "")));
+}
+
+std::vector<FileEdit> edits_of(const Invocation& invocation, const State& state, World& world) {
+  const Values words = without_dropped(invocation.words);
+  const std::string name(file_name(without_tags(words.front())));
+  const auto is_in_place = [](const Value& word) {
+    return matches_any({"-i*", "-pi*", "--in*place*"}, word);
+  };
+  const Values operands = filtered(Values(words.begin() + 1, words.end()),
+                                   [](const Value& word) { return !word.starts_with('-'); });
+  Values paths;
+  if (name == "tee" || (has(Values{"sed", "perl", "yq"}, name) && any(words, is_in_place))) {
+    paths = operands;
+  } else if (has(Values{"cp", "mv", "ln"}, name) && operands.size() == 2) {
+    paths = {operands.back()};
+  }
+  std::vector<FileEdit> edits = mapped(paths, [](const Value& path) { return FileEdit{path}; });
+  if (name == "sed" && edits.size() == 2 && !invocation.is_conditional) {
+    Invocation printing = invocation;
+    std::erase_if(printing.words, is_in_place);
+    edits = {{operands.back(), run_text_tool(printing, state, world).value_or(marked(Mark::unknown))}};
+  }
+  return edits;
 }
 
 }  // namespace gpuready::jobs

@@ -148,8 +148,10 @@ std::optional<Problem> check_home_folder(const LaunchInput& input, const std::st
   }
   Problem problem{cause::script_error, Severity::warning};
   if (launch.placement.starter == Placement::Starter::remote) {
-    problem.summary = tr("ssh starts in your home folder, and looks for {file} there.", script);
-    problem.fix = tr("Start the remote command with `cd $PWD;`, inside double quotes.");
+    problem.summary =
+        tr("The remote command starts in your home folder, and looks for {file} there.", script);
+    problem.fix =
+        tr("Let the remote command change to the job's folder first, as in `ssh $node \"cd $PWD; ...\"`.");
   } else if (input.job.allocation.scheduler != Scheduler::pbs) {
     problem.summary = tr("The job starts in your home folder, and looks for {file} there.", script);
     problem.fix = tr("Add the directive `#$ -cwd`.");
@@ -266,7 +268,8 @@ std::optional<Problem> check_paths(const LaunchInput& input) {
         tr("The scheduler runs a copy of this script from its own folder, so {file} is not beside $0.",
            shown(file_name(launch.script()))),
         {},
-        tr("Start the path from $SLURM_SUBMIT_DIR, $PBS_O_WORKDIR or $SGE_O_WORKDIR.")};
+        tr("Start the path from $SLURM_SUBMIT_DIR, $PBS_O_WORKDIR or $SGE_O_WORKDIR."),
+        launch.script() + (is_relative ? launch.state.folder : "")};
   }
   for (const FileReference& file : launch.unread_files) {
     if (file.similar && launch.activation.kind != Activation::Kind::container) {

@@ -120,7 +120,8 @@ private:
     const Option* fp16 = m_arguments.find("fp16");
     const Option* bf16 = m_arguments.find("bf16");
     if (flag_value(fp16) == true && flag_value(bf16) == true) {
-      const bool is_certain = m_is_trainer || m_arguments.has("micro_batch_size");
+      const bool is_certain = m_is_trainer || m_arguments.has("micro_batch_size") ||
+                              m_arguments.has("per_device_train_batch_size");
       add(nullptr, Problem{cause::config_conflict,
                            is_certain ? Severity::error : Severity::warning,
                            tr("The script is given both --fp16 and --bf16, and can use only one."),

@@ -284,7 +284,8 @@ private:
     const Count gpus_per_node = requested_gpus_per_node(options);
     const Count room = nodes * tasks_per_node;
     const Count bound = tasks_per_node * count_of(options.find("gpus-per-task"));
-    const Count all_gpus = nodes * gpus_per_node;
+    const bool fills_nodes = !options.has("nodes") && exceeds(m_job.allocation.nodes, 1);
+    const Count all_gpus = (fills_nodes ? m_job.allocation.nodes : nodes) * gpus_per_node;
     if (room && exceeds(tasks, room->value)) {
       add_count_problem(
           "ntasks", Severity::error,

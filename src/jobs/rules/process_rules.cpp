@@ -9,11 +9,15 @@ using Starter = Placement::Starter;
 
 // Whether other commands, or other jobs, may start the remaining launchers of this run.
 bool may_have_partners(const LaunchInput& input) {
-  return known_integer(input.topology.node_rank.value).value_or(0) != 0 || find_partners(input).size() != 1;
+  const Count& allocated = input.job.allocation.nodes;
+  const bool has_all_nodes =
+      input.is_batch() && equals(input.topology.least_nodes, allocated.value_or(Number()).value);
+  return (known_integer(input.topology.node_rank.value).value_or(0) != 0 && !has_all_nodes) ||
+         find_partners(input).size() != 1;
 }
 
 std::string one_task_fix(const Placement& placement) {
-  if (placement.starter == Starter::remote) {
+  if (placement.starter == Starter::remote || equals(placement.tasks, 1)) {
     return tr("Start one launcher on each node.");
   }
   if (placement.starter == Starter::mpirun) {
@@ -122,8 +126,22 @@ std::optional<Problem> check_accelerate_total(const LaunchInput& input) {
   const Topology& topology = input.topology;
   const Count total = count_of(topology.processes.value);
   const Count& nodes = topology.least_nodes;
-  if (input.launch.role != Role::accelerate || !total || !nodes) {
+  if (input.launch.role != Role::accelerate || !total) {
     return std::nullopt;
+  }
+  if (!nodes) {
+    const Count gpus = input.launch.placement.gpus_per_node * input.job.allocation.nodes;
+    if (!gpus || total->value <= gpus->value || input.job.directives.options.has("exclusive")) {
+      return std::nullopt;
+    }
+    return Problem{
+        cause::launch_mismatch,
+        Severity::error,
+        tr("accelerate starts {processes} processes in all, and the job's number of GPUs is {gpus}.",
+           total->value, gpus->value),
+        {topology.processes.evidence, input.describe_allocation()},
+        tr("Set num_processes to the GPUs of all nodes together."),
+        total->tags + gpus->tags};
   }
   if (total->value % nodes->value != 0) {
     return Problem{
@@ -311,7 +329,7 @@ std::optional<Problem> check_process_count(const LaunchInput& input) {
 
 std::optional<Problem> check_host_list(const LaunchInput& input) {
   const Launch& launch = input.launch;
-  if (!launch.host_list || is_open(*launch.host_list)) {
+  if (!launch.host_list) {
     return std::nullopt;
   }
   const Value text = without_tags(*launch.host_list);
@@ -322,7 +340,8 @@ std::optional<Problem> check_host_list(const LaunchInput& input) {
   std::set<std::string_view> hosts;
   for (const std::string_view line : lines(text)) {
     const auto fields = words(line);
-    if (fields.empty() || fields.front().starts_with('#') || is_placeholder(known(line).value_or(""))) {
+    if (fields.empty() || is_open(line) || fields.front().starts_with('#') ||
+        is_placeholder(known(line).value_or(""))) {
       continue;
     }
     if (fields.size() < 2 || !fields[1].starts_with("slots=") || !hosts.insert(fields.front()).second) {
@@ -340,7 +359,7 @@ std::optional<Problem> check_host_list(const LaunchInput& input) {
     }
   }
   const Count& wanted = input.topology.least_nodes;
-  if (hosts.empty() || !exceeds(wanted, std::ssize(hosts))) {
+  if (hosts.empty() || is_open(text) || !exceeds(wanted, std::ssize(hosts))) {
     return std::nullopt;
   }
   problem.summary = tr("{launcher} is to use {wanted} nodes, and the hostfile lists only {nodes}.",

@@ -40,11 +40,13 @@ Problem describe_assignment(const Incident& incident) {
 Problem describe_remote_shell(const Incident& incident) {
   Problem problem{cause::script_error, Severity::warning};
   if (incident.kind == Incident::Kind::lost_over_ssh) {
-    problem.summary = tr("ssh starts a new shell, which does not have ${name}.", incident.text);
+    problem.summary =
+        tr("The remote command runs in a new shell, which does not have ${name}.", incident.text);
     problem.fix = tr("Let the local shell replace it: use double quotes, and no backslash before the $.");
   } else {
-    problem.summary = tr(
-        "ssh starts a new shell, which does not have the environment that {place} activates.", incident.text);
+    problem.summary =
+        tr("The remote command runs in a new shell, without the environment that {place} activates.",
+           incident.text);
     problem.fix = tr("Activate it again inside the remote command.");
   }
   return problem;
@@ -167,14 +169,27 @@ void check_incidents(const Job& job, Findings& findings) {
 
 void check_shell(const RuleInput& input, Findings& findings) {
   check_incidents(input.job, findings);
-  if (input.job.abandoned && input.is_batch() && !input.job.log.is_exhausted()) {
-    findings.add({"&", *input.job.abandoned}, {cause::script_error,
-                                               Severity::error,
-                                               tr("This command runs in the background, and nothing waits "
-                                                  "for it. The job ends with the script, and "
-                                                  "the scheduler then stops the command."),
-                                               {},
-                                               tr("Remove the &, or add a line with `wait` at the end.")});
+  const Job& job = input.job;
+  if (!input.is_batch() || job.log.is_exhausted()) {
+    return;
+  }
+  if (job.state.failed_at && job.launches.empty() && !job.has_other_programs) {
+    findings.add({"exit", *job.state.failed_at},
+                 {cause::script_error,
+                  Severity::warning,
+                  tr("With these settings the script stops itself here, before it starts any program."),
+                  {},
+                  tr("Change the values that the test before this line looks at.")});
+  }
+  if (job.abandoned) {
+    findings.add({"&", job.abandoned->location},
+                 {cause::script_error,
+                  job.abandoned->is_last ? Severity::error : Severity::warning,
+                  tr("This command runs in the background, and nothing waits "
+                     "for it. The job ends with the script, and "
+                     "the scheduler then stops the command."),
+                  {},
+                  tr("Remove the &, or add a line with `wait` at the end.")});
   }
 }
 

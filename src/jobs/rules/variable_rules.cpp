@@ -60,8 +60,8 @@ std::optional<Problem> check_missing_name(const std::string& name, const Locatio
     problem->severity = Severity::warning;
     return problem;
   }
-  const auto meant =
-      name.size() > 3 && !name.starts_with("SLURM") ? corrected_name(name, assigned) : std::nullopt;
+  const bool is_from_outside = name.starts_with("SLURM") || has(input.knowledge.login_variables, name);
+  const auto meant = name.size() > 3 && !is_from_outside ? corrected_name(name, assigned) : std::nullopt;
   const auto letters = [](const std::string& text) {
     std::string result = text;
     std::erase_if(result, is_digit);
