@@ -67,6 +67,26 @@ std::optional<std::string> python_of_command(const Strings& command) {
   return std::nullopt;
 }
 
+// If GPUs are hidden or missing, a launcher also has too few. That is one cause, so the graver finding stays.
+void add_command_findings(report::Report& report, const jobs::JobCheck& command,
+                          const snapshot::Target& target) {
+  report::Report judged = command.judge(target, jobs::JobCheck::GpuCount::known);
+  report::Finding* hidden = first(report.findings, [](const report::Finding& finding) {
+    return finding.id == cause::gpu_not_visible && finding.severity != report::Severity::note;
+  });
+  report::Finding* too_few = first(
+      judged.findings, [](const report::Finding& finding) { return finding.id == cause::launch_mismatch; });
+  if (hidden != nullptr && too_few != nullptr &&
+      !command.judge(target, jobs::JobCheck::GpuCount::unknown).has_finding(cause::launch_mismatch)) {
+    if (hidden->severity != report::Severity::error) {
+      std::swap(*hidden, *too_few);
+    }
+    hidden->evidence.push_back(too_few->summary);
+    judged.findings.erase(judged.findings.begin() + (too_few - judged.findings.data()));
+  }
+  report.merge(std::move(judged));
+}
+
 Result<report::Report> check_job(const JobRequest& job, const catalog::Catalog& catalog) {
   const auto interpreter = job.python ? job.python : python_of_command(job.command);
   const bool is_strict = job.check == CheckMode::strict;
@@ -96,7 +116,7 @@ Result<report::Report> check_job(const JobRequest& job, const catalog::Catalog& 
   const snapshot::Snapshot facts = TRY(std::move(snapshot));
   const snapshot::Target target = snapshot::target_of(facts, catalog);
   report::Report report = checks::run_checks({facts, target, catalog});
-  report.merge(command.judge(target, jobs::JobCheck::GpuCount::known));
+  add_command_findings(report, command, target);
   return report;
 }
 
@@ -125,8 +145,9 @@ report::Report merge_check(report::Report& summary, const report::Report& checke
     }
   }
   for (const report::Finding& found : checked.findings) {
-    report::Finding* symptom = first(
-        summary.findings, [&](const report::Finding& finding) { return is_symptom_of(finding, found); });
+    report::Finding* symptom = first(summary.findings, [&](const report::Finding& finding) {
+      return is_symptom_of(finding, found) && !checked.has_finding(finding.id);
+    });
     if (symptom != nullptr && !summary.has_finding(found.id)) {
       Strings evidence = found.evidence;
       evidence.push_back(tr("The job then failed: {summary}", symptom->summary));

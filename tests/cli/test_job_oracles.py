@@ -1,15 +1,16 @@
-"""Compares what `check` believes of a script with what real bash and a real Slurm do with it."""
+"""Compares what `check` believes of a script with what real bash, Slurm and Open MPI do with it."""
 
-import os
 import re
-import socket
 import subprocess
 
 import pytest
 
 from support.environments import write
-from support.fake_cuda import without_network
-from support.job_scripts import FAILING, HEALTHY, IGNORED, MISTAKES, REFUSED, SHELL_PROGRAMS, slurm
+from support.job_mistakes import FOUR, HEALTHY, MISTAKES
+from support.job_scripts import FAILING, IGNORED, REFUSED, SHELL_PROGRAMS, directive, slurm
+from support.slurm_cluster import run_jobs, running_cluster
+
+TEXTS = HEALTHY | {name: case.text for name, case in MISTAKES.items()}
 
 
 def believed(gpuready, script, name="NCCL_DEBUGG"):
@@ -38,45 +39,26 @@ def test_syntax_errors_are_those_of_bash(gpuready, tmp_path, program):
         assert (str(cut) in reported) == is_refused, cut.read_text()
 
 
-SETTINGS = """
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-AuthType=auth/none
-CredType=cred/none
-ProctrackType=proctrack/pgid
-MpiDefault=none
-ReturnToService=2
-SlurmdParameters=config_overrides
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
-GresTypes=gpu
-StateSaveLocation={folder}
-SlurmdSpoolDir={folder}/%n
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/%n.pid
-NodeName=n[1-2] NodeHostname={host} NodeAddr=127.0.0.1 Port=[7001-7002] CPUs=16 RealMemory=100000 Gres=gpu:4
-PartitionName=all Nodes=ALL Default=YES
-"""
-# Submits each job-*.sh, and keeps sbatch's status and the job's output and status.
-SUBMIT_ALL = """
-slurmctld -D >/dev/null 2>&1 & daemons=$!
-for node in n1 n2; do slurmd -D -N $node >/dev/null 2>&1 & daemons="$daemons $!"; done
-timeout 100 srun --nodes 2 true
-for job in job-*.sh; do
-  sbatch --parsable --output=$job.out $job >$job.id 2>/dev/null || continue
-  for try in $(seq 300); do [ -n "$(squeue -h)" ] || break; sleep 0.2; done
-  scontrol show job "$(cat $job.id)" >$job.state
-done
-kill -KILL $daemons
-"""
-# What torchrun would be given, on which node.
-LAUNCHER = '#!/bin/sh\necho "started $SLURMD_NODENAME $*"\n'
+# How Slurm reads the directives, as `scontrol show job` tells.
+READINGS = {
+    **dict.fromkeys(IGNORED, "NumNodes=1"),
+    "repeated": "NumNodes=1",
+    "no directive for nodes": "NumNodes=1",
+    "variable in a name": "JobName=$NAME",
+    "home sign": "/~/log",
+    "minutes for hours": "TimeLimit=00:48:00",
+    "memory without a unit": "MinMemoryNode=64M",
+    "GPU without a count": "gpu:a100",
+}
+# How often the launcher or Python starts on each node.
 LAUNCHES = {
-    "no srun": ["n1"],
-    "launcher for each GPU": ["n1"] * 4 + ["n2"] * 4,
-    "too few nodes": ["n1"],
-    "independent copies": ["n1", "n2"],
+    "no srun": [1],
+    "launcher for each GPU": [4, 4],
+    "too few nodes": [1],
+    "independent copies": [1, 1],
+    "few tasks": [1],
+    "more tasks than GPUs": [8],
+    "a loop without a starter": [2],
 }
 ARGUMENTS = {
     "early rank": ["--node-rank 0 ", "--node-rank 0 "],
@@ -84,7 +66,9 @@ ARGUMENTS = {
     "unexported address": ["--rdzv-endpoint :29500", "--rdzv-endpoint :29500"],
     "Slurm's unset variable": ["--nproc-per-node= "],
     "Slurm's misspelt variable": ["--node-rank t.py", "--node-rank t.py"],
+    "no tasks for SLURM_NTASKS": ["--nnodes= ", "--nnodes= "],
     "escaped rank": ["--master-addr n1 --node-rank 0 ", "--master-addr n1 --node-rank 1 "],
+    "last node": ["--master-addr n2 --node-rank 0 ", "--master-addr n2 --node-rank 1 "],
     "a step for each node": ["--node-rank 0 ", "--node-rank 1 "],
 }
 VARIABLES = slurm(
@@ -94,69 +78,128 @@ VARIABLES = slurm(
     "echo $NCCL_DEBUGG",
     tasks="--ntasks-per-node=2",
 )
-OTHERS = {
-    "variables": VARIABLES,
-    "exclusive": slurm("echo $SLURM_GPUS_ON_NODE", 1, "--exclusive", "--gres=gpu:1"),
-    "own path": slurm('dirname "$0"'),
-    "background": slurm("(sleep 5; echo finished) &\necho started"),
+
+
+def told_to_tasks(value, starter="srun", before=""):
+    return f"{before}\n{starter} /bin/sh -c 'echo is {value}'"
+
+
+# What the rules assume, and the lines that show it.
+FACTS = {
+    "--exclusive gives all GPUs": (
+        slurm("echo is $SLURM_GPUS_ON_NODE", 1, "--exclusive", "--gres=gpu:1"),
+        ["4"],
+    ),
+    "a type without a count is one GPU": (
+        slurm("echo is $SLURM_GPUS_ON_NODE", 1, gpus="--gres=gpu:a100"),
+        ["1"],
+    ),
+    "no directive, no GPU": (directive("-t 5") + "echo is $SLURM_GPUS_ON_NODE.", ["."]),
+    "tasks give the nodes": (directive("-n 4", "--ntasks-per-node=2") + "echo is $SLURM_NNODES", ["2"]),
+    "$0 is a copy": (slurm('echo is $(basename "$0")'), ["slurm_script"]),
+    "background work is stopped": (slurm("(sleep 30; echo is late) &\necho is early"), ["early"]),
+    "srun needs a command": (slurm("srun --label || echo is refused"), ["refused"]),
+    "an exported rank stays 0": (slurm(told_to_tasks("$R", before="export R=$SLURM_PROCID")), ["0", "0"]),
+    "srun sets no variable of torchrun": (slurm(told_to_tasks("$RANK$LOCAL_RANK$MASTER_ADDR.")), [".", "."]),
+    "the ranks of tasks": (
+        slurm(told_to_tasks("$SLURM_PROCID$SLURM_NODEID$SLURM_LOCALID"), tasks="--ntasks-per-node=2"),
+        ["000", "101", "210", "311"],
+    ),
+    "one GPU for each task": (
+        slurm(told_to_tasks("$CUDA_VISIBLE_DEVICES"), 1, FOUR, "--gpus-per-task=1"),
+        ["0", "1", "2", "3"],
+    ),
+    "srun replaces the choice of GPUs": (
+        slurm(told_to_tasks("$CUDA_VISIBLE_DEVICES", before="export CUDA_VISIBLE_DEVICES=0"), 1),
+        ["0,1,2,3"],
+    ),
+    "a list without ALL": (slurm(told_to_tasks("$A.$B", "srun --export=B=2", "export A=1"), 1), [".2"]),
+    "the job's list without ALL": (
+        slurm(told_to_tasks("$A.$B", before="export A=1"), 1, "--export=B=2"),
+        [".2"],
+    ),
 }
+PLACE = "$SLURMD_NODENAME.$OMPI_COMM_WORLD_RANK.$OMPI_COMM_WORLD_LOCAL_RANK"
+MPI_FACTS = {
+    "a task for each slot": (
+        slurm(told_to_tasks(PLACE, "mpirun"), tasks="--ntasks-per-node=2"),
+        ["n1.0.0", "n1.1.1", "n2.2.0", "n2.3.1"],
+    ),
+    "the first node fills first": (
+        slurm(told_to_tasks(PLACE, "mpirun -np 2"), tasks=FOUR),
+        ["n1.0.0", "n1.1.1"],
+    ),
+    "one on each node": (
+        slurm(told_to_tasks(PLACE, "mpirun --map-by ppr:1:node"), tasks=FOUR),
+        ["n1.0.0", "n2.1.0"],
+    ),
+    "Slurm passes all variables on": (slurm(told_to_tasks("$A", "mpirun", "export A=1")), ["1", "1"]),
+    "no rank before mpirun": (
+        slurm(told_to_tasks("$R.", "mpirun", "export R=$OMPI_COMM_WORLD_RANK"), 1),
+        ["."],
+    ),
+}
+MPI_REFUSALS = {
+    TEXTS["more than the slots"]: "not enough slots",
+    TEXTS["tasks in Slurm's short form"]: "does not match the expected format",
+    slurm("mpirun -np 6 -npernode 2 true", tasks=FOUR): "more processes than the ppr",
+    slurm("mpirun A=1 true"): "unable to find the specified executable",
+    slurm("mpirun -np 2"): "No executable was specified",
+}
+# In place of ssh, which also starts a command without the caller's variables.
+REMOTE_SHELL = '#!/bin/sh\nshift; exec env -i PATH="$PATH" HOME="$HOME" sh -c "$*"\n'
 
 
-class Submitted:
-    def __init__(self, script):
-        def text(suffix):
-            path = script.with_name(script.name + suffix)
-            return path.read_text() if path.exists() else ""
-
-        self.script, self.is_accepted = script, bool(text(".id"))
-        self.out, self.state = text(".out"), text(".state")
-        self.launches = sorted(line for line in self.out.splitlines() if line.startswith("started "))
+def texts_of(*names):
+    return {name: TEXTS[name] for name in names}
 
 
-@pytest.fixture(scope="module")
-def submitted(tmp_path_factory):
-    if os.geteuid() != 0:
-        pytest.skip("slurmd needs root")
-    prefix = without_network("slurmctld", "slurmd", "sbatch")
-    # The daemons' socket paths must be short.
-    folder = tmp_path_factory.mktemp("j")
-    texts = {**HEALTHY, **{name: case.text for name, case in MISTAKES.items()}, **OTHERS}
-    names = [
-        *REFUSED,
-        *IGNORED,
-        *FAILING,
-        *LAUNCHES,
-        *ARGUMENTS,
-        *OTHERS,
-        "abbreviations",
-        "disabled directives",
-    ]
-    scripts = {name: write(folder / f"job-{n}.sh", texts[name].encode()) for n, name in enumerate(names)}
-    for gpu in range(4):
-        write(folder / f"gpu{gpu}", "")
-    write(folder / "gres.conf", f"Name=gpu File={folder}/gpu[0-3]\n")
-    write(folder / "bin/torchrun", LAUNCHER).chmod(0o755)
-    settings = SETTINGS.format(folder=folder, host=socket.gethostname().split(".")[0])
-    variables = {
-        "PATH": f"{folder}/bin:{os.environ['PATH']}",
-        "SLURM_CONF": write(folder / "slurm.conf", settings),
+def texts_in(facts):
+    return {name: text for name, (text, _) in facts.items()}
+
+
+def assert_facts(jobs, facts):
+    assert {name: jobs[name].printed("is") for name in facts} == {
+        name: lines for name, (_, lines) in facts.items()
     }
-    subprocess.run([*prefix, "sh", "-c", SUBMIT_ALL], cwd=folder, env=variables, timeout=900, check=True)
-    return {name: Submitted(script) for name, script in scripts.items()}
 
 
-def test_slurm_agrees(submitted, gpuready):
-    """One test, so that parallel workers do not each start a cluster."""
-    assert [name for name in REFUSED if submitted[name].is_accepted] == []
-    assert [name for name in IGNORED if "NumNodes=1 " not in submitted[name].state] == []
-    assert [name for name in FAILING if "JobState=FAILED" not in submitted[name].state] == []
-    for name in ("abbreviations", "disabled directives"):
-        assert "JobState=COMPLETED" in submitted[name].state
-    for name, nodes in LAUNCHES.items():
-        assert [line.split()[1] for line in submitted[name].launches] == nodes, name
+def test_slurm_reads_the_directives_so(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("j")) as cluster:
+        held = cluster.submit_all(texts_of(*READINGS), hold=True)
+    assert [name for name, reading in READINGS.items() if reading not in held[name].state] == []
+
+
+def test_slurm_runs_the_jobs_so(tmp_path_factory, tmp_path, gpuready):
+    refused = (*REFUSED, "GPUs against tasks", "unknown option", "node too small")
+    failing = (*FAILING, "shebang without a slash", "step with more CPUs")
+    healthy = ("abbreviations", "disabled directives")
+    texts = texts_of(*refused, *failing, *healthy, *LAUNCHES, *ARGUMENTS) | texts_in(FACTS)
+    jobs = run_jobs(tmp_path_factory, texts | {"variables": VARIABLES})
+    assert_facts(jobs, FACTS)
+    assert [name for name in refused if not jobs[name].refusal] == []
+    assert [name for name in failing if not jobs[name].has_failed] == []
+    assert [name for name in healthy if "JobState=COMPLETED" not in jobs[name].state] == []
+    assert {name: jobs[name].launches_per_node for name in LAUNCHES} == LAUNCHES
     for name, parts in ARGUMENTS.items():
-        assert all(part in line for part, line in zip(parts, submitted[name].launches, strict=True)), name
-    assert believed(gpuready, submitted["variables"].script) == submitted["variables"].out.strip()
-    assert submitted["exclusive"].out == "4\n"
-    assert "/job0" in submitted["own path"].out
-    assert submitted["background"].out == "started\n"
+        assert all(part in line for part, line in zip(parts, jobs[name].printed("started"), strict=True)), (
+            name
+        )
+    script = write(tmp_path / "variables.sh", VARIABLES)
+    assert believed(gpuready, script) == jobs["variables"].out.strip()
+
+
+def test_open_mpi_agrees(tmp_path_factory, gpuready):
+    with running_cluster(tmp_path_factory.mktemp("j"), "mpirun") as cluster:
+        assert_facts(cluster.submit_all(texts_in(MPI_FACTS)), MPI_FACTS)
+        jobs = cluster.submit_all({text: text for text in MPI_REFUSALS})
+        agent = write(cluster.folder / "agent", REMOTE_SHELL)
+        agent.chmod(0o755)
+        starter = f"mpirun --mca plm rsh --mca plm_rsh_agent {agent} --host 127.0.0.3 -x B"
+        assert cluster.run(told_to_tasks("$A.$B", starter, "export A=1 B=2")) == "is .2"
+        choice = told_to_tasks("$CUDA_VISIBLE_DEVICES", "mpirun -np 1", "export CUDA_VISIBLE_DEVICES=2")
+        assert cluster.run(choice) == "is 2"
+    for text, reason in MPI_REFUSALS.items():
+        assert jobs[text].has_failed and reason in jobs[text].out, text
+        causes = gpuready("check", "--json", write(cluster.folder / "job.sh", text)).ids()
+        assert {"launch-mismatch", "script-error"} & set(causes), text

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from support.environments import write
-from support.job_scripts import ACCELERATE, ALONE, C10D, HEALTHY, MISTAKES, slurm
+from support.fake_cuda import FAKES
+from support.job_mistakes import HEALTHY, MISTAKES
+from support.job_scripts import ACCELERATE, ALONE, C10D, slurm
 from support.program import REPOSITORY
 
 CAUSES = ("launch-mismatch", "script-error", "config-conflict")
@@ -29,7 +31,8 @@ def check_job(gpuready, tmp_path):
 @pytest.mark.parametrize("name", MISTAKES)
 def test_a_mistake_gives_one_finding_at_its_line(check_job, tmp_path, name):
     case = MISTAKES[name]
-    outcome = check_job(case.text, files=case.files)
+    # An empty machine is quickest to look at.
+    outcome = check_job(case.text, "--root", tmp_path / "home", files=case.files, PATH="/absent")
     (finding,) = job_findings(outcome)
     place = f"job.sh:{case.place}" if isinstance(case.place, int) else case.place
     assert (finding["id"], finding["severity"]) == (case.cause, case.severity)
@@ -39,8 +42,8 @@ def test_a_mistake_gives_one_finding_at_its_line(check_job, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", HEALTHY)
-def test_a_healthy_script_gives_none(check_job, name):
-    assert job_findings(check_job(HEALTHY[name])) == []
+def test_a_healthy_script_gives_none(check_job, tmp_path, name):
+    assert job_findings(check_job(HEALTHY[name], "--root", tmp_path / "home", PATH="/absent")) == []
 
 
 def test_what_is_unknown_is_listed(check_job):
@@ -91,6 +94,17 @@ def test_a_config_by_itself(check_job):
     )
     assert "no config of" in check_job('{"a": 1}', name="a.json").skipped("config-conflict")
     assert "no bf16" in check_job('{"bf16": {"enabled": true}}', name="ds.json", gpu="V100").out
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp932", "euc-jp"])
+def test_sourced_files_and_configs_are_read_in_any_encoding(gpuready, tmp_path, encoding):
+    # In Shift_JIS, the last byte of the comment is a backslash.
+    write(tmp_path / "env.sh", "# 性能\nGPUS=8\n".encode(encoding))
+    write(tmp_path / "a.yaml", f"# 性能\r\n{ACCELERATE}mixed_precision: half\r\n".encode(encoding))
+    script = slurm(". env.sh; accelerate launch --config_file a.yaml --num_processes $GPUS t.py", 1)
+    outcome = gpuready("check", "--json", write(tmp_path / "job.sh", script), cwd=tmp_path)
+    assert "starts 8 processes" in outcome.finding("launch-mismatch")["summary"]
+    assert outcome.finding("config-conflict")["location"]["line"] == 5
 
 
 def test_the_scripts_variables_go_through_the_other_checks(check_job):
@@ -156,6 +170,18 @@ def test_run_judges_its_command_by_the_live_allocation(gpuready, tmp_path):
     assert "only on the first node" in run(job).err
     assert "makes 16 processes" in run({**step, "SLURM_STEP_NUM_TASKS": 8}).err
     assert "launch-mismatch" not in run(step).err
+
+
+@pytest.mark.parametrize("devices", [None, "0,1,2,3"])
+@pytest.mark.parametrize("last_words", ["RuntimeError: CUDA error: invalid device ordinal", "Stopped."])
+def test_run_gives_one_finding_for_too_few_gpus(gpuready, tmp_path, last_words, devices):
+    launcher = write(tmp_path / "bin/torchrun", f'#!/usr/bin/awk BEGIN{{print("{last_words}");exit(1)}}\n')
+    launcher.chmod(0o755)
+    command = [launcher, "--nproc-per-node=4", "-m", "train"]
+    driver = {"FAKE_NVML": "count=2", "LD_LIBRARY_PATH": f"{FAKES}:{FAKES}/cuda"}
+    outcome = gpuready("run", "--json", "--", *command, **driver, CUDA_VISIBLE_DEVICES=devices)
+    (finding,) = json.loads(outcome.err)["findings"]
+    assert finding["id"] == "launch-mismatch" and "The job then failed" in json.dumps(finding["evidence"])
 
 
 @pytest.mark.parametrize(

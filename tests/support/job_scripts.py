@@ -176,7 +176,7 @@ MISTAKES = {
         slurm("srun python train.py", 1, "--ntasks=8"), 6, "8 copies", files=DISTRIBUTED
     ),
     "early RANK": shell_slip(
-        slurm("export RANK=$SLURM_PROCID; srun python t.py"), 6, "rank 0", severity="warning"
+        slurm("export RANK=$SLURM_PROCID; srun python t.py"), 6, "own rank", severity="warning"
     ),
     "wrong WORLD_SIZE": Mistake(
         slurm("WORLD_SIZE=2 srun python t.py", 1, "--ntasks=4"), 6, "starts 4", severity="warning"
@@ -296,7 +296,7 @@ HEALTHY = {
         f"i=0; for h in $(scontrol show hostnames); do\nsrun -N1 -n1 -w $h {STATIC} --node-rank $i t.py &\n"
         "((i++)); done; wait"
     ),
-    "ssh to the second node": slurm(f"ssh other {STATIC} --node-rank 1 t.py &\n{STATIC} --node-rank 0 t.py"),
+    "ssh to the second node": slurm(f"ssh other {STATIC} --node-rank 1 /t.py &\n{STATIC} --node-rank 0 t.py"),
     "all GPUs for one task": slurm(f"srun {C10D} train.py", tasks="--ntasks=2", gpus="--gpus-per-task=4"),
     "nodes from the command line": directive("--gpus-per-node=4 # sbatch -N 2")
     + f"{FIRST}; srun {C10D} t.py",

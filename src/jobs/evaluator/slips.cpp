@@ -69,8 +69,8 @@ void Shell::note_slips(const Command& command, const Values& words) {
     note(Incident::Kind::unspaced_test, "");
   } else if (name.ends_with("/bin/activate")) {
     note(Incident::Kind::unsourced_file, "activate");
-  } else if (name == "accelerate" && words.size() > 2 &&
-             (words[1].starts_with("--") || words[1].ends_with(".py"))) {
+  } else if (name == "accelerate" && words.size() > 1 &&
+             ((words[1].starts_with("--") && words.size() > 2) || words[1].ends_with(".py"))) {
     note(Incident::Kind::missing_launch, "");
   } else if (parts.size() > 1 && parts[0].kind == WordPart::Kind::parameter && !parts[0].quoted &&
              parts[1].kind == WordPart::Kind::literal && parts[1].text.starts_with('=')) {
