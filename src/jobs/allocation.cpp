@@ -129,6 +129,8 @@ Allocation slurm_allocation(const Options& options) {
   }
   result.gpus_per_task = isolates_gpus(options) ? gpus_per_task : std::nullopt;
   result.is_array = options.has("array");
+  const Option* exclusive = options.find("exclusive");
+  result.has_whole_nodes = exclusive != nullptr && !has(Strings{"user", "mcs"}, known(exclusive->value));
   for (const char* name :
        {"nodes", "ntasks", "ntasks-per-node", "gres", "gpus", "gpus-per-node", "gpus-per-task"}) {
     if (const Option* option = options.find(name)) {

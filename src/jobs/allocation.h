@@ -36,6 +36,8 @@ struct Allocation {
   // The options that decide the above, for evidence.
   Strings requests;
   bool is_array = false;
+  // Then it has all GPUs and CPUs of its nodes, however many it asks for.
+  bool has_whole_nodes = false;
   // Read from the variables of a running job.
   bool is_live = false;
   std::string node_resource;  // Grid Engine's, such as rt_F

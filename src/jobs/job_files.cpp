@@ -65,7 +65,11 @@ std::optional<ScriptFile> JobFiles::open(const Value& path, const Value& folder)
   }
   for (const std::string& candidate : candidates(path, folder)) {
     if (auto bytes = m_system.read(candidate)) {
-      return ScriptFile{candidate, {clean_text(std::move(*bytes)), {{candidate, 1}}}};
+      return ScriptFile{
+          .path = candidate,
+          .content = {clean_text(*bytes), {{candidate, 1}}},
+          .has_windows_lines = contains(*bytes, "\r\n"),
+          .has_byte_order_mark = matches_any({"\xEF\xBB\xBF*", "\xFF\xFE*"}, bytes->substr(0, 3))};
     }
   }
   return std::nullopt;

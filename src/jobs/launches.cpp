@@ -39,6 +39,9 @@ std::optional<SettingsFile> open_settings(const Value& path, SettingsFile::Forma
   auto settings = file ? read_settings(file->content, format) : std::nullopt;
   if (settings) {
     settings->tags = tags;
+    if (format == SettingsFile::Format::json && file->has_byte_order_mark && !settings->syntax_error) {
+      settings->syntax_error = tr("it starts with an invisible byte-order mark (BOM); save it without one");
+    }
   } else if (file) {
     launch.unread_files.push_back({path});
   }

@@ -31,7 +31,7 @@ void add_slurm_variables(State& state, const Options& options, const Allocation&
   }
   set_count(state, {"SLURM_NNODES", "SLURM_JOB_NUM_NODES"}, allocation.nodes);
   set_count(state, {"SLURM_GPUS_ON_NODE"},
-            options.has("exclusive") ? std::nullopt : allocation.gpus_per_node);
+            allocation.has_whole_nodes ? std::nullopt : allocation.gpus_per_node);
   if (options.has("ntasks") || options.has("ntasks-per-node")) {
     set_count(state, {"SLURM_NTASKS", "SLURM_NPROCS"}, allocation.tasks);
   } else if (allocation.tasks) {

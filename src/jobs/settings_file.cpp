@@ -152,6 +152,8 @@ std::optional<SettingsFile> read_settings(const Input& input, SettingsFile::Form
   }
   if (!json) {
     file.syntax_error = json.error().message;
+  } else if (json->is_string() && format == SettingsFile::Format::yaml) {
+    file.syntax_error = tr("its first line is not of the form `name: value`");
   }
   if (const auto offset =
           !json && format == SettingsFile::Format::json ? json_error_offset(text) : std::nullopt) {

@@ -21,7 +21,7 @@ struct SettingsFile {
 
   Location location;
   std::vector<Setting> settings;  // without those that are null
-  // If only a comment or a trailing comma is wrong, the settings are there too.
+  // If only a comment, a trailing comma or a byte-order mark is wrong, the settings are there too.
   std::optional<std::string> syntax_error;
   // Those of the path that led to the file, and an assumption if the file was only guessed.
   Value tags;

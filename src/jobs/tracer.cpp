@@ -141,6 +141,7 @@ std::optional<ScriptFile> Tracer::file_to_source(const Value& path, const Locati
     return std::nullopt;
   }
   if (auto file = open(path, state)) {
+    note_windows_lines(*file, location);
     return file;
   }
   doubt_variables(state);
@@ -185,6 +186,12 @@ void Tracer::note_unread(const Location& location, std::string name) {
   }
 }
 
+void Tracer::note_windows_lines(const ScriptFile& file, const Location& caller) {
+  if (is_recording() && file.has_windows_lines && file.path != m_job.location.file) {
+    m_job.log.incidents.push_back({Incident::Kind::windows_lines, caller, std::string(file_name(file.path))});
+  }
+}
+
 // A file of settings that cannot be read may replace what the script has set so far.
 void Tracer::doubt_variables(State& state) {
   state.has_unread_settings = true;
@@ -224,7 +231,7 @@ const Program* Tracer::find_program(const std::string& command) const {
 Count Tracer::count_own_gpus() const {
   const Placement& placement = m_context.placement;
   const Count& gpus = placement.gpus_per_task ? placement.gpus_per_task : placement.gpus_per_node;
-  return m_job.directives.options.has("exclusive") || exceeds(gpus, k_most_listed_gpus) ? std::nullopt : gpus;
+  return m_job.allocation.has_whole_nodes || exceeds(gpus, k_most_listed_gpus) ? std::nullopt : gpus;
 }
 
 // Keeps a file that a tool has changed from being judged by its old text.

@@ -199,6 +199,7 @@ void Tracer::run_file(const ScriptFile& file, Values words, const Invocation& in
   if (!file.path.empty()) {
     words.front() = file.path;
   }
+  note_windows_lines(file, invocation.location);
   run_child(file.content, words, invocation, state, output);
 }
 

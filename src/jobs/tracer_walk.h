@@ -41,6 +41,7 @@ private:
   std::size_t reserve_job();
   bool is_recording() const;
   void note_unread(const Location& location, std::string name);
+  void note_windows_lines(const ScriptFile& file, const Location& caller);
   static void doubt_variables(State& state);
   std::optional<ScriptFile> open(const Value& path, const State& state);
   std::optional<ScriptFile> guess(const Value& path, const Location& caller, const State& state);

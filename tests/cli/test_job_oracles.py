@@ -90,6 +90,7 @@ FACTS = {
         slurm("echo is $SLURM_GPUS_ON_NODE", 1, "--exclusive", "--gres=gpu:1"),
         ["4"],
     ),
+    "--exclusive=user does not": (slurm("echo is $SLURM_GPUS_ON_NODE", 1, "--exclusive=user", "--gres=gpu:1"), ["1"]),
     "a type without a count is one GPU": (
         slurm("echo is $SLURM_GPUS_ON_NODE", 1, gpus="--gres=gpu:a100"),
         ["1"],

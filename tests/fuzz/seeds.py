@@ -13,7 +13,8 @@ from pathlib import Path
 import tomllib
 
 from support.environments import CHECK_NEW_ABI, TORCH_INIT, WARN, fatbin, library, write
-from support.job_scripts import HEALTHY, MISTAKES, SHELL_PROGRAMS
+from support.job_mistakes import HEALTHY, MISTAKES
+from support.job_scripts import SHELL_PROGRAMS
 from support.model_configs import configs
 
 TOP = Path(__file__).resolve().parents[2]

@@ -74,13 +74,16 @@ DIRECTIVES = {
     "time in select": shell_slip(pbs("true", "1:walltime=60"), 2, "inside the select"),
     "space in select": shell_slip(pbs("true", "1: ngpus=4"), 2, "a space in it"),
     "PBS's misspelt variable": doubtful_slip(pbs("cd $PBS_WORKDIR"), 3, "$PBS_O_WORKDIR"),
-    "Grid Engine at home": doubtful_slip(f"#$ -l rt_F=1\n{ALONE} t.py", 2, "-cwd"),
+    "Grid Engine at home": doubtful_slip(f"#$ -l rt_F=1\n{ALONE} a.py\n{ALONE} b.py", 2, "-cwd"),
     "part of a node": Mistake(f"#$ -l node_h=1\n#$ -cwd\n{ALONE} t.py", 3, "for them is 2"),
     "queue of one GPU": Mistake(pbs(f"#PBS -q rt_HG\n{ALONE} /t.py", "1"), 4, "for them is 1"),
 }
 
 SHELL = {
     "unquoted arguments": shell_slip("ARGS=--lr 1", 1, "in quotes"),
+    "full-width space": shell_slip("torchrun\u3000--nproc_per_node 4 t.py", 1, "full-width"),
+    "no-break space in a directive": shell_slip(directive("\u00a0-N 2"), 2, "no-break space"),
+    "sourced CRLF": doubtful_slip(". ./env.sh", 1, "env.sh has Windows", files={"env.sh": "A=1\r\n"}),
     "open here-document": doubtful_slip("cat <<E\ntext\n E\n", 1, "never ends"),
     "no launch": shell_slip("accelerate train.py", 1, "`accelerate launch`"),
     "sourced beside $0": doubtful_slip(slurm('. "$(dirname "$0")/env.sh"'), 6, "env.sh is not beside"),
@@ -144,7 +147,9 @@ LAUNCHERS = {
     ),
     "uneven processes": warning("accelerate launch --num_machines 2 --num_processes 3 t.py", 1, "divide"),
     "empty GPU list": warning(slurm(f"CUDA_VISIBLE_DEVICES= {ALONE} t.py", 1), 6, "is empty"),
-    "GPU number": warning(slurm(f"CUDA_VISIBLE_DEVICES=4,5,6,7 {ALONE} t.py", 1), 6, "no GPU 4"),
+    "GPU number": warning(slurm(f"export CUDA_VISIBLE_DEVICES=4,5,6,7; {ALONE} a.py\n{ALONE} b.py", 1), 6, "no GPU 4"),
+    "exclusive for a user": Mistake(slurm(f"{ALONE} t.py", 1, "--exclusive=user", "--gpus=1"), 6, "is 1"),
+    "after a doubled placeholder": Mistake("bash -c 'torchrun --nproc-per-node 9 <<your_path>>/t.py'", 1, "9 processes"),
     "launchers on unknown nodes": Mistake(
         directive(FOUR, "--gpus-per-node=4")
         + "srun torchrun --nnodes $SLURM_NNODES --nproc-per-node $N t.py",
@@ -265,7 +270,7 @@ TASKS = {
         slurm("srun python t.py", tasks="--ntasks=8"), 6, "Lightning", files={"t.py": "import lightning"}
     ),
     "stated nodes": warning(slurm("srun python t.py --n_nodes 1"), 6, "nodes is 1, and it is 2"),
-    "stated GPUs": warning(slurm("python t.py --gpus 8", 1), 6, "use 8 GPUs"),
+    "stated GPUs": warning(directive("--gres=gpu:4") + "python t.py --gpus 8", 4, "use 8 GPUs"),
     "stated processes": warning(slurm(f"srun {C10D} t.py --world_size 4"), 6, "expect 4 processes"),
     "plain python among other programs": warning(
         slurm("site_tool\npython train.py\npython plot.py", tasks=FOUR),
@@ -321,6 +326,7 @@ DEEPSPEED = {
     "amp": conflict(
         TRAINER, deepspeed(amp={"enabled": True}, zero_optimization={"stage": 1}), "ds.json:3", "refuses amp"
     ),
+    "JSON with a BOM": conflict(TRAINER, {"ds.json": "\ufeff" + deepspeed()["ds.json"]}, "ds.json:1", "BOM"),
     "no batch": doubtful_conflict(TRAINER, {"ds.json": '{"steps_per_print": 1}'}, 6, "no batch size"),
     "product with a trailing comma": conflict(
         f"{ALONE} t.py --deepspeed_config ds.json",
@@ -347,6 +353,7 @@ def in_accelerate_file(text, line, words, severity="warning", command=LAUNCH, fi
 
 ACCELERATE_FILES = {
     "broken YAML": in_accelerate_file("a: [", 1, "cannot read", "error"),
+    "no space after a key": in_accelerate_file("debug:false\n" + ACCELERATE, 1, "cannot read", "error"),
     "precision's name": in_accelerate_file(ACCELERATE + "mixed_precision: half", 4, "the value of", "error"),
     "CPU and GPUs": in_accelerate_file(ACCELERATE + "use_cpu: true", 4, "both the CPU"),
     "unused section": in_accelerate_file(ACCELERATE + "fsdp_config:\n  fsdp_version: 2", 5, "is FSDP"),
@@ -425,5 +432,6 @@ HEALTHY = job_scripts.HEALTHY | {
     "a usage guard": slurm('n=${GPUS:-}; [ -n "$n" ] || exit 2; torchrun --nproc-per-node=$n t.py', 1),
     "a site that keeps the folder": pbs(f"#PBS -q casper\n{ALONE} t.py", "1:ngpus=4"),
     "a resource that keeps the folder": pbs(f"#PBS -l wd\n{ALONE} t.py", "1:ngpus=4"),
+    "full-width spaces in text": "echo 開始\u3000; python t.py '\u3000' 表\u3000一 # \u3000-",
     "a variable of the login shell": "HOSTS=a; echo $HOST",
 }

@@ -53,6 +53,13 @@ void add_literal(Word& word, std::string_view text, bool quoted) {
 
 // To bash, <your data> is two redirections or a syntax error. Nobody means those, and `<in >out` differs.
 std::size_t Parser::placeholder_length() const {
+  // <<your_data>> differs from `<<EOF>>file` by its small letters and its underscore.
+  if (peek() == '<' && peek(1) == '<') {
+    const std::string_view name = text_between(rest().substr(0, 200), "<<", ">>");
+    const bool is_words =
+        has(name, '_') && all(name, [](char c) { return c == '_' || (c >= 'a' && c <= 'z'); });
+    return is_words && rest().substr(2 + name.size()).starts_with(">>") ? name.size() + 4 : 0;
+  }
   if (peek() != '<' || !(is_letter(peek(1)) || is_one_of(peek(1), "/_"))) {
     return 0;
   }

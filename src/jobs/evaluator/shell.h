@@ -39,6 +39,9 @@ struct ScriptFile {
   std::string path;
   Input content;
   Value tags;  // for what it sets, if the file was only guessed
+  // The text is without these.
+  bool has_windows_lines = false;
+  bool has_byte_order_mark = false;
 };
 
 // Something doubtful that the shell met.
@@ -54,6 +57,8 @@ struct Incident {
     unexported_command,  // The command is in the variable `text`, which this shell did not get.
     first_element,       // The array of arguments `text` is used without [@].
     unquoted_value,      // NAME=--a 1; `text` is the name
+    wide_space,          // A word holds a space that is not ASCII's.
+    windows_lines,       // The file `text` is sourced or run, and has CRLF.
     unspaced_test,       // [$a -gt 1]
     unsourced_file,      // The file `text` is run, and works only if it is sourced.
     missing_launch,      // accelerate train.py

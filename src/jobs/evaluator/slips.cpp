@@ -22,6 +22,18 @@ bool starts_assignment(const Value& name, const Value& value) {
   return is_variable_name(name) && value.starts_with('=') && !value.starts_with("==") && !takes_any_text;
 }
 
+// An input method or a web page leaves these where a space was meant. Inside a word, one may be in a file's
+// name.
+bool has_wide_space(const formats::shell::Word& word) {
+  return any(word.parts, [](const formats::shell::WordPart& part) {
+    return part.kind == formats::shell::WordPart::Kind::literal && !part.quoted &&
+           any(Strings{"\u3000", "\u00a0"}, [&](const std::string& space) {
+             return part.text.starts_with(space) || part.text.ends_with(space) ||
+                    contains(part.text, space + "-");
+           });
+  });
+}
+
 }  // namespace
 
 void Shell::note_slips(const Command& command, const Values& words) {
@@ -41,7 +53,9 @@ void Shell::note_slips(const Command& command, const Values& words) {
       !assignments.empty() && !assignments.back().is_array && assignments.back().values.front().parts.empty();
   const bool is_command = m_state.functions.contains(name) || name.ends_with(".sh") || name.starts_with("./");
   const auto unexported = label_of(words.front(), Mark::unexported);
-  if (unexported && has_mark(words.front(), Mark::dropped)) {
+  if (name != "echo" && name != "printf" && any(command.words, has_wide_space)) {
+    note(Incident::Kind::wide_space, "");
+  } else if (unexported && has_mark(words.front(), Mark::dropped)) {
     // An empty prefix, such as a profiler, leaves a command that still works.
     const Values rest = without_dropped(words);
     if (rest.empty() || without_tags(rest.front()).ends_with(".py")) {

@@ -137,13 +137,20 @@ std::optional<Problem> check_inherited(const Option& option, const std::string& 
   return problem;
 }
 
-// For a script with a relative path.
+bool has_relative_script(const Launch& launch) {
+  const auto script = known(launch.script());
+  return script && script->ends_with(".py") && !script->starts_with('/');
+}
+
 std::optional<Problem> check_home_folder(const LaunchInput& input, const std::string& script) {
   const Launch& launch = input.launch;
   const bool is_at_home =
       launch.code && launch.code->path == normal_path(join_path(launch.state.value_of("HOME"), script));
-  if (!has_mark(launch.state.folder, Mark::home_folder) || is_at_home ||
-      launch.activation.kind == Activation::Kind::container) {
+  // The first such launch has the finding.
+  const Launch* earliest = first(input.job.launches, [&](const Launch& each) {
+    return has_mark(each.state.folder, Mark::home_folder) && has_relative_script(each);
+  });
+  if (earliest != &launch || is_at_home || launch.activation.kind == Activation::Kind::container) {
     return std::nullopt;
   }
   Problem problem{cause::script_error, Severity::warning};
@@ -256,7 +263,7 @@ std::optional<Problem> check_script_words(const LaunchInput& input) {
 std::optional<Problem> check_paths(const LaunchInput& input) {
   const Launch& launch = input.launch;
   const auto script = known(launch.script());
-  const bool is_relative = script && script->ends_with(".py") && !script->starts_with('/');
+  const bool is_relative = has_relative_script(launch);
   if (auto problem = is_relative ? check_home_folder(input, *script) : std::nullopt) {
     return problem;
   }

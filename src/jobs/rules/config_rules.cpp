@@ -26,9 +26,13 @@ public:
       return;
     }
     const SettingsFile& file = *m_launch.deepspeed_file;
-    if (file.syntax_error && (file.settings.empty() || needs_plain_json() || m_launch.options.rest.empty())) {
+    if (file.syntax_error && (file.settings.empty() || needs_plain_json())) {
       check_invalid_json(file);
       return;
+    }
+    // For a config by itself, it is not known who will read it.
+    if (file.syntax_error && m_launch.options.rest.empty()) {
+      check_invalid_json(file);
     }
     check_deepspeed_file(file, m_input, m_findings);
     if (!split_problem && !check_batch_sizes(file, std::nullopt)) {

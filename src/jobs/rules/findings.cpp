@@ -162,6 +162,9 @@ Problem option_problem(const OptionProblem& problem, const std::string& name) {
       result.fix =
           tr("Start an option with two plain hyphens, put no space around =, quote a value that has "
              "spaces, and start a comment with #.");
+      if (option.typed.starts_with("\u3000") || option.typed.starts_with("\u00a0")) {
+        result.fix = tr("Replace the full-width or no-break space with a plain one.");
+      }
       break;
   }
   return result;

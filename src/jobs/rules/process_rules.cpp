@@ -131,7 +131,7 @@ std::optional<Problem> check_accelerate_total(const LaunchInput& input) {
   }
   if (!nodes) {
     const Count gpus = input.launch.placement.gpus_per_node * input.job.allocation.nodes;
-    if (!gpus || total->value <= gpus->value || input.job.directives.options.has("exclusive")) {
+    if (!gpus || total->value <= gpus->value || input.job.allocation.has_whole_nodes) {
       return std::nullopt;
     }
     return Problem{
@@ -208,7 +208,11 @@ std::optional<Problem> check_gpu_numbers(const LaunchInput& input) {
   const auto* missing = first(devices, [&](std::string_view device) {
     return gpus.count && parse_integer(device) >= gpus.count->value;
   });
-  if (missing == nullptr) {
+  // One export serves all later launches.
+  const bool is_reported =
+      variable != nullptr && &launch != input.job.launches.data() && !input.job.launches.empty() &&
+      mapped_or((&launch - 1)->state.variables, "CUDA_VISIBLE_DEVICES") == *variable && variable->origin;
+  if (missing == nullptr || is_reported) {
     return std::nullopt;
   }
   return Problem{cause::launch_mismatch,
@@ -311,7 +315,7 @@ std::optional<Problem> check_process_count(const LaunchInput& input) {
   if (gpus.count && exceeds(processes, gpus.count->value)) {
     // With --exclusive, Slurm gives the job all GPUs of its nodes, however many it asks for.
     const bool may_have_more =
-        gpus.is_allocated && input.job.directives.options.has("exclusive") &&
+        gpus.is_allocated && input.job.allocation.has_whole_nodes &&
         (!input.target.count || !input.target_applies() || processes->value <= input.target.count->value);
     const bool may_use_cpus = launch.code_mentions({"gloo"}) && !launch.code_mentions({"nccl"});
     return Problem{

@@ -36,6 +36,23 @@ Problem describe_assignment(const Incident& incident) {
   return problem;
 }
 
+// What an editor does not show.
+Problem describe_invisible(const Incident& incident) {
+  Problem problem{cause::script_error};
+  if (incident.kind == Incident::Kind::wide_space) {
+    problem.summary =
+        tr("This command has a full-width or no-break space, which the shell takes for a letter.");
+    problem.fix = tr("Type the spaces of this command again, as plain ones.");
+  } else {
+    problem.severity = Severity::warning;
+    problem.summary =
+        tr("{file} has Windows line endings (CRLF), so the last word of each line gets a carriage return.",
+           incident.text);
+    problem.fix = tr("Save it with Unix line endings (LF), or convert it with dos2unix.");
+  }
+  return problem;
+}
+
 // Only a warning, since the start-up files of the remote shell may do the same.
 Problem describe_remote_shell(const Incident& incident) {
   Problem problem{cause::script_error, Severity::warning};
@@ -131,6 +148,9 @@ std::optional<Problem> describe_incident(const Incident& incident, const Job& jo
     case Kind::dollar_assignment:
     case Kind::unquoted_value:
       return describe_assignment(incident);
+    case Kind::wide_space:
+    case Kind::windows_lines:
+      return describe_invisible(incident);
     case Kind::lost_over_ssh:
     case Kind::inactive_over_ssh:
       return describe_remote_shell(incident);

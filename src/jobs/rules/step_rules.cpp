@@ -70,7 +70,7 @@ std::optional<Problem> check_step_cpus(const Step& step, const RuleInput& input)
   const Count wanted =
       step.placement.tasks *
       (step.options.has("cpus-per-task") ? count_of(step.options.find("cpus-per-task")) : Number{1});
-  if (!allocated || !exceeds(wanted, allocated->value) || directives.has("exclusive") ||
+  if (!allocated || !exceeds(wanted, allocated->value) || input.job.allocation.has_whole_nodes ||
       step.options.has("overcommit")) {
     return std::nullopt;
   }
@@ -106,7 +106,7 @@ std::optional<Problem> check_step_size(const Step& step, const RuleInput& input)
   const Count stated = requested_gpus_per_node(step.options);
   const Count gpus = stated ? stated : step.placement.gpus_per_node;
   if (allocation.gpus_per_node && exceeds(gpus, allocation.gpus_per_node->value) &&
-      !input.job.directives.options.has("exclusive")) {
+      !input.job.allocation.has_whole_nodes) {
     return Problem{cause::launch_mismatch,
                    Severity::error,
                    tr("srun asks for {gpus} GPUs on each node, and the job has only {allocated}.",

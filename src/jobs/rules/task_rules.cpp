@@ -280,7 +280,10 @@ std::optional<Problem> check_stated_counts(const LaunchInput& input) {
       launch.code_mentions(input.knowledge.code.lightning) || contains(gpus.evidence, "trainer.");
   const bool is_per_node =
       is_lightning || contains(gpus.evidence, "devices") || contains(gpus.evidence, "node");
-  const Count limit = is_per_node ? placement.gpus_per_node : placement.gpus_per_node * allocation.nodes;
+  const bool is_on_one_node =
+      launch.role == Role::python && placement.starter == Placement::Starter::none && !allocation.nodes;
+  const Count limit =
+      is_per_node || is_on_one_node ? placement.gpus_per_node : placement.gpus_per_node * allocation.nodes;
   if (limit && exceeds(gpus.count, limit->value)) {
     return mismatch(tr("The script is told to use {wanted} GPUs, and the number of GPUs for it is {gpus}.",
                        gpus.count->value, limit->value),
