@@ -42,6 +42,7 @@ def test_syntax_errors_are_those_of_bash(gpuready, tmp_path, program):
 # How Slurm reads the directives, as `scontrol show job` tells.
 READINGS = {
     **dict.fromkeys(IGNORED, "NumNodes=1"),
+    "disabled directives": "NumNodes=1",
     "repeated": "NumNodes=1",
     "no directive for nodes": "NumNodes=1",
     "variable in a name": "JobName=$NAME",
@@ -90,11 +91,15 @@ FACTS = {
         slurm("echo is $SLURM_GPUS_ON_NODE", 1, "--exclusive", "--gres=gpu:1"),
         ["4"],
     ),
-    "--exclusive=user does not": (slurm("echo is $SLURM_GPUS_ON_NODE", 1, "--exclusive=user", "--gres=gpu:1"), ["1"]),
+    "--exclusive=user does not": (
+        slurm("echo is $SLURM_GPUS_ON_NODE", 1, "--exclusive=user", "--gres=gpu:1"),
+        ["1"],
+    ),
     "a type without a count is one GPU": (
         slurm("echo is $SLURM_GPUS_ON_NODE", 1, gpus="--gres=gpu:a100"),
         ["1"],
     ),
+    "--gres wins over --gpus-per-node": (TEXTS["gres against GPUs"] + "echo is $SLURM_GPUS_ON_NODE", ["2"]),
     "no directive, no GPU": (directive("-t 5") + "echo is $SLURM_GPUS_ON_NODE.", ["."]),
     "tasks give the nodes": (directive("-n 4", "--ntasks-per-node=2") + "echo is $SLURM_NNODES", ["2"]),
     "$0 is a copy": (slurm('echo is $(basename "$0")'), ["slurm_script"]),
@@ -174,13 +179,12 @@ def test_slurm_reads_the_directives_so(tmp_path_factory):
 def test_slurm_runs_the_jobs_so(tmp_path_factory, tmp_path, gpuready):
     refused = (*REFUSED, "GPUs against tasks", "unknown option", "node too small")
     failing = (*FAILING, "shebang without a slash", "step with more CPUs")
-    healthy = ("abbreviations", "disabled directives")
-    texts = texts_of(*refused, *failing, *healthy, *LAUNCHES, *ARGUMENTS) | texts_in(FACTS)
+    texts = texts_of(*refused, *failing, "abbreviations", *LAUNCHES, *ARGUMENTS) | texts_in(FACTS)
     jobs = run_jobs(tmp_path_factory, texts | {"variables": VARIABLES})
     assert_facts(jobs, FACTS)
     assert [name for name in refused if not jobs[name].refusal] == []
     assert [name for name in failing if not jobs[name].has_failed] == []
-    assert [name for name in healthy if "JobState=COMPLETED" not in jobs[name].state] == []
+    assert "JobState=COMPLETED" in jobs["abbreviations"].state
     assert {name: jobs[name].launches_per_node for name in LAUNCHES} == LAUNCHES
     for name, parts in ARGUMENTS.items():
         assert all(part in line for part, line in zip(parts, jobs[name].printed("started"), strict=True)), (

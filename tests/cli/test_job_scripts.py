@@ -103,7 +103,9 @@ def test_sourced_files_and_configs_in_other_encodings(gpuready, tmp_path, encodi
     # In Shift_JIS, the last byte of the comment is a backslash.
     write(tmp_path / "env.sh", "# 性能\nGPUS=8\n".encode(encoding))
     write(tmp_path / "a.yaml", f"# 性能\r\n{ACCELERATE}".encode(encoding))
-    script = slurm(". env.sh; accelerate launch --config_file a.yaml --num_machines 1 --num_processes $GPUS t.py", 1)
+    script = slurm(
+        ". env.sh; accelerate launch --config_file a.yaml --num_machines 1 --num_processes $GPUS t.py", 1
+    )
     outcome = gpuready("check", "--json", write(tmp_path / "job.sh", script), cwd=tmp_path)
     assert "starts 8 processes" in outcome.finding("launch-mismatch")["summary"]
     if encoding != "utf-16":

@@ -147,9 +147,13 @@ LAUNCHERS = {
     ),
     "uneven processes": warning("accelerate launch --num_machines 2 --num_processes 3 t.py", 1, "divide"),
     "empty GPU list": warning(slurm(f"CUDA_VISIBLE_DEVICES= {ALONE} t.py", 1), 6, "is empty"),
-    "GPU number": warning(slurm(f"export CUDA_VISIBLE_DEVICES=4,5,6,7; {ALONE} a.py\n{ALONE} b.py", 1), 6, "no GPU 4"),
+    "GPU number": warning(
+        slurm(f"export CUDA_VISIBLE_DEVICES=4,5,6,7; {ALONE} a.py\n{ALONE} b.py", 1), 6, "no GPU 4"
+    ),
     "exclusive for a user": Mistake(slurm(f"{ALONE} t.py", 1, "--exclusive=user", "--gpus=1"), 6, "is 1"),
-    "after a doubled placeholder": Mistake("bash -c 'torchrun --nproc-per-node 9 <<your_path>>/t.py'", 1, "9 processes"),
+    "after a doubled placeholder": Mistake(
+        "bash -c 'torchrun --nproc-per-node 9 <<your_path>>/t.py'", 1, "9 processes"
+    ),
     "launchers on unknown nodes": Mistake(
         directive(FOUR, "--gpus-per-node=4")
         + "srun torchrun --nnodes $SLURM_NNODES --nproc-per-node $N t.py",
