@@ -1,5 +1,6 @@
 // Follows srun, shells, containers and other wrappers to the programs that they start.
 #include "jobs/tracer_walk.h"
+#include "util/paths.h"
 #include "util/ranges.h"
 
 namespace gpuready::jobs {
