@@ -1,15 +1,14 @@
 """Scores `gpuready fix` on broken environments, beside two usual cures. The real import is the oracle.
 
-CASES is a table with the columns name, folder, kind, state, failing and requested, as broken_environments.py
-writes it. Each cure works on a copy made of hard links. Results are appended to a file of JSON lines, and
-cases that it already has are not run again.
+FOLDER is one that environments.py has filled. Each cure works on a copy made of hard links. Results are
+appended to a file of JSON lines, and cases that it already has are not run again.
 """
 
 import argparse
-import csv
 import filecmp
 import functools
 import json
+import os
 import shutil
 import stat
 import statistics
@@ -21,6 +20,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from environments import SETS, home_of, prefix_of, read_cases
 from skew_accuracy import real_failures
 
 Result = dict[str, Any]
@@ -120,9 +120,8 @@ CURES: dict[str, Callable[[dict[str, str], Path, argparse.Namespace], Result]] =
 
 
 def run_case(case: dict[str, str], cure: str, options: argparse.Namespace) -> Result:
-    original = Path(case["folder"])
-    top = original.parent if case["kind"] == "uv-project" else original
-    copy = options.scratch / f"{cure}-{case['name']}"
+    top = home_of(case, options.folder)
+    copy = options.folder.absolute() / f"{cure}-{case['name']}"
     shutil.rmtree(copy, ignore_errors=True)
     subprocess.run(["cp", "-al", top, copy], check=True)
     # These are rewritten in place, which would reach the original through a hard link.
@@ -130,8 +129,8 @@ def run_case(case: dict[str, str], cure: str, options: argparse.Namespace) -> Re
         if (copy / name).exists():
             (copy / name).unlink()
             shutil.copy2(top / name, copy / name)
-    before = json.loads(options.oracle_cache.read_text())[str(original)]
-    result = CURES[cure](case, copy / original.relative_to(top), options)
+    before = real_failures(prefix_of(case["kind"], copy))
+    result = CURES[cure](case, prefix_of(case["kind"], copy), options)
     result.update(name=case["name"], kind=case["kind"], cure=cure, was_broken=bool(before))
     # A statement is reached only when the package's top level imports.
     result["worse"] = any(
@@ -170,13 +169,10 @@ def summarize(results: list[Result]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--set", choices=SETS, default="held-out")
     parser.add_argument("results", type=Path)
     parser.add_argument("--gpuready", required=True)
-    parser.add_argument("--oracle-cache", type=Path, required=True, help="from skew_accuracy.py")
-    parser.add_argument(
-        "--scratch", type=Path, required=True, help="a folder on the environments' file system"
-    )
     parser.add_argument("--uv", default="uv")
     parser.add_argument("--cures", nargs="+", choices=CURES, default=list(CURES))
     parser.add_argument(
@@ -185,9 +181,9 @@ def main() -> None:
     options = parser.parse_args()
     options.results.touch()
     results = [json.loads(line) for line in options.results.read_text().splitlines()]
-    for case in csv.DictReader(
-        options.cases.read_text().splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE
-    ):
+    # Otherwise the oracle's own imports would write into the environments.
+    os.environ["NUMBA_CACHE_DIR"] = str(options.folder.absolute() / "numba")
+    for case in read_cases(options.set):
         for cure in options.cures:
             is_wanted = case["name"] in options.only if options.only else case["state"] == "broken"
             is_done = any((row["name"], row["cure"]) == (case["name"], cure) for row in results)

@@ -142,6 +142,7 @@ struct StackKnowledge {
   std::map<std::string, std::map<std::string, std::vector<WheelRow>>> wheels;
   PythonToolkit python_toolkit;
   Strings no_gpu_messages;
+  Strings outside_messages;
   Strings build_modules;
   std::map<std::string, Strings> imports;
   std::map<std::string, Strings> main_names;
@@ -150,7 +151,7 @@ struct StackKnowledge {
   DateKnowledge dates;
   CondaKnowledge conda;
   GPUREADY_FIELDS(extension, package_rule, wheel_source, wheels, python_toolkit, no_gpu_messages,
-                  build_modules, imports, main_names, misnamed, build_tools, dates, conda)
+                  outside_messages, build_modules, imports, main_names, misnamed, build_tools, dates, conda)
 };
 
 }  // namespace gpuready::catalog

@@ -207,7 +207,10 @@ report::Remedy setup_remedy(const CheckInput& input) {
 }
 
 Strings repair_arguments(const CheckInput& input) {
-  Strings words{"--python", input.environment().python.interpreter};
+  const std::string& python = input.environment().python.interpreter;
+  Strings words = report::is_valid_argument(report::ArgumentKind::python, python)
+                      ? Strings{"--python", python}
+                      : Strings();
   append(words, target_arguments(input));
   return words;
 }

@@ -46,7 +46,9 @@ Result<formats::Json> run_for_json(const os::Command& command) {
   const formats::Json reasons = answer.value_or(formats::Json());
   const std::string reason =
       formats::text_in(reasons, "/message") + formats::text_in(reasons, "/log_history/0/message");
-  return fail(Error{reason.empty() ? error_lines(done).back() : without_credentials(reason)});
+  return fail(Error{reason.empty() ? tr("conda finds no such releases that fit together: {reason}",
+                                        error_lines(done).back())
+                                   : without_credentials(reason)});
 }
 
 }  // namespace

@@ -119,8 +119,8 @@ os::HttpRequest IndexSettings::request_for(const std::string& url) const {
           certificates};
 }
 
-void add_machine_files(project::ProjectRequest& request) {
-  const probe::PipSettings pip;
+void add_machine_files(project::ProjectRequest& request, const std::optional<std::string>& prefix) {
+  const probe::PipSettings pip(prefix);
   const auto add = [&](project::FileUse use, const std::optional<std::string>& paths,
                        const std::string& named_by) {
     // A variable may hold several paths, or one with a space in it.
@@ -147,8 +147,9 @@ void add_machine_files(project::ProjectRequest& request) {
 }
 
 IndexSettings complete_indexes(project::Project& project, const std::vector<project::IndexEntry>& stored,
-                               Strings& pip_indexes, const catalog::Catalog& catalog) {
-  const probe::PipSettings pip;
+                               Strings& pip_indexes, const catalog::Catalog& catalog,
+                               const std::optional<std::string>& prefix) {
+  const probe::PipSettings pip(prefix);
   const std::vector<formats::Json> files = probe::uv_settings(project.folder);
   IndexSettings settings{.ignores_project_settings =
                              os::variable("UV_CONFIG_FILE") || probe::is_set_for_uv("UV_NO_CONFIG")};

@@ -21,13 +21,16 @@ struct IndexSettings {
 };
 
 // Adds the constraint and override files that variables and pip.conf name, and the uv.toml if there is one.
-void add_machine_files(project::ProjectRequest& request);
+// `prefix` is an environment whose own pip.conf counts.
+void add_machine_files(project::ProjectRequest& request,
+                       const std::optional<std::string>& prefix = std::nullopt);
 
 // Completes the project's indexes: adds those from pip's settings, names each index, and adds one for each
 // server that has a password. `stored` are the indexes now in pyproject.toml, which keep their names.
 // `pip_indexes` has the names of those that came from pip, and is updated.
 IndexSettings complete_indexes(project::Project& project, const std::vector<project::IndexEntry>& stored,
-                               Strings& pip_indexes, const catalog::Catalog& catalog);
+                               Strings& pip_indexes, const catalog::Catalog& catalog,
+                               const std::optional<std::string>& prefix = std::nullopt);
 
 bool can_download_python();
 std::string uv_cache_folder();

@@ -115,6 +115,13 @@ bool are_identical(const std::string& one, const std::string& other) {
   return content && *content == read_bytes(other).value_or("");
 }
 
+bool is_newer(const std::string& one, const std::string& other) {
+  const auto a = own_status(one);
+  const auto b = own_status(other);
+  return a && b &&
+         std::pair(a->st_mtim.tv_sec, a->st_mtim.tv_nsec) > std::pair(b->st_mtim.tv_sec, b->st_mtim.tv_nsec);
+}
+
 Result<void> remove_file(const std::string& path) {
   if (unlink(path.c_str()) != 0 && errno != ENOENT && errno != ENOTDIR && errno != EISDIR) {
     return fail("cannot remove {path}: {reason}", path, system_error_text());

@@ -26,6 +26,9 @@ void copy_change_time(const std::string& from, const std::string& to);
 // Whether one is a hard link to the other, or an exact copy.
 bool are_identical(const std::string& one, const std::string& other);
 
+// Whether `one` was changed after `other`. False if either is missing.
+bool is_newer(const std::string& one, const std::string& other);
+
 // Does nothing to a folder, or if there is no such file.
 Result<void> remove_file(const std::string& path);
 // Returns whether it was removed.

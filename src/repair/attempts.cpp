@@ -1,5 +1,6 @@
 #include "repair/attempts.h"
 
+#include "catalog/cause_ids.h"
 #include "os/terminal.h"
 #include "repair/application.h"
 #include "repair/repair_report.h"
@@ -9,6 +10,7 @@ namespace gpuready::repair {
 namespace {
 
 constexpr int k_most_attempts = 16;
+constexpr int k_most_hangs = 2;
 // A state with other faults than before may be on the way to a cure. It gets only a few attempts to prove it.
 constexpr int k_attempts_beyond_best = 3;
 
@@ -131,6 +133,14 @@ private:
       os::print_to_stderr(tr("That did not help, and is taken back"));
       return m_record.roll_back(m_current.steps);
     }
+    if (now->hanging_imports().size() > m_current.diagnosis.hanging_imports().size()) {
+      // It may be only slow, and each further try would take as long.
+      m_outcome.findings = filtered(now->report.findings, [](const report::Finding& finding) {
+        return finding.id == cause::import_failed && finding.severity == report::Severity::warning;
+      });
+      m_is_stopped = ++m_hangs == k_most_hangs;
+      return m_record.roll_back(m_current.steps);
+    }
     m_current = {std::move(*now), changes, m_record.step_count()};
     // A build, or conda, may give another version than its name promised.
     for (auto& [name, change] : m_current.changes) {
@@ -153,13 +163,17 @@ private:
   const Examiner& m_examine;
   std::set<std::string> m_tried;
   int m_attempts_beyond_best = 0;
+  int m_hangs = 0;
   bool m_is_stopped = false;
 };
 
 }  // namespace
 
 bool has_regressed(const Diagnosis& now, const Diagnosis& before) {
-  return shares_any(before.working_imports(), now.failed_imports());
+  // An import that hangs is only a warning, but it is no cure for one that failed.
+  const std::set<std::string> hung = before.hanging_imports();
+  return shares_any(before.working_imports(), now.failed_imports()) ||
+         !all(now.hanging_imports(), [&](const std::string& target) { return hung.contains(target); });
 }
 
 Result<AttemptOutcome> attempt_repairs(PackagePlan plan, Checkpoint start, SearchTools& tools,

@@ -34,7 +34,7 @@ Result<AttemptOutcome> attempt_repairs(PackagePlan plan, Checkpoint start, Searc
                                        const UndoRecord& record, const Examiner& examine,
                                        const std::function<bool(const PackagePlan&)>& agrees);
 
-// Whether an import that worked before fails now.
+// Whether an import that worked before fails now, or another one hangs.
 bool has_regressed(const Diagnosis& now, const Diagnosis& before);
 
 }  // namespace gpuready::repair

@@ -11,8 +11,10 @@ Changes combined(Changes earlier, const Changes& later) {
       continue;
     }
     const auto original = entry->second.from;
+    const std::string reason = entry->second.reason;
     entry->second = change;
     entry->second.from = original;
+    entry->second.reason = reason;
     if (original == change.to && !change.is_reinstall()) {
       earlier.erase(entry);
     }

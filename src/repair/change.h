@@ -29,6 +29,9 @@ struct Change {
   int years_back = 0;  // how much older the new release is
   // The package whose fault it cures, if that is another.
   std::string needed_by;
+  // For a uv project: where pyproject.toml must name it, as a JSON pointer, and whether it needs a source.
+  std::string project_list;
+  bool adds_source = false;
   // The size of the file that is read to judge the change. conda fetches another.
   std::optional<std::int64_t> wheel_bytes;
   // Installed files are links into uv's cache, so damage to one may be damage to the other.

@@ -21,7 +21,9 @@ double cost_of(const Change& change, const snapshot::Environment& environment) {
   }
   // The user's code may need what a downgrade takes away, or what a major release drops.
   if (change.from && formats::is_older(*change.to, *change.from)) {
-    cost += is_top_level(change.name, environment) ? 0.4 : 0.1;
+    const std::size_t dependents = dependents_of(change.name, environment).size();
+    // So may the other packages, in code that no main import reaches.
+    cost += dependents == 0 ? 0.4 : std::min(0.7, 0.1 + 0.4 * static_cast<double>(dependents - 1));
     // Old releases also lack security fixes.
     cost += 0.15 * std::clamp(change.years_back, 0, 6);
   } else if (change.from && formats::major_of(*change.from) != formats::major_of(*change.to)) {
@@ -31,15 +33,6 @@ double cost_of(const Change& change, const snapshot::Environment& environment) {
 }
 
 }  // namespace
-
-bool is_top_level(const std::string& name, const snapshot::Environment& environment) {
-  return !any(environment.packages, [&](const snapshot::Package& other) {
-    return any(other.requirements, [&](const std::string& line) {
-      return !contains(line, "extra") &&
-             formats::normalize_name(line.substr(0, line.find_first_of(" [(<>=!~@;"))) == name;
-    });
-  });
-}
 
 double change_cost(const Changes& changes, const Strings& involved, const snapshot::Environment& environment,
                    const RepairInputs& inputs) {

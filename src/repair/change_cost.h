@@ -5,9 +5,6 @@
 
 namespace gpuready::repair {
 
-// A package that no other one requires is there because the user's own code uses it.
-bool is_top_level(const std::string& name, const snapshot::Environment& environment);
-
 // How unwelcome the changes are. Moving one small package costs about 1. It costs more to leave one of the
 // `involved` packages at a version that the project does not allow.
 double change_cost(const Changes& changes, const Strings& involved, const snapshot::Environment& environment,

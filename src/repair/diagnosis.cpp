@@ -71,6 +71,12 @@ std::set<std::string> Diagnosis::working_imports() const {
   });
 }
 
+std::set<std::string> Diagnosis::hanging_imports() const {
+  return imports_where(environment(), [](const snapshot::RealImport& real) {
+    return real.outcome == snapshot::ImportOutcome::timed_out;
+  });
+}
+
 std::vector<Fault> faults_in(const report::Report& report, const snapshot::Environment& environment,
                              const catalog::Catalog& catalog) {
   std::vector<Fault> faults;

@@ -36,6 +36,7 @@ struct Diagnosis {
   // The main imports that were really run, and failed or succeeded.
   std::set<std::string> failed_imports() const;
   std::set<std::string> working_imports() const;
+  std::set<std::string> hanging_imports() const;
 };
 
 std::vector<Fault> faults_in(const report::Report& report, const snapshot::Environment& environment,

@@ -2,6 +2,7 @@
 
 #include "formats/json.h"
 #include "formats/json_values.h"
+#include "formats/packaging/version_ranges.h"
 #include "os/files.h"
 #include "plan/problem.h"
 #include "probe/python/index_config.h"
@@ -36,7 +37,7 @@ Result<void> read_project_in(const std::optional<std::string>& project_folder,
     request.extras = inputs.managed.settings.extras;
     request.groups = inputs.managed.settings.groups;
   }
-  install::add_machine_files(request);
+  install::add_machine_files(request, inputs.python.prefix);
   project::ProjectTools no_tools;
   inputs.project = TRY(project::read_project(request, no_tools));
   return {};
@@ -67,7 +68,58 @@ Result<void> choose_project(const snapshot::Environment& environment, const setu
   return read_project_in(std::nullopt, catalog, inputs);
 }
 
-void collect_pins(RepairInputs& inputs) {
+// What uv.toml says for `uv pip`, which `uv sync` and so setup do not read.
+void add_uv_pip_settings(RepairInputs& inputs) {
+  for (const formats::Json& file : probe::uv_settings(inputs.project_folder)) {
+    if (formats::value_in(file, "/no-index") == true || formats::value_in(file, "/pip/no-index") == true) {
+      inputs.project.copied.settings["no-index"] = true;
+    }
+    if (const std::string url = formats::text_in(file, "/pip/index-url");
+        !url.empty() && !probe::default_index_in_variables()) {
+      inputs.project.copied.add({.indexes = {{"", formats::take_login(url, inputs.project.logins),
+                                              project::IndexEntry::Role::default_index}}});
+    }
+  }
+}
+
+// Extras, groups and further files of requirements. It is not known which of them were installed.
+std::vector<project::Dependency> optional_lines(const RepairInputs& inputs) {
+  std::vector<project::Dependency> lines =
+      mapped(inputs.project.optional_requirements, [](const formats::Requirement& line) {
+        return project::Dependency{line, "pyproject.toml"};
+      });
+  Strings files = inputs.project.unused_files;
+  append(files, os::glob_paths(join_path(inputs.project.folder, "constraints*.txt")));
+  for (const std::string& file : files) {
+    project::ProjectTools no_tools;
+    if (const auto other = project::read_project({.folder = inputs.project.folder,
+                                                  .requirement_files = {file},
+                                                  .reads_package = false,
+                                                  .platform = inputs.python.platform,
+                                                  .conda = &inputs.stacks.conda},
+                                                 no_tools)) {
+      append(lines, other->copied.dependencies);
+      append(lines, other->copied.constraints);
+    }
+  }
+  return lines;
+}
+
+std::vector<project::Dependency> conda_pins(const std::string& prefix) {
+  const std::string text = os::read_text(prefix + "/conda-meta/pinned").value_or("");
+  std::vector<project::Dependency> pins;
+  for (const std::string_view line : lines(text)) {
+    const std::string_view name = trim(line).substr(0, trim(line).find_first_of(" <>=!~"));
+    const auto range = formats::from_conda_range(trim(trim(line).substr(name.size())));
+    if (const auto pin =
+            project::parse_dependency(std::string(name) + range.value_or(""), "conda-meta/pinned")) {
+      pins.push_back(*pin);
+    }
+  }
+  return pins;
+}
+
+void collect_pins(const snapshot::Environment& environment, RepairInputs& inputs) {
   const formats::MarkerValues markers = formats::marker_values(inputs.python.version, inputs.python.platform);
   const auto applies = [&](const formats::Requirement& line) {
     return formats::evaluate_marker(line.marker, markers) != false;
@@ -75,12 +127,11 @@ void collect_pins(RepairInputs& inputs) {
   project::Declarations declared = inputs.project.all();
   inputs.overrides = declared.overrides;
   append(declared.dependencies, declared.constraints);
-  // uv locks every extra and group, installed or not.
-  for (const formats::Requirement& line : inputs.project.optional_requirements) {
-    if (!inputs.locked.empty()) {
-      declared.dependencies.push_back({line, "pyproject.toml"});
-    }
-  }
+  append(declared.dependencies, conda_pins(inputs.python.prefix));
+  append(declared.dependencies, filtered(optional_lines(inputs), [&](const project::Dependency& line) {
+           const snapshot::Package* package = environment.package(line.name);
+           return package != nullptr && line.accepts(package->version);
+         }));
   std::erase_if(declared.dependencies,
                 [&](const auto& line) { return has_name(inputs.overrides, line.name); });
   append(declared.dependencies, inputs.overrides);
@@ -113,17 +164,21 @@ Result<RepairInputs> read_repair_inputs(const snapshot::Environment& environment
                             .map_error(project::error_in(inputs.managed.lock_path())));
   }
   inputs.torch_index = formats::take_login(torch_index.value_or(catalog.torch.index), inputs.project.logins);
+  add_uv_pip_settings(inputs);
   Strings pip_indexes = inputs.managed.settings.pip_indexes;
-  inputs.indexes =
-      install::complete_indexes(inputs.project, inputs.managed.stored_indexes(), pip_indexes, catalog);
-  if (any(probe::uv_settings(inputs.project_folder), [](const formats::Json& file) {
-        return formats::value_in(file, "/no-index") == true ||
-               formats::value_in(file, "/pip/no-index") == true;
-      })) {
-    inputs.project.copied.settings["no-index"] = true;
-  }
-  collect_pins(inputs);
+  inputs.indexes = install::complete_indexes(inputs.project, inputs.managed.stored_indexes(), pip_indexes,
+                                             catalog, inputs.python.prefix);
+  collect_pins(environment, inputs);
   return inputs;
+}
+
+Strings dependents_of(const std::string& name, const snapshot::Environment& environment) {
+  return project::names_of(filtered(environment.packages, [&](const snapshot::Package& other) {
+    // The first test is only much quicker.
+    return any(other.requirements,
+               [&](const std::string& line) { return formats::normalize_name(line).starts_with(name); }) &&
+           has_name(requirements_of(other, environment.python), name);
+  }));
 }
 
 std::vector<formats::Requirement> requirements_of(const snapshot::Package& package,

@@ -36,6 +36,9 @@ Result<RepairInputs> read_repair_inputs(const snapshot::Environment& environment
                                         const std::optional<std::string>& torch_index,
                                         const catalog::Catalog& catalog);
 
+// The packages that always require this one. If there are none, it is there for the user's own code.
+Strings dependents_of(const std::string& name, const snapshot::Environment& environment);
+
 // The requirements that apply to this Python: those of one extra, or those that always do.
 std::vector<formats::Requirement> requirements_of(const snapshot::Package& package,
                                                   const snapshot::Python& python,

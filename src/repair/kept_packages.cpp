@@ -2,7 +2,7 @@
 
 #include "checks/package_remedies.h"
 #include "os/files.h"
-#include "probe/python/distributions.h"
+#include "repair/package_files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -11,12 +11,20 @@ namespace {
 
 // Empty if it cannot be read.
 std::string metadata_text(const std::string& folder, const std::string& name) {
-  for (const std::string& entry : filtered(os::names_in(folder), probe::is_metadata_folder)) {
-    if (formats::normalize_name(split_once(entry, "-").first) == name) {
-      return os::read_text(join_path(folder, entry) + "/METADATA").value_or("");
+  const std::string record = metadata_folder_in(folder, name);
+  return os::read_text(record + (record.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA")).value_or("");
+}
+
+std::set<std::string_view> identifying_headers(std::string_view metadata) {
+  std::set<std::string_view> headers;
+  for (const std::string_view line : lines(split_once(metadata, "\n\n").first)) {
+    // untranslated: names of headers
+    if (matches_any({"Summary: *", "Author: *", "Author-email: *", "Home-page: *"}, line) &&
+        !line.ends_with("UNKNOWN")) {
+      headers.insert(trim(line));
     }
   }
-  return "";
+  return headers;
 }
 
 }  // namespace
@@ -50,11 +58,15 @@ std::optional<std::string> KeptPackages::judge(const snapshot::Package& package)
                                                     "or micromamba to change it",
                                                     package.name));
   }
-  // A site's own index may be a mirror of PyPI, and so need not be where the package came from.
-  const bool is_default_public = matches_any(m_catalog.public_indexes, lower(m_inputs.indexes.default_url));
+  const auto is_link = [&](const std::string& module) {
+    return os::link_target(join_path(package.folder, module)).has_value();
+  };
+  if (any(package.modules, is_link)) {
+    return tr("{package} is a link to another folder, so it stays as it is", package.name);
+  }
   const report::PackageOrigin origin = checks::origin_of(m_environment, m_catalog, package);
   const bool is_public = origin.kind == report::OriginKind::index &&
-                         (is_default_public || package.index || !origin.place.empty() ||
+                         (uses_only_public_indexes() || package.index || !origin.place.empty() ||
                           matches_any(m_catalog.public_packages, package.name));
   if (package.marked_private || !(is_known_extension || is_public || is_on_index(package))) {
     return tr("{package} is private, or not the index's package of that name, so it stays as it is",
@@ -63,17 +75,33 @@ std::optional<std::string> KeptPackages::judge(const snapshot::Package& package)
   return std::nullopt;
 }
 
+// Otherwise a name may lead to another place than the one that a package came from.
+bool KeptPackages::uses_only_public_indexes() const {
+  const std::string& used = m_inputs.indexes.default_url;
+  return all(Strings{used, m_environment.pip_indexes.default_url.value_or(used),
+                     m_environment.uv_indexes.default_url.value_or(used)},
+             [&](const std::string& url) { return matches_any(m_catalog.public_indexes, lower(url)); });
+}
+
 // Whether the index has the very release that is installed.
 bool KeptPackages::is_on_index(const snapshot::Package& package) {
   const Release* release = m_releases.find(package.name, package.version);
-  if (release == nullptr || !release->wheel || package.is_managed()) {
-    return release != nullptr;
+  if (release == nullptr || (!release->wheel && !release->source) || package.is_managed()) {
+    return release != nullptr && package.is_managed();
   }
   Change same{.name = package.name, .to = package.version};
-  same.wheel_bytes = m_releases.size_of(*release->wheel);
-  const auto folder = m_wheels.folder_for(same);
+  same.wheel_bytes = m_releases.size_of(release->wheel ? *release->wheel : *release->source);
+  if (same.wheel_bytes > k_largest_early_download) {
+    return true;
+  }
   const std::string installed = metadata_text(package.folder, package.name);
-  return !folder || installed.empty() || installed == metadata_text(*folder, package.name);
+  const auto folder = release->wheel ? m_wheels.folder_for(same) : std::nullopt;
+  if (folder && !installed.empty() && installed == metadata_text(*folder, package.name)) {
+    return true;
+  }
+  // It may have been built here, by tools that write the other headers in their own way.
+  const std::string of_source = release->source ? m_releases.metadata_in(*release->source) : "";
+  return !of_source.empty() && identifying_headers(of_source) == identifying_headers(installed);
 }
 
 std::string KeptPackages::index_of(const std::string& name) const {

@@ -26,6 +26,7 @@ public:
   std::string index_of(const std::string& name) const;
 
 private:
+  bool uses_only_public_indexes() const;
   std::optional<std::string> judge(const snapshot::Package& package);
   bool is_on_index(const snapshot::Package& package);
 

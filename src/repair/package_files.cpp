@@ -11,6 +11,10 @@
 namespace gpuready::repair {
 namespace {
 
+std::string package_of_folder(const std::string& name) {
+  return formats::normalize_name(name.substr(0, std::min(name.find('-'), name.rfind('.'))));
+}
+
 Strings listed_files(const std::string& metadata_folder) {
   Strings files;
   const std::string record = os::read_text(metadata_folder + "/RECORD").value_or("");
@@ -62,8 +66,7 @@ bool add_whole_parts(const std::string& folder, const std::set<std::string>& fil
 PackageFiles::PackageFiles(const Strings& folders) : m_folders(folders.begin(), folders.end()) {
   for (const std::string& folder : folders) {
     for (const std::string& name : filtered(os::names_in(folder), probe::is_metadata_folder)) {
-      const std::string package =
-          formats::normalize_name(name.substr(0, std::min(name.find('-'), name.rfind('.'))));
+      const std::string package = package_of_folder(name);
       m_metadata_folders.emplace(package, join_path(folder, name));
       append(m_files[package], listed_files(join_path(folder, name)));
     }
@@ -98,6 +101,18 @@ std::set<std::string> PackageFiles::paths_of(const Strings& names) const {
     }
   }
   return parts;
+}
+
+std::string metadata_folder_in(const std::string& folder, const std::string& name) {
+  const Strings entries = os::names_in(folder);
+  const std::string* found = first(entries, [&](const std::string& entry) {
+    return probe::is_metadata_folder(entry) && package_of_folder(entry) == name;
+  });
+  return found != nullptr ? join_path(folder, *found) : "";
+}
+
+std::int64_t seconds_since_installation(const snapshot::Package& package) {
+  return os::seconds_since_change(metadata_folder_in(package.folder, package.name)).value_or(0);
 }
 
 Strings bytecode_of(const std::string& source) {

@@ -22,6 +22,12 @@ private:
   std::map<std::string, Strings> m_files;                      // by package
 };
 
+// A package's .dist-info or .egg-info in `folder`. Empty if there is none.
+std::string metadata_folder_in(const std::string& folder, const std::string& name);
+
+// That folder's time is that of the installation; the files' may be those of a cache.
+std::int64_t seconds_since_installation(const snapshot::Package& package);
+
 // The files that Python has compiled from `source`. There are none unless it is a .py file.
 Strings bytecode_of(const std::string& source);
 

@@ -31,8 +31,11 @@ public:
     Strings names = m_plan.involved;
     for (const auto& [name, change] : m_plan.changes) {
       names.push_back(name);
-      if (has_name(before, name)) {
-        TRY(add_source(change));
+      TRY(change.adds_source ? add_source(change) : Result<void>());
+      if (!change.project_list.empty()) {
+        formats::Json more;
+        more[formats::Json::json_pointer(change.project_list)] = Strings{name};
+        TRY(edit_pyproject(more));
       }
     }
     TRY(lock_again(names, before));
@@ -43,13 +46,7 @@ public:
         names.push_back(entry.name);
       }
     }
-    for (const auto& [name, change] : m_plan.changes) {
-      if (change.to && !has_name(after, name) && has_name(after, change.needed_by)) {
-        TRY(edit_pyproject({{"project", {{"dependencies", Strings{name}}}}}));
-      }
-    }
-    TRY(lock_again(names, after));
-    return lock_again(names, TRY(read_lock()));
+    return lock_again(names, after);
   }
 
 private:
@@ -81,10 +78,6 @@ private:
   }
 
   Result<void> add_source(const Change& change) {
-    if (m_project.has_stored_source(change.name) ||
-        (change.url.empty() && change.index == m_tools.kept.index_of(change.name))) {
-      return {};
-    }
     formats::Json uv;
     formats::Json& source = uv["sources"][change.name];
     // untranslated: marker syntax
@@ -94,20 +87,15 @@ private:
       source = {{"git", url.substr(0, url.rfind('@'))}, {"rev", url.substr(url.rfind('@') + 1)}};
     } else if (!url.empty()) {
       source["url"] = url;
-    } else if (!change.index.empty()) {
+    } else {
       const std::string name = install::index_name_for(change.index, m_project.stored_indexes());
       source["index"] = name;
       if (!has_name(m_project.stored_indexes(), name)) {
         uv["index"].push_back(
             install::index_table({name, change.index, project::IndexEntry::Role::only_named_packages}));
       }
-    } else {
-      return {};
     }
-    // uv applies a source only to a package that the project names itself.
-    const bool is_named = has_name(m_tools.inputs.project.native.dependencies, change.name);
-    return edit_pyproject({{"project", {{"dependencies", is_named ? Strings() : Strings{change.name}}}},
-                           {"tool", {{"uv", uv}}}});
+    return edit_pyproject({{"tool", {{"uv", uv}}}});
   }
 
   std::optional<std::string> final_version(const std::string& name) const {
@@ -153,7 +141,43 @@ private:
   bool m_is_stale = false;
 };
 
+// Whether [project.dependencies] brings the package, directly or through others.
+bool is_needed_at_run_time(const std::string& name, const snapshot::Environment& environment,
+                           const Strings& listed) {
+  Strings users{name};
+  for (std::size_t i = 0; i < users.size(); ++i) {
+    for (std::string& user : dependents_of(users[i], environment)) {
+      add_once(users, std::move(user));
+    }
+  }
+  return any(users, [&](const std::string& user) { return has(listed, user); });
+}
+
 }  // namespace
+
+void plan_project_edits(Changes& changes, const snapshot::Environment& environment,
+                        const SearchTools& tools) {
+  const RepairInputs& inputs = tools.inputs;
+  const Strings listed =
+      mapped(formats::texts_in(inputs.managed.stored, "/project/dependencies"), project::requirement_name);
+  for (auto& [name, change] : changes) {
+    if (inputs.locked.empty() || !change.to) {
+      continue;
+    }
+    change.adds_source =
+        has_name(inputs.locked, name) && !inputs.managed.has_stored_source(name) &&
+        (!change.url.empty() || (!change.index.empty() && change.index != tools.kept.index_of(name)));
+    const bool is_undeclared =
+        has_name(inputs.locked, change.needed_by) && dependents_of(name, environment).empty();
+    // uv applies a source only to a package that the project names itself.
+    if ((is_undeclared || change.adds_source) && !has_name(inputs.project.native.dependencies, name)) {
+      change.project_list =
+          is_needed_at_run_time(is_undeclared ? change.needed_by : name, environment, listed)
+              ? "/project/dependencies"
+              : "/dependency-groups/dev";
+    }
+  }
+}
 
 install::StepResult update_project_lock(const PackagePlan& plan, const snapshot::Environment& environment,
                                         const SearchTools& tools, const UndoRecord& record) {

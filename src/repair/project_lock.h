@@ -6,8 +6,12 @@
 
 namespace gpuready::repair {
 
-// Locks the changed and the involved packages at the versions that the environment will have. It edits
-// pyproject.toml only for a new dependency or source. Does nothing unless `uv sync` manages the environment.
+// Marks the changes that pyproject.toml must name: a package that another one needs without declaring it,
+// and one from a new source. `environment` is the repaired one.
+void plan_project_edits(Changes& changes, const snapshot::Environment& environment, const SearchTools& tools);
+
+// Locks the changed and the involved packages at the versions that the environment will have. Does nothing
+// unless `uv sync` manages the environment.
 install::StepResult update_project_lock(const PackagePlan& plan, const snapshot::Environment& environment,
                                         const SearchTools& tools, const UndoRecord& record);
 

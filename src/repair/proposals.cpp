@@ -1,9 +1,7 @@
 #include "repair/proposals.h"
 
 #include "catalog/cause_ids.h"
-#include "checks/package_remedies.h"
 #include "plan/problem.h"
-#include "repair/change_cost.h"
 #include "repair/stack_proposals.h"
 #include "repair/suspects.h"
 #include "repair/version_moves.h"
@@ -15,6 +13,13 @@ namespace {
 // Then the module is still there after `one` is removed.
 bool shares_main_module(const snapshot::Package& one, const snapshot::Package& other) {
   return !one.main_imports.empty() && has(other.main_imports, one.main_imports.front());
+}
+
+// As os.environ["API_KEY"] fails.
+bool lacks_variable(std::string_view message) {
+  // untranslated: Python's message
+  const std::string_view name = text_between(message, "KeyError: '", "'");
+  return is_variable_name(name) && !any(name, [](char c) { return c >= 'a' && c <= 'z'; });
 }
 
 class Proposer {
@@ -31,7 +36,16 @@ public:
     const report::CauseId& id = m_fault.finding.id;
     const bool lacks_file =
         (id == cause::library_missing || id == cause::cuda_library_missing) && !m_fault.provider.empty();
-    if (m_fault.real_import) {
+    const auto is_in_message = [&](const std::string& text) {
+      return contains(m_fault.real_import->message, text);
+    };
+    if (m_fault.real_import &&
+        (any(m_tools.inputs.stacks.no_gpu_messages, is_in_message) ||
+         matches_any(m_tools.inputs.stacks.outside_messages, m_fault.real_import->message) ||
+         lacks_variable(m_fault.real_import->message))) {
+      m_obstacles.push_back(
+          tr("its error is about this machine or a setting, so another release would not help"));
+    } else if (m_fault.real_import) {
       propose_for_real_import();
     } else if (id == cause::cuda_packages_overlap) {
       replace_overlap(m_fault.package, values(fix::others), 0);
@@ -67,16 +81,20 @@ private:
     return !reason;
   }
 
+  bool is_declared(const std::string& name) const {
+    const project::Declarations declared = m_tools.inputs.project.all();
+    const project::Dependency* line = find_by_name(declared.dependencies, name);
+    return line != nullptr && line->url.empty() && !declared.sources.contains(name);
+  }
+
+  // Whether the name is known to lead to the package that is meant.
   bool can_install(const formats::Requirement& requirement) const {
-    const snapshot::Package* owner = m_environment.package(m_fault.package);
-    if (owner == nullptr || m_environment.package(requirement.name) != nullptr) {
-      return owner != nullptr || matches_any(m_tools.catalog.public_packages, requirement.name);
+    if (m_environment.package(requirement.name) != nullptr || is_declared(requirement.name) ||
+        matches_any(m_tools.catalog.public_packages, requirement.name)) {
+      return requirement.url.empty();
     }
-    snapshot::Snapshot facts{.environment = m_environment};
     // What a package from an index requires is on that index too.
-    return requirement.url.empty() &&
-           (!m_tools.kept.why_kept(owner->name) ||
-            checks::can_install_by_name({facts, m_tools.target, m_tools.catalog}, *owner, requirement));
+    return requirement.url.empty() && !m_fault.package.empty() && !m_tools.kept.why_kept(m_fault.package);
   }
 
   void move(VersionMove wanted) {
@@ -138,7 +156,7 @@ private:
         reinstall(sharer.name, 0.5);
         for (const snapshot::Package& other : sharers) {
           // One that was installed by mistake for its module's name, such as `jwt` for PyJWT.
-          if (other.name != sharer.name && is_top_level(other.name, m_environment) &&
+          if (other.name != sharer.name && dependents_of(other.name, m_environment).empty() &&
               shares_main_module(other, sharer)) {
             replace_overlap(sharer.name, {other.name},
                             formats::normalize_name(other.main_imports.front()) == other.name ? 1.5 : 2.5);
@@ -165,6 +183,25 @@ private:
     m_result.list.push_back(std::move(proposal));
   }
 
+  // What the failing package lacks for the extras that others ask of it.
+  Strings missing_for_extras() const {
+    const snapshot::Package* package = m_environment.package(m_fault.package);
+    Strings extras;
+    for (const snapshot::Package& other : m_environment.packages) {
+      for (const formats::Requirement& line : requirements_of(other, m_environment.python)) {
+        append(extras, line.name == m_fault.package ? line.extras : Strings());
+      }
+    }
+    Strings texts;
+    for (const std::string& extra : package != nullptr ? extras : Strings()) {
+      for (const formats::Requirement& line : requirements_of(*package, m_environment.python, extra)) {
+        append(texts,
+               m_environment.package(line.name) == nullptr ? Strings{line.unconditional()} : Strings());
+      }
+    }
+    return texts;
+  }
+
   // What `check` itself advises.
   void follow_advice() {
     Strings texts = values(fix::requirements);
@@ -174,11 +211,12 @@ private:
     for (const std::string& module : values(fix::module)) {
       // A module's name is often not its package's, and anybody can take a free name on PyPI.
       const std::string name = formats::normalize_name(split_once(module, ".").first);
-      if (matches_any(m_tools.catalog.public_packages, name) ||
+      if (matches_any(m_tools.catalog.public_packages, name) || is_declared(name) ||
           (owner != nullptr && has(mapped(owner->requirements, project::requirement_name), name))) {
         texts.push_back(name);
       }
     }
+    append(texts, missing_for_extras());
     for (const std::string& text : texts) {
       const auto requirement = formats::Requirement::parse(text);
       const snapshot::Package* installed = requirement ? m_environment.package(requirement->name) : nullptr;
@@ -192,15 +230,14 @@ private:
 
   Strings missing_requirements() const {
     const snapshot::Package* package = m_environment.package(m_fault.package);
-    Strings names;
-    for (const formats::Requirement& requirement : package != nullptr && !package->is_managed()
-                                                       ? requirements_of(*package, m_environment.python)
-                                                       : std::vector<formats::Requirement>()) {
-      if (m_environment.package(requirement.name) == nullptr && can_install(requirement)) {
-        names.push_back(requirement.name);
-      }
+    if (package == nullptr) {
+      return {};
     }
-    return names;
+    return project::names_of(filtered(requirements_of(*package, m_environment.python), [&](const auto& line) {
+      // conda and Linux distributions leave some requirements out on purpose.
+      return m_environment.package(line.name) == nullptr && can_install(line) &&
+             (!package->is_managed() || has(package->missing_imports, line.name));
+    }));
   }
 
   // A proposal without changes makes the resolver meet the failing package's own requirements.

@@ -60,7 +60,8 @@ ReleaseIndex::ReleaseIndex(const RepairInputs& inputs, const snapshot::Environme
 Result<std::vector<formats::IndexLink>> ReleaseIndex::read_page(const std::string& place) const {
   if (const std::string folder = local_path_of(place); !folder.empty()) {
     if (const auto page = os::read_text(join_path(folder, "index.html"))) {
-      return formats::parse_index_page(*page, "file://" + join_path(os::absolute_path(folder), "index.html"));
+      return formats::parse_whole_index_page(*page,
+                                             "file://" + join_path(os::absolute_path(folder), "index.html"));
     }
     return mapped(os::names_in(folder), [&](const std::string& name) {
       return formats::IndexLink{name, os::absolute_path(join_path(folder, name))};
@@ -73,7 +74,7 @@ Result<std::vector<formats::IndexLink>> ReleaseIndex::read_page(const std::strin
   if (!has(std::vector{200, 403, 404}, answer.status)) {
     return fail("{url} answered with HTTP status {status}", without_credentials(place), answer.status);
   }
-  return formats::parse_index_page(answer.content, place);
+  return formats::parse_whole_index_page(answer.content, place);
 }
 
 ReleaseIndex::Listing ReleaseIndex::list_files(const std::string& name, const std::string& index) const {
@@ -123,7 +124,7 @@ void ReleaseIndex::store(const std::string& name, const std::string& index, List
       release.source = file;
     } else if (wheel->runs_on_python(formats::major_minor(python.version)) &&
                wheel->runs_on_platform(python.platform, m_glibc)) {
-      release.wheel = file;
+      release.wheel = release.wheel && file.is_yanked ? release.wheel : file;
     } else {
       release.has_other_wheels = true;
     }
@@ -168,6 +169,22 @@ std::optional<int> ReleaseIndex::day_of(const std::string& name, const std::stri
     }
   }
   return day;
+}
+
+std::string ReleaseIndex::metadata_in(const formats::IndexLink& source) const {
+  const auto read = [&]() -> Result<std::string> {
+    const auto folder = TRY(os::TemporaryFolder::create());
+    std::string path = local_path_of(source.url);
+    if (path.empty()) {
+      const os::HttpResponse answer = TRY(os::download(m_inputs.indexes.request_for(source.url)));
+      path = folder.path() + "/source.tar.gz";
+      TRY(os::write_file(path, answer.content, os::FileMode::private_cache));
+    }
+    return TRY(os::run_command(
+                   {{"tar", "-xzOf", path, "--wildcards", "--no-wildcards-match-slash", "*/PKG-INFO"}}))
+        .output;
+  };
+  return read().value_or("");
 }
 
 std::optional<std::int64_t> ReleaseIndex::size_of(const formats::IndexLink& file) {

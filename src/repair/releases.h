@@ -18,7 +18,9 @@ struct Release {
   bool has_other_wheels = false;
 
   // Source that others get as a wheel is too old or too new for this Python, or is hard to build.
-  bool is_installable() const { return wheel || (source && !has_other_wheels); }
+  bool is_installable() const {
+    return wheel ? !wheel->is_yanked : source && !source->is_yanked && !has_other_wheels;
+  }
 };
 
 class ReleaseIndex {
@@ -26,13 +28,15 @@ public:
   ReleaseIndex(const RepairInputs& inputs, const snapshot::Environment& environment,
                const snapshot::Target& target);
 
-  // Oldest first, without yanked ones. `index` is a URL, or empty for the usual indexes.
+  // Oldest first. `index` is a URL, or empty for the usual indexes.
   const std::vector<Release>& releases(const std::string& name, const std::string& index = "");
   void read_ahead(const Strings& names);
   // Null if there is none.
   const Release* find(const std::string& name, const std::string& version, const std::string& index = "");
   // For a version that the index lacks, the day of the one before it.
   std::optional<int> day_of(const std::string& name, const std::string& version);
+  // The PKG-INFO of a source archive. Empty if it cannot be read.
+  std::string metadata_in(const formats::IndexLink& source) const;
   std::optional<std::int64_t> size_of(const formats::IndexLink& file);
 
   // From each index that did not answer to the reason.

@@ -44,6 +44,14 @@ std::string describe_source(const Change& change) {
   return join_sentences({size, change.source == ChangeSource::conda ? tr("conda makes this change.") : ""});
 }
 
+std::string describe_project_edit(const Change& change) {
+  return join_sentences({change.project_list.empty()
+                             ? ""
+                             : tr("It is added to {list} in pyproject.toml.",
+                                  replace_all(change.project_list.substr(1), "/", ".")),
+                         change.adds_source ? tr("Its source is written into pyproject.toml.") : ""});
+}
+
 std::string describe_variable(const std::string& name, const plan::ShellSettings& settings) {
   if (const std::string* value = find_mapped(settings.set, name)) {
     return tr("Save the value {value} in the project.", *value);
@@ -65,8 +73,8 @@ report::Section describe_changes(const std::string& title, const Changes& change
   report::Section section{title};
   std::int64_t total = 0;
   for (const auto& [name, change] : changes) {
-    section.rows.push_back(
-        {name, join_sentences({describe_versions(change), describe_source(change), change.reason})});
+    section.rows.push_back({name, join_sentences({describe_versions(change), describe_source(change),
+                                                  describe_project_edit(change), change.reason})});
     total += change.download_bytes.value_or(0);
   }
   for (const auto& [name, reason] : shell.reasons) {

@@ -7,6 +7,7 @@
 #include "catalog/cause_ids.h"
 #include "repair/change_cost.h"
 #include "repair/conda_changes.h"
+#include "repair/project_lock.h"
 #include "repair/proposals.h"
 #include "repair/resolution.h"
 #include "repair/trial.h"
@@ -272,7 +273,7 @@ private:
 bool is_package_fault(const Fault& fault, const catalog::Catalog& catalog) {
   return catalog.cause.at(fault.finding.id).repair != catalog::RepairKind::none &&
          (!fault.package.empty() || !fault.provider.empty() ||
-          fault.finding.values.contains(fix::requirements));
+          fault.finding.values.contains(fix::requirements) || fault.finding.values.contains(fix::module));
 }
 
 Result<PackagePlan> plan_packages(const Diagnosis& present, SearchTools& tools,
@@ -300,7 +301,9 @@ Result<PackagePlan> plan_packages(const Diagnosis& present, SearchTools& tools,
       state = std::move(cure);
       plan.is_guess |= fault.real_import.has_value();
       append(plan.cured, fault.real_import ? std::vector{fault} : std::vector<Fault>());
-    } else if (fault.is_error() && !any(plan.refusals, [&](const auto& other) { return other.subject == fault.finding.subject; })) {
+    } else if (fault.is_error() && !any(plan.refusals, [&](const auto& other) {
+                 return other.subject == fault.finding.subject;
+               })) {
       plan.refusals.push_back(search.refusal());
     }
   }
@@ -312,6 +315,7 @@ Result<PackagePlan> plan_packages(const Diagnosis& present, SearchTools& tools,
   });
   plan.changes = state->changes;
   plan.involved = state->involved;
+  plan_project_edits(plan.changes, state->judgement.environment, tools);
   plan.is_guess |= state->judgement.unread_changes > 0;
   return plan;
 }

@@ -1,7 +1,7 @@
 #include "repair/suspects.h"
 
 #include "os/files.h"
-#include "probe/python/distributions.h"
+#include "repair/package_files.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -70,16 +70,6 @@ Strings packages_imported_by(const std::string& file, const snapshot::Environmen
   return names;
 }
 
-// In seconds. The folder's time is that of the installation; its files may be links into a cache.
-std::int64_t installed_ago(const snapshot::Package& package) {
-  for (const std::string& entry : filtered(os::names_in(package.folder), probe::is_metadata_folder)) {
-    if (formats::normalize_name(split_once(entry, "-").first) == package.name) {
-      return os::seconds_since_change(join_path(package.folder, entry)).value_or(0);
-    }
-  }
-  return 0;
-}
-
 // Of the packages that `importer` uses, those that are furthest from it in time.
 std::vector<SuspectPair> rank_providers(const snapshot::Package& importer, const Strings& in_file,
                                         const snapshot::Environment& environment, ReleaseIndex& releases) {
@@ -92,7 +82,7 @@ std::vector<SuspectPair> rank_providers(const snapshot::Package& importer, const
   });
   releases.read_ahead(names);
   const auto own_day = releases.day_of(importer.name, importer.version);
-  const std::int64_t own_age = installed_ago(importer);
+  const std::int64_t own_age = seconds_since_installation(importer);
   std::multimap<double, std::string, std::greater<>> ranked;
   for (const std::string& name : names) {
     const snapshot::Package& provider = *environment.package(name);
@@ -102,7 +92,7 @@ std::vector<SuspectPair> rank_providers(const snapshot::Package& importer, const
                                   [&](const Release& each) { return each.day > day && each.day <= own_day; });
     const double years =
         day && own_day && (day > own_day || has_moved_on) ? std::abs(*day - *own_day) / 365.0 : 0;
-    const bool came_later = installed_ago(provider) + 1 < own_age;
+    const bool came_later = seconds_since_installation(provider) + 1 < own_age;
     ranked.emplace(std::min(years, 1.5) + (came_later ? 1.5 : 0) + (has(in_file, name) ? 1 : 0), name);
   }
   constexpr std::size_t k_most_providers = 4;

@@ -1,6 +1,7 @@
 #include "plan/problem.h"
 #include "probe/python/site_contents.h"
 #include "repair/admission.h"
+#include "repair/package_files.h"
 #include "repair/repair_report.h"
 #include "repair/workflow.h"
 #include "util/paths.h"
@@ -10,16 +11,15 @@ namespace gpuready::repair {
 namespace {
 
 // The record holds only the files that the repair replaced. Over another release, they would mix with it.
-Result<void> require_as_repaired(const PastRepair& repair, snapshot::Python python,
-                                 const catalog::Catalog& catalog) {
-  const std::vector<snapshot::Package> packages = probe::read_site(python, catalog.libraries).packages;
+Result<void> require_as_repaired(const PastRepair& repair, const snapshot::Python& python,
+                                 const std::vector<snapshot::Package>& packages) {
   for (const Change& change : repair.changes) {
     const snapshot::Package* package = find_by_name(packages, change.name);
     const auto release = [](const std::string& version) {
       return formats::Version::parse(plan::public_version(version));
     };
     if (package != nullptr && is_under(package->folder, python.prefix) &&
-        (!change.to || release(package->version) != release(*change.to))) {
+        (!change.to || package->editable || release(package->version) != release(*change.to))) {
       return fail(
           "{package} {version} was installed after the repair, and undoing would mix two releases' files; "
           "uninstall it, and run this command again",
@@ -27,6 +27,26 @@ Result<void> require_as_repaired(const PastRepair& repair, snapshot::Python pyth
     }
   }
   return {};
+}
+
+// A row for each package that came after the repair, and needs what the undo takes away.
+std::vector<report::Row> describe_later_needs(const Changes& changes, const snapshot::Python& python,
+                                              const std::vector<snapshot::Package>& packages,
+                                              const UndoRecord& record) {
+  std::vector<report::Row> rows;
+  for (const snapshot::Package& package : packages) {
+    for (const formats::Requirement& line : requirements_of(package, python)) {
+      const Change* change = find_mapped(changes, line.name);
+      if (change != nullptr && !(change->to && line.accepts(*change->to)) &&
+          !changes.contains(package.name) &&
+          record.is_after_last_repair(metadata_folder_in(package.folder, package.name))) {
+        rows.push_back(
+            {package.name, tr("It was installed later and needs {requirement}, so it may stop working.",
+                              line.unconditional())});
+      }
+    }
+  }
+  return rows;
 }
 
 Changes reversed(const std::vector<Change>& changes) {
@@ -64,10 +84,13 @@ Result<report::Report> run_undo(const RepairRequest& request, const catalog::Cat
                          ? tr("A repair was interrupted, and would be taken back. Nothing was changed.")
                          : tr("The interrupted repair is taken back.");
   } else if (const std::optional<PastRepair> repair = TRY(record.last_repair())) {
-    TRY(require_as_repaired(*repair, python, catalog));
+    snapshot::Python searched = python;
+    const auto packages = probe::read_site(searched, catalog.libraries).packages;
+    TRY(require_as_repaired(*repair, python, packages));
     const Changes changes = reversed(repair->changes);
     summary.changes = mapped(changes, [](const auto& entry) { return entry.second; });
     report.sections.push_back(describe_undo(repair->time, changes));
+    append(report.sections.back().rows, describe_later_needs(changes, python, packages, record));
     if (const auto users = find_users(python)) {
       report.add(*users);
     }

@@ -118,6 +118,10 @@ Result<std::optional<PastRepair>> UndoRecord::last_repair() const {
   return *repair;
 }
 
+bool UndoRecord::is_after_last_repair(const std::string& path) const {
+  return os::is_newer(path, numbered_folders(m_folder).back() + "/repair.json");
+}
+
 Result<Strings> UndoRecord::undo_last_repair() const {
   const std::string repair = numbered_folders(m_folder).back();
   Strings copies;

@@ -36,6 +36,7 @@ public:
   Result<void> finish(const Changes& changes) const;
 
   Result<std::optional<PastRepair>> last_repair() const;
+  bool is_after_last_repair(const std::string& path) const;
   // Returns the copies that it made of files that were edited after the repair.
   Result<Strings> undo_last_repair() const;
 

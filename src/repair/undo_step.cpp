@@ -201,17 +201,32 @@ Result<void> UndoStep::save_file(const std::string& path) const {
 Result<void> UndoStep::remember_result() const {
   const auto journal = TRY(read_journal());
   if (!journal || !journal->saved_file) {
-    return {};
+    // Its time tells later edits from the work of the later steps.
+    return journal ? write_journal(*journal) : Result<void>();
   }
   const auto content =
       TRY(os::read_if_present(in_environment(formats::percent_decoded(*journal->saved_file))));
   return content ? os::write_file(in_step("result"), *content, os::FileMode::private_data) : Result<void>();
 }
 
+Result<std::optional<std::string>> UndoStep::keep_edited_additions(const Journal& journal) const {
+  std::string copies = in_environment("before-undo");
+  while (os::exists(copies)) {
+    copies += "-2";
+  }
+  for (const std::string& path : mapped(journal.added_files, formats::percent_decoded)) {
+    if (!contains(path, "__pycache__/") && os::is_newer(in_environment(path), in_step("step.json"))) {
+      TRY(os::make_folders(parent_of(join_path(copies, path))));
+      TRY(os::link_or_copy(in_environment(path), join_path(copies, path)));
+    }
+  }
+  return os::exists(copies) ? std::optional(copies) : std::nullopt;
+}
+
 Result<std::optional<std::string>> UndoStep::keep_later_edits() const {
   const auto journal = TRY(read_journal());
   if (!journal || !journal->saved_file) {
-    return std::nullopt;
+    return journal ? keep_edited_additions(*journal) : std::nullopt;
   }
   const std::string path = in_environment(formats::percent_decoded(*journal->saved_file));
   const auto content = TRY(os::read_if_present(path));

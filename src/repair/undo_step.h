@@ -30,8 +30,8 @@ public:
 
   // Call it when the repair is complete. keep_later_edits() compares with this state.
   Result<void> remember_result() const;
-  // If the saved file was changed after the repair, this copies it beside itself, and returns the copy's
-  // path.
+  // Copies the files that were changed after the repair, and that undo() would lose. Returns the copy of a
+  // saved file, or the folder with those of the environment's files.
   Result<std::optional<std::string>> keep_later_edits() const;
 
   Result<void> undo() const;
@@ -44,6 +44,7 @@ private:
   Result<void> mirror(const std::string& path) const;
   void find_additions(const std::string& path, Journal& journal) const;
   void drop_unchanged(const std::string& path) const;
+  Result<std::optional<std::string>> keep_edited_additions(const Journal& journal) const;
   Result<void> remove_additions(const Journal& journal) const;
   Result<void> restore_file(const std::string& path) const;
   // Paths in a journal are relative to the prefix.

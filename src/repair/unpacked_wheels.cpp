@@ -3,7 +3,6 @@
 namespace gpuready::repair {
 namespace {
 
-constexpr std::int64_t k_largest_early_download = std::int64_t{50} << 20;
 constexpr std::int64_t k_most_early_downloads = std::int64_t{400} << 20;
 
 }  // namespace

@@ -5,6 +5,8 @@
 
 namespace gpuready::repair {
 
+constexpr std::int64_t k_largest_early_download = std::int64_t{50} << 20;
+
 class UnpackedWheels {
 public:
   UnpackedWheels(install::UvPip& pip, std::string folder) : m_pip(pip), m_folder(std::move(folder)) {}

@@ -1,5 +1,6 @@
 #include "checks/checks.h"
 #include "repair/workflow.h"
+#include "util/paths.h"
 #include "util/ranges.h"
 #include "workflow/commands.h"
 #include "workflow/import_confirmation.h"
@@ -18,6 +19,11 @@ Result<report::Report> run_fix(const FixOptions& options, const catalog::Catalog
       TRY(probe::requested_python(request.probe).map_error([&](const Error& error) {
         return options.machine.python ? Error{tr("--python {reason}", error.message)} : error;
       })).interpreter;
+  // A repair should not break the project's own code either.
+  if (const std::string& folder = found.project.folder();
+      request.probe.projects.empty() && !folder.empty() && is_under(*request.probe.python, folder)) {
+    request.probe.projects = {folder};
+  }
   request.confirm = options.confirm;
   os::defer_interruptions();
   if (options.undoes) {

@@ -98,7 +98,9 @@ std::vector<snapshot::RealImport> import_package(const snapshot::Environment& en
   Strings words{environment.python.interpreter, "-B", "-c", std::string(k_importer), bytecode};
   append(words, package.main_imports);
   const auto process =
-      os::run_command({.words = words, .variables = {{"PYTHONDONTWRITEBYTECODE", "1"}}, .timeout = timeout});
+      os::run_command({.words = words,
+                       .variables = {{"PYTHONDONTWRITEBYTECODE", "1"}, {"NUMBA_CACHE_DIR", bytecode}},
+                       .timeout = timeout});
   std::vector<snapshot::RealImport> results;
   for (std::string_view line : lines(process ? std::string_view(process->output) : "")) {
     if (!consume_prefix(line, "gpuready-import\t") || results.size() == package.main_imports.size()) {

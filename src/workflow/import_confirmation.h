@@ -7,8 +7,8 @@
 
 namespace gpuready::workflow {
 
-// Really runs each package's main imports, in a Python process of its own. It writes nothing into the
-// environment.
+// Really runs each package's main imports, in a Python process of its own. Bytecode goes to a temporary
+// folder, and not into the environment.
 class RealImporter {
 public:
   // A process is killed after the timeout.

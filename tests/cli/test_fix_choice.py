@@ -73,6 +73,49 @@ def test_a_missing_requirement_is_installed(shop):
     assert shop.repairs("import app") == {"base": (None, "1.0")}
 
 
+def test_what_an_extra_lacks_is_installed(shop):
+    shop.index.wheel("real-name", "1.0", {"other_name.py": ""})
+    files = {"base/__init__.py": "", "base/web.py": "import other_name"}
+    shop.index.wheel("base", "1.0", files, ["real-name; extra == 'web'"], headers=["Provides-Extra: web"])
+    shop.release("app", "1.0", "import base.web", ["base[web]"])
+    shop.install("app", "base")
+    assert shop.repairs("import app") == {"real-name": (None, "1.0")}
+
+
+def test_a_provider_that_others_use_is_not_taken_back_needlessly(shop):
+    shop.install(*shop.skewed_pair())
+    shop.release("app", "1.1", "from base import new", ["base"], date="2024-01-10")
+    shop.release("other", "1.0", "def work():\n    from base import new", ["base"], date="2024-01-05")
+    shop.install("other")
+    assert shop.repairs("import app, other; other.work()") == {"app": ("1.0", "1.1")}
+
+
+def test_a_yanked_release_can_be_left(shop):
+    shop.install(*shop.skewed_pair())
+    page = shop.index.folder / "simple/base/index.html"
+    page.write_text(
+        page.read_text()
+        .replace(">base-2.0", " data-yanked>base-2.0")
+        .replace(">base-1.1", " data-yanked>base-1.1")
+    )
+    assert shop.repairs("import app") == {"base": ("2.0", "1.0")}
+
+
+def test_a_release_that_hangs_is_no_cure(shop):
+    shop.release("app", "1.0", "from base import never", ["base"])
+    shop.release("app", "2.0", "import time\ntime.sleep(600)")
+    shop.install("app==1.0", shop.skewed_pair("unused")[1])
+    assert "--import-timeout" in shop.refuses("--import-timeout", 2, cause="import-failed")
+
+
+@pytest.mark.parametrize("code", ["import os\nos.environ['API_KEY']", "exec('raise PermissionError(13)')"])
+def test_no_release_is_tried_against_a_fault_of_the_machine(shop, code):
+    shop.release("app", "1.0")
+    shop.release("app", "2.0", code)
+    shop.install("app")
+    assert "this machine or a setting" in shop.refuses()
+
+
 def test_pkg_resources_comes_back(shop):
     shop.index.wheel("setuptools", "81.0", {"pkg_resources/__init__.py": ""})
     shop.release("app", "1.0", "import pkg_resources")
@@ -154,7 +197,7 @@ def test_a_damaged_library_is_not_taken_from_the_cache(shop, tmp_path):
     assert shop.repairs("import app") == {"app": ("1.0", "1.0")}
 
 
-@pytest.mark.parametrize("kind", ["editable", "folder", "namesake", "classifier"])
+@pytest.mark.parametrize("kind", ["editable", "folder", "link", "namesake", "classifier"])
 def test_local_and_private_packages_stay(shop, kind, tmp_path):
     shop.skewed_pair()
     shop.release("app", "1.1", "from base import new", ["base"], date="2024-01-10")
@@ -163,6 +206,9 @@ def test_local_and_private_packages_stay(shop, kind, tmp_path):
     if kind in ("editable", "folder"):
         files = {**package_files("app", ["base"]), "app/__init__.py": "from base import old"}
         shop.install(*(["-e"] if kind == "editable" else []), write_files(tmp_path / "app", files))
+    elif kind == "link":
+        shop.install("app==1.0")
+        (shop.site / "app").symlink_to((shop.site / "app").rename(tmp_path / "checkout"))
     else:
         shop.install("app==1.0")
         metadata = shop.site / "app-1.0.dist-info/METADATA"
@@ -187,7 +233,7 @@ def test_nothing_is_built_and_nothing_large_is_fetched_before_the_user_agrees(sh
     handler.copyfile = lambda self, *files: fetched.append(self.path) or usual(self, *files)
     outcome = shop.fix("--dry-run")
     assert changes(outcome) == {"base": ("2.0", "1.2"), "core": ("2.0", "1.0")}
-    assert [each["download_bytes"] for each in outcome.json["repair"]["changes"]][0] == 60 << 20
+    assert outcome.json["repair"]["changes"][0]["download_bytes"] == 60 << 20
     assert not [path for path in fetched if path.endswith((large.name, ".tar.gz"))]
     assert shop.world.builds == []
 
@@ -206,6 +252,31 @@ def test_torch_stays_when_it_is_not_the_fault(shop):
 def test_an_unreachable_index_is_named(shop, closed_port):
     shop.install(*shop.skewed_pair())
     assert closed_port in shop.refuses(cause="index-unreachable", UV_DEFAULT_INDEX=closed_port)
+
+
+def test_a_package_from_pips_private_index_is_not_taken_from_uvs_public_one(shop):
+    shop.install(*shop.skewed_pair())
+    for name in ("app", "base"):
+        shop.index.wheel(name, "0.1", {f"{name}/__init__.py": "old = 1"}, under="mirror")
+        installer = next(shop.site.glob(f"{name}-*/INSTALLER"))
+        installer.unlink()
+        installer.write_text("pip")
+    settings = shop.folder / "pyvenv.cfg"
+    settings.write_text(settings.read_text().replace("uv = ", "made = "))
+    write(shop.folder / "pip.conf", f"[global]\nindex-url = {shop.index.url}/simple\n")
+    assert "stays as it is" in shop.refuses(UV_DEFAULT_INDEX=f"{shop.index.url}/mirror")
+
+
+@pytest.mark.parametrize("file", ["pip.conf", "uv.toml"])
+def test_the_index_of_the_environment_or_of_uv_pip_is_used(shop, file, closed_port):
+    shop.install(*shop.skewed_pair())
+    if file == "pip.conf":
+        write(shop.folder / file, f"[global]\nindex-url = {shop.index.url}/simple\n")
+    else:
+        write(shop.gpuready.home / ".config/uv" / file, f'[pip]\nindex-url = "{shop.index.url}/simple"\n')
+    assert shop.repairs("import app", UV_DEFAULT_INDEX=None, HTTPS_PROXY=closed_port) == {
+        "base": ("2.0", "1.1")
+    }
 
 
 def test_a_folder_of_wheels_is_enough(shop, tmp_path):

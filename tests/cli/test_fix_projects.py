@@ -25,6 +25,9 @@ def uv_project(shop, *dependencies, python=SERIES):
         ("requirements_txt", "app\nbase==2.0\n"),
         ("requirements_txt", "\ufeffapp\r\nBase >= 2  # new\r\n"),
         ("pyproject_toml", PYPROJECT.format(SERIES, '"app", "base>=2"')),
+        ("pyproject_toml", PYPROJECT.format(SERIES, '"app"') + 'optional-dependencies.x = ["base==2.0"]'),
+        ("constraints_txt", "base==2.0\n"),
+        ("requirements-dev_txt", "base==2.0\n"),
     ],
 )
 def test_the_projects_pins_are_kept(shop, name, text):
@@ -73,6 +76,30 @@ def test_an_undeclared_dependency_is_added_to_the_project(shop):
     assert shop.uv("sync", "--locked", cwd=shop.project) == 0
     assert shop.really_runs("import app") == ""
     assert "# mine" in (shop.project / "pyproject.toml").read_text()
+
+
+def test_what_a_group_needs_stays_out_of_the_projects_own_dependencies(shop):
+    shop.index.wheel("setuptools", "81.0", {"pkg_resources/__init__.py": ""})
+    shop.release("app", "1.0", "import pkg_resources")
+    more = 'optional-dependencies.unused = ["setuptools<90"]\n[dependency-groups]\ndev = ["app"]\n'
+    shop.in_project(pyproject_toml=PYPROJECT.format(SERIES, "") + more)
+    assert shop.uv("sync", "--python", BASE_PYTHON, cwd=shop.project) == 0
+    assert "It is added to dependency-groups.dev" in shop.fix("--yes").err
+    assert "dependencies = []" in (shop.project / "pyproject.toml").read_text()
+    assert shop.uv("sync", "--locked", cwd=shop.project) == 0
+    assert shop.really_runs("import app") == ""
+
+
+def test_the_projects_own_code_is_not_broken_and_gets_what_it_declares(shop):
+    shop.in_project(requirements_txt="app\nlisted\n", train_py="from base import new")
+    shop.install(*shop.skewed_pair())
+    shop.release("app", "3.0", "from base import new", ["base"], date="2026-01-01")
+    assert shop.repairs("import app") == {"app": ("1.0", "3.0")}
+    shop.release("listed", "1.0")
+    assert changes(shop.fix("--dry-run", write(shop.project / "b.py", "import listed")))["listed"] == (
+        None,
+        "1.0",
+    )
 
 
 def test_an_environment_that_left_its_lock_goes_back_to_it(shop):
@@ -178,6 +205,11 @@ def test_conda_changes_its_own_packages(conda):
 
 def test_conda_may_not_overwrite_what_pip_installed(conda):
     assert "conda would also change six" in conda.refuses(ALSO="six")
+
+
+def test_condas_pins_are_kept(conda):
+    write(conda.folder / "conda-meta/pinned", "# ours\nbase 2.*\n")
+    assert "conda-meta/pinned requires base==2.*" in conda.refuses()
 
 
 def test_without_conda_its_packages_stay(conda, tmp_path):

@@ -107,6 +107,17 @@ def test_undo_refuses_to_mix_with_a_later_installation(broken):
     assert broken.really_runs("from base import new") == ""
 
 
+def test_undo_keeps_a_file_that_was_edited_and_names_a_later_dependent(broken):
+    assert broken.fix("--yes").status == 0
+    (broken.site / "base/gone.py").unlink()
+    (broken.site / "base/gone.py").write_text("mine")
+    broken.release("late", "1.0", requires=["base<2"])
+    broken.install("late")
+    rows = broken.fix("--undo").json["sections"][0]["rows"]
+    assert [row["label"] for row in rows] == ["base", "late", "Kept"]
+    assert [path.read_text() for path in broken.folder.glob("before-undo/**/*.py")] == ["mine"]
+
+
 def test_a_stored_undo_record_opens_and_a_later_one_is_refused(shop):
     shop.skewed_pair()
     shop.install("base==1.1")

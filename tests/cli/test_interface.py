@@ -50,7 +50,8 @@ def test_colour_only_on_a_terminal_that_wants_it(gpuready, env):
 def test_a_narrow_terminal_wraps_prose_but_not_commands(gpuready, env):
     screen = gpuready.on_terminal("check", "--python", env.folder, "--gpu", "B200", columns=40, NO_COLOR=1)
     long = [line.strip() for line in screen.splitlines() if len(line) > 40 and " " in line.strip()]
-    assert long == ["gpuready setup torch --gpu B200 --dir new-project"]
+    pointer = f"gpuready fix --dry-run --python '{env.python}' --gpu B200"
+    assert long == ["gpuready setup torch --gpu B200 --dir new-project", pointer]
 
 
 def test_text_from_packages_stays_text(gpuready, env):

@@ -12,7 +12,7 @@ from support.environments import write
     [
         ("chekc", "Did you mean check?"),
         ("install torch", "use `gpuready setup`"),
-        ("frobnicate", "The commands are check, plan, setup"),
+        ("frobnicate", "The commands are check, fix, plan"),
         ("help chek", "Did you mean check?"),
         ("check --gpus A100", "check has no flag --gpus. Did you mean --gpu?"),
         ("--pyton=.venv", "Did you mean --python?"),

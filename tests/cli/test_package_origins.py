@@ -120,8 +120,9 @@ def test_an_unmet_requirement_fetches_no_private_name_and_replaces_no_checkout(c
 def test_a_log_gives_a_command_only_for_a_public_name(gpuready, module, is_named):
     log = f"ImportError: /env/site-packages/{module}/_C.so: undefined symbol: _ZN3c104warnEi\n"
     finding = gpuready("explain", "--json", stdin=log).finding("ext-abi-mismatch")
-    assert [module[:3] in command for command in finding["commands"]] == [is_named] * len(finding["commands"])
-    assert finding["commands"]
+    *commands, pointer = finding["commands"]
+    assert [module[:3] in command for command in commands] == [is_named] * len(commands)
+    assert commands and pointer == "gpuready fix --dry-run"
 
 
 @pytest.mark.parametrize("source", ["url", "index"])

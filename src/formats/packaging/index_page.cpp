@@ -4,6 +4,7 @@
 #include "formats/json_values.h"
 #include "util/dates.h"
 #include "util/paths.h"
+#include "util/ranges.h"
 #include "util/text.h"
 
 namespace gpuready::formats {
@@ -31,9 +32,9 @@ std::vector<IndexLink> links_in_json(const Json& page, std::string_view page_url
   std::vector<IndexLink> links;
   for (const Json& file : value_in(page, "/files")) {
     const Json& yanked = value_in(file, "/yanked");
-    if (const std::string url = text_in(file, "/url");
-        !url.empty() && (yanked.is_null() || yanked == false)) {
+    if (const std::string url = text_in(file, "/url"); !url.empty()) {
       links.push_back(parse_link(url, page_url));
+      links.back().is_yanked = !yanked.is_null() && yanked != false;
       if (const std::string sha256 = text_in(file, "/hashes/sha256"); !sha256.empty()) {
         links.back().sha256 = sha256;
       }
@@ -58,9 +59,9 @@ std::vector<IndexLink> links_in_html(std::string_view html, std::string_view pag
   std::vector<IndexLink> links;
   while (!(html = split_once(html, "<a ").second).empty()) {
     const std::string_view anchor = split_once(split_once(html, "<a ").first, "</a").first;
-    if (const std::string url = attribute_of(anchor, "href");
-        !url.empty() && !contains(anchor, "data-yanked")) {
+    if (const std::string url = attribute_of(anchor, "href"); !url.empty()) {
       IndexLink& link = links.emplace_back(parse_link(url, page_url));
+      link.is_yanked = contains(anchor, "data-yanked");
       link.requires_python = attribute_of(anchor, "data-requires-python");
       link.upload_day = parse_day(attribute_of(anchor, "data-upload-time"));
     }
@@ -71,6 +72,11 @@ std::vector<IndexLink> links_in_html(std::string_view html, std::string_view pag
 }  // namespace
 
 std::vector<IndexLink> parse_index_page(std::string_view page, std::string_view page_url) {
+  return filtered(parse_whole_index_page(page, page_url),
+                  [](const IndexLink& link) { return !link.is_yanked; });
+}
+
+std::vector<IndexLink> parse_whole_index_page(std::string_view page, std::string_view page_url) {
   if (trim(page).starts_with('{')) {
     return links_in_json(parse_json(page).value_or(Json()), page_url);
   }

@@ -50,9 +50,11 @@ bool is_optional_module(const snapshot::Environment& environment, const snapshot
   const auto offers_it = [&](const std::string& line) {
     return is_for_extra(line) && has_like_name(required_name(line), module);
   };
-  // A package that came as a dependency may be a plug-in for something that is not installed.
+  // A package that came as a dependency may be a plug-in for something that is not installed. Not so one
+  // that the user's own project asks for.
   const bool is_dependency = any(environment.packages, [&](const snapshot::Package& other) {
-    return other.name != package.name && any(other.requirements, [&](const std::string& line) {
+    return other.name != package.name && !other.editable &&
+           any(other.requirements, [&](const std::string& line) {
              return !is_for_extra(line) && required_name(line) == package.name;
            });
   });
