@@ -18,6 +18,7 @@ struct PythonApiKnowledge {
   Strings dormant_calls;
   Strings standard_modules;
   std::map<std::string, Strings> removed_standard_modules;
+  std::map<std::string, Strings> added_standard_modules;
   std::map<std::string, std::string> moved_modules;
   Strings version_parsers;
   Strings logging_methods;
@@ -27,7 +28,7 @@ struct PythonApiKnowledge {
   GPUREADY_FIELDS(changed_compiled_keywords, dormant_calls, transparent_decorators, exact_stubs,
                   keywords_missing_from_stubs, guard_words, unscanned, standard_modules,
                   removed_standard_modules, moved_modules, version_parsers, logging_methods, stray_modules,
-                  compiled_additions, listed_in_stub)
+                  compiled_additions, listed_in_stub, added_standard_modules)
 };
 
 }  // namespace gpuready::catalog

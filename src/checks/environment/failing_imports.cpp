@@ -51,8 +51,31 @@ std::string describe_failure(const snapshot::Environment& environment, const Imp
     case ImportFault::mutable_default:
       return tr("Its dataclass {name} has a mutable default for {field}, which {provider} does not allow.",
                 failure.module, failure.name, provider);
+    case ImportFault::wrong_arguments:
+      return tr("It calls {function} with too many or too few arguments for {provider}.", failure.module,
+                provider);
+    case ImportFault::refused_call:
+      return tr("It uses {function} in a way that {provider} refuses.", failure.module, provider);
+    case ImportFault::refused_import:
+      return tr("It imports {module}, which only raises an error in {provider}.", failure.module, provider);
+    case ImportFault::not_generic:
+      return tr("It writes {name}[...], which {provider} does not allow.", failure.module, provider);
+    case ImportFault::not_a_class:
+      return tr("It derives a class from {name}, which is not a class in {provider}.", failure.module,
+                provider);
+    case ImportFault::abstract_method:
+      return tr("Its class {name} lacks the method {method}, which {provider} requires.", failure.module,
+                failure.name, provider);
+    case ImportFault::field_order:
+      return tr("Its dataclass {name} has no default for {field}, which {provider} makes necessary.",
+                failure.module, failure.name, provider);
+    case ImportFault::other_syntax:
+      return tr("It has syntax of Python {version}, which {provider} cannot read.", failure.name, provider);
     case ImportFault::rejected_version:
       break;
+  }
+  if (failure.provider.empty()) {
+    return tr("It checks the version of Python, and refuses {provider}.", provider);
   }
   return tr("It checks the version of {package}, and refuses {provider}.", failure.provider, provider);
 }

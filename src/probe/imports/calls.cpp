@@ -1,6 +1,7 @@
 // Calls of functions and classes that are written in Python. Following every call would take as long as the
 // real import. So a function is skipped once it has proved to be of no interest, and whatever it might have
 // changed is then taken as unknown.
+#include "formats/python/calls.h"
 #include "probe/imports/interpreter.h"
 #include "util/ranges.h"
 
@@ -9,6 +10,21 @@ namespace {
 
 constexpr int k_deepest_call = 16;
 constexpr std::size_t k_most_wasted_steps = 200;
+
+// Its definition has been read.
+std::string name_of(const Function& function) {
+  const std::string_view name = formats::defined_name(function.definition->source.statements().front());
+  if (function.owner == nullptr) {
+    return std::string(name);
+  }
+  return formats::join_dotted(function.owner->name, name == "__init__" ? "" : name);
+}
+
+// `rest` follows `globals(`.
+bool only_reads_globals(formats::PythonTokens rest) {
+  return rest.size() > 2 && rest[0].is(")") &&
+         (rest[1].is(":") || (rest[1].is(".") && (rest[2].is("get") || rest[2].is("items") || rest[2].is("keys"))));
+}
 
 bool changes_container(const formats::PythonToken& method) {
   static const std::set<std::string_view> names{"add", "append", "extend",     "insert",
@@ -61,11 +77,13 @@ Value Interpreter::evaluate_call(const Expression& expression) {
   Value function;
   if (callee.kind != Syntax::attribute) {
     function = evaluate(callee);
+    reject_none(function, callee.text, "builtins.TypeError");
   } else if (const Expression& owner = callee.first();
              owner.kind == Syntax::call && owner.first().text == "super") {
     function = evaluate_super(callee.text);
   } else {
     const Value object = evaluate(owner);
+    reject_none(object, owner.text, "builtins.AttributeError");
     if (!object.is(Kind::module) && has(m_knowledge.logging_methods, callee.text)) {
       m_doubts = doubts;
       return {};
@@ -87,6 +105,10 @@ Value Interpreter::evaluate_call(const Expression& expression) {
     // These only read their argument.
     std::erase_if(arguments.positional,
                   [](const Value& value) { return value.is(Kind::dict) || value.is(Kind::list); });
+  }
+  if (function.is_standard("builtins.setattr") && arguments.positional.size() == 3 && callee.next->next != nullptr &&
+      copies_name(arguments.positional.front(), *callee.next->next)) {
+    return Value(Kind::none);
   }
   m_frame->line = m_frame->code->lines_before + expression.line;
   return call(function, std::move(arguments), callee.text);
@@ -118,18 +140,18 @@ Value Interpreter::call(const Value& callee, Arguments arguments, std::string_vi
   }
   Function* function = callee.as<Function>();
   Class* type = callee.as<Class>();
-  if ((function != nullptr || type != nullptr) && arguments.positional.size() == 1 &&
-      (name == "parse" || contains(name, "ersion"))) {
-    const std::string full_name = type != nullptr ? formats::join_dotted(type->module->name, type->name)
-                                                  : formats::join_dotted(function->module->name, name);
-    if (matches_any(m_knowledge.version_parsers, full_name)) {
-      return call_standard("distutils.version.LooseVersion", arguments);
-    }
+  std::optional<Value> known;
+  if (type != nullptr) {
+    known = call_packaging(*type->module, type->name, arguments);
+    known = known ? known : instantiate_known_class(*type);
+  } else if (function != nullptr) {
+    known = call_packaging(*function->module, name, arguments);
+    check_custom_operator(callee, arguments, arguments.at(1, "fn"));
   }
-  if (const auto known = type != nullptr ? instantiate_known_class(*type) : std::nullopt) {
+  if (known) {
     return *known;
   }
-  check_keywords(callee, arguments, name);
+  check_arguments(callee, arguments, name);
   if (m_raised) {
     return {};
   }
@@ -182,16 +204,28 @@ Value Interpreter::call_function(Function& function, const Arguments& arguments)
   }
   const std::size_t steps = m_steps;
   const std::size_t effects = m_effects;
+  const std::size_t state_reads = m_state_reads;
   const Value result = run_function(function, arguments);
+  // Only what follows from the arguments alone is believed.
+  if (m_raised && m_raised->is_deliberate && !m_raised->failure && m_state_reads == state_reads &&
+      is_foreign(*function.module) && m_frame->module->package != k_no_package && m_asked_module == nullptr) {
+    m_raised->failure = failure_here(snapshot::ImportFault::refused_call, function.module->package);
+    m_raised->failure->module = name_of(function);
+    m_raised->failure->message = m_raised->message;
+  }
   List* answer = result.as<List>();
   if (answer != nullptr && answer->type == List::Type::tuple && answer->items.size() == 2 &&
       truth_of(answer->items.front()) != true && answer->returned_by == k_no_package) {
     answer->returned_by = function.module->package;
   }
-  if (m_raised) {
-    definition.wasted_steps = 0;  // The import will be tried again, and must fail in the same way.
+  // An object with __bool__ often stands for a test of what is installed, and makes it when it is first asked.
+  const bool serves_test = function.owner != nullptr && function.owner->find("__bool__") != nullptr;
+  if (m_raised || (serves_test && m_effects != effects)) {
+    // An import that has failed will be tried again, and must fail in the same way.
+    definition.wasted_steps = 0;
   } else if (m_effects == effects && !result.is(Kind::boolean) && result.version_of() == k_no_package) {
-    definition.wasted_steps += m_steps - steps;
+    constexpr std::size_t k_discount_for_test = 10;
+    definition.wasted_steps += (m_steps - steps) / (serves_test ? k_discount_for_test : 1);
   }
   return result;
 }
@@ -253,7 +287,7 @@ void Interpreter::bind_arguments(const Definition& definition, const Arguments& 
       const Tokens tokens = parameter.default_value;
       // untranslated: Python
       const bool is_constant = tokens.size() == 1 && (!tokens[0].is_name() || tokens[0].is("None") ||
-                                                      tokens[0].is("True") || tokens[0].is("False"));
+                                                      tokens[0].is("True") || tokens[0].is("False") || is_constant_name(tokens[0].text));
       if (value.is(Kind::deleted)) {
         value = is_constant ? evaluate(tokens) : Value();
       }
@@ -265,10 +299,45 @@ void Interpreter::bind_arguments(const Definition& definition, const Arguments& 
   }
 }
 
+// Whether a module's class leaves to Python the names that it does not mention.
+bool Interpreter::passes_on_lookups(Class& type) {
+  const Table::Entry* entry = type.find("__getattribute__");
+  Function* function = entry != nullptr ? entry->value.as<Function>() : nullptr;
+  if (function == nullptr) {
+    return entry == nullptr;
+  }
+  const std::string& text = definition_of(*function).text;
+  // untranslated: Python
+  return contains(text, "return super().__getattribute__(") && !contains(text, " in ") && !contains(text, "try:");
+}
+
+// Wrapper(module), whose __getattr__ starts by asking that module, is taken as the module itself.
+std::optional<Value> Interpreter::wrap_module(Class& type, const Arguments& arguments) {
+  Module* module = arguments.at(0).as<Module>();
+  Function* getattr = class_member(type, "__getattr__").value_or(Value()).as<Function>();
+  if (module != &importing_module() || arguments.positional.size() != 1 || !arguments.keywords.empty() ||
+      getattr == nullptr || !is_module_class(type) || !passes_on_lookups(type)) {
+    return std::nullopt;
+  }
+  const auto& statements = definition_of(*getattr).source.statements();
+  if (statements.size() < 2 || !matches_any({"*=getattr(self.*,*)", "returngetattr(self.*,*)"}, formats::join_tokens(statements[1].tokens)) ||
+      std::count_if(statements[1].tokens.begin(), statements[1].tokens.end(),
+                    [](const formats::PythonToken& token) { return token.is(","); }) != 1) {
+    return std::nullopt;
+  }
+  module->wrapper = &type;
+  return value_of(*module);
+}
+
 Value Interpreter::instantiate(Class& type, Arguments arguments) {
   const bool is_module = type.bases.size() == 1 && type.bases.front().is_standard("types.ModuleType");
   if (!is_module && class_member(type, "__new__")) {
+    // Such a class, as a named tuple, may keep another module, but does not fill it.
+    std::erase_if(arguments.positional, [&](const Value& value) { return value.is(Kind::module) && value.object() != &importing_module(); });
     return skip_call({}, arguments);
+  }
+  if (const auto wrapped = is_module ? wrap_module(type, arguments) : std::nullopt) {
+    return *wrapped;
   }
   auto& instance = m_heap.make<Instance>();
   instance.type = &type;
@@ -290,77 +359,6 @@ Value Interpreter::instantiate(Class& type, Arguments arguments) {
   return value_of(instance);
 }
 
-// False if they are not all known.
-bool Interpreter::add_dataclass_fields(Class& type, Strings& fields, int depth) {
-  constexpr int k_deepest_dataclass = 8;
-  if (type.is_dataclass) {
-    fields.insert(fields.end(), type.fields.begin(), type.fields.end());
-  }
-  return !type.is_opaque && !type.is_open && depth < k_deepest_dataclass &&
-         all(type.bases, [&](const Value& base) {
-           return base.is(Kind::class_type) && add_dataclass_fields(*base.as<Class>(), fields, depth + 1);
-         });
-}
-
-std::optional<Signature> Interpreter::signature_of(const Value& callee) {
-  Function* function = callee.is(Kind::method) ? callee.as<Method>()->function : callee.as<Function>();
-  if (Class* type = callee.as<Class>()) {
-    if (class_member(*type, "__new__") || class_member(*type, "__init_subclass__")) {
-      return std::nullopt;
-    }
-    while (type->find("__init__") == nullptr && !type->is_dataclass && type->bases.size() == 1) {
-      type = type->bases.front().as<Class>();
-    }
-    if (const Table::Entry* initializer = type->find("__init__")) {
-      function = initializer->is_certain ? initializer->value.as<Function>() : nullptr;
-    } else if (Signature fields{{}, type->module->file, package_name(type->module->package)};
-               type->is_dataclass && add_dataclass_fields(*type, fields.keywords)) {
-      return fields;
-    }
-  }
-  function = function != nullptr ? decorated(*function).as<Function>() : nullptr;
-  if (function == nullptr) {
-    return std::nullopt;
-  }
-  Signature signature{{}, function->module->file, package_name(function->module->package)};
-  for (const Parameter& parameter : definition_of(*function).parameters) {
-    if (parameter.role == Parameter::Role::more_keywords) {
-      return std::nullopt;
-    }
-    if (parameter.role == Parameter::Role::ordinary || parameter.role == Parameter::Role::keyword_only) {
-      signature.keywords.emplace_back(parameter.name);
-    }
-  }
-  return function->is_opaque ? std::nullopt : std::optional(std::move(signature));
-}
-
-void Interpreter::check_keywords(const Value& callee, const Arguments& arguments, std::string_view name) {
-  const Function* function = callee.is(Kind::method) ? callee.as<Method>()->function : callee.as<Function>();
-  const Module* module = function != nullptr ? function->module : nullptr;
-  module = callee.is(Kind::class_type) ? callee.as<Class>()->module : module;
-  if (arguments.keywords.empty() || m_raised || module == nullptr ||
-      module->package == m_frame->module->package) {
-    return;
-  }
-  const auto signature = signature_of(callee);
-  if (!signature || signature->package.empty() ||
-      signature->package == package_name(m_frame->module->package)) {
-    return;
-  }
-  for (const Table::Entry& keyword : arguments.keywords) {
-    if (keyword.is_certain && !has(signature->keywords, keyword.key)) {
-      snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::rejected_keyword, k_no_package);
-      failure.provider = signature->package;
-      failure.module = function != nullptr && function->owner != nullptr
-                           ? formats::join_dotted(function->owner->name, name)
-                           : name;
-      failure.name = keyword.key;
-      raise("builtins.TypeError", std::move(failure));
-      return;
-    }
-  }
-}
-
 Value Interpreter::skip_call(const Value& callee, const Arguments& arguments) {
   const auto may_change = [&](const Value& value) {
     const Module* module = value.as<Module>();
@@ -376,6 +374,11 @@ Value Interpreter::skip_call(const Value& callee, const Arguments& arguments) {
   const auto give_away = [&](const Value& value) {
     if (may_change(value)) {
       value.object()->is_open = true;
+      if (List* list = value.as<List>()) {
+        list->rest_from = nullptr;
+      }
+    } else if (Class* type = value.as<Class>()) {
+      type->may_have_grown |= !callee.is(Kind::standard) && type->module->package == m_frame->module->package;
     } else if (Function* callback = value.as<Function>();
                callback != nullptr && callback->enclosing != callback->module) {
       assume_effects(*callback, {});
@@ -398,7 +401,8 @@ void Interpreter::assume_effects(Function& function, const Arguments& arguments)
     const formats::PythonSource whole(definition.text);
     const Tokens tokens = whole.tokens();
     for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
-      function.module->is_open |= (tokens[i].is("globals") || tokens[i].is("exec")) && tokens[i + 1].is("(");
+      function.module->is_open |= (tokens[i].is("globals") || tokens[i].is("exec")) && tokens[i + 1].is("(") &&
+                                  !only_reads_globals(tokens.subspan(i + 2));
       definition.sets_attributes |= tokens[i].is("setattr") || tokens[i].is("__dict__");
       definition.uses_frames |= tokens[i].is("f_globals") || tokens[i].is("__globals__");
       definition.uses_modules |= tokens[i].is("sys") && tokens[i + 2].is("modules");

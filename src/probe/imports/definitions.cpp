@@ -84,37 +84,64 @@ Value Interpreter::define_function(const Statement& header) {
   function.owner = m_frame->class_body;
   function.enclosing = function.owner != nullptr ? function.owner->enclosing : m_frame->scope;
   function.is_opaque = function.size == 0;
+  if (const formats::PythonToken& name = header.tokens[1]; name.is("__init_subclass__") || name.is("__class_getitem__")) {
+    function.binding = Function::Binding::class_type;
+  } else if (name.is("__new__")) {
+    function.binding = Function::Binding::none;
+  }
   evaluate_header(header.tokens);
   return value_of(function);
 }
 
-// Looks up the dotted names in an annotation, or in a def statement's defaults and annotations.
+// Looks up the names in an annotation, or in a def statement's defaults and annotations.
 void Interpreter::evaluate_header(Tokens header) {
   const bool skips_annotations = m_frame->module->postpones_annotations;
+  const bool has_unbound_names = !m_frame->module->unbound_names.empty();
+  // Only in a def statement does a name stand for a parameter.
+  bool in_expression = !header.front().is("def") && !header.front().is("async");
   bool in_annotation = false;
   int depth = 0;
-  for (std::size_t i = 0; i + 2 < header.size() && !m_raised; ++i) {
+  for (std::size_t i = 0; i < header.size() && !m_raised; ++i) {
     const formats::PythonToken& token = header[i];
     if (token.kind == formats::PythonToken::Kind::symbol) {
       depth += token.depth_change();
-      in_annotation = token.is("->") || (depth == 1 && token.is(":")) ||
-                      (in_annotation && !(depth == 1 && token.is("=")));
+      if (token.is("->") || (depth == 1 && (token.is(":") || token.is("=") || token.is(",")))) {
+        in_expression = !token.is(",") || !header.back().is(":");
+        in_annotation = !token.is("=") && !token.is(",");
+      }
     } else if (token.is("lambda") || token.is("for")) {
       return;
-    } else if (token.is_name() && header[i + 1].is(".") && !(in_annotation && skips_annotations) &&
+    } else if (token.is_name() && in_expression && !(in_annotation && skips_annotations) &&
                (i == 0 || !header[i - 1].is("."))) {
-      const Tokens name = formats::leading_dotted_name(header.subspan(i));
-      Value value = evaluate_name(token.text);
-      for (std::size_t part = 2; part < name.size() && value.is(Kind::module); part += 2) {
-        value = attribute_of(value, name[part].text);
+      const std::string_view next = i + 1 < header.size() ? header[i + 1].text : "";
+      if (next == "." || next == "[" || (has_unbound_names && next != "=")) {
+        check_annotation(header, i);
       }
-      if (m_raised && any(header, [](const formats::PythonToken& each) {
-            return each.is("if") || each.is("and") || each.is("or");
-          })) {
-        m_raised.reset();
-      }
-      i += name.size() - 1;
     }
+  }
+}
+
+// For the dotted name at `start`.
+void Interpreter::check_annotation(Tokens tokens, std::size_t start) {
+  const Tokens name = formats::leading_dotted_name(tokens.subspan(start));
+  const std::size_t doubts = m_doubts;
+  Value value = evaluate_name(name.front().text);
+  if (name.size() == 1) {
+    m_doubts = doubts;
+  } else {
+    reject_none(value, name.front().text, "builtins.AttributeError");
+  }
+  for (std::size_t part = 2; part < name.size(); part += 2) {
+    value = value.is(Kind::module) || value.is(Kind::class_type) ? attribute_of(value, name[part].text) : Value();
+  }
+  if (Class* type = value.as<Class>();
+      type != nullptr && start + name.size() < tokens.size() && tokens[start + name.size()].is("[")) {
+    check_generic(*type);
+  }
+  if (m_raised && any(tokens, [](const formats::PythonToken& each) {
+        return each.is("if") || each.is("and") || each.is("or");
+      })) {
+    m_raised.reset();
   }
 }
 
@@ -129,6 +156,16 @@ Value Interpreter::define_class(std::size_t header) {
     const Expression& call = parse(tokens.subspan(1, tokens.size() - 2));
     const Arguments bases = call.kind == Syntax::call ? evaluate_arguments(call.first().next) : Arguments();
     type.bases = filtered(bases.positional, std::not_fn(is_plain_base));
+    type.is_generic = tokens[2].is("[") || any(bases.positional, [](const Value& base) { return base.is_standard("typing.Generic"); });
+    type.is_enum = any(type.bases, [](const Value& base) {
+      return base.is(Kind::class_type) ? base.as<Class>()->is_enum
+                                       : base.is(Kind::standard) && matches_any({"enum.*Enum", "enum.*Flag"}, base.text());
+    });
+    for (const Expression* base = call.kind == Syntax::call ? call.first().next : nullptr; base != nullptr; base = base->next) {
+      if (const Table::Entry* entry = base->kind == Syntax::name ? find_name(base->text) : nullptr) {
+        reject_none(entry->value, base->text, "builtins.TypeError");
+      }
+    }
     type.is_opaque = bases.has_unknown || call.kind == Syntax::unknown ||
                      any(bases.keywords, [](const Table::Entry& keyword) {
                        return !keyword.value.is_standard("abc.ABCMeta");
@@ -143,6 +180,7 @@ Value Interpreter::define_class(std::size_t header) {
     m_frame->doubts_at_try = outer_doubts;
     m_frame->scope = outer_scope;
     m_frame->class_body = outer_class;
+    check_model(type);
   }
   return value_of(type);
 }
@@ -169,7 +207,23 @@ void Interpreter::decorate(const Value& defined, Tokens decorator) {
         named.text == "staticmethod" ? Function::Binding::none : Function::Binding::class_type;
     return;
   }
-  if (m_raised || has(m_knowledge.transparent_decorators, named.text)) {
+  // Another package's decorator is run to see whether it accepts this use. What it gives is not needed.
+  const Function* own_function = callee.as<Function>();
+  const bool is_judged = !is_uncertain() && (own_function != nullptr ? is_foreign(*own_function->module) : !callee.is(Kind::standard));
+  const bool is_transparent = has(m_knowledge.transparent_decorators, named.text);
+  reject_none(callee, named.text, "builtins.TypeError");
+  if (is_call && (is_judged || !is_transparent)) {
+    const Arguments arguments = evaluate_arguments(named.next);
+    check_custom_operator(callee, arguments, defined);
+    if (is_judged && own_function != nullptr && !m_raised) {
+      call(callee, arguments, named.text);
+    } else {
+      check_arguments(callee, arguments, named.text);
+    }
+  } else if (is_judged && own_function != nullptr && function != nullptr && !is_transparent && !m_raised) {
+    call(callee, {{Value(Kind::something)}}, named.text);
+  }
+  if (m_raised || is_transparent) {
     return;
   }
   if (callee.is(Kind::function)) {
@@ -181,9 +235,6 @@ void Interpreter::decorate(const Value& defined, Tokens decorator) {
     }
     function->decorators->items.push_back(callee);
     return;
-  }
-  if (is_call) {
-    check_keywords(callee, evaluate_arguments(named.next), named.text);
   }
   (function != nullptr ? function->is_opaque : type->is_opaque) = true;
 }
@@ -249,11 +300,14 @@ std::optional<Value> Interpreter::inherited_member(Class& type, std::string_view
 // What a member of a class is, when it is read from `self`, which is the class or an instance.
 Value Interpreter::bound(const Value& member, const Value& self) {
   Function* function = member.as<Function>();
-  const Instance* instance = self.as<Instance>();
+  Instance* instance = self.as<Instance>();
   if (function == nullptr) {
     return member.is(Kind::instance) || (instance != nullptr && instance->is_open) ? Value() : member;
   }
   if (function->is_opaque || function->decorators != nullptr) {
+    if (instance != nullptr) {
+      instance->may_have_grown = true;
+    }
     return {};  // It may be a property.
   }
   const bool binds_class = function->binding == Function::Binding::class_type;

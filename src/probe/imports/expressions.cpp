@@ -8,7 +8,7 @@ namespace {
 bool is_modelled_builtin(std::string_view name) {
   // untranslated: Python
   static const std::set<std::string_view> names{
-      "__import__", "all",       "any",       "bool",          "classmethod", "dict",
+      "__import__", "callable", "all",       "any",       "bool",          "classmethod", "dict",
       "dir",        "enumerate", "eval",      "exec",          "exit",        "frozenset",
       "getattr",    "globals",   "hasattr",   "int",           "isinstance",  "len",
       "list",       "locals",    "map",       "object",        "print",       "property",
@@ -87,8 +87,11 @@ Value Interpreter::evaluate_node(const Expression& expression) {
       return list_of(m_heap, evaluate_items(expression.child), list_type(expression.kind));
     case Syntax::dict:
       return evaluate_dict(expression);
-    case Syntax::attribute:
-      return attribute_of(evaluate(expression.first()), expression.text);
+    case Syntax::attribute: {
+      const Value object = evaluate(expression.first());
+      reject_none(object, expression.first().text, "builtins.AttributeError");
+      return attribute_of(object, expression.text);
+    }
     case Syntax::subscript:
       return evaluate_subscript(expression);
     case Syntax::omitted:
@@ -96,23 +99,16 @@ Value Interpreter::evaluate_node(const Expression& expression) {
     case Syntax::call:
       return evaluate_call(expression);
     case Syntax::unary: {
-      const Value operand = evaluate(expression.first());
+      const Value operand =
+          expression.text == "not" ? evaluate_condition(expression.first()) : evaluate(expression.first());
       if (expression.text == "-" && operand.is(Kind::integer)) {
         return Value::of_integer(-operand.number());
       }
       const Truth truth = expression.text == "not" ? truth_of(operand) : std::nullopt;
       return truth ? Value::of_truth(!*truth).from_version_of(operand.version_of()) : Value();
     }
-    case Syntax::binary: {
-      const Value left = evaluate(expression.first());
-      const Value right = evaluate(expression.second());
-      if (right.is_standard("os.environ") && expression.text.ends_with("in")) {
-        // untranslated: Python
-        return Value::of_truth(compare(expression.text == "in" ? "is not" : "is",
-                                       variable_value(left, Value(Kind::none)), Value(Kind::none)));
-      }
-      return apply_operator(m_heap, expression.text, left, right);
-    }
+    case Syntax::binary:
+      return evaluate_binary(expression);
     case Syntax::logical:
     case Syntax::conditional:
       return evaluate_choice(expression);
@@ -135,22 +131,75 @@ Value Interpreter::evaluate_name(std::string_view name) {
   if (name == "True" || name == "False") {
     return Value::of_truth(name == "True");
   }
+  if (const Table::Entry* entry = find_name(name)) {
+    m_doubts += entry->is_certain ? 0 : 1;
+    // A name that may be unbound may also be a built-in one.
+    const Value value = entry->is_certain || !is_modelled_builtin(name) ? entry->value : Value();
+    const bool is_local = m_frame->function != nullptr && entry >= m_frame->scope->entries().data() &&
+                          entry < m_frame->scope->entries().data() + m_frame->scope->entries().size();
+    return is_local ? value : read_state(name, value);
+  }
+  if (name == "__spec__" && m_frame->module != m_script) {
+    auto& specification = m_heap.make<Instance>();
+    store(specification, "name", evaluate_name("__name__"));
+    store(specification, "parent", evaluate_name("__package__"));
+    return value_of(specification);
+  }
+  if (is_modelled_builtin(name)) {
+    return standard_attribute("builtins", name);
+  }
+  return raise_if_unbound(*m_frame->module, name, "builtins.NameError") ? Value() : doubt();
+}
+
+const Table::Entry* Interpreter::find_name(std::string_view name) const {
   for (Table* scope = m_frame->scope; scope != nullptr; scope = scope->enclosing) {
     if (const Table::Entry* entry = scope->find(name)) {
-      m_doubts += entry->is_certain ? 0 : 1;
-      // A name that may be unbound may also be a built-in one.
-      return entry->is_certain || !is_modelled_builtin(name) ? entry->value : Value();
+      return entry;
     }
   }
-  return is_modelled_builtin(name) ? standard_attribute("builtins", name) : doubt();
+  return nullptr;
+}
+
+// For a value that outlives calls. Texts, numbers and tuples with names in capitals are taken as constants.
+Value Interpreter::read_state(std::string_view name, const Value& value) {
+  const List* list = value.as<List>();
+  const bool may_be_constant = value.is(Kind::text) || value.is(Kind::integer) || (list != nullptr && list->type == List::Type::tuple);
+  if (may_be_constant ? !is_constant_name(name)
+                      : list != nullptr || value.is(Kind::dict) || value.is(Kind::none) || value.is(Kind::boolean)) {
+    ++m_state_reads;
+  }
+  return value;
+}
+
+// Whether a module's __getattr__ looks for the name in a module's own table, which lacks it. ask_getattr()
+// decides whether the module may have it all the same.
+bool Interpreter::is_asked_in_vain(const Value& names, const Value& key) const {
+  Table* table = names.as<Table>();
+  return table != nullptr && table->is_namespace && key.is(Kind::text) && key.text() == m_asked_name &&
+         table == m_asked_module && table->find(key.text()) == nullptr;
+}
+
+Value Interpreter::evaluate_binary(const Expression& expression) {
+  const Value left = evaluate(expression.first());
+  const Value right = evaluate(expression.second());
+  if (expression.text.ends_with("in") && right.is_standard("os.environ")) {
+    // untranslated: Python
+    return Value::of_truth(compare(expression.text == "in" ? "is not" : "is",
+                                   variable_value(left, Value(Kind::none)), Value(Kind::none)));
+  }
+  if (expression.text.ends_with("in") && is_asked_in_vain(right, left)) {
+    return Value::of_truth(expression.text != "in");
+  }
+  return apply_operator(m_heap, expression.text, left, right);
 }
 
 // `and`, `or` and conditional expressions.
 Value Interpreter::evaluate_choice(const Expression& expression) {
-  const Value condition = evaluate(expression.first());
+  const bool is_conditional = expression.kind == Syntax::conditional;
+  // `a or b` often picks an object, which must not become a bool.
+  const Value condition = expression.text == "or" ? evaluate(expression.first()) : evaluate_condition(expression.first());
   const Truth truth = truth_of(condition);
   const Expression& second = expression.second();
-  const bool is_conditional = expression.kind == Syntax::conditional;
   const bool deciding_truth = expression.text == "or";
   if (truth && is_conditional) {
     return evaluate(*truth ? second : *second.next);
@@ -180,14 +229,14 @@ Value Interpreter::evaluate_subscript(const Expression& expression) {
     return slice_of(m_heap, container, start, evaluate(index.second()));
   }
   const Value key = evaluate(index);
-  if (container.is(Kind::class_type) || container.is_standard("typing.Generic")) {
+  if (Class* type = container.as<Class>()) {
+    check_generic(*type);
+    return type->is_enum ? doubt() : container;
+  }
+  if (container.is_standard("typing.Generic")) {
     return container;
   }
-  // untranslated: Python
-  // ask_getattr() decides whether the module may have the name all the same.
-  if (Table* names = container.as<Table>(); names != nullptr && names->is_namespace && key.is(Kind::text) &&
-                                            names->find(key.text()) == nullptr &&
-                                            m_frame->code->text.starts_with("def __getattr__")) {
+  if (is_asked_in_vain(container, key)) {
     raise("builtins.KeyError");
   }
   const Value item =
@@ -256,8 +305,15 @@ void Interpreter::run_clauses(const Expression* clause, const Expression& elemen
       run_clauses(clause->next, element, result);
     }
     result.object()->is_open |= !items.is_complete;
+    // What [name for name in names if ...] leaves undecided is among those names too.
+    const bool picks_items = clause == element.next && element.kind == Syntax::name && element.text == clause->first().text;
+    if (List* list = result.as<List>()) {
+      list->rest_from = picks_items ? items.rest_from : nullptr;
+    }
   } else if (const Truth truth = truth_of(evaluate(*clause)); truth == true) {
     run_clauses(clause->next, element, result);
+  } else if (!truth && element.kind == Syntax::pair) {
+    uncertainly([&] { run_clauses(clause->next, element, result); });
   } else {
     result.object()->is_open |= !truth;
   }
@@ -287,7 +343,7 @@ Value Interpreter::attribute_of(const Value& object, std::string_view name) {
   } else if (object.is(Kind::list) && (name == "major" || name == "minor")) {
     value = item_of(m_heap, object, Value::of_integer(name == "major" ? 0 : 1));
   } else if (Class* type = object.as<Class>()) {
-    value = bound(class_member(*type, name).value_or(Value()), object);
+    value = read_state(name, bound(class_member(*type, name).value_or(Value()), object));
   } else if (Instance* instance = object.as<Instance>()) {
     const Table::Entry* entry = instance->find(name);
     if (entry == nullptr && instance->type != nullptr) {
@@ -295,8 +351,25 @@ Value Interpreter::attribute_of(const Value& object, std::string_view name) {
     } else if (entry != nullptr && entry->is_certain && !instance->is_open) {
       value = entry->value;
     }
+    read_state(name, value);
+  }
+  if (!value.is_known()) {
+    check_attribute(object, name);
   }
   return value.is_known() ? value.from_version_of(object.version_of()) : doubt();
+}
+
+// `for name in other.__all__: globals()[name] = ...` is a star import, as far as the names are unknown.
+bool Interpreter::copies_name(const Value& target, const Expression& key) {
+  Module& module = *m_frame->module;
+  if (m_frame->names_from == nullptr || target.object() != &module || key.kind != Syntax::name ||
+      key.text != m_frame->name_variable) {
+    return false;
+  }
+  if (m_frame->names_from != &module) {
+    add_once(module.star_sources, m_frame->names_from);
+  }
+  return true;
 }
 
 void Interpreter::assign(const Expression& target, const Value& value) {
@@ -305,8 +378,9 @@ void Interpreter::assign(const Expression& target, const Value& value) {
   } else if (target.kind == Syntax::attribute) {
     set_attribute(evaluate(target.first()), {Kind::text, target.text}, value);
   } else if (target.kind == Syntax::subscript) {
-    const Value container = evaluate(target.first());
-    set_item(container, evaluate(target.second()), value);
+    if (const Value container = evaluate(target.first()); !copies_name(container, target.second())) {
+      set_item(container, evaluate(target.second()), value);
+    }
   } else if (target.kind == Syntax::tuple || target.kind == Syntax::list) {
     bool follows_star = false;
     std::int64_t position = 0;
@@ -353,7 +427,11 @@ void Interpreter::set_attribute(const Value& object, const Value& name, const Va
   } else if (object.is(Kind::standard)) {
     m_patched_standard_modules.emplace(object.text());
   } else if (Module* module = object.as<Module>()) {
-    module->is_replaced |= name.text() == "__class__";
+    if (Class* type = value.as<Class>(); name.text() == "__class__") {
+      const bool is_plain = type != nullptr && is_module_class(*type) && type->find("__getattr__") == nullptr && passes_on_lookups(*type);
+      module->wrapper = is_plain ? type : nullptr;
+      module->is_replaced |= !is_plain;
+    }
     set_item({Kind::dict, *module}, name, value);
   } else if (object.is(Kind::class_type) || object.is(Kind::instance)) {
     set_item({Kind::dict, *object.object()}, name, value);
@@ -398,7 +476,10 @@ void Interpreter::update(Table& table, const Value& source) {
 void Interpreter::extend(List& list, const Items& items) {
   const bool is_followed =
       !is_uncertain_for(list) && list.items.size() + items.known.size() <= k_longest_list;
-  list.is_open |= !items.is_complete || !is_followed;
+  if (!items.is_complete || !is_followed) {
+    list.rest_from = is_followed && (!list.is_open || list.rest_from == items.rest_from) ? items.rest_from : nullptr;
+    list.is_open = true;
+  }
   if (is_followed) {
     m_heap.count(items.known.size() * sizeof(Value));
     list.items.insert(list.items.end(), items.known.begin(), items.known.end());

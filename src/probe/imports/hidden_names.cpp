@@ -1,6 +1,5 @@
 // The ways in which a name or module can exist although the interpreter has not seen it. Each is a reason not
 // to report it as missing.
-#include "formats/elf/elf.h"
 #include "formats/packaging/requirement.h"
 #include "probe/imports/interpreter.h"
 #include "util/paths.h"
@@ -9,15 +8,33 @@
 namespace gpuready::probe::imports {
 namespace {
 
-bool has_function_that_adds_globals(const std::string& text) {
-  if (!contains(text, "globals()")) {
+// `rest` follows a call of globals().
+bool may_add_global(std::string_view rest, std::string_view name) {
+  if (consume_prefix(rest, "[")) {
+    const auto [key, after] = split_once(rest, "]");
+    const bool is_other_name = key.size() > 2 && is_variable_name(unquote(key)) && unquote(key) != key && unquote(key) != name;
+    return contains(key, "[") || (!is_other_name && after.substr(0, 3).find('=') != std::string_view::npos);
+  }
+  return !matches_any({".items()*", ".keys()*", ".values()*", ".get(*", ".copy()*", ":*"}, rest.substr(0, 10));
+}
+
+bool has_function_that_adds_global(const std::string& text, std::string_view name) {
+  constexpr std::string_view k_call = "globals()";
+  if (!contains(text, k_call)) {
     return false;
   }
   const formats::PythonSource source(text, formats::FunctionBodies::skipped);
-  return any(source.statements(), [](const formats::PythonStatement& statement) {
-    const std::string_view definition(statement.tokens.front().text.data(), statement.definition_size);
-    return !definition.starts_with("def __getattr__") && !definition.starts_with("def __dir__") &&
-           contains(definition, "globals()");
+  return any(source.statements(), [&](const formats::PythonStatement& statement) {
+    std::string_view rest(statement.tokens.front().text.data(), statement.definition_size);
+    bool may_add = false;
+    if (!rest.starts_with("def __getattr__") && !rest.starts_with("def __dir__")) {
+      while (!may_add && contains(rest, k_call)) {
+        const auto [before, after] = split_once(rest, k_call);
+        may_add = !before.ends_with('_') && !contains(before.substr(before.rfind('\n') + 1), "__import__(") && may_add_global(after, name);
+        rest = after;
+      }
+    }
+    return may_add;
   });
 }
 
@@ -30,22 +47,18 @@ bool declares(const std::string& stub, std::string_view name) {
   });
 }
 
-// torch._C has no constants, and only calls into a library. That registers its submodules below the stub.
-bool is_forwarding_stub(const std::string& library) {
-  const auto file = os::OpenFile::open(library);
-  return file && formats::find_elf_section(*file, ".text") && !formats::find_elf_section(*file, ".rodata");
-}
+constexpr std::size_t k_large_package = 20;
 
 }  // namespace
 
 // Whether the module may have a name that is not in its table.
 bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
   constexpr int k_deepest_star_import = 6;
-  if (module.is_open && !module.folders.empty() && lacks_compiled_name(module, name)) {
+  if (!module.file.empty() && lacks_compiled_name(module, name)) {
     return false;
   }
-  if (depth > 0 && module.is_compiled && module.file.empty()) {
-    return may_be_compiled_in(module, name);
+  if (module.is_compiled) {
+    return !is_foreign(module) || is_uncertain() || m_compiled.has_name(module, name) != false;
   }
   if (module.is_open || depth == k_deepest_star_import || ++m_steps > m_step_limit + k_steps_for_a_module) {
     return true;
@@ -67,30 +80,6 @@ bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
   });
 }
 
-// The library's read-only data; empty if that is not known.
-const std::string& Interpreter::constants_of(const std::string& library) {
-  constexpr std::uint64_t k_largest_read = 4U << 20;
-  const auto [entry, is_new] = m_constants.try_emplace(library);
-  if (const auto file = is_new ? os::OpenFile::open(library) : fail(Error())) {
-    if (const auto section = formats::find_elf_section(*file, ".rodata");
-        section && section->size <= k_largest_read) {
-      entry->second = file->read(section->offset, section->size).value_or("");
-    }
-  }
-  return entry->second;
-}
-
-// Cython keeps all the names that a module uses as plain strings, unless it compresses them.
-bool Interpreter::may_be_compiled_in(const Module& module, std::string_view name) {
-  if (module.package == m_frame->module->package || module.library.empty()) {
-    return true;
-  }
-  const std::string& strings = constants_of(module.library);
-  return contains(strings, std::string(name) + '\0') || !contains(strings, "cython_runtime") ||
-         !contains(strings, "__test__") || contains(strings, "from-import-*") ||
-         contains(strings, "decompress");
-}
-
 // This costs steps, so that a loop cannot repeat it without end.
 std::string Interpreter::read_again(const std::string& path) {
   constexpr std::size_t k_bytes_for_a_step = 64;
@@ -102,9 +91,42 @@ std::string Interpreter::read_again(const std::string& path) {
 // Whether compiled code, or a function that was not followed, may add the name later. This reads files again,
 // so it is asked last.
 bool Interpreter::may_be_added(Module& module, std::string_view name) {
-  return matches_any(m_knowledge.compiled_additions, formats::join_dotted(module.name, name)) ||
-         has_function_that_adds_globals(read_again(module.file)) ||
+  if (matches_any(m_knowledge.compiled_additions, formats::join_dotted(module.name, name))) {
+    return true;
+  }
+  if (module.is_compiled) {
+    return false;
+  }
+  const std::string text = read_again(module.file);
+  if (module.wrapper != nullptr && (contains(text, fmt::format("\"{}\"", name)) || contains_word(read_again(module.wrapper->module->file), name))) {
+    return true;
+  }
+  return has_function_that_adds_global(text, name) ||
+         (!module.library.empty() && !module.spells_out_names && !contains_word(text, name) && contains_word(m_compiled.constants_of(module.library), name)) ||
          (module.find_slot("__getattr__") == nullptr && declares(read_again(module.file + "i"), name));
+}
+
+// Whether code has put the module into sys.modules under a name of which only the start is known.
+bool Interpreter::may_be_alias(const Module* parent, const std::string& name) {
+  const auto* entries = parent == nullptr || parent->file.empty() || parent->folders.empty() ? nullptr : m_finder.list(parent->folders.front());
+  return any(m_alias_starts, [&](const std::string& start) {
+    if (!name.starts_with(start)) {
+      return false;
+    }
+    const std::string rest = name.substr(start.size());
+    const bool is_child = !contains(rest, ".");
+    if (entries == nullptr || !start.ends_with('.') ||
+        (is_child && (contains(parent->name, ".") || entries->size() < k_large_package))) {
+      return true;
+    }
+    // A large package, or one further down, has its own files. An alias there mirrors a module from elsewhere.
+    const std::string ending = "." + rest;
+    return (is_child && contains(read_again(parent->file), fmt::format("\"{}\"", rest))) ||
+           any(m_modules, [&](const auto& other) {
+             return other.second != nullptr && other.first.ends_with(ending) &&
+                    (!is_child || other.second->package == parent->package);
+           });
+  });
 }
 
 bool Interpreter::may_be_on_changed_path(const std::string& name) {
@@ -125,7 +147,6 @@ bool Interpreter::may_be_on_changed_path(const std::string& name) {
 }
 
 bool Interpreter::may_be_served_by_hook(const Module& parent, const std::string& name) {
-  constexpr std::size_t k_large_package = 20;
   const auto* entries = parent.folders.empty() ? nullptr : m_finder.list(parent.folders.front());
   const bool is_large_top_level =
       entries != nullptr && entries->size() >= k_large_package && !contains(parent.name, ".");
@@ -150,12 +171,12 @@ bool Interpreter::may_be_served_by_hook(const Module& parent, const std::string&
 // Whether something other than a file on the search path may provide the module.
 bool Interpreter::may_be_provided(Module* parent, const std::string& name) {
   if (m_aliases.contains(name) || matches_any(m_knowledge.compiled_additions, name) ||
-      any(m_alias_starts, [&](const std::string& start) { return name.starts_with(start); })) {
+      may_be_alias(parent, name)) {
     return true;
   }
   if (parent == nullptr) {
     // An installed package whose module cannot be found has an import hook, or is reported as damaged.
-    return name.starts_with('_') || m_owners.contains(name) || m_site.module_files.contains(name) ||
+    return name.starts_with('_') || m_owners.by_top_module().contains(name) || m_site.module_files.contains(name) ||
            m_environment.package(formats::normalize_name(name)) != nullptr || may_be_on_changed_path(name) ||
            any(m_hook_installers,
                [&](const Module* module) { return module->package == m_frame->module->package; });
@@ -176,12 +197,12 @@ bool Interpreter::may_be_provided(Module* parent, const std::string& name) {
                has_module_name(entry.name)
                    ? mapped_or(m_modules, formats::join_dotted(parent->name, formats::top_module(entry.name)))
                    : nullptr;
-           if (child == nullptr || is_forwarding_stub(child->library)) {
+           if (child == nullptr || !child->is_compiled || only_forwards(child->library)) {
              return false;
            }
-           const std::string& strings = constants_of(child->library);
+           const std::string& strings = m_compiled.constants_of(child->library);
            if (contains(strings, "cython_runtime") || contains(strings, "f2py")) {
-             return contains(strings, name + '\0');  // These tools make no submodules by themselves.
+             return contains(strings, name);  // These tools make no submodules by themselves.
            }
            return strings.empty() || contains(strings, name.substr(parent->name.size() + 1));
          });

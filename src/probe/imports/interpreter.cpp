@@ -20,23 +20,29 @@ Interpreter::Interpreter(const snapshot::Environment& environment, const SiteCon
     : m_environment(environment),
       m_site(site),
       m_knowledge(knowledge),
+      m_owners(environment, site),
+      m_compiled(site),
       m_reader(site),
       m_standard_modules(knowledge.standard_modules.begin(), knowledge.standard_modules.end()) {
   m_standard_modules.insert("__future__");
-  for (const auto& [release, modules] : knowledge.removed_standard_modules) {
-    if (!environment.python.version.empty() && !formats::is_older(environment.python.version, release)) {
-      for (const std::string& module : modules) {
-        if (const auto [owner, name] = split_once(module, ":"); name.empty()) {
-          m_standard_modules.erase(module);
-        } else {
-          m_removed_names[std::string(owner)].emplace_back(name);
-        }
+  const std::string& python = environment.python.version;
+  const auto leave_out = [&](const Strings& modules, auto& names) {
+    for (const std::string& module : modules) {
+      if (const auto [owner, name] = split_once(module, ":"); name.empty()) {
+        m_standard_modules.erase(module);
+      } else {
+        names[std::string(owner)].emplace_back(name);
       }
     }
+  };
+  for (const auto& [release, modules] : knowledge.removed_standard_modules) {
+    if (!python.empty() && !formats::is_older(python, release)) {
+      leave_out(modules, m_removed_names);
+    }
   }
-  for (std::size_t i = 0; i < std::min<std::size_t>(environment.packages.size(), k_users_code - 1); ++i) {
-    for (const std::string& module : environment.packages[i].modules) {
-      m_owners.emplace(module, i + 1);
+  for (const auto& [release, modules] : knowledge.added_standard_modules) {
+    if (!python.empty() && formats::is_older(python, release)) {
+      leave_out(modules, m_future_names);
     }
   }
   m_first_frame.module = &m_prompt;

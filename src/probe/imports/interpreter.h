@@ -14,7 +14,9 @@
 
 #include "catalog/python_api.h"
 #include "formats/python/imports.h"
+#include "probe/imports/compiled_names.h"
 #include "probe/imports/module_finder.h"
+#include "probe/imports/module_owners.h"
 #include "probe/imports/operators.h"
 #include "probe/imports/read_ahead.h"
 #include "probe/python/site_contents.h"
@@ -28,6 +30,13 @@ struct Signature {
   std::string package;
   Strings keywords;
 };
+
+// The class, and those of its bases that are known.
+std::vector<Class*> ancestors_of(Class& type);
+// Whether it derives from the type of modules, and from nothing else.
+bool is_module_class(Class& type);
+// Whether the name has no small letters.
+bool is_constant_name(std::string_view name);
 
 // What becomes of a module that has not been run yet.
 enum class NewModules { unknown, run };
@@ -94,6 +103,10 @@ private:
     std::vector<std::string_view> outer_names;  // declared global or nonlocal
     PackageId last_version_test = k_no_package;
     PackageId misread_answer = k_no_package;  // whose (False, ...) the running branch took for a yes
+    std::size_t state_reads = 0;              // their count when the running top-level statement began
+    // In a loop over names of which some are unknown: its variable, and the module that has them.
+    std::string_view name_variable;
+    Module* names_from = nullptr;
   };
 
   struct Arguments {
@@ -121,6 +134,10 @@ private:
   Flow run_handlers(const std::vector<std::size_t>& handlers);
   Flow run_with(std::size_t header);
   void run_raise(Tokens tokens);
+  void run_assert(Tokens tokens);
+  std::optional<snapshot::ImportFailure> failure_of_raise(const Value& type);
+  Value evaluate_condition(const Expression& condition);
+  Items items_in(const Value& source);
   void run_assignment(Tokens tokens);
   void run_delete(const Expression& target);
   void leave_uncertainly(Flow flow);
@@ -142,6 +159,11 @@ private:
   bool is_uncertain() const { return m_uncertain_since > m_frame->serial; }
   // Whether a change to the object may or may not happen. One that uncertain code made itself is exempt.
   bool is_uncertain_for(const Object& object) const { return object.serial < m_uncertain_since; }
+  // Whether the module is of an installed package, and not of the one whose code is running.
+  bool is_foreign(const Module& module) const {
+    return module.package != m_frame->module->package && module.package != k_no_package &&
+           module.package != k_users_code;
+  }
   Value doubt() {
     ++m_doubts;
     return {};
@@ -153,11 +175,16 @@ private:
   Value evaluate(const Expression& expression);
   Value evaluate_node(const Expression& expression);
   Value evaluate_name(std::string_view name);
+  const Table::Entry* find_name(std::string_view name) const;
+  Value read_state(std::string_view name, const Value& value);
   Value evaluate_choice(const Expression& expression);
   Value evaluate_subscript(const Expression& expression);
   Value evaluate_dict(const Expression& expression);
   Items evaluate_items(const Expression* item);
   Value evaluate_comprehension(const Expression& expression);
+  Value evaluate_binary(const Expression& expression);
+  bool is_asked_in_vain(const Value& names, const Value& key) const;
+  bool copies_name(const Value& target, const Expression& key);
   void run_clauses(const Expression* clause, const Expression& element, const Value& result);
   Value attribute_of(const Value& object, std::string_view name);
   void assign(const Expression& target, const Value& value);
@@ -177,6 +204,7 @@ private:
   Definition& definition_of(Function& function);
   std::optional<Value> class_member(Class& type, std::string_view name, int depth = 0);
   std::optional<Value> inherited_member(Class& type, std::string_view name, int depth = 0);
+  void check_annotation(Tokens tokens, std::size_t start);
   Value bound(const Value& member, const Value& self);
   Truth is_subclass(const Value& type, const Value& base, int depth = 0);
 
@@ -190,12 +218,29 @@ private:
   Value run_function(Function& function, const Arguments& arguments);
   void bind_arguments(const Definition& definition, const Arguments& arguments);
   Value instantiate(Class& type, Arguments arguments);
-  std::optional<Signature> signature_of(const Value& callee);
-  bool add_dataclass_fields(Class& type, Strings& fields, int depth = 0);
-  void check_keywords(const Value& callee, const Arguments& arguments, std::string_view name);
+  bool passes_on_lookups(Class& type);
+  std::optional<Value> wrap_module(Class& type, const Arguments& arguments);
   Value skip_call(const Value& callee, const Arguments& arguments);
   void assume_effects(Function& function, const Arguments& arguments);
   Module& importing_module() const;
+
+  // signatures.cpp
+  Class* initializing_class(Class& type);
+  Function* function_behind(const Value& callee);
+  std::optional<Signature> signature_of(const Value& callee);
+  bool add_dataclass_fields(Class& type, Strings& fields, int depth = 0);
+  void check_arguments(const Value& callee, const Arguments& arguments, std::string_view name);
+
+  // missing_members.cpp
+  bool lacks_member(Class& type, std::string_view name);
+  bool lacks_attribute(const Value& object, std::string_view name);
+  void check_attribute(const Value& object, std::string_view name);
+  void check_generic(Class& type);
+
+  // unbound_names.cpp
+  void note_unbound_names(std::size_t begin, std::size_t end, const Raised& cause);
+  bool raise_if_unbound(Module& module, std::string_view name, std::string_view type);
+  void reject_none(const Value& value, std::string_view name, std::string_view type);
 
   // library.cpp
   Value standard_attribute(std::string_view owner, std::string_view name);
@@ -206,13 +251,21 @@ private:
   std::optional<Value> call_list_method(List& list, std::string_view name, const Arguments& arguments);
   std::optional<Value> call_dict_method(Table& table, std::string_view name, const Arguments& arguments);
   Value call_method(const Value& object, std::string_view name, const Arguments& arguments);
-  Value installed_version(const Value& name);
+  Value test_attribute(const Value& object, std::string_view name);
   Value variable_value(const Value& name, const Value& fallback);
+
+  // metadata.cpp
+  Value installed_version(const Value& name);
+  Value installed_distribution(const Value& name);
+  std::optional<Value> call_metadata(std::string_view name, const Arguments& arguments);
+  std::optional<Value> call_packaging(const Module& module, std::string_view name, const Arguments& arguments);
 
   // known_rules.cpp
   bool check_standard_name(std::string_view owner, std::string_view name, Access access);
   bool lacks_compiled_name(const Module& module, std::string_view name);
   void check_defaults(Class& type);
+  void check_model(Class& type);
+  void check_custom_operator(const Value& callee, const Arguments& arguments, const Value& implementation);
   std::optional<Value> instantiate_known_class(const Class& type);
   void reject_generated_code(const Class& type, std::string_view suitable_releases);
   Value openssl_binding(const Class& type);
@@ -227,7 +280,6 @@ private:
   ModuleLocation locate_top_level(const std::string& name);
   Value import_absent(Module* parent, const std::string& name);
   bool is_standard_module(std::string_view name) const;
-  PackageId owner_of(const std::string& name) const;
   void run_module(Module& module);
   void run_module_body(Module& module, Code& code);
   void set_loaded_module(const Value& name, const Value& value);
@@ -251,27 +303,28 @@ private:
 
   // hidden_names.cpp
   bool may_define(Module& module, std::string_view name, int depth = 0);
-  bool may_be_compiled_in(const Module& module, std::string_view name);
   std::string read_again(const std::string& path);
   bool may_be_added(Module& module, std::string_view name);
   bool may_be_provided(Module* parent, const std::string& name);
   bool may_be_on_changed_path(const std::string& name);
   bool may_be_served_by_hook(const Module& parent, const std::string& name);
-  const std::string& constants_of(const std::string& library);
+  bool may_be_alias(const Module* parent, const std::string& name);
 
   const snapshot::Environment& m_environment;
   const SiteContents& m_site;
   const catalog::PythonApiKnowledge& m_knowledge;
   Heap m_heap;
   ModuleFinder m_finder;
+  ModuleOwners m_owners;
+  CompiledNames m_compiled;
   ReadAhead m_reader;
   std::deque<Definition> m_definitions;
   std::map<std::pair<const Module*, std::uint32_t>, Definition*> m_definitions_by_place;
   std::set<std::string, std::less<>> m_standard_modules;
-  // The names that this Python's standard modules have lost, by module.
+  // The names that this Python's standard modules have lost, or do not have yet, by module.
   std::map<std::string, Strings, std::less<>> m_removed_names;
+  std::map<std::string, Strings, std::less<>> m_future_names;
   std::set<std::string, std::less<>> m_patched_standard_modules;
-  std::multimap<std::string, PackageId, std::less<>> m_owners;  // by top-level module
 
   // Null for a module that was looked for in vain.
   std::unordered_map<std::string, Module*> m_modules;
@@ -300,13 +353,17 @@ private:
   PackageId m_version_test = k_no_package;  // whose version led into the running branch
   std::size_t m_doubts = 0;
   std::size_t m_effects = 0;  // imports, and reads of versions
+  // Reads of what may have changed unseen, such as a registry, or may differ in the job, such as a variable.
+  std::size_t m_state_reads = 0;
   std::size_t m_steps = 0;
   // When the running module has used its steps, calls and loops are no longer followed.
   std::size_t m_step_limit = 0;
   int m_depth = 0;
   int m_attempt = 0;
   NewModules m_new_modules = NewModules::run;
-  std::unordered_map<std::string, std::string> m_constants;  // by library
+  // Of the __getattr__ that is running.
+  const Module* m_asked_module = nullptr;
+  std::string_view m_asked_name;
   bool m_found_target = false;
   std::vector<snapshot::PathProblem> m_unread;
 };

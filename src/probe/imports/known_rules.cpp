@@ -1,6 +1,7 @@
 // Common failures that the interpreter cannot derive, since they happen inside compiled code or the standard
 // library. Each rule follows what that library documents.
 #include "formats/packaging/version.h"
+#include "formats/python/calls.h"
 #include "os/variables.h"
 #include "probe/imports/interpreter.h"
 #include "util/paths.h"
@@ -8,17 +9,20 @@
 
 namespace gpuready::probe::imports {
 
-// Raises, and returns false, if this Python's standard library no longer has the name.
+// Raises, and returns false, if this Python's standard library has lost the name, or does not have it yet.
 bool Interpreter::check_standard_name(std::string_view owner, std::string_view name, Access access) {
-  const auto removed = m_removed_names.find(owner);
-  if (m_raised || removed == m_removed_names.end() || !has(removed->second, name) ||
-      m_patched_standard_modules.contains(owner)) {
+  const auto lists_it = [&](const auto& names) {
+    const auto found = names.find(owner);
+    return found != names.end() && has(found->second, name);
+  };
+  const bool was_removed = lists_it(m_removed_names);
+  if (m_raised || (!was_removed && !lists_it(m_future_names)) || m_patched_standard_modules.contains(owner)) {
     return true;
   }
   snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::missing_name, k_no_package);
   failure.module = owner;
   failure.name = name;
-  failure.was_removed = true;
+  failure.was_removed = was_removed;
   raise(access == Access::from_import ? "builtins.ImportError" : "builtins.AttributeError",
         std::move(failure));
   return false;
@@ -38,14 +42,15 @@ bool Interpreter::lacks_compiled_name(const Module& module, std::string_view nam
     if (!matches_any(patterns, full_name)) {
       continue;
     }
-    const auto [text, is_new] = m_constants.try_emplace(join_path(parent_of(module.folders.front()), file));
-    if (is_new) {
-      text->second = lower(os::read_text(text->first).value_or(""));
+    // The module's own source has been followed, and does not define it.
+    if (module.file.ends_with("/" + file)) {
+      return true;
     }
-    if (contains(text->second, lower(name))) {
+    const std::string& text = m_compiled.text_of(join_path(parent_of(parent_of(module.file)), file));
+    if (contains_word(lower(text), lower(name))) {
       return false;
     }
-    is_listed_anywhere |= !text->second.empty();
+    is_listed_anywhere |= !text.empty();
   }
   return is_listed_anywhere;
 }
@@ -69,6 +74,67 @@ void Interpreter::check_defaults(Class& type) {
       raise("builtins.ValueError", std::move(failure));
       return;
     }
+  }
+}
+
+// From release 2, pydantic's models have no __root__, and each of their fields needs an annotation.
+void Interpreter::check_model(Class& type) {
+  if (m_raised || type.bases.empty() || is_uncertain() || type.is_open) {
+    return;
+  }
+  const Table::Entry* plain = first(type.entries(), [&](const Table::Entry& entry) {
+    const Kind kind = entry.value.kind();
+    return entry.is_certain && !entry.key.starts_with('_') && !entry.key.starts_with("model_") &&
+           (kind == Kind::text || kind == Kind::none || entry.value.is_number() || kind == Kind::list) && !has(type.fields, entry.key);
+  });
+  const bool has_root = has(type.fields, "__root__");
+  if (plain == nullptr && !has_root) {
+    return;
+  }
+  Class* model = nullptr;
+  for (Class* each : ancestors_of(type)) {
+    if (each->name == "BaseModel" && each->module->name == "pydantic.main") {
+      model = each;
+    } else if (each->is_opaque || !all(each->bases, [](const Value& base) { return base.is(Kind::class_type); }) ||
+               (!has_root && has(each->class_variables, plain->key))) {
+      return;
+    }
+  }
+  const auto allows_types = [&](const Class* each) { return each != model && contains(read_again(each->module->file), "ignored_types"); };
+  if (model != nullptr && is_foreign(*model->module) && model->find("model_dump") != nullptr &&
+      (has_root || !any(ancestors_of(type), allows_types))) {
+    snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::refused_call, model->module->package);
+    failure.module = model->name;
+    failure.name = formats::join_dotted(type.name, has_root ? "__root__" : plain->key);
+    failure.was_removed = true;
+    raise("builtins.TypeError", std::move(failure));
+  }
+}
+
+// torch.library.custom_op infers a schema from the annotations. Its source shows which forms it reads.
+void Interpreter::check_custom_operator(const Value& callee, const Arguments& arguments, const Value& implementation) {
+  Function* maker = callee.as<Function>();
+  Function* function = implementation.as<Function>();
+  if (maker == nullptr || function == nullptr || maker->module->name != "torch._library.custom_ops" || m_raised ||
+      is_uncertain() || !is_foreign(*maker->module) || function->is_opaque || function->decorators != nullptr ||
+      !definition_of(*maker).text.starts_with("def custom_op(") ||
+      !arguments.at(arguments.positional.size(), "schema", Value(Kind::none)).is(Kind::none)) {
+    return;
+  }
+  const std::string& rules = m_compiled.text_of(join_path(parent_of(maker->module->file), "infer_schema.py"));
+  const auto& statements = definition_of(*function).source.statements();
+  if (rules.empty() || statements.empty()) {
+    return;
+  }
+  const Tokens header = statements.front().tokens;
+  const std::string parameters = formats::join_tokens(header.first(formats::find_outside_brackets(header, "->")));
+  const bool has_strings = function->module->postpones_annotations && contains(parameters, ":") && formats::is_older(m_environment.python.version, "3.14");
+  const bool has_plain_list = contains(parameters, ":list[") || contains(parameters, "[list[");
+  if ((has_strings && !contains(rules, "convert_type_string")) || (has_plain_list && !contains(rules, "list["))) {
+    snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::refused_call, maker->module->package);
+    failure.module = "torch.library.custom_op";
+    failure.name = formats::defined_name(statements.front());
+    raise("builtins.ValueError", std::move(failure));
   }
 }
 
@@ -129,7 +195,7 @@ Value Interpreter::openssl_binding(const Class& type) {
     });
     names.library = library != nullptr ? join_path(folders.front(), library->name) : "";
   }
-  if (!contains(constants_of(names.library), "SSL_CTX_new")) {
+  if (!contains(m_compiled.constants_of(names.library), "SSL_CTX_new")) {
     return doubt();
   }
   auto& binding = m_heap.make<Instance>();

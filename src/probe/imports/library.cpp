@@ -7,16 +7,36 @@
 namespace gpuready::probe::imports {
 namespace {
 
+// Empty unless the value is of a built-in type.
+std::string_view builtin_type_of(const Value& value) {
+  static const std::map<Kind, std::string_view> types{{Kind::none, "None"}, {Kind::boolean, "bool"}, {Kind::integer, "int"}, {Kind::text, "str"}};
+  const List* list = value.as<List>();
+  return list != nullptr && list->type == List::Type::tuple ? "tuple" : mapped_or(types, value.kind());
+}
+
 Value test_instance(const Value& value, const Value& type) {
-  const bool is_plain =
-      value.is(Kind::none) || value.is(Kind::text) || value.is(Kind::list) || value.is(Kind::dict);
-  if (type.is_standard("builtins.str") && is_plain) {
-    return Value::of_truth(value.is(Kind::text));
+  const std::string_view actual = builtin_type_of(value);
+  const bool is_plain = !actual.empty() || value.is(Kind::list) || value.is(Kind::dict);
+  if (std::string_view wanted = type.text(); type.is(Kind::standard) && consume_prefix(wanted, "builtins.") &&
+      (wanted == "str" ? is_plain : !actual.empty() && has(std::array<std::string_view, 3>{"bool", "int", "tuple"}, wanted))) {
+    return Value::of_truth(actual == wanted || (actual == "bool" && wanted == "int"));
   }
   if (const Class* own = type.as<Class>(); own != nullptr && own->name == "Version" && is_plain) {
     return Value::of_truth(false);
   }
   return {};
+}
+
+// enumerate(a) and zip(a, b).
+Value pairs_of(Heap& heap, const std::optional<Items>& firsts, Items seconds) {
+  if (!seconds.is_complete || (firsts && !firsts->is_complete)) {
+    return {};
+  }
+  seconds.known.resize(std::min(seconds.known.size(), firsts.value_or(seconds).known.size()));
+  for (std::int64_t i = 0; i < std::ssize(seconds.known); ++i) {
+    seconds.known[i] = heap.list({firsts ? firsts->known[i] : Value::of_integer(i), seconds.known[i]}, List::Type::tuple);
+  }
+  return list_of(heap, std::move(seconds));
 }
 
 // any() if `wanted` is true, else all().
@@ -60,6 +80,9 @@ Value Interpreter::standard_attribute(std::string_view owner, std::string_view n
     parts.resize(5);
     return m_heap.list(std::move(parts), List::Type::tuple);
   }
+  if (full_name == "sys.maxsize") {
+    return Value::of_integer(std::numeric_limits<std::int64_t>::max());
+  }
   if (const auto* text = find_mapped(texts, full_name)) {
     return {Kind::text, *text};
   }
@@ -75,12 +98,18 @@ Value Interpreter::call_standard(std::string_view name, const Arguments& argumen
   if (name == "sys.exit" || name == "builtins.exit") {
     const Raised* handled = m_frame->handled;
     m_raised = handled != nullptr ? *handled : Raised();
+    if (!m_raised->failure && m_version_test != k_no_package && m_version_test != m_frame->module->package &&
+        m_frame->module->package != k_users_code) {
+      m_raised->failure = failure_here(snapshot::ImportFault::rejected_version, m_version_test);
+    }
     m_raised->type = {Kind::standard, "builtins.SystemExit"};
     return {};
   }
   if (std::string_view builtin = name; consume_prefix(builtin, "builtins.")) {
     result = call_reflection(builtin, arguments);
     result = result ? result : call_builtin(builtin, arguments);
+  } else if (std::string_view function = name; consume_prefix(function, "importlib.metadata.")) {
+    result = call_metadata(function, arguments);
   } else if (name.starts_with("importlib.") || name.starts_with("sys.") || name.starts_with("site.")) {
     result = call_import_system(name, arguments);
   } else if (const auto* comparison = find_mapped(comparisons, name)) {
@@ -102,6 +131,8 @@ Value Interpreter::call_standard(std::string_view name, const Arguments& argumen
   } else if (name == "platform.system" || name == "platform.python_implementation") {
     // untranslated: Python
     result = Value(Kind::text, name == "platform.system" ? "Linux" : "CPython");
+  } else if (name == "platform.python_version" && split(m_environment.python.version, '.').size() == 3) {
+    result = Value(Kind::text, m_environment.python.version);
   } else if (name == "distutils.version.LooseVersion" && subject.is_string() &&
              formats::Version::parse(subject.text())) {
     result = Value(Kind::version, subject.text()).from_version_of(subject.version_of());
@@ -148,6 +179,12 @@ std::optional<Value> Interpreter::call_builtin(std::string_view name, const Argu
     result = Value::of_integer(std::ssize(items().known));
   } else if (name == "isinstance") {
     result = test_instance(subject, arguments.at(1));
+  } else if (name == "callable" && (subject.is(Kind::method) || truth_of(subject) == true) && subject.kind() >= Kind::function) {
+    result = Value::of_truth(true);
+  } else if (name == "enumerate" && arguments.positional.size() == 1 && arguments.keywords.empty()) {
+    result = pairs_of(m_heap, std::nullopt, items());
+  } else if (name == "zip" && arguments.positional.size() == 2 && !arguments.has_unknown) {
+    result = pairs_of(m_heap, items(), items_of(arguments.at(1)));
   } else if (name == "print") {
     result = Value(Kind::none);
   } else if (name == "map" && subject.is(Kind::standard) && arguments.positional.size() == 2 &&
@@ -161,11 +198,27 @@ std::optional<Value> Interpreter::call_builtin(std::string_view name, const Argu
   return result.from_version_of(subject.version_of());
 }
 
+// What hasattr() gives where that needs no lookup, or where a lookup would not decide it.
+Value Interpreter::test_attribute(const Value& object, std::string_view name) {
+  if (Module* module = object.as<Module>(); module != nullptr && module->is_compiled && !is_uncertain()) {
+    return m_compiled.has_name(*module, name) == true ? Value::of_truth(true) : Value();
+  }
+  // An object that asks itself whether it has computed something yet.
+  const Instance* instance = object.as<Instance>();
+  const bool is_own = instance != nullptr && m_frame->function != nullptr && m_frame->function->owner == instance->type;
+  m_state_reads += is_own ? 1 : 0;
+  return is_own && lacks_attribute(object, name) ? Value::of_truth(false) : Value();
+}
+
 std::optional<Value> Interpreter::call_reflection(std::string_view name, const Arguments& arguments) {
   const Value subject = arguments.at(0);
   Module* module = subject.as<Module>();
   if (name == "getattr" || name == "hasattr") {
     const Value attribute = arguments.at(1);
+    if (const Value known = name == "hasattr" && attribute.is(Kind::text) ? test_attribute(subject, attribute.text()) : Value();
+        known.is_known()) {
+      return known;
+    }
     const std::size_t doubts = m_doubts;
     const Value value = attribute.is(Kind::text) ? attribute_of(subject, attribute.text()) : doubt();
     if (name == "getattr" && arguments.positional.size() < 3) {
@@ -199,6 +252,10 @@ std::optional<Value> Interpreter::call_reflection(std::string_view name, const A
   if (name != "globals" && name != "locals" && name != "vars" && name != "dir") {
     return std::nullopt;
   }
+  if (m_frame->class_body != nullptr && arguments.positional.empty() && name != "globals") {
+    m_frame->class_body->is_open = true;
+    return Value();
+  }
   if (arguments.positional.empty() && (name == "globals" || m_frame->function == nullptr)) {
     module = m_frame->module;
   }
@@ -208,25 +265,22 @@ std::optional<Value> Interpreter::call_reflection(std::string_view name, const A
   Items names = items_of({Kind::dict, *module});
   names.is_complete &=
       module->star_sources.empty() && !module->is_replaced && module->find("__dir__") == nullptr;
+  names.rest_from = module;
   return list_of(m_heap, std::move(names));
 }
 
 std::optional<Value> Interpreter::call_import_system(std::string_view name, const Arguments& arguments) {
   const Value subject = arguments.at(0, "name");
-  if (name == "importlib.metadata.version") {
-    return installed_version(subject);
-  }
-  if (name == "importlib.metadata.distribution" || name == "importlib.metadata.metadata") {
-    const Value version = installed_version(subject);
-    auto& distribution = m_heap.make<Instance>();
-    store(distribution, "version", version);
-    return value_of(distribution);
-  }
   if (name == "sys.modules.get") {
     return loaded_module(subject);
   }
-  if (name == "sys.modules.setdefault" || name == "sys.modules.update") {
-    set_loaded_module(name.ends_with("update") ? Value() : subject, {});
+  if (name == "sys.modules.setdefault") {
+    set_loaded_module(subject, {});
+  } else if (name == "sys.modules.update") {
+    const Items names = subject.is(Kind::dict) ? items_of(subject) : Items();
+    for (const Value& each : names.is_complete ? names.known : Values(1)) {
+      set_loaded_module(each, {});
+    }
   } else if (name.starts_with("sys.path.") || name == "site.addsitedir") {
     set_item({Kind::standard, "sys.path"}, {}, {});
   } else if (name.starts_with("sys.meta_path.")) {
@@ -247,6 +301,7 @@ std::optional<Value> Interpreter::call_import_system(std::string_view name, cons
     return import_module(module);
   }
   ++m_effects;
+  ++m_state_reads;
   Module* parent =
       contains(module, ".") ? import_module(formats::parent_module(module)).as<Module>() : nullptr;
   if ((parent == nullptr && contains(module, ".")) || is_standard_module(module)) {
@@ -258,28 +313,8 @@ std::optional<Value> Interpreter::call_import_system(std::string_view name, cons
   return may_be_provided(parent, module) ? Value() : Value(Kind::none);
 }
 
-Value Interpreter::installed_version(const Value& name) {
-  if (!name.is(Kind::text)) {
-    return doubt();
-  }
-  ++m_effects;
-  const snapshot::Package* package = m_environment.package(formats::normalize_name(name.text()));
-  if (package != nullptr) {
-    const auto id = static_cast<PackageId>(package - m_environment.packages.data() + 1);
-    return package->version.empty() ? doubt() : Value(Kind::text, package->version).from_version_of(id);
-  }
-  if (m_path_changers.contains(&importing_module())) {
-    return doubt();
-  }
-  snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::missing_module, k_no_package);
-  failure.module = name.text();
-  // A package that is not installed asks for its own version too.
-  const bool is_own = formats::top_module(m_frame->module->name) == name.text();
-  raise("importlib.metadata.PackageNotFoundError", is_own ? std::nullopt : std::optional(std::move(failure)));
-  return {};
-}
-
 Value Interpreter::variable_value(const Value& name, const Value& fallback) {
+  ++m_state_reads;
   // A script's variables are often set by its launcher.
   if (!name.is(Kind::text) || m_changed_variables.contains(name.text()) ||
       m_frame->module->package == k_users_code) {
@@ -377,6 +412,8 @@ Value Interpreter::call_method(const Value& object, std::string_view name, const
     result = call_list_method(*list, name, arguments);
   } else if (Table* table = object.as<Table>()) {
     result = call_dict_method(*table, name, arguments);
+  } else if (object.is(Kind::specifiers) && name == "contains") {
+    result = apply_operator(m_heap, "in", arguments.at(0), object);
   } else if (!arguments.keywords.empty() || arguments.has_unknown) {
     return doubt();
   } else if (object.is_string()) {

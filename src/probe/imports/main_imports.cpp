@@ -110,7 +110,8 @@ private:
       return true;
     }
     snapshot::Package* importer = find_by_name(m_environment.packages, failure->package);
-    if (importer == nullptr) {
+    // A package that refuses its own import does so whatever else is installed.
+    if (importer == nullptr || failure->package == failure->provider) {
       return false;
     }
     if (failure->fault == snapshot::ImportFault::missing_module && failure->provider.empty()) {

@@ -56,9 +56,8 @@ Value Interpreter::module_attribute(Module& module, std::string_view name, Acces
   if (entry != nullptr && !entry->is_certain && !entry->value.is(Kind::module)) {
     doubt();
   }
-  Value value = entry != nullptr ? entry->value : unlisted_attribute(module, name, access);
-  if (module.package == m_frame->module->package || module.package == k_no_package ||
-      module.package == k_users_code || !(contains(name, "version") || contains(name, "VERSION"))) {
+  Value value = entry != nullptr ? read_state(name, entry->value) : unlisted_attribute(module, name, access);
+  if (!is_foreign(module) || !(contains(name, "version") || contains(name, "VERSION"))) {
     return value;
   }
   ++m_effects;
@@ -87,7 +86,7 @@ Value Interpreter::unlisted_attribute(Module& module, std::string_view name, Acc
     return submodule;
   }
   if (module.spells_out_names) {
-    const std::string& names = constants_of(module.library);
+    const std::string& names = m_compiled.constants_of(module.library);
     const bool may_exist =
         names.empty() || name.starts_with('_') || contains(names, std::string(name) + '\0');
     return may_exist ? doubt() : absent_attribute(module, name, access);
@@ -95,18 +94,29 @@ Value Interpreter::unlisted_attribute(Module& module, std::string_view name, Acc
   // Python gives modules many such names, but no version.
   const bool may_be_implicit =
       name.starts_with("__") && (module.is_replaced || !name.starts_with("__version"));
-  if (module.state != Module::State::done || may_be_implicit) {
+  if (module.state != Module::State::done || may_be_implicit ||
+      (module.wrapper != nullptr && module.wrapper->find(name) != nullptr)) {
     return doubt();
   }
   if (module.is_replaced) {
     return lazy_attribute(module, name, access);
   }
   const Table::Entry* getattr = module.find("__getattr__");
-  if (getattr == nullptr) {
+  // matplotlib makes its __getattr__ from a class, whose properties are the names.
+  Class* properties = getattr != nullptr ? getattr->value.as<Class>() : nullptr;
+  if (getattr == nullptr || (properties != nullptr && properties->name == "__getattr__" && properties->find(name) == nullptr)) {
     return may_define(module, name) ? doubt() : absent_attribute(module, name, access);
   }
   Function* function = getattr->is_certain ? getattr->value.as<Function>() : nullptr;
   function = function != nullptr ? decorated(*function).as<Function>() : nullptr;
+  // lazy_loader reads the names from the module's stub.
+  if (function != nullptr && function->module->name == "lazy_loader" && os::exists(module.file + "i")) {
+    const auto declared = declared_attribute(module, name);
+    if (declared || may_define(module, name) || contains_word(read_again(module.file + "i"), name)) {
+      return declared ? *declared : doubt();
+    }
+    return absent_attribute(module, name, access);
+  }
   if (function != nullptr && m_depth < k_deepest_evaluation && m_frame->call_depth < 20) {
     return ask_getattr(module, *function, name, access);
   }
@@ -115,7 +125,15 @@ Value Interpreter::unlisted_attribute(Module& module, std::string_view name, Acc
 }
 
 Value Interpreter::ask_getattr(Module& module, Function& getattr, std::string_view name, Access access) {
-  const Value value = run_function(getattr, {{m_heap.text(name)}});
+  const auto ask = [&](const Value& asked) {
+    const Module* outer_module = std::exchange(m_asked_module, &module);
+    const std::string_view outer_name = std::exchange(m_asked_name, asked.text());
+    const Value answer = run_function(getattr, {{asked}});
+    m_asked_module = outer_module;
+    m_asked_name = outer_name;
+    return answer;
+  };
+  const Value value = ask(m_heap.text(name));
   if (!m_raised) {
     return value.is_known() ? value : declared_attribute(module, name).value_or(Value());
   }
@@ -128,7 +146,7 @@ Value Interpreter::ask_getattr(Module& module, Function& getattr, std::string_vi
     return doubt();
   }
   // If it rejects this name on another line than it rejects nonsense, it knows that the name is gone.
-  run_function(getattr, {{Value(Kind::text, "no_such_name")}});
+  ask({Kind::text, "no_such_name"});
   const std::optional<Raised> usual = std::exchange(m_raised, std::nullopt);
   const bool was_removed =
       usual && !usual->chain.empty() && usual->chain.front().line != raised.chain.front().line;
@@ -308,13 +326,17 @@ bool Interpreter::is_unavailable(Module& module, const std::string& package) {
 
 Value Interpreter::absent_attribute(Module& module, std::string_view name, Access access) {
   const std::string child = formats::join_dotted(module.name, name);
-  if (module.file.empty()) {
+  if (module.file.empty() && !module.is_compiled) {
     // In a folder that has only stubs, the names come from compiled code.
     const bool has_stub = !module.folders.empty() && os::exists(module.folders.front() + "/__init__.pyi");
     return access == Access::from_import && !has_stub ? import_absent(&module, child) : doubt();
   }
-  if (module.package == m_frame->module->package || package_name(module.package).empty() ||
-      may_be_added(module, name) ||
+  const std::string_view type = access == Access::from_import ? "builtins.ImportError" : "builtins.AttributeError";
+  if (!is_foreign(module) && module.package != k_users_code && module.unbound_names.contains(name) &&
+      !may_be_added(module, name) && raise_if_unbound(module, name, type)) {
+    return {};
+  }
+  if (!is_foreign(module) || may_be_added(module, name) ||
       (access == Access::from_import && !module.folders.empty() && !module.is_open &&
        may_be_provided(&module, child))) {
     return doubt();
@@ -322,8 +344,7 @@ Value Interpreter::absent_attribute(Module& module, std::string_view name, Acces
   snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::missing_name, module.package);
   failure.module = module.name;
   failure.name = name;
-  raise(access == Access::from_import ? "builtins.ImportError" : "builtins.AttributeError",
-        std::move(failure));
+  raise(type, std::move(failure));
   return {};
 }
 

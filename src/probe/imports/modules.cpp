@@ -1,5 +1,5 @@
 // The import system: finding modules, running them once, and what packages do to sys.modules and sys.path.
-#include "formats/packaging/requirement.h"
+#include "formats/packaging/version.h"
 #include "probe/imports/interpreter.h"
 #include "util/paths.h"
 #include "util/ranges.h"
@@ -40,19 +40,6 @@ bool Interpreter::is_standard_module(std::string_view name) const {
 
 std::string Interpreter::package_name(PackageId package) const {
   return package == k_no_package || package == k_users_code ? "" : m_environment.packages[package - 1].name;
-}
-
-PackageId Interpreter::owner_of(const std::string& name) const {
-  const auto [top, rest] = split_once(name, ".");
-  const auto [begin, end] = m_owners.equal_range(top);
-  // Several packages may share a top-level folder, as protobuf and google-auth do.
-  const std::string wanted = formats::normalize_name(rest.empty() ? top : formats::top_module(rest));
-  const auto named = std::find_if(
-      begin, end, [&](const auto& owner) { return package_name(owner.second).ends_with(wanted); });
-  if (named != end) {
-    return named->second;
-  }
-  return begin == end ? k_no_package : begin->second;
 }
 
 snapshot::ImportFailure Interpreter::failure_here(snapshot::ImportFault fault, PackageId provider) const {
@@ -210,6 +197,11 @@ Value Interpreter::import_child(Module* parent, const std::string& name) {
   }
   if (module->state == Module::State::failed) {
     m_raised = *module->raised;
+    if (snapshot::ImportFailure& failure = *m_raised->failure;
+        failure.fault == snapshot::ImportFault::refused_import && failure.package == failure.provider &&
+        m_frame->module->package != k_no_package) {
+      failure.package = package_name(m_frame->module->package);
+    }
     return {};
   }
   m_doubts += module->state == Module::State::may_fail || module->has_unknown_import ? 1 : 0;
@@ -259,11 +251,13 @@ Module* Interpreter::find_module(Module* parent, const std::string& name) {
   module.folders = std::move(location.folders);
   module.library = std::move(location.library);
   module.is_namespace = true;
-  module.is_open = module.is_compiled = location.form == Form::compiled;
+  // Cython and mypyc leave the source that they compiled beside the library.
+  module.is_open = module.is_compiled = location.form == Form::compiled && module.file.empty();
   if (is_for_user) {
     module.package = k_users_code;
   } else {
-    module.package = parent != nullptr && !parent->file.empty() ? parent->package : owner_of(name);
+    module.package = m_owners.owner_of(name, module.file.empty() ? module.library : module.file,
+                                       parent != nullptr && !parent->file.empty() ? parent->package : k_no_package);
   }
   return modules[name] = &module;
 }
@@ -277,8 +271,14 @@ Value Interpreter::import_absent(Module* parent, const std::string& name) {
   const bool is_own =
       parent != nullptr && (parent->package == k_users_code || parent->package == k_no_package ||
                             (parent->package == m_frame->module->package && !is_namespace_package));
-  if (is_own || name.empty() || may_be_provided(parent, name)) {
+  // A module's __getattr__ may try the name as a submodule.
+  const bool is_asked = parent != nullptr && parent == m_asked_module && last_part(name) == m_asked_name;
+  if ((is_own && !is_asked) || name.empty() || may_be_provided(parent, name)) {
     return doubt();
+  }
+  if (is_own) {
+    raise("builtins.ModuleNotFoundError");
+    return {};
   }
   const PackageId provider = parent != nullptr && !is_namespace_package ? parent->package : k_no_package;
   snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::missing_module, provider);
@@ -312,7 +312,9 @@ void Interpreter::run_module(Module& module) {
     module.kept_text = code.text;
     m_heap.count(code.text.size());
   }
-  module.is_open |= code.source.problem().has_value();
+  // Beside a library, an egg has a file that only loads it.
+  module.is_open |= code.source.problem().has_value() || (!module.library.empty() && contains(code.text, "__bootstrap__"));
+  module.unbound_names.clear();
 
   // A module is run in the same way whoever imports it, and an installed one is taken to raise nothing
   // unknown.
@@ -321,6 +323,8 @@ void Interpreter::run_module(Module& module) {
   const std::size_t doubts = m_doubts;
   const std::size_t steps_left = m_step_limit - std::min(m_steps, m_step_limit);
   const PackageId version_test = std::exchange(m_version_test, k_no_package);
+  const Module* asked_module = std::exchange(m_asked_module, nullptr);
+  const std::size_t state_reads = m_state_reads;
   m_step_limit = m_steps + k_steps_for_a_module;
   m_heap.count(code.bytes());
   run_module_body(module, code);
@@ -328,6 +332,8 @@ void Interpreter::run_module(Module& module) {
   m_step_limit = m_steps + steps_left;
   m_version_test = version_test;
   m_doubts = doubts;
+  m_state_reads = state_reads;
+  m_asked_module = asked_module;
 
   module.state = Module::State::done;
   if (m_raised && m_raised->failure) {
@@ -387,7 +393,7 @@ void Interpreter::set_loaded_module(const Value& name, const Value& value) {
     const bool is_followed = value.is(Kind::module) && !is_uncertain();
     if (formats::top_module(name.text()) == formats::top_module(importer.name) ||
         (module == nullptr && !is_standard_module(name.text()) &&
-         (contains(name.text(), ".") || !m_owners.contains(name.text())))) {
+         (contains(name.text(), ".") || !m_owners.by_top_module().contains(name.text())))) {
       m_aliases[std::string(name.text())] = is_followed ? value : Value();
     }
   }

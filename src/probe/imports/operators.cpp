@@ -1,6 +1,6 @@
 #include "probe/imports/operators.h"
 
-#include "formats/packaging/version.h"
+#include "formats/packaging/requirement.h"
 #include "formats/python/regex.h"
 #include "util/ranges.h"
 
@@ -15,6 +15,10 @@ std::optional<std::string> str_of(const Value& value) {
   }
   if (value.is(Kind::integer)) {
     return std::to_string(value.number());
+  }
+  if (value.is(Kind::boolean)) {
+    // untranslated: Python
+    return value.number() != 0 ? "True" : "False";
   }
   // untranslated: Python
   return value.is(Kind::none) ? std::optional<std::string>("None") : std::nullopt;
@@ -83,7 +87,20 @@ Truth are_equal(const Value& left, const Value& right) {
   return std::nullopt;
 }
 
+// Whether pre-releases count depends on arguments and on the release of `packaging`.
+Truth meets_specifiers(const Value& version, std::string_view specifiers) {
+  const auto parsed = version.is_string() ? formats::Version::parse(version.text()) : std::nullopt;
+  const auto requirement = formats::Requirement::parse(fmt::format("any{}", specifiers));
+  if (!parsed || parsed->pre || parsed->dev || !requirement || requirement->name != "any") {
+    return std::nullopt;
+  }
+  return requirement->accepts(version.text());
+}
+
 Truth is_member(const Value& item, const Value& container) {
+  if (container.is(Kind::specifiers)) {
+    return meets_specifiers(item, container.text());
+  }
   if (container.is_string() && item.is(Kind::text)) {
     return contains(container.text(), item.text());
   }
@@ -135,6 +152,9 @@ Value integer_operator(std::string_view name, std::int64_t left, std::int64_t ri
   }
   if (name == "+" || name == "-") {
     return Value::of_integer(name == "+" ? left + right : left - right);
+  }
+  if ((name == "//" || name == "%") && right > 0) {
+    return Value::of_integer(name == "%" ? left % right : left / right);
   }
   return name == "*" ? Value::of_integer(left * right) : Value();
 }
@@ -213,6 +233,7 @@ Truth truth_of(const Value& value) {
       return keys.is_complete ? Truth(!keys.known.empty()) : std::nullopt;
     }
     case Kind::text_start:
+    case Kind::specifiers:
     case Kind::instance:
       return std::nullopt;
     default:
@@ -253,6 +274,7 @@ Value apply_operator(Heap& heap, std::string_view name, const Value& left, const
     Items items = items_of(left);
     Items more = items_of(right);
     append(items.known, items.is_complete ? std::move(more.known) : Values());
+    items.rest_from = items.is_complete ? more.rest_from : nullptr;
     items.is_complete &= more.is_complete;
     result = list_of(heap, std::move(items), list->type);
   }
@@ -323,7 +345,7 @@ Items items_of(const Value& value) {
   Items items;
   if (const List* list = value.as<List>()) {
     items = {mapped(list->items, [&](const Value& item) { return item.from_version_of(value.version_of()); }),
-             !list->is_open};
+             !list->is_open, list->rest_from};
   } else if (const Table* table = value.as<Table>()) {
     items.is_complete = !table->is_open;
     for (const Table::Entry& entry : table->entries()) {
@@ -344,6 +366,7 @@ Value list_of(Heap& heap, Items items, List::Type type) {
   const Value list = heap.list(std::move(items.known), type);
   if (list.is_known()) {
     list.object()->is_open = !items.is_complete;
+    list.as<List>()->rest_from = items.rest_from;
   }
   return type == List::Type::tuple ? list.from_version_of(package) : list;
 }
@@ -393,6 +416,9 @@ Value version_attribute(Heap& heap, std::string_view version, std::string_view n
   if (has(part_names, name)) {
     return Value::of_integer(
         parsed->part(std::find(part_names.begin(), part_names.end(), name) - part_names.begin()));
+  }
+  if (name == "is_prerelease" || name == "is_devrelease") {
+    return Value::of_truth(parsed->dev || (parsed->pre && name == "is_prerelease"));
   }
   if (name == "release" || name == "base_version") {
     const Value release = heap.list(mapped(parsed->release, Value::of_integer), List::Type::tuple);

@@ -21,6 +21,7 @@ Value slice_of(Heap& heap, const Value& container, const Value& start, const Val
 struct Items {
   Values known;
   bool is_complete = false;
+  Module* rest_from = nullptr;  // as in List
 };
 Items items_of(const Value& value);
 Value list_of(Heap& heap, Items items, List::Type type = List::Type::list);

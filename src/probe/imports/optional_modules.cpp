@@ -59,7 +59,7 @@ bool is_optional_module(const snapshot::Environment& environment, const snapshot
            });
   });
   return contains(target, ":") || is_dependency || package.is_managed() ||
-         any(importer.requirements, offers_it) || any(package.requirements, offers_it);
+         any(package.requirements, offers_it);
 }
 
 }  // namespace gpuready::probe

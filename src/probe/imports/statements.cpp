@@ -69,6 +69,7 @@ Interpreter::Flow Interpreter::run_statement(std::size_t& index, std::size_t end
   const Statement& statement = statement_at(header);
   const std::string_view word = statement.tokens.front().text;
   m_frame->line = m_frame->code->lines_before + statement.tokens.front().line;
+  m_frame->state_reads = statement.depth == 0 ? m_state_reads : m_frame->state_reads;
   ++m_steps;
   index = std::min(block_end(header), end);
   Flow flow = Flow::next;
@@ -107,7 +108,8 @@ Interpreter::Flow Interpreter::run_simple_statement(const Statement& statement) 
   if (word == "from" || word == "import") {
     run_import_statement(statement);
   } else if (word == "return") {
-    const Value value = rest.empty() ? Value(Kind::none) : evaluate(rest);
+    Value value = rest.empty() ? Value(Kind::none) : evaluate(rest);
+    value = value.is(Kind::boolean) ? value.from_version_of(m_version_test) : value;
     if (!m_raised) {
       m_frame->result = either(m_frame->result.value_or(value), value);
     }
@@ -117,14 +119,7 @@ Interpreter::Flow Interpreter::run_simple_statement(const Statement& statement) 
   } else if (word == "raise") {
     run_raise(rest);
   } else if (word == "assert") {
-    const Value condition = evaluate(tokens_before(rest, ","));
-    if (truth_of(condition) == false && condition.version_of() != k_no_package &&
-        condition.version_of() != m_frame->module->package) {
-      raise("builtins.AssertionError",
-            failure_here(snapshot::ImportFault::rejected_version, condition.version_of()));
-    } else if (truth_of(condition) != true) {
-      doubt();
-    }
+    run_assert(rest);
   } else if (word == "global" || word == "nonlocal") {
     for (const formats::PythonToken& name : rest) {
       m_frame->outer_names.push_back(name.text);
@@ -137,6 +132,28 @@ Interpreter::Flow Interpreter::run_simple_statement(const Statement& statement) 
     run_assignment(statement.tokens);
   }
   return Flow::next;
+}
+
+void Interpreter::run_assert(Tokens tokens) {
+  const Value condition = evaluate_condition(parse(tokens_before(tokens, ",")));
+  const PackageId tested = condition.from_version_of(m_version_test).version_of();
+  if (truth_of(condition) == false && tested != k_no_package && tested != m_frame->module->package) {
+    raise("builtins.AssertionError", failure_here(snapshot::ImportFault::rejected_version, tested));
+  } else if (truth_of(condition) != true) {
+    doubt();
+  }
+}
+
+// The value, or for an object what its __bool__ gives.
+Value Interpreter::evaluate_condition(const Expression& condition) {
+  const Value value = evaluate(condition);
+  const Instance* instance = value.as<Instance>();
+  // A call that is not followed would make the object unknown for later tests too.
+  if (instance == nullptr || instance->type == nullptr || is_uncertain()) {
+    return value;
+  }
+  const Value method = bound(class_member(*instance->type, "__bool__").value_or(Value()), value);
+  return method.is(Kind::method) ? call(method, {}) : value;
 }
 
 void Interpreter::run_assignment(Tokens tokens) {
@@ -190,6 +207,8 @@ void Interpreter::run_assignment(Tokens tokens) {
     }
     value = apply_operator(m_heap, operation, old, value);
   }
+  // A flag that a test of versions sets stands for that test.
+  value = value.is(Kind::boolean) || value.is(Kind::none) ? value.from_version_of(m_version_test) : value;
   for (const Tokens target : targets) {
     if (target.size() == 1 && !m_raised) {
       bind(target.front().text, value);
@@ -230,7 +249,7 @@ Interpreter::Flow Interpreter::run_if(std::size_t clause, std::size_t end) {
   if (header.starts_with("else")) {
     return run_body(clause);
   }
-  const Value condition = evaluate(header_content(header));
+  const Value condition = evaluate_condition(parse(header_content(header)));
   const Truth truth = truth_of(condition);
   if (m_raised) {
     return Flow::raised;
@@ -241,6 +260,10 @@ Interpreter::Flow Interpreter::run_if(std::size_t clause, std::size_t end) {
     const PackageId outer_test = m_version_test;
     if (condition.version_of() != k_no_package && condition.version_of() != m_frame->module->package) {
       m_version_test = m_frame->last_version_test = condition.version_of();
+      if (!*truth && m_frame->function == nullptr) {
+        note_unbound_names(clause + 1, block_end(clause),
+                           {{}, failure_here(snapshot::ImportFault::rejected_version, m_version_test)});
+      }
     }
     const PackageId outer_answer = m_frame->misread_answer;
     if (const List* answer = condition.as<List>();
@@ -263,12 +286,30 @@ Interpreter::Flow Interpreter::run_if(std::size_t clause, std::size_t end) {
   return flow;
 }
 
+Items Interpreter::items_in(const Value& source) {
+  const Class* type = source.as<Class>();
+  if (type == nullptr || !type->is_enum || type->is_open || type->is_opaque) {
+    return items_of(source);
+  }
+  Items members{{}, true};
+  for (const Table::Entry& entry : type->entries()) {
+    if (!entry.key.starts_with('_') && !entry.value.is(Kind::function)) {
+      auto& member = m_heap.make<Instance>();
+      member.add({"name", {Kind::text, entry.key}});
+      members.known.push_back(value_of(member));
+      members.is_complete &= entry.is_certain;
+    }
+  }
+  m_steps += members.known.size();
+  return members;
+}
+
 Interpreter::Flow Interpreter::run_loop(std::size_t header, std::size_t end) {
   Frame& frame = *m_frame;
   const Tokens content = header_content(statement_at(header));
   const bool is_for = statement_at(header).starts_with("for");
   const Value source = evaluate(is_for ? tokens_after(content, "in") : content);
-  Items items = is_for ? items_of(source) : Items{{}, truth_of(source) == false};
+  Items items = is_for ? items_in(source) : Items{{}, truth_of(source) == false};
   if (m_raised) {
     return Flow::raised;
   }
@@ -284,6 +325,7 @@ Interpreter::Flow Interpreter::run_loop(std::size_t header, std::size_t end) {
   Flow flow = Flow::next;
   for (const Value& item : items.known) {
     if (frame.may_have_broken || m_steps > m_step_limit) {
+      items.rest_from = nullptr;
       items.is_complete = false;
       break;
     }
@@ -294,10 +336,13 @@ Interpreter::Flow Interpreter::run_loop(std::size_t header, std::size_t end) {
     flow = Flow::next;
   }
   if (flow == Flow::next && !items.is_complete) {
+    frame.name_variable = target.kind == Syntax::name ? target.text : "";
+    frame.names_from = items.rest_from;
     uncertainly([&] {
       assign(target, {});
       leave_uncertainly(run_once({}));
     });
+    frame.names_from = nullptr;
   }
   --frame.code->repetition;
   frame.may_have_continued = outer_continued;
@@ -342,6 +387,7 @@ Interpreter::Flow Interpreter::run_try(std::size_t header, std::size_t end) {
   bool has_doubt = false;
   Flow flow = may_swallow ? run_watched_body(header, has_doubt) : run_body(header);
   if (flow == Flow::raised) {
+    note_unbound_names(header + 1, block_end(header), *m_raised);
     flow = run_handlers(handlers);
   } else if (has_doubt) {
     if (else_clause) {
@@ -429,6 +475,35 @@ Interpreter::Flow Interpreter::run_with(std::size_t header) {
   return Flow::next;
 }
 
+// What a raise statement shows by its place, outside any handler.
+std::optional<snapshot::ImportFailure> Interpreter::failure_of_raise(const Value& type) {
+  const PackageId own = m_frame->module->package;
+  const PackageId tested = m_version_test == k_no_package && m_frame->function != nullptr
+                               ? m_frame->last_version_test
+                               : m_version_test;
+  if (tested != k_no_package && tested != own) {
+    return failure_here(snapshot::ImportFault::rejected_version, tested);
+  }
+  const Frame* outside = m_frame;
+  while (outside->function != nullptr && outside->module->package == own) {
+    outside = outside->caller;
+  }
+  if (type.is(Kind::class_type) && type.as<Class>()->name == "VersionError" && outside->module->package != own) {
+    // Generated code, such as protobuf's, asks its runtime whether that is new enough.
+    snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::rejected_version, own);
+    failure.package = package_name(outside->module->package);
+    return failure;
+  }
+  // import_child() names the package that imports it.
+  if (m_frame->function == nullptr && m_frame->handled == nullptr && m_frame->state_reads == m_state_reads &&
+      !package_name(own).empty()) {
+    snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::refused_import, own);
+    failure.module = m_frame->module->name;
+    return failure;
+  }
+  return std::nullopt;
+}
+
 void Interpreter::run_raise(Tokens tokens) {
   const Raised* handled = m_frame->handled;
   const Expression& exception = parse(tokens_before(tokens, "from"));
@@ -439,27 +514,20 @@ void Interpreter::run_raise(Tokens tokens) {
   }
   const bool is_call = exception.kind == Syntax::call;
   Raised raised{evaluate(is_call ? exception.first() : exception)};
-  const PackageId own = m_frame->module->package;
-  const PackageId tested = m_version_test == k_no_package && m_frame->function != nullptr
-                               ? m_frame->last_version_test
-                               : m_version_test;
-  const Frame* outside = m_frame;
-  while (outside->function != nullptr && outside->module->package == own) {
-    outside = outside->caller;
-  }
-  const Class* type = raised.type.as<Class>();
   if (handled != nullptr && handled->failure) {
     raised = {raised.type, handled->failure, handled->chain, handled->last_frame};
-  } else if (tested != k_no_package && tested != own) {
-    raised.failure = failure_here(snapshot::ImportFault::rejected_version, tested);
-  } else if (type != nullptr && type->name == "VersionError" && outside->module->package != own) {
-    // Generated code, such as protobuf's, asks its runtime whether that is new enough.
-    raised.failure = failure_here(snapshot::ImportFault::rejected_version, own);
-    raised.failure->package = package_name(outside->module->package);
+  } else {
+    raised.failure = failure_of_raise(raised.type);
+    raised.is_deliberate = handled == nullptr && !raised.type.is_standard("builtins.NotImplementedError");
   }
-  if (raised.failure && raised.failure->fault == snapshot::ImportFault::rejected_version && is_call &&
-      raised.failure->message.empty() && exception.first().next != nullptr) {
-    uncertainly([&] { raised.failure->message = evaluate(exception.second()).text(); });
+  if (is_call && exception.first().next != nullptr && !is_uncertain() && !m_raised &&
+      (!raised.failure || raised.failure->fault == snapshot::ImportFault::rejected_version || raised.is_deliberate)) {
+    const std::size_t state_reads = m_state_reads;
+    uncertainly([&] { raised.message = evaluate(exception.second()).text(); });
+    m_state_reads = state_reads;
+  }
+  if (raised.failure && raised.failure->message.empty()) {
+    raised.failure->message = raised.message;
   }
   if (!m_raised) {
     m_raised = std::move(raised);

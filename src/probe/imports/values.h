@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -42,6 +43,7 @@ public:
     standard,   // a module or member of the standard library, by its dotted name
     something,  // not None, and true; a float may have its text
     regex,
+    specifiers,  // a SpecifierSet of the library `packaging`
     list,   // also tuples and sets
     match,  // a List of the groups
     dict,
@@ -99,6 +101,9 @@ using Values = std::vector<Value>;
 // What is known of a value that is one or the other.
 Value either(const Value& one, const Value& other);
 
+struct Module;
+struct Class;
+
 struct List : Object {
   static constexpr Kind k_kind = Kind::list;
   enum class Type : char { list, tuple, set };
@@ -106,6 +111,7 @@ struct List : Object {
   Type type = Type::list;
   PackageId returned_by = k_no_package;  // set for a pair that may start with False
   Values items;
+  Module* rest_from = nullptr;  // if it is open only for further names of this module
 };
 
 // A dict with strings as keys, or the names of a module, class, instance or call. It keeps their order.
@@ -128,6 +134,8 @@ public:
   const std::vector<Entry>& entries() const { return m_entries; }
 
   bool is_namespace = false;   // of a module
+  // Its known values hold, but code that was not followed may have added names.
+  bool may_have_grown = false;
   Table* enclosing = nullptr;  // where the names that a call or class body lacks are looked up
 
 private:
@@ -144,6 +152,8 @@ struct Raised {
   std::optional<snapshot::ImportFailure> failure;
   std::vector<snapshot::SourceLine> chain;  // innermost first
   std::uint32_t last_frame = 0;             // the serial of the frame that was last added to the chain
+  bool is_deliberate = false;               // by a raise statement outside any handler
+  std::string_view message;
 };
 
 struct Module : Table {
@@ -156,7 +166,7 @@ struct Module : Table {
   Strings folders;      // where its submodules are
   PackageId package = k_no_package;
   State state = State::not_run;
-  bool is_compiled = false;
+  bool is_compiled = false;  // and has no source
   bool spells_out_names = false;  // its library's constants hold every name that it has
   bool postpones_annotations = false;
   bool imports_other_packages = false;
@@ -164,10 +174,13 @@ struct Module : Table {
   // It put another object in its place in sys.modules, or changed its class.
   bool is_replaced = false;
   Value replacement;
+  Class* wrapper = nullptr;  // such an object's class, if that only adds its own members
   // The source of the user's files. Others are read again when one of their functions is called.
   std::optional<std::string> kept_text;
   // Star imports that may have brought more names than are known.
   std::vector<Module*> star_sources;
+  // The names whose imports were caught or passed over, and why.
+  std::map<std::string, std::shared_ptr<const Raised>, std::less<>> unbound_names;
   std::unique_ptr<Raised> raised;
   int failed_attempt = 0;
 };
@@ -212,8 +225,6 @@ struct Definition : Code {
   std::size_t wasted_steps = 0;  // in calls that showed nothing of interest
 };
 
-struct Class;
-
 struct Function : Object {
   static constexpr Kind k_kind = Kind::function;
   enum class Binding : char { instance, class_type, none };
@@ -246,6 +257,8 @@ struct Class : Table {
   Values bases;
   bool is_opaque = false;  // by a metaclass or decorator
   bool is_dataclass = false;
+  bool is_enum = false;
+  bool is_generic = false;
   bool is_unhashable = false;
   std::vector<std::string_view> fields;
   std::vector<std::string_view> class_variables;  // those of the fields that are only annotated like one
