@@ -16,6 +16,23 @@ constexpr std::array<bool, 256> k_outline_marks = [] {
   return marks;
 }();
 
+// The size of the text if there is no further mark. Testing four at once saves most of the loop's own work.
+std::size_t find_mark(std::string_view text, std::size_t at) {
+  const auto is_mark = [&](std::size_t position) { return k_outline_marks[static_cast<unsigned char>(text[position])]; };
+  for (; at + 4 <= text.size(); at += 4) {
+#pragma GCC unroll 4
+    for (std::size_t offset = 0; offset < 4; ++offset) {
+      if (is_mark(at + offset)) {
+        return at + offset;
+      }
+    }
+  }
+  while (at < text.size() && !is_mark(at)) {
+    ++at;
+  }
+  return std::min(at, text.size());
+}
+
 bool is_in_dotted_name(char c) {
   return is_alphanumeric(c) || c == '_' || c == '.' || static_cast<unsigned char>(c) >= 0x80;
 }
@@ -24,13 +41,11 @@ class OutlineReader {
 public:
   explicit OutlineReader(std::string_view text) : m_text(text) {}
 
-  PythonOutline run() {
+  // In a large translation unit, g++ would otherwise not even inline the members of string_view.
+  [[gnu::flatten]] PythonOutline run() {
     const std::string_view text = m_text;
-    for (std::size_t at = start_statement(0); at < text.size();) {
-      const char c = text[at++];
-      if (k_outline_marks[static_cast<unsigned char>(c)]) {
-        at = read_mark(c, at);
-      }
+    for (std::size_t at = find_mark(text, start_statement(0)); at < text.size(); at = find_mark(text, at)) {
+      at = read_mark(text[at], at + 1);
     }
     start_statement(text.size());
     return std::move(m_outline);

@@ -58,6 +58,7 @@ std::size_t find_three(std::string_view text, char quote, std::size_t at) {
     std::array<std::uint64_t, 2> halves{};
     std::memcpy(halves.data(), &matches, sizeof(halves));
     if ((halves[0] | halves[1]) != 0) {
+      at += halves[0] == 0 ? sizeof(halves[0]) : 0;
       break;
     }
   }
@@ -82,7 +83,8 @@ public:
               std::vector<std::string_view>& skipped_globals)
       : m_text(text), m_bodies(bodies), m_tokens(tokens), m_skipped_globals(skipped_globals) {}
 
-  std::vector<StatementBounds> run() {
+  // In a large translation unit, g++ would otherwise not even inline the members of string_view.
+  [[gnu::flatten]] std::vector<StatementBounds> run() {
     start_line();
     while (m_at < m_text.size() && m_tokens.size() <= k_most_python_tokens) {
       const char c = m_text[m_at];
@@ -130,7 +132,7 @@ private:
     m_at = at;
   }
 
-  [[gnu::flatten]] void add_token(std::string_view text, int line, PythonToken::Kind kind) {
+  void add_token(std::string_view text, int line, PythonToken::Kind kind) {
     PythonToken& token = m_tokens.emplace_back();
     token.text = text;
     token.line = line;
@@ -206,7 +208,7 @@ private:
     m_tokens.back().is_formatted = kind == StringKind::formatted;
   }
 
-  std::string_view skip_string(StringKind kind, int nesting) {
+  [[gnu::noinline, gnu::flatten]] std::string_view skip_string(StringKind kind, int nesting) {
     const char quote = peek();
     const std::size_t quotes = peek(1) == quote && peek(2) == quote ? 3 : 1;
     m_at += quotes;

@@ -196,10 +196,31 @@ Value Interpreter::decorated(Function& function) {
   return decorators.items.front();
 }
 
+// Whether another package's function may raise for these arguments, though it took all earlier ones.
+bool Interpreter::may_refuse(const Function& function, const Arguments& arguments) {
+  constexpr std::size_t k_most_tries = 40;
+  std::vector<std::size_t>& tried = function.definition->tried_arguments;
+  if (!function.definition->has_raise || !is_foreign(*function.module) || tried.size() == k_most_tries) {
+    return false;
+  }
+  // Keywords and flags select what a function does, and versions are passed as numbers.
+  constexpr std::size_t k_factor = 31;
+  std::size_t hash = 0;
+  for (const Value& value : arguments.positional) {
+    hash = hash * k_factor + 1 + (value.is_number() && arguments.positional.size() > 2 ? value.number() : 0);
+  }
+  for (const Table::Entry& keyword : arguments.keywords) {
+    hash += std::hash<std::string_view>()(keyword.key) * (keyword.value.is(Kind::boolean) ? 2 + keyword.value.number() : 1);
+  }
+  const std::size_t count = tried.size();
+  add_once(tried, hash);
+  return tried.size() > count;
+}
+
 Value Interpreter::call_function(Function& function, const Arguments& arguments) {
   Definition& definition = definition_of(function);
   if (is_uncertain() || m_frame->call_depth >= k_deepest_call || m_steps > m_step_limit ||
-      definition.wasted_steps > k_most_wasted_steps) {
+      (definition.wasted_steps > k_most_wasted_steps && !may_refuse(function, arguments))) {
     return skip_call(value_of(function), arguments);
   }
   const std::size_t steps = m_steps;
@@ -404,6 +425,9 @@ void Interpreter::assume_effects(Function& function, const Arguments& arguments)
       function.module->is_open |= (tokens[i].is("globals") || tokens[i].is("exec")) && tokens[i + 1].is("(") &&
                                   !only_reads_globals(tokens.subspan(i + 2));
       definition.sets_attributes |= tokens[i].is("setattr") || tokens[i].is("__dict__");
+      if (tokens[i].is("setattr")) {
+        m_patched_classes.emplace(tokens[i + 2].text);
+      }
       definition.uses_frames |= tokens[i].is("f_globals") || tokens[i].is("__globals__");
       definition.uses_modules |= tokens[i].is("sys") && tokens[i + 2].is("modules");
       const bool may_change =

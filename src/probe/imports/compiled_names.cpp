@@ -93,18 +93,34 @@ const std::string& CompiledNames::stub_of(const Module& module) {
   return stub.empty() ? text_of(stem + "/__init__.pyi") : stub;
 }
 
-// The library that has the module's code.
-std::string CompiledNames::implementation_of(const std::string& library) {
-  const auto file = constants_of(library).empty() && only_forwards(library) ? os::OpenFile::open(library) : fail(Error());
+Strings CompiledNames::bundled_dependencies(const std::string& library) const {
+  const auto file = os::OpenFile::open(library);
   const auto object = file ? formats::parse_elf(*file) : tl::unexpected(formats::ElfError());
-  if (!object || object->needed.empty()) {
-    return library;
-  }
   const std::string folder = parent_of(library);
-  const SiteFile* needed = first(m_site.libraries, [&](const SiteFile& each) {
-    return file_name(each.path) == object->needed.front() && is_under(each.path, folder);
-  });
-  return needed != nullptr ? needed->path : library;
+  Strings paths;
+  for (const SiteFile& each : m_site.libraries) {
+    if (object && is_under(each.path, folder) && has(object->needed, file_name(each.path))) {
+      paths.push_back(each.path);
+    }
+  }
+  return paths;
+}
+
+// The library that has the module's code.
+const std::string& CompiledNames::implementation_of(const std::string& library) {
+  const auto [entry, is_new] = m_implementations.try_emplace(library, library);
+  if (is_new && constants_of(library).empty() && only_forwards(library)) {
+    const Strings needed = bundled_dependencies(library);
+    entry->second = needed.size() == 1 ? needed.front() : library;
+  }
+  return entry->second;
+}
+
+bool CompiledNames::may_spell(const std::string& library, std::string_view name) {
+  const std::string& constants = constants_of(library);
+  const bool has_separators = !contains(constants, "decompress") && contains(constants, std::string(k_cython_string) + '\0');
+  return !contains(constants, "cython_runtime") || !contains(constants, k_cython_string) ||
+         contains(constants, std::string(name).append(has_separators ? 1 : 0, '\0'));
 }
 
 Truth CompiledNames::has_name(const Module& module, std::string_view name) {
@@ -120,9 +136,8 @@ Truth CompiledNames::has_name(const Module& module, std::string_view name) {
   if (constants.empty()) {
     return std::nullopt;
   }
-  const bool is_spelled = contains(constants, name);
   if (!contains(constants, "cython_runtime")) {
-    return is_spelled || stub.empty() || contains(stub, "import *") ? std::nullopt : Truth(false);
+    return contains(constants, name) || stub.empty() || contains(stub, "import *") ? std::nullopt : Truth(false);
   }
   const std::string stem = without_extensions(module.library);
   if (const std::string& source = text_of(stem + ".pyx"); !source.empty()) {
@@ -133,10 +148,7 @@ Truth CompiledNames::has_name(const Module& module, std::string_view name) {
       return false;
     }
   }
-  const bool is_table_known = contains(constants, k_cython_string) && !contains(constants, "from-import-*");
-  const bool has_separators = !contains(constants, "decompress") && contains(constants, std::string("__test__") + '\0');
-  const bool is_listed = has_separators ? contains(constants, std::string(name) + '\0') : is_spelled;
-  return is_table_known && !is_listed ? Truth(false) : std::nullopt;
+  return contains(constants, "from-import-*") || may_spell(module.library, name) ? std::nullopt : Truth(false);
 }
 
 }  // namespace gpuready::probe::imports

@@ -202,6 +202,11 @@ void Interpreter::decorate(const Value& defined, Tokens decorator) {
     check_defaults(*type);
     return;
   }
+  if (type != nullptr && named.text == "global_enum") {
+    for (const Table::Entry& member : type->entries()) {
+      store(*m_frame->module, member.key, {});
+    }
+  }
   if (function != nullptr && (named.text == "staticmethod" || named.text == "classmethod")) {
     function->binding =
         named.text == "staticmethod" ? Function::Binding::none : Function::Binding::class_type;
@@ -263,6 +268,7 @@ Definition& Interpreter::definition_of(Function& function) {
     known->is_generator = statements.empty() || statements.front().starts_with("async");
     for (const formats::PythonToken& token : known->source.tokens()) {
       known->is_generator |= token.is("yield");
+      known->has_raise |= token.is("raise");
       known->uses_frames |= token.is("f_globals") || token.is("f_locals") || token.is("__globals__");
     }
   }

@@ -70,6 +70,7 @@ bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
     if (!listed.is_complete || !all(listed.known, [](const Value& item) { return item.is(Kind::text); })) {
       return entry != nullptr || source->is_replaced || source->state != Module::State::done ||
              (exported != nullptr && (source->find("__getattr__") != nullptr || !source->folders.empty())) ||
+             (!source->folders.empty() && find_module(source, formats::join_dotted(source->name, name)) != nullptr) ||
              may_define(*source, name, depth + 1);
     }
     // A decorator may have added its own definitions to __all__.
@@ -102,7 +103,7 @@ bool Interpreter::may_be_added(Module& module, std::string_view name) {
     return true;
   }
   return has_function_that_adds_global(text, name) ||
-         (!module.library.empty() && !module.spells_out_names && !contains_word(text, name) && contains_word(m_compiled.constants_of(module.library), name)) ||
+         (!module.library.empty() && !module.spells_out_names && m_compiled.may_spell(module.library, name)) ||
          (module.find_slot("__getattr__") == nullptr && declares(read_again(module.file + "i"), name));
 }
 
@@ -120,8 +121,12 @@ bool Interpreter::may_be_alias(const Module* parent, const std::string& name) {
       return true;
     }
     // A large package, or one further down, has its own files. An alias there mirrors a module from elsewhere.
+    const auto spells_it = [&](const Module* maker) {
+      const std::string text = maker->package == parent->package ? replace_all(read_again(maker->file), "'", "\"") : "";
+      return contains(text, fmt::format("\"{}\"", rest));
+    };
     const std::string ending = "." + rest;
-    return (is_child && contains(read_again(parent->file), fmt::format("\"{}\"", rest))) ||
+    return (is_child && any(m_alias_makers, spells_it)) ||
            any(m_modules, [&](const auto& other) {
              return other.second != nullptr && other.first.ends_with(ending) &&
                     (!is_child || other.second->package == parent->package);

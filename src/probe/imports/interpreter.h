@@ -214,6 +214,7 @@ private:
   Value evaluate_super(std::string_view name);
   Value call(const Value& callee, Arguments arguments, std::string_view name = {});
   Value decorated(Function& function);
+  bool may_refuse(const Function& function, const Arguments& arguments);
   Value call_function(Function& function, const Arguments& arguments);
   Value run_function(Function& function, const Arguments& arguments);
   void bind_arguments(const Definition& definition, const Arguments& arguments);
@@ -264,6 +265,7 @@ private:
   bool check_standard_name(std::string_view owner, std::string_view name, Access access);
   bool lacks_compiled_name(const Module& module, std::string_view name);
   void check_defaults(Class& type);
+  void check_numpy_release(const Module& module);
   void check_model(Class& type);
   void check_custom_operator(const Value& callee, const Arguments& arguments, const Value& implementation);
   std::optional<Value> instantiate_known_class(const Class& type);
@@ -325,6 +327,7 @@ private:
   std::map<std::string, Strings, std::less<>> m_removed_names;
   std::map<std::string, Strings, std::less<>> m_future_names;
   std::set<std::string, std::less<>> m_patched_standard_modules;
+  std::set<std::string, std::less<>> m_patched_classes;  // the names that skipped functions pass to setattr
 
   // Null for a module that was looked for in vain.
   std::unordered_map<std::string, Module*> m_modules;
@@ -339,6 +342,7 @@ private:
   // not known, and the modules that changed sys.path or sys.meta_path.
   std::unordered_map<std::string, Value> m_aliases;
   Strings m_alias_starts;
+  std::set<const Module*> m_alias_makers;
   std::set<Module*> m_path_changers;
   std::set<Module*> m_hook_installers;
   std::set<std::string, std::less<>> m_changed_variables;
@@ -364,6 +368,7 @@ private:
   // Of the __getattr__ that is running.
   const Module* m_asked_module = nullptr;
   std::string_view m_asked_name;
+  std::map<PackageId, int> m_numpy_probes;  // how many of its libraries have been read
   bool m_found_target = false;
   std::vector<snapshot::PathProblem> m_unread;
 };

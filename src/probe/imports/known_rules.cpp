@@ -1,6 +1,6 @@
 // Common failures that the interpreter cannot derive, since they happen inside compiled code or the standard
 // library. Each rule follows what that library documents.
-#include "formats/packaging/version.h"
+#include "formats/packaging/requirement.h"
 #include "formats/python/calls.h"
 #include "os/variables.h"
 #include "probe/imports/interpreter.h"
@@ -72,6 +72,40 @@ void Interpreter::check_defaults(Class& type) {
       failure.module = type.name;
       failure.name = field;
       raise("builtins.ValueError", std::move(failure));
+      return;
+    }
+  }
+}
+
+// A module that uses NumPy's C API names the oldest release that it runs with, and tests that as it loads.
+// Some packages do without NumPy then, so it counts only for Cython, or if the metadata agrees.
+void Interpreter::check_numpy_release(const Module& module) {
+  constexpr int k_most_probes = 3;
+  const snapshot::Package* numpy = m_environment.package("numpy");
+  const snapshot::Package* package = m_environment.package(package_name(module.package));
+  if (numpy == nullptr || package == nullptr || package == numpy || module.library.empty() ||
+      !formats::Version::parse(numpy->version) || m_numpy_probes[module.package]++ >= k_most_probes) {
+    return;
+  }
+  const bool is_unmet = any(package->requirements, [&](const std::string& line) {
+    const auto requirement = lower(line).starts_with("numpy") ? formats::Requirement::parse(line) : fail(Error());
+    return requirement && requirement->name == "numpy" && !requirement->accepts(numpy->version);
+  });
+  if (!is_unmet && (formats::major_of(numpy->version) >= 2 || !contains(m_compiled.constants_of(module.library), "cython_runtime"))) {
+    return;
+  }
+  // pyarrow keeps its calls into NumPy in libarrow_python.
+  Strings libraries = filtered(m_compiled.bundled_dependencies(module.library),
+                               [](const std::string& path) { return contains(file_name(path), "python"); });
+  libraries.push_back(module.library);
+  for (const std::string& library : libraries) {
+    // untranslated: NumPy's message
+    const std::string oldest(text_between(m_compiled.constants_of(library), "C-API version 0x%x (NumPy ", ")"));
+    if (formats::Version::parse(oldest) && formats::is_older(formats::major_minor(numpy->version), oldest)) {
+      snapshot::ImportFailure failure{snapshot::ImportFault::rejected_generated_code, package->name, numpy->name};
+      failure.name = "numpy>=" + oldest;
+      m_raised = Raised{{Kind::standard, "builtins.ImportError"}, std::move(failure)};
+      m_numpy_probes[module.package] = 0;
       return;
     }
   }

@@ -220,8 +220,11 @@ std::optional<Value> Interpreter::call_reflection(std::string_view name, const A
       return known;
     }
     const std::size_t doubts = m_doubts;
+    const bool has_default = name == "hasattr" || arguments.positional.size() > 2;
+    const auto outer = std::exchange(m_frame->doubts_at_try, has_default ? doubts : m_frame->doubts_at_try);
     const Value value = attribute.is(Kind::text) ? attribute_of(subject, attribute.text()) : doubt();
-    if (name == "getattr" && arguments.positional.size() < 3) {
+    m_frame->doubts_at_try = outer;
+    if (!has_default) {
       return value;
     }
     if (m_raised && is_subclass(m_raised->type, {Kind::standard, "builtins.AttributeError"}) != false) {

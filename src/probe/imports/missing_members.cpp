@@ -41,8 +41,8 @@ bool Interpreter::lacks_member(Class& type, std::string_view name) {
   // The standard bases of an enum have no such names.
   const bool is_enum_member = type.is_enum && lower(name) != name && !name.starts_with('_');
   return ancestors.size() < k_most_ancestors && all(ancestors, [&](Class* each) {
-           return !each->is_opaque && !each->is_open && !each->may_have_grown && each->find(name) == nullptr &&
-                  each->find("__init_subclass__") == nullptr && all(each->bases, [&](const Value& base) {
+           return !each->is_opaque && !each->is_open && (!each->may_have_grown || name.starts_with("__")) && each->find(name) == nullptr &&
+                  !has(each->fields, name) && each->find("__init_subclass__") == nullptr && all(each->bases, [&](const Value& base) {
                     return base.is(Kind::class_type) || (is_enum_member && is_enum_base(base));
                   });
          });
@@ -52,8 +52,8 @@ bool Interpreter::lacks_member(Class& type, std::string_view name) {
 bool Interpreter::lacks_attribute(const Value& object, std::string_view name) {
   Instance* instance = object.as<Instance>();
   Class* type = instance != nullptr ? instance->type : object.as<Class>();
-  // Python gives all classes some names, and ABCMeta adds more.
-  if (type == nullptr || name.starts_with("__") || name.starts_with("_abc") || name == "_is_protocol" ||
+  // Python gives all classes some names and renames private ones, and ABCMeta adds more.
+  if (type == nullptr || contains(name, "__") || name.starts_with("_abc") || name == "_is_protocol" ||
       name == "mro" || name == "register" || !lacks_member(*type, name)) {
     return false;
   }
@@ -62,26 +62,39 @@ bool Interpreter::lacks_attribute(const Value& object, std::string_view name) {
           lacks_member(*type, "__getattr__") && lacks_member(*type, "__getattribute__"));
 }
 
+// This reads many files, so it is not asked where the exception may be caught.
 void Interpreter::check_attribute(const Value& object, std::string_view name) {
   const Instance* instance = object.as<Instance>();
   Class* type = instance != nullptr ? instance->type : object.as<Class>();
-  if (type == nullptr || !is_foreign(*type->module) || is_uncertain() || !lacks_attribute(object, name)) {
+  if (type == nullptr || !is_foreign(*type->module) || is_uncertain() || m_frame->doubts_at_try || name.starts_with('_') ||
+      !lacks_attribute(object, name)) {
     return;
   }
   std::vector<const Module*> modules;
   for (const Class* each : ancestors_of(*type)) {
+    if (m_patched_classes.contains(each->name)) {
+      return;
+    }
     add_once(modules, each->module);
   }
   for (const Module* module : modules) {
     const std::string text = read_again(module->file);
-    // A method that was not followed may set it. A class's members are otherwise all known.
-    const bool may_be_set = instance != nullptr
-                                ? contains_word(text, name) || contains(text, "setattr") || contains(text, "__dict__")
-                                : contains(text, fmt::format(".{} =", name)) || contains(text, fmt::format("\"{}\"", name)) ||
-                                      contains(text, fmt::format("'{}'", name));
+    // A function that was not followed may set it.
+    const bool may_be_set =
+        contains_word(text, "setattr") || contains(text, fmt::format("\"{}\"", name)) || contains(text, fmt::format("'{}'", name)) ||
+        (instance != nullptr ? contains_word(text, name) || contains(text, "__dict__")
+                             : contains(text, fmt::format(".{},", name)));
     if (text.empty() || may_be_set) {
       return;
     }
+  }
+  const std::string assignment = fmt::format(".{} =", name);
+  if (any(m_modules, [&](const auto& entry) {
+        const Module* other = entry.second;
+        return other != nullptr && other->package == type->module->package && other->state != Module::State::not_run &&
+               contains(read_again(other->file), assignment);
+      })) {
+    return;
   }
   snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::missing_name, type->module->package);
   failure.module = formats::join_dotted(type->module->name, type->name);

@@ -93,7 +93,7 @@ Value Interpreter::unlisted_attribute(Module& module, std::string_view name, Acc
   }
   // Python gives modules many such names, but no version.
   const bool may_be_implicit =
-      name.starts_with("__") && (module.is_replaced || !name.starts_with("__version"));
+      module.is_replaced ? name.starts_with('_') : name.starts_with("__") && !name.starts_with("__version");
   if (module.state != Module::State::done || may_be_implicit ||
       (module.wrapper != nullptr && module.wrapper->find(name) != nullptr)) {
     return doubt();

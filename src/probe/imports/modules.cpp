@@ -295,6 +295,12 @@ void Interpreter::run_module(Module& module) {
   module.state = Module::State::done;
   ++m_effects;
   if (module.file.empty()) {
+    check_numpy_release(module);
+    if (m_raised) {
+      module.state = Module::State::failed;
+      module.failed_attempt = m_attempt;
+      module.raised = std::make_unique<Raised>(*std::exchange(m_raised, std::nullopt));
+    }
     return;
   }
   const bool is_users = module.package == k_users_code;
@@ -382,6 +388,7 @@ void Interpreter::set_loaded_module(const Value& name, const Value& value) {
   if (!name.is(Kind::text)) {
     const bool has_start = name.is(Kind::text_start) && !name.text().empty();
     add_once(m_alias_starts, has_start ? std::string(name.text()) : importer.name + ".");
+    m_alias_makers.insert({&importer, m_frame->module});
     return;
   }
   Module* module = loaded_module(name).as<Module>();

@@ -222,7 +222,9 @@ struct Definition : Code {
   bool sets_attributes = false;
   bool uses_modules = false;
   bool has_been_skipped = false;
+  bool has_raise = false;
   std::size_t wasted_steps = 0;  // in calls that showed nothing of interest
+  std::vector<std::size_t> tried_arguments;  // hashes, of calls from other packages
 };
 
 struct Function : Object {
