@@ -81,12 +81,15 @@ void add_skew_finding(const CheckInput& input, const VersionSkew& skew, Finding 
       skew.provider_is_too_new || contains(skew.suitable_provider, "<") ||
       any(declared, [&](const formats::Requirement& requirement) { return predates(requirement, release); });
   const bool has_bound = !declared.empty() && all(declared, is_unmet);
+  const bool needs_newer = contains(skew.suitable_provider, ">");
   if (has_bound) {
     finding.evidence.push_back(
         tr("{package} requires {requirement}", package->name, declared.front().unconditional()));
   }
   if (has_bound && can_move) {
     values[fix::requirements] = {declared.front().unconditional()};
+  } else if (needs_newer && can_move) {
+    values[fix::requirements] = {skew.suitable_provider};
   } else if (package == nullptr) {
     values[fix::own_code] = {};
     if (can_move && !is_too_new) {
@@ -99,9 +102,10 @@ void add_skew_finding(const CheckInput& input, const VersionSkew& skew, Finding 
   } else {
     values[fix::newer_both] = upgrade_beside_torch(environment, {package->name, provider->name});
   }
-  if (can_move && !has_bound && !skew.suitable_provider.empty()) {
+  const bool may_go_back = can_move && !has_bound && !needs_newer;
+  if (may_go_back && !skew.suitable_provider.empty()) {
     values[fix::older_provider] = {skew.suitable_provider};
-  } else if (can_move && !has_bound) {
+  } else if (may_go_back) {
     const bool names_major = is_too_new && !skew.provider_is_too_new;
     values[fix::older_provider] = {fmt::format(
         "{}<{}", provider->name, names_major ? std::to_string(formats::major_of(release)) : release)};

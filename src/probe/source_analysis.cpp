@@ -19,7 +19,7 @@ void follow_script(snapshot::Environment& environment, const UserFile& script,
     failure.scripts = {script.file.path};
     failure.is_reached = script.is_named && !result.changes_search_path && !code->installs_packages;
     // Folders hold scripts for other environments too.
-    if (failure.is_reached || !failure.provider.empty()) {
+    if ((failure.is_reached || !failure.provider.empty()) && !refuses_itself(failure)) {
       add_import_failure(environment, std::move(failure));
     }
   }

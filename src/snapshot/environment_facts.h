@@ -163,12 +163,11 @@ struct SourceLine {
 
 // rejected_generated_code: `name` is a requirement that suits the code. misread_answer: the provider's test
 // for `module` gives a tuple where a bool is expected. mutable_default: `module` is a dataclass and `name`
-// its field; the same for field_order. wrong_arguments, refused_call: `module` is the function.
-// refused_import: `module` raises whenever it is imported. not_generic, not_a_class, abstract_method:
-// `module` is the class, and `name` the method. other_syntax: `name` is the Python that the code is for.
+// its field. wrong_arguments, refused_call, not_generic: `module` is the function or class, and `name` may be
+// what it is used for. refused_import: `module` raises whenever it is imported.
 GPUREADY_ENUM(ImportFault, missing_module, missing_name, rejected_keyword, rejected_version,
               rejected_generated_code, misread_answer, mutable_default, wrong_arguments, refused_call,
-              refused_import, not_generic, not_a_class, abstract_method, field_order, other_syntax)
+              refused_import, not_generic)
 
 // An exception that an import or the user's code will raise, as its source shows.
 struct ImportFailure {

@@ -43,6 +43,9 @@ std::string describe_failure(const snapshot::Environment& environment, const Imp
       return tr("It passes {keyword}= to {function}, which {provider} does not take.", failure.name,
                 failure.module, provider);
     case ImportFault::rejected_generated_code:
+      if (failure.provider == "numpy") {
+        return tr("It has a module that was compiled for {requirement}, which cannot load with {provider}.", failure.name, provider);
+      }
       return tr("It has code that was generated for {requirement}, which {provider} refuses to run.",
                 failure.name, provider);
     case ImportFault::misread_answer:
@@ -55,27 +58,14 @@ std::string describe_failure(const snapshot::Environment& environment, const Imp
       return tr("It calls {function} with too many or too few arguments for {provider}.", failure.module,
                 provider);
     case ImportFault::refused_call:
-      return tr("It uses {function} in a way that {provider} refuses.", failure.module, provider);
+      return failure.name.empty() ? tr("It uses {function} in a way that {provider} refuses.", failure.module, provider)
+                                  : tr("It uses {function} for {name} in a way that {provider} refuses.", failure.module, failure.name, provider);
     case ImportFault::refused_import:
       return tr("It imports {module}, which only raises an error in {provider}.", failure.module, provider);
     case ImportFault::not_generic:
       return tr("It writes {name}[...], which {provider} does not allow.", failure.module, provider);
-    case ImportFault::not_a_class:
-      return tr("It derives a class from {name}, which is not a class in {provider}.", failure.module,
-                provider);
-    case ImportFault::abstract_method:
-      return tr("Its class {name} lacks the method {method}, which {provider} requires.", failure.module,
-                failure.name, provider);
-    case ImportFault::field_order:
-      return tr("Its dataclass {name} has no default for {field}, which {provider} makes necessary.",
-                failure.module, failure.name, provider);
-    case ImportFault::other_syntax:
-      return tr("It has syntax of Python {version}, which {provider} cannot read.", failure.name, provider);
     case ImportFault::rejected_version:
       break;
-  }
-  if (failure.provider.empty()) {
-    return tr("It checks the version of Python, and refuses {provider}.", provider);
   }
   return tr("It checks the version of {package}, and refuses {provider}.", failure.provider, provider);
 }

@@ -78,14 +78,21 @@ std::string_view parent_module(std::string_view module) {
 }
 
 std::string join_dotted(std::string_view head, std::string_view tail) {
-  return std::string(head).append(head.empty() || tail.empty() ? "" : ".").append(tail);
+  if (head.empty() || tail.empty()) {
+    return std::string(head.empty() ? tail : head);
+  }
+  // One allocation, since this is called for nearly every name.
+  std::string name(head.size() + 1 + tail.size(), '.');
+  std::memcpy(name.data(), head.data(), head.size());
+  std::memcpy(name.data() + head.size() + 1, tail.data(), tail.size());
+  return name;
 }
 
 std::string package_of(std::string_view module, std::string_view path) {
   return std::string(path.ends_with("/__init__.py") ? module : parent_module(module));
 }
 
-std::vector<PythonImport> parse_import(const PythonStatement& statement, std::string_view package) {
+[[gnu::flatten]] std::vector<PythonImport> parse_import(const PythonStatement& statement, std::string_view package) {
   ImportReader reader(statement.tokens);
   const bool from = reader.take("from");
   const std::string module = from ? reader.module_name(package) : "";

@@ -134,9 +134,12 @@ NameResolver::Lookup NameResolver::resolve_in_module(const std::string& name, st
 }
 
 std::optional<imports::Signature> NameResolver::signature_of(const std::string& dotted_name) {
-  Search search{{.name = dotted_name, .package = "torch"}};
-  return resolve_absolute(dotted_name, search) == Lookup::known ? std::optional(std::move(search.signature))
-                                                                : std::nullopt;
+  const auto [entry, is_new] = m_signatures.try_emplace(dotted_name);
+  if (Search search{{.name = dotted_name, .package = "torch"}};
+      is_new && resolve_absolute(dotted_name, search) == Lookup::known) {
+    entry->second = std::move(search.signature);
+  }
+  return entry->second;
 }
 
 }  // namespace gpuready::probe

@@ -18,7 +18,7 @@ public:
   NameResolver(const SiteContents& site, const catalog::PythonApiKnowledge& knowledge)
       : m_site(site), m_knowledge(knowledge) {}
 
-  // Adds a module outside torch that may re-export torch's names. Call it before signature_of().
+  // Adds a module outside torch that may re-export torch's names. Call it before asking for its names.
   // `imported` has the names that it imports, each between spaces, and * for a star import.
   void add_module(const SiteFile& file, std::string imported);
 
@@ -50,6 +50,7 @@ private:
   std::unordered_map<std::string, Module> m_torch_modules;  // read on demand
   std::unordered_map<std::string, Module> m_other_modules;
   Module m_no_module;
+  std::unordered_map<std::string, std::optional<imports::Signature>> m_signatures;
 };
 
 }  // namespace gpuready::probe

@@ -225,10 +225,10 @@ Value Interpreter::call_function(Function& function, const Arguments& arguments)
   }
   const std::size_t steps = m_steps;
   const std::size_t effects = m_effects;
-  const std::size_t state_reads = m_state_reads;
+  const Reads reads = m_reads;
   const Value result = run_function(function, arguments);
   // Only what follows from the arguments alone is believed.
-  if (m_raised && m_raised->is_deliberate && !m_raised->failure && m_state_reads == state_reads &&
+  if (m_raised && m_raised->is_deliberate && !m_raised->failure && m_reads == reads &&
       is_foreign(*function.module) && m_frame->module->package != k_no_package && m_asked_module == nullptr) {
     m_raised->failure = failure_here(snapshot::ImportFault::refused_call, function.module->package);
     m_raised->failure->module = name_of(function);

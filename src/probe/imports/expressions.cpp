@@ -166,7 +166,7 @@ Value Interpreter::read_state(std::string_view name, const Value& value) {
   const bool may_be_constant = value.is(Kind::text) || value.is(Kind::integer) || (list != nullptr && list->type == List::Type::tuple);
   if (may_be_constant ? !is_constant_name(name)
                       : list != nullptr || value.is(Kind::dict) || value.is(Kind::none) || value.is(Kind::boolean)) {
-    ++m_state_reads;
+    ++m_reads.of_state;
   }
   return value;
 }

@@ -79,6 +79,14 @@ private:
   enum class Files { for_training, all };
   enum class Access { attribute, from_import };
 
+  // Counts of the reads after which an exception may be no more than a limit of this model, or no fault.
+  struct Reads {
+    std::size_t of_state = 0;         // such as a registry, which code that was not followed may have changed
+    std::size_t of_surroundings = 0;  // variables, and whether a package is installed
+
+    bool operator==(const Reads&) const = default;
+  };
+
   // The run of a module's body, or of one call.
   struct Frame {
     Module* module = nullptr;
@@ -103,7 +111,7 @@ private:
     std::vector<std::string_view> outer_names;  // declared global or nonlocal
     PackageId last_version_test = k_no_package;
     PackageId misread_answer = k_no_package;  // whose (False, ...) the running branch took for a yes
-    std::size_t state_reads = 0;              // their count when the running top-level statement began
+    Reads reads;  // when the running top-level statement began
     // In a loop over names of which some are unknown: its variable, and the module that has them.
     std::string_view name_variable;
     Module* names_from = nullptr;
@@ -357,8 +365,7 @@ private:
   PackageId m_version_test = k_no_package;  // whose version led into the running branch
   std::size_t m_doubts = 0;
   std::size_t m_effects = 0;  // imports, and reads of versions
-  // Reads of what may have changed unseen, such as a registry, or may differ in the job, such as a variable.
-  std::size_t m_state_reads = 0;
+  Reads m_reads;
   std::size_t m_steps = 0;
   // When the running module has used its steps, calls and loops are no longer followed.
   std::size_t m_step_limit = 0;

@@ -206,7 +206,7 @@ Value Interpreter::test_attribute(const Value& object, std::string_view name) {
   // An object that asks itself whether it has computed something yet.
   const Instance* instance = object.as<Instance>();
   const bool is_own = instance != nullptr && m_frame->function != nullptr && m_frame->function->owner == instance->type;
-  m_state_reads += is_own ? 1 : 0;
+  m_reads.of_state += is_own ? 1 : 0;
   return is_own && lacks_attribute(object, name) ? Value::of_truth(false) : Value();
 }
 
@@ -304,7 +304,7 @@ std::optional<Value> Interpreter::call_import_system(std::string_view name, cons
     return import_module(module);
   }
   ++m_effects;
-  ++m_state_reads;
+  ++m_reads.of_surroundings;
   Module* parent =
       contains(module, ".") ? import_module(formats::parent_module(module)).as<Module>() : nullptr;
   if ((parent == nullptr && contains(module, ".")) || is_standard_module(module)) {
@@ -317,7 +317,7 @@ std::optional<Value> Interpreter::call_import_system(std::string_view name, cons
 }
 
 Value Interpreter::variable_value(const Value& name, const Value& fallback) {
-  ++m_state_reads;
+  ++m_reads.of_surroundings;
   // A script's variables are often set by its launcher.
   if (!name.is(Kind::text) || m_changed_variables.contains(name.text()) ||
       m_frame->module->package == k_users_code) {

@@ -110,8 +110,7 @@ private:
       return true;
     }
     snapshot::Package* importer = find_by_name(m_environment.packages, failure->package);
-    // A package that refuses its own import does so whatever else is installed.
-    if (importer == nullptr || failure->package == failure->provider) {
+    if (importer == nullptr || refuses_itself(*failure)) {
       return false;
     }
     if (failure->fault == snapshot::ImportFault::missing_module && failure->provider.empty()) {
@@ -136,6 +135,10 @@ private:
 };
 
 }  // namespace
+
+bool refuses_itself(const snapshot::ImportFailure& failure) {
+  return !failure.package.empty() && failure.package == failure.provider;
+}
 
 void add_import_failure(snapshot::Environment& environment, snapshot::ImportFailure failure) {
   // The user must correct each wrong line, but installs a missing package only once.

@@ -11,7 +11,7 @@ Value Interpreter::installed_version(const Value& name) {
     return doubt();
   }
   ++m_effects;
-  ++m_state_reads;
+  ++m_reads.of_surroundings;
   const snapshot::Package* package = m_environment.package(formats::normalize_name(name.text()));
   if (package != nullptr) {
     const auto id = static_cast<PackageId>(package - m_environment.packages.data() + 1);

@@ -330,7 +330,7 @@ void Interpreter::run_module(Module& module) {
   const std::size_t steps_left = m_step_limit - std::min(m_steps, m_step_limit);
   const PackageId version_test = std::exchange(m_version_test, k_no_package);
   const Module* asked_module = std::exchange(m_asked_module, nullptr);
-  const std::size_t state_reads = m_state_reads;
+  const Reads reads = m_reads;
   m_step_limit = m_steps + k_steps_for_a_module;
   m_heap.count(code.bytes());
   run_module_body(module, code);
@@ -338,7 +338,7 @@ void Interpreter::run_module(Module& module) {
   m_step_limit = m_steps + steps_left;
   m_version_test = version_test;
   m_doubts = doubts;
-  m_state_reads = state_reads;
+  m_reads = reads;
   m_asked_module = asked_module;
 
   module.state = Module::State::done;

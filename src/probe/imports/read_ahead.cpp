@@ -8,7 +8,7 @@ namespace gpuready::probe::imports {
 namespace {
 
 constexpr std::size_t k_reading_threads = 2;
-constexpr std::size_t k_most_bytes_ahead = 8U << 20;
+constexpr std::size_t k_most_bytes_ahead = 14U << 20;
 
 // Functions are read again by their offsets, so a package's text is not converted.
 LexedFile read_installed_file(const std::string& path) {

@@ -69,7 +69,7 @@ Interpreter::Flow Interpreter::run_statement(std::size_t& index, std::size_t end
   const Statement& statement = statement_at(header);
   const std::string_view word = statement.tokens.front().text;
   m_frame->line = m_frame->code->lines_before + statement.tokens.front().line;
-  m_frame->state_reads = statement.depth == 0 ? m_state_reads : m_frame->state_reads;
+  m_frame->reads = statement.depth == 0 ? m_reads : m_frame->reads;
   ++m_steps;
   index = std::min(block_end(header), end);
   Flow flow = Flow::next;
@@ -249,6 +249,7 @@ Interpreter::Flow Interpreter::run_if(std::size_t clause, std::size_t end) {
   if (header.starts_with("else")) {
     return run_body(clause);
   }
+  const std::size_t reads_of_state = m_reads.of_state;
   const Value condition = evaluate_condition(parse(header_content(header)));
   const Truth truth = truth_of(condition);
   if (m_raised) {
@@ -264,6 +265,8 @@ Interpreter::Flow Interpreter::run_if(std::size_t clause, std::size_t end) {
         note_unbound_names(clause + 1, block_end(clause),
                            {{}, failure_here(snapshot::ImportFault::rejected_version, m_version_test)});
       }
+    } else if (m_reads.of_state != reads_of_state) {
+      m_version_test = m_frame->last_version_test = k_no_package;
     }
     const PackageId outer_answer = m_frame->misread_answer;
     if (const List* answer = condition.as<List>();
@@ -495,7 +498,7 @@ std::optional<snapshot::ImportFailure> Interpreter::failure_of_raise(const Value
     return failure;
   }
   // import_child() names the package that imports it.
-  if (m_frame->function == nullptr && m_frame->handled == nullptr && m_frame->state_reads == m_state_reads &&
+  if (m_frame->function == nullptr && m_frame->handled == nullptr && m_frame->reads == m_reads &&
       !package_name(own).empty()) {
     snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::refused_import, own);
     failure.module = m_frame->module->name;
@@ -522,9 +525,9 @@ void Interpreter::run_raise(Tokens tokens) {
   }
   if (is_call && exception.first().next != nullptr && !is_uncertain() && !m_raised &&
       (!raised.failure || raised.failure->fault == snapshot::ImportFault::rejected_version || raised.is_deliberate)) {
-    const std::size_t state_reads = m_state_reads;
+    const Reads reads = m_reads;
     uncertainly([&] { raised.message = evaluate(exception.second()).text(); });
-    m_state_reads = state_reads;
+    m_reads = reads;
   }
   if (raised.failure && raised.failure->message.empty()) {
     raised.failure->message = raised.message;

@@ -36,7 +36,7 @@ Table::Entry* Table::find(std::string_view key) {
   return entry == nullptr || entry->value.is(Kind::deleted) ? nullptr : entry;
 }
 
-Table::Entry* Table::find_slot(std::string_view key) {
+[[gnu::flatten]] Table::Entry* Table::find_slot(std::string_view key) {
   if (m_slots.empty()) {
     for (Entry& entry : m_entries) {
       if (entry.key.size() == key.size() && (key.empty() || entry.key.back() == key.back()) &&
@@ -84,7 +84,7 @@ void Table::add(Entry entry) {
   }
 }
 
-std::string_view Heap::keep(std::string_view text) {
+[[gnu::flatten]] std::string_view Heap::keep(std::string_view text) {
   constexpr std::size_t k_block_size = 1U << 16;
   if (m_blocks.empty() || m_blocks.back().size() + text.size() > m_blocks.back().capacity()) {
     m_blocks.emplace_back().reserve(std::max(k_block_size, text.size()));
