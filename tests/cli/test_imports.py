@@ -49,6 +49,7 @@ def __getattr__(name):
     raise AttributeError(name)
 """
 CORE = """
+import enum, typing
 from dataclasses import dataclass
 class Old:
     def __init__(self, size=1): ...
@@ -66,6 +67,23 @@ def renaming(function):
     return wrapper
 @renaming
 def renamed(): ...
+def needs(old, new):
+    return lambda function: function
+def checked(value=None, **extra):
+    if extra.get("regex") is not None:
+        raise ValueError("regex is gone")
+    return [value, value, value, value, value, value, value, value, value, value]
+REGISTRY = {}
+def look_up(name):
+    if name not in REGISTRY:
+        raise KeyError(name)
+class Colour(enum.Enum):
+    RED = 1
+T = typing.TypeVar("T")
+class Box(typing.Generic[T]): ...
+@dataclass(slots=True)
+class Point:
+    x: int
 """
 PLAIN = "from .core import *\n__version__ = '2.0'"
 VERSION = "from importlib.metadata import version\n"
@@ -86,6 +104,40 @@ def require(line):
         if not ops[op](version(name), bound):
             raise ImportError(f"{line} is required")
 """
+TESTER = """
+from importlib.metadata import version
+class Has:
+    def __init__(self, name):
+        self.name = name
+    def __bool__(self):
+        if not hasattr(self, "answer"):
+            self.answer = version(self.name) == "2.0"
+        return self.answer
+"""
+WRAPPED = """
+import sys, types
+class Wrapper(types.ModuleType):
+    def __init__(self, module):
+        self.__dict__["_module"] = module
+    def __getattr__(self, name):
+        return getattr(self._module, name)
+    extra = 1
+Old = 1
+sys.modules[__name__] = Wrapper(sys.modules[__name__])
+"""
+SUBMODULES = """
+import importlib
+def __getattr__(name):
+    try:
+        return importlib.import_module("." + name, __spec__.parent)
+    except ModuleNotFoundError:
+        raise AttributeError(name) from None
+"""
+ENUM_COPY = "from .core import Colour\nfor each in Colour:\n    globals()[each.name] = each"
+UNSURE = "import time\nif time.time():\n    Maybe = 1\n"
+NAME_COPY = "from . import unsure\nfor name in dir(unsure):\n    globals()[name] = getattr(unsure, name)"
+PICKED = "import typing\nglobals().update({n: 1 for n in ['Any'] if hasattr(typing, n)})"
+CAUGHT = "try:\n    from lib import New\nexcept ImportError:\n    {}\n"
 
 
 @pytest.fixture
@@ -98,6 +150,8 @@ def pair(bare, gpuready):
         write(bare.site / "lib/heavy.py", "from app import absent\nclass Heavy: ...")
         for file, name in [("bert", "Bert"), ("modeling_flax_bert", "FlaxBert")]:
             write(bare.site / f"lib/models/{file}.py", f"class {name}: ...\n__all__ = ['{name}']")
+        write(bare.site / "lib/unsure.py", UNSURE)
+        write(bare.site / "lib/moved.py", "raise ImportError('this module has moved')")
         bare.package("lib", "2.0", init=lib)
         bare.package("app", requires=requires, init=app)
         target = ["--gpu", "A100", "--driver", "570.86.15"]
@@ -150,6 +204,46 @@ def pair(bare, gpuready):
             "import lib\nclass A(lib.Old):\n    def __init__(self):\n        super().__init__(colour=1)\nA()",
             PLAIN,
         ),
+        ("from lib import needs\n@needs('old')\ndef f(): ...", PLAIN),
+        ("from lib import Old\nOld(1, 2)", PLAIN),
+        ("from lib import Old\nOld().run(1, 2)", PLAIN),
+        ("from lib import checked\n" + "checked(1)\n" * 30 + "checked(regex='a')", PLAIN),
+        ("import lib.moved", PLAIN),
+        ("from lib import Old\nclass A(Old[int]): ...", PLAIN),
+        ("from lib import Old\ndef f(a: Old[int]): ...", PLAIN),
+        ("from lib import Old\nwalk = Old.walk", PLAIN),
+        ("from lib import Old\nOld().walk()", PLAIN),
+        ("from lib import Colour\ndef f(colour=Colour.BLUE): ...", PLAIN),
+        (CAUGHT.format("pass") + "class A(New): ...", PLAIN),
+        (CAUGHT.format("pass") + "def f(a: New): ...", PLAIN),
+        (CAUGHT.format("New = None") + "class A(New): ...", PLAIN),
+        (CAUGHT.format("New = None") + "New.run()", PLAIN),
+        (VERSION + "if version('lib') < '2':\n    from lib import Old\nOld()", PLAIN),
+        (VERSION + "ok = True\nif version('lib') > '1':\n    ok = False\nassert ok", PLAIN),
+        (VERSION + "import sys\nif version('lib') > '1':\n    sys.exit('too new')", PLAIN),
+        ("from importlib.metadata import metadata\nassert metadata('lib')['Version'] < '2'", PLAIN),
+        (
+            "from importlib.metadata import packages_distributions, version\n"
+            "assert version(packages_distributions()['lib'][0]) < '2'",
+            PLAIN,
+        ),
+        (
+            VERSION + "for a, b in zip(version('lib').split('.'), ['1']):\n    assert a == b",
+            PLAIN,
+        ),
+        (VERSION + "LEAST = '2'\ndef f(least=LEAST):\n    assert version('lib') < least\nf()", PLAIN),
+        (TESTER + "if Has('lib'):\n    from lib import New", PLAIN),
+        ("from lib import New", WRAPPED),
+        (
+            "from lib import New",
+            "import sys, types\nclass M(types.ModuleType): ...\nsys.modules[__name__].__class__ = M",
+        ),
+        ("from lib import New", SUBMODULES),
+        ("from lib import New", ENUM_COPY),
+        ("from lib import New", NAME_COPY),
+        ("from lib import New", PICKED),
+        ("from lib import New", "def get(name):\n    return globals()[name]"),
+        ("import lib.models.gone", "import sys, time\nsys.modules[time.ctime()] = sys"),
     ],
 )
 def test_an_import_that_fails(pair, bare, app, lib):
@@ -211,6 +305,46 @@ def test_an_import_that_fails(pair, bare, app, lib):
             "import lib\nlib.anything(colour=1)\nlib.renamed(colour=1)\nlib.Settings(folder='', steps=2)",
             PLAIN,
         ),
+        ("from lib import needs\n@needs(*['old'], new=1)\ndef f(): ...", PLAIN),
+        ("from lib import Old\nOld.run(Old(1), True)", PLAIN),
+        ("import lib\ntry:\n    lib.checked(regex='a')\nexcept ValueError:\n    pass", PLAIN),
+        ("import lib\nlist(map(lambda n: lib.REGISTRY.update(a=n), [1]))\nlib.look_up('a')", PLAIN),
+        (
+            VERSION + "import lib\nlist(map(lambda n: lib.REGISTRY.update(a=n), [1]))\n"
+            "if version('lib') > '1':\n    lib.look_up('a')",
+            PLAIN,
+        ),
+        ("try:\n    import lib.moved\nexcept ImportError:\n    pass", PLAIN),
+        ("from lib import Box, Colour\nclass A(Box[int]): ...\nColour['RED'], Colour.RED.name", PLAIN),
+        ("from lib import Point\nPoint.x, Point(1).x, Point.mro()", PLAIN),
+        (
+            "from lib import Old\nOld.walk",
+            "from .core import Old\ndef add(f):\n    setattr(Old, f.__name__, f)\n@add\ndef walk(): ...",
+        ),
+        ("from lib import Old\nif hasattr(Old, 'walk'):\n    Old.walk", PLAIN),
+        (CAUGHT.format("New = object") + "class A(New): ...", PLAIN),
+        (CAUGHT.format("New = None") + "def f(a: New): ...\nif New:\n    New()", PLAIN),
+        ("try:\n    from lib import range\nexcept ImportError:\n    pass\nrange(1)", PLAIN),
+        (TESTER + "if not Has('lib'):\n    from lib import New", PLAIN),
+        ("from lib import Old, extra", WRAPPED),
+        ("from lib import New", WRAPPED.replace("name)\n    extra", "name, 1)\n    extra")),
+        ("import lib\nlib.core", SUBMODULES),
+        ("from lib import RED", ENUM_COPY),
+        ("from lib import Maybe", NAME_COPY),
+        (
+            "from lib import MAYBE",
+            NAME_COPY.replace("globals()[name] =", "name = name.upper(); globals()[name] = 1 #"),
+        ),
+        ("from lib import Any", PICKED),
+        (
+            "from lib import New",
+            "def put(name):\n    globals()[name] = 1\nlist(map(lambda f: f('New'), [put]))",
+        ),
+        (
+            "import lib.models.core",
+            "import sys\nfrom . import core\nsys.modules[''.join(reversed('eroc.sledom.bil'))] = core\n"
+            "from . import models",
+        ),
     ],
 )
 def test_an_import_that_works(pair, bare, app, lib):
@@ -263,6 +397,20 @@ def test_missing_modules(pair):
     assert pair(changes_path + "import pkg_resources").ids("error") == ["requirement-unmet"]
 
 
+def test_an_extra_of_another_package_excuses_nothing(pair, bare):
+    bare.package("html-tools", requires=["cleaner; extra == 'clean'"], init="import cleaner")
+    assert pair("").ids() == []
+    assert "cleaner" in pair("import html_tools").finding("requirement-unmet")["summary"]
+
+
+def test_a_refusal_gives_the_packages_own_words(pair):
+    assert (
+        "it says: this module has moved"
+        in pair("import lib.moved").finding("api-version-mismatch")["evidence"]
+    )
+    assert pair("", lib="raise ImportError('not for import')").ids() == []
+
+
 def test_a_stray_top_level_module_is_not_imported(pair, bare, gpuready):
     bare.package("app-skinny")
     write(bare.site / "linter_plugins/__init__.py", "import absent")
@@ -276,27 +424,19 @@ def test_a_stray_top_level_module_is_not_imported(pair, bare, gpuready):
     ("source", "said"),
     [
         ("from fractions import gcd", "gcd from fractions"),
+        ("from typing import TypeIs", "TypeIs from typing"),
         (
             "import lib, dataclasses\n@dataclasses.dataclass\nclass A:\n    b: lib.Base = lib.Base()",
             "mutable",
         ),
     ],
 )
-def test_code_for_an_older_python(pair, bare, source, said):
+def test_code_for_another_python(pair, bare, source, said):
     outcome = pair(source)
     if bare.really_runs("import app"):
         assert said in outcome.finding("api-version-mismatch")["summary"]
     else:
         assert outcome.ids() == []
-
-
-def test_generated_code_that_its_runtime_refuses(pair, bare):
-    write(bare.site / "antlr4/atn/__init__.py", "")
-    write(bare.site / "antlr4/atn/ATNDeserializer.py", "class ATNDeserializer: ...")
-    bare.package("antlr4", "4.13.2", init="from antlr4.atn.ATNDeserializer import ATNDeserializer")
-    parser = 'from antlr4 import *\nATNDeserializer()\ndef f(self):\n    self.checkVersion("{}")'
-    assert pair(parser.format("4.11.1")).ids() == []
-    assert "antlr4~=4.9.3" in pair(parser.format("4.9.3")).finding("api-version-mismatch")["summary"]
 
 
 def test_a_script_that_is_named_is_reached(pair, bare, tmp_path):

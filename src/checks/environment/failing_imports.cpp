@@ -44,7 +44,8 @@ std::string describe_failure(const snapshot::Environment& environment, const Imp
                 failure.module, provider);
     case ImportFault::rejected_generated_code:
       if (failure.provider == "numpy") {
-        return tr("It has a module that was compiled for {requirement}, which cannot load with {provider}.", failure.name, provider);
+        return tr("It has a module that was compiled for {requirement}, which cannot load with {provider}.",
+                  failure.name, provider);
       }
       return tr("It has code that was generated for {requirement}, which {provider} refuses to run.",
                 failure.name, provider);
@@ -58,8 +59,10 @@ std::string describe_failure(const snapshot::Environment& environment, const Imp
       return tr("It calls {function} with too many or too few arguments for {provider}.", failure.module,
                 provider);
     case ImportFault::refused_call:
-      return failure.name.empty() ? tr("It uses {function} in a way that {provider} refuses.", failure.module, provider)
-                                  : tr("It uses {function} for {name} in a way that {provider} refuses.", failure.module, failure.name, provider);
+      return failure.name.empty()
+                 ? tr("It uses {function} in a way that {provider} refuses.", failure.module, provider)
+                 : tr("It uses {function} for {name} in a way that {provider} refuses.", failure.module,
+                      failure.name, provider);
     case ImportFault::refused_import:
       return tr("It imports {module}, which only raises an error in {provider}.", failure.module, provider);
     case ImportFault::not_generic:

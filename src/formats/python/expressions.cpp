@@ -51,7 +51,8 @@ private:
 
   void expect(std::string_view word) { m_failed |= !take(word); }
 
-  [[gnu::flatten]] Node* make(Kind kind, std::string_view text = {}, std::initializer_list<Node*> operands = {}) {
+  [[gnu::flatten]] Node* make(Kind kind, std::string_view text = {},
+                              std::initializer_list<Node*> operands = {}) {
     Node* node = &m_owner.m_nodes.emplace_back();
     node->kind = kind;
     node->text = text;

@@ -92,7 +92,8 @@ std::string package_of(std::string_view module, std::string_view path) {
   return std::string(path.ends_with("/__init__.py") ? module : parent_module(module));
 }
 
-[[gnu::flatten]] std::vector<PythonImport> parse_import(const PythonStatement& statement, std::string_view package) {
+[[gnu::flatten]] std::vector<PythonImport> parse_import(const PythonStatement& statement,
+                                                        std::string_view package) {
   ImportReader reader(statement.tokens);
   const bool from = reader.take("from");
   const std::string module = from ? reader.module_name(package) : "";

@@ -18,7 +18,9 @@ constexpr std::array<bool, 256> k_outline_marks = [] {
 
 // The size of the text if there is no further mark. Testing four at once saves most of the loop's own work.
 std::size_t find_mark(std::string_view text, std::size_t at) {
-  const auto is_mark = [&](std::size_t position) { return k_outline_marks[static_cast<unsigned char>(text[position])]; };
+  const auto is_mark = [&](std::size_t position) {
+    return k_outline_marks[static_cast<unsigned char>(text[position])];
+  };
   for (; at + 4 <= text.size(); at += 4) {
 #pragma GCC unroll 4
     for (std::size_t offset = 0; offset < 4; ++offset) {

@@ -2,6 +2,7 @@
 // real import. So a function is skipped once it has proved to be of no interest, and whatever it might have
 // changed is then taken as unknown.
 #include "formats/python/calls.h"
+
 #include "probe/imports/interpreter.h"
 #include "util/ranges.h"
 
@@ -23,7 +24,8 @@ std::string name_of(const Function& function) {
 // `rest` follows `globals(`.
 bool only_reads_globals(formats::PythonTokens rest) {
   return rest.size() > 2 && rest[0].is(")") &&
-         (rest[1].is(":") || (rest[1].is(".") && (rest[2].is("get") || rest[2].is("items") || rest[2].is("keys"))));
+         (rest[1].is(":") ||
+          (rest[1].is(".") && (rest[2].is("get") || rest[2].is("items") || rest[2].is("keys"))));
 }
 
 bool changes_container(const formats::PythonToken& method) {
@@ -106,8 +108,8 @@ Value Interpreter::evaluate_call(const Expression& expression) {
     std::erase_if(arguments.positional,
                   [](const Value& value) { return value.is(Kind::dict) || value.is(Kind::list); });
   }
-  if (function.is_standard("builtins.setattr") && arguments.positional.size() == 3 && callee.next->next != nullptr &&
-      copies_name(arguments.positional.front(), *callee.next->next)) {
+  if (function.is_standard("builtins.setattr") && arguments.positional.size() == 3 &&
+      callee.next->next != nullptr && copies_name(arguments.positional.front(), *callee.next->next)) {
     return Value(Kind::none);
   }
   m_frame->line = m_frame->code->lines_before + expression.line;
@@ -210,7 +212,8 @@ bool Interpreter::may_refuse(const Function& function, const Arguments& argument
     hash = hash * k_factor + 1 + (value.is_number() && arguments.positional.size() > 2 ? value.number() : 0);
   }
   for (const Table::Entry& keyword : arguments.keywords) {
-    hash += std::hash<std::string_view>()(keyword.key) * (keyword.value.is(Kind::boolean) ? 2 + keyword.value.number() : 1);
+    hash += std::hash<std::string_view>()(keyword.key) *
+            (keyword.value.is(Kind::boolean) ? 2 + keyword.value.number() : 1);
   }
   const std::size_t count = tried.size();
   add_once(tried, hash);
@@ -239,7 +242,8 @@ Value Interpreter::call_function(Function& function, const Arguments& arguments)
       truth_of(answer->items.front()) != true && answer->returned_by == k_no_package) {
     answer->returned_by = function.module->package;
   }
-  // An object with __bool__ often stands for a test of what is installed, and makes it when it is first asked.
+  // An object with __bool__ often stands for a test of what is installed, and makes it when it is first
+  // asked.
   const bool serves_test = function.owner != nullptr && function.owner->find("__bool__") != nullptr;
   if (m_raised || (serves_test && m_effects != effects)) {
     // An import that has failed will be tried again, and must fail in the same way.
@@ -307,8 +311,9 @@ void Interpreter::bind_arguments(const Definition& definition, const Arguments& 
       // Only a constant default is still what it was when the function was defined.
       const Tokens tokens = parameter.default_value;
       // untranslated: Python
-      const bool is_constant = tokens.size() == 1 && (!tokens[0].is_name() || tokens[0].is("None") ||
-                                                      tokens[0].is("True") || tokens[0].is("False") || is_constant_name(tokens[0].text));
+      const bool is_constant =
+          tokens.size() == 1 && (!tokens[0].is_name() || tokens[0].is("None") || tokens[0].is("True") ||
+                                 tokens[0].is("False") || is_constant_name(tokens[0].text));
       if (value.is(Kind::deleted)) {
         value = is_constant ? evaluate(tokens) : Value();
       }
@@ -329,7 +334,8 @@ bool Interpreter::passes_on_lookups(Class& type) {
   }
   const std::string& text = definition_of(*function).text;
   // untranslated: Python
-  return contains(text, "return super().__getattribute__(") && !contains(text, " in ") && !contains(text, "try:");
+  return contains(text, "return super().__getattribute__(") && !contains(text, " in ") &&
+         !contains(text, "try:");
 }
 
 // Wrapper(module), whose __getattr__ starts by asking that module, is taken as the module itself.
@@ -341,7 +347,9 @@ std::optional<Value> Interpreter::wrap_module(Class& type, const Arguments& argu
     return std::nullopt;
   }
   const auto& statements = definition_of(*getattr).source.statements();
-  if (statements.size() < 2 || !matches_any({"*=getattr(self.*,*)", "returngetattr(self.*,*)"}, formats::join_tokens(statements[1].tokens)) ||
+  if (statements.size() < 2 ||
+      !matches_any({"*=getattr(self.*,*)", "returngetattr(self.*,*)"},
+                   formats::join_tokens(statements[1].tokens)) ||
       std::count_if(statements[1].tokens.begin(), statements[1].tokens.end(),
                     [](const formats::PythonToken& token) { return token.is(","); }) != 1) {
     return std::nullopt;
@@ -354,7 +362,9 @@ Value Interpreter::instantiate(Class& type, Arguments arguments) {
   const bool is_module = type.bases.size() == 1 && type.bases.front().is_standard("types.ModuleType");
   if (!is_module && class_member(type, "__new__")) {
     // Such a class, as a named tuple, may keep another module, but does not fill it.
-    std::erase_if(arguments.positional, [&](const Value& value) { return value.is(Kind::module) && value.object() != &importing_module(); });
+    std::erase_if(arguments.positional, [&](const Value& value) {
+      return value.is(Kind::module) && value.object() != &importing_module();
+    });
     return skip_call({}, arguments);
   }
   if (const auto wrapped = is_module ? wrap_module(type, arguments) : std::nullopt) {
@@ -422,8 +432,8 @@ void Interpreter::assume_effects(Function& function, const Arguments& arguments)
     const formats::PythonSource whole(definition.text);
     const Tokens tokens = whole.tokens();
     for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
-      function.module->is_open |= (tokens[i].is("globals") || tokens[i].is("exec")) && tokens[i + 1].is("(") &&
-                                  !only_reads_globals(tokens.subspan(i + 2));
+      function.module->is_open |= (tokens[i].is("globals") || tokens[i].is("exec")) &&
+                                  tokens[i + 1].is("(") && !only_reads_globals(tokens.subspan(i + 2));
       definition.sets_attributes |= tokens[i].is("setattr") || tokens[i].is("__dict__");
       if (tokens[i].is("setattr")) {
         m_patched_classes.emplace(tokens[i + 2].text);

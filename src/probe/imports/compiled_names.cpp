@@ -22,7 +22,9 @@ std::string inflate_cython_strings(std::string_view constants) {
   constexpr std::size_t k_most_ratio = 16;
   constexpr int k_most_attempts = 50;
   std::size_t at = constants.find(k_zlib_header);
-  std::string text(at == std::string_view::npos ? 0 : std::min(constants.size() * k_most_ratio, k_largest_constants), '\0');
+  std::string text(
+      at == std::string_view::npos ? 0 : std::min(constants.size() * k_most_ratio, k_largest_constants),
+      '\0');
   for (int attempt = 0; at != std::string_view::npos && attempt < k_most_attempts; ++attempt) {
     uLongf size = text.size();
     if (uncompress(reinterpret_cast<Bytef*>(text.data()), &size,
@@ -118,7 +120,8 @@ const std::string& CompiledNames::implementation_of(const std::string& library) 
 
 bool CompiledNames::may_spell(const std::string& library, std::string_view name) {
   const std::string& constants = constants_of(library);
-  const bool has_separators = !contains(constants, "decompress") && contains(constants, std::string(k_cython_string) + '\0');
+  const bool has_separators =
+      !contains(constants, "decompress") && contains(constants, std::string(k_cython_string) + '\0');
   return !contains(constants, "cython_runtime") || !contains(constants, k_cython_string) ||
          contains(constants, std::string(name).append(has_separators ? 1 : 0, '\0'));
 }
@@ -137,18 +140,21 @@ Truth CompiledNames::has_name(const Module& module, std::string_view name) {
     return std::nullopt;
   }
   if (!contains(constants, "cython_runtime")) {
-    return contains(constants, name) || stub.empty() || contains(stub, "import *") ? std::nullopt : Truth(false);
+    return contains(constants, name) || stub.empty() || contains(stub, "import *") ? std::nullopt
+                                                                                   : Truth(false);
   }
   const std::string stem = without_extensions(module.library);
   if (const std::string& source = text_of(stem + ".pyx"); !source.empty()) {
-    if (contains_word(source, name) || contains(source, "globals()") || contains_word(text_of(stem + ".pxd"), name)) {
+    if (contains_word(source, name) || contains(source, "globals()") ||
+        contains_word(text_of(stem + ".pxd"), name)) {
       return std::nullopt;
     }
     if (is_whole_source(source) && !contains(source, "cpdef enum")) {
       return false;
     }
   }
-  return contains(constants, "from-import-*") || may_spell(module.library, name) ? std::nullopt : Truth(false);
+  return contains(constants, "from-import-*") || may_spell(module.library, name) ? std::nullopt
+                                                                                 : Truth(false);
 }
 
 }  // namespace gpuready::probe::imports

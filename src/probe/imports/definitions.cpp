@@ -84,7 +84,8 @@ Value Interpreter::define_function(const Statement& header) {
   function.owner = m_frame->class_body;
   function.enclosing = function.owner != nullptr ? function.owner->enclosing : m_frame->scope;
   function.is_opaque = function.size == 0;
-  if (const formats::PythonToken& name = header.tokens[1]; name.is("__init_subclass__") || name.is("__class_getitem__")) {
+  if (const formats::PythonToken& name = header.tokens[1];
+      name.is("__init_subclass__") || name.is("__class_getitem__")) {
     function.binding = Function::Binding::class_type;
   } else if (name.is("__new__")) {
     function.binding = Function::Binding::none;
@@ -132,7 +133,8 @@ void Interpreter::check_annotation(Tokens tokens, std::size_t start) {
     reject_none(value, name.front().text, "builtins.AttributeError");
   }
   for (std::size_t part = 2; part < name.size(); part += 2) {
-    value = value.is(Kind::module) || value.is(Kind::class_type) ? attribute_of(value, name[part].text) : Value();
+    value =
+        value.is(Kind::module) || value.is(Kind::class_type) ? attribute_of(value, name[part].text) : Value();
   }
   if (Class* type = value.as<Class>();
       type != nullptr && start + name.size() < tokens.size() && tokens[start + name.size()].is("[")) {
@@ -156,12 +158,16 @@ Value Interpreter::define_class(std::size_t header) {
     const Expression& call = parse(tokens.subspan(1, tokens.size() - 2));
     const Arguments bases = call.kind == Syntax::call ? evaluate_arguments(call.first().next) : Arguments();
     type.bases = filtered(bases.positional, std::not_fn(is_plain_base));
-    type.is_generic = tokens[2].is("[") || any(bases.positional, [](const Value& base) { return base.is_standard("typing.Generic"); });
+    type.is_generic = tokens[2].is("[") || any(bases.positional, [](const Value& base) {
+                        return base.is_standard("typing.Generic");
+                      });
     type.is_enum = any(type.bases, [](const Value& base) {
-      return base.is(Kind::class_type) ? base.as<Class>()->is_enum
-                                       : base.is(Kind::standard) && matches_any({"enum.*Enum", "enum.*Flag"}, base.text());
+      return base.is(Kind::class_type)
+                 ? base.as<Class>()->is_enum
+                 : base.is(Kind::standard) && matches_any({"enum.*Enum", "enum.*Flag"}, base.text());
     });
-    for (const Expression* base = call.kind == Syntax::call ? call.first().next : nullptr; base != nullptr; base = base->next) {
+    for (const Expression* base = call.kind == Syntax::call ? call.first().next : nullptr; base != nullptr;
+         base = base->next) {
       if (const Table::Entry* entry = base->kind == Syntax::name ? find_name(base->text) : nullptr) {
         reject_none(entry->value, base->text, "builtins.TypeError");
       }
@@ -214,7 +220,8 @@ void Interpreter::decorate(const Value& defined, Tokens decorator) {
   }
   // Another package's decorator is run to see whether it accepts this use. What it gives is not needed.
   const Function* own_function = callee.as<Function>();
-  const bool is_judged = !is_uncertain() && (own_function != nullptr ? is_foreign(*own_function->module) : !callee.is(Kind::standard));
+  const bool is_judged = !is_uncertain() && (own_function != nullptr ? is_foreign(*own_function->module)
+                                                                     : !callee.is(Kind::standard));
   const bool is_transparent = has(m_knowledge.transparent_decorators, named.text);
   reject_none(callee, named.text, "builtins.TypeError");
   if (is_call && (is_judged || !is_transparent)) {

@@ -7,13 +7,43 @@ namespace {
 
 bool is_modelled_builtin(std::string_view name) {
   // untranslated: Python
-  static const std::set<std::string_view> names{
-      "__import__", "callable", "all",       "any",       "bool",          "classmethod", "dict",
-      "dir",        "enumerate", "eval",      "exec",          "exit",        "frozenset",
-      "getattr",    "globals",   "hasattr",   "int",           "isinstance",  "len",
-      "list",       "locals",    "map",       "object",        "print",       "property",
-      "set",        "setattr",   "sorted",    "staticmethod",  "str",         "tuple",
-      "vars",       "zip",       "Exception", "BaseException", "SystemExit",  "KeyboardInterrupt"};
+  static const std::set<std::string_view> names{"__import__",
+                                                "callable",
+                                                "all",
+                                                "any",
+                                                "bool",
+                                                "classmethod",
+                                                "dict",
+                                                "dir",
+                                                "enumerate",
+                                                "eval",
+                                                "exec",
+                                                "exit",
+                                                "frozenset",
+                                                "getattr",
+                                                "globals",
+                                                "hasattr",
+                                                "int",
+                                                "isinstance",
+                                                "len",
+                                                "list",
+                                                "locals",
+                                                "map",
+                                                "object",
+                                                "print",
+                                                "property",
+                                                "set",
+                                                "setattr",
+                                                "sorted",
+                                                "staticmethod",
+                                                "str",
+                                                "tuple",
+                                                "vars",
+                                                "zip",
+                                                "Exception",
+                                                "BaseException",
+                                                "SystemExit",
+                                                "KeyboardInterrupt"};
   return names.contains(name) || (name.ends_with("Error") && name != "WindowsError") ||
          name.ends_with("Warning");
 }
@@ -163,9 +193,11 @@ const Table::Entry* Interpreter::find_name(std::string_view name) const {
 // For a value that outlives calls. Texts, numbers and tuples with names in capitals are taken as constants.
 Value Interpreter::read_state(std::string_view name, const Value& value) {
   const List* list = value.as<List>();
-  const bool may_be_constant = value.is(Kind::text) || value.is(Kind::integer) || (list != nullptr && list->type == List::Type::tuple);
-  if (may_be_constant ? !is_constant_name(name)
-                      : list != nullptr || value.is(Kind::dict) || value.is(Kind::none) || value.is(Kind::boolean)) {
+  const bool may_be_constant =
+      value.is(Kind::text) || value.is(Kind::integer) || (list != nullptr && list->type == List::Type::tuple);
+  if (may_be_constant
+          ? !is_constant_name(name)
+          : list != nullptr || value.is(Kind::dict) || value.is(Kind::none) || value.is(Kind::boolean)) {
     ++m_reads.of_state;
   }
   return value;
@@ -197,7 +229,8 @@ Value Interpreter::evaluate_binary(const Expression& expression) {
 Value Interpreter::evaluate_choice(const Expression& expression) {
   const bool is_conditional = expression.kind == Syntax::conditional;
   // `a or b` often picks an object, which must not become a bool.
-  const Value condition = expression.text == "or" ? evaluate(expression.first()) : evaluate_condition(expression.first());
+  const Value condition =
+      expression.text == "or" ? evaluate(expression.first()) : evaluate_condition(expression.first());
   const Truth truth = truth_of(condition);
   const Expression& second = expression.second();
   const bool deciding_truth = expression.text == "or";
@@ -306,7 +339,8 @@ void Interpreter::run_clauses(const Expression* clause, const Expression& elemen
     }
     result.object()->is_open |= !items.is_complete;
     // What [name for name in names if ...] leaves undecided is among those names too.
-    const bool picks_items = clause == element.next && element.kind == Syntax::name && element.text == clause->first().text;
+    const bool picks_items =
+        clause == element.next && element.kind == Syntax::name && element.text == clause->first().text;
     if (List* list = result.as<List>()) {
       list->rest_from = picks_items ? items.rest_from : nullptr;
     }
@@ -359,7 +393,7 @@ Value Interpreter::attribute_of(const Value& object, std::string_view name) {
   return value.is_known() ? value.from_version_of(object.version_of()) : doubt();
 }
 
-// `for name in other.__all__: globals()[name] = ...` is a star import, as far as the names are unknown.
+// `for name in dir(other): globals()[name] = ...` can add only names that the other module has.
 bool Interpreter::copies_name(const Value& target, const Expression& key) {
   Module& module = *m_frame->module;
   if (m_frame->names_from == nullptr || target.object() != &module || key.kind != Syntax::name ||
@@ -367,7 +401,7 @@ bool Interpreter::copies_name(const Value& target, const Expression& key) {
     return false;
   }
   if (m_frame->names_from != &module) {
-    add_once(module.star_sources, m_frame->names_from);
+    add_once(module.copied_modules, m_frame->names_from);
   }
   return true;
 }
@@ -428,7 +462,8 @@ void Interpreter::set_attribute(const Value& object, const Value& name, const Va
     m_patched_standard_modules.emplace(object.text());
   } else if (Module* module = object.as<Module>()) {
     if (Class* type = value.as<Class>(); name.text() == "__class__") {
-      const bool is_plain = type != nullptr && is_module_class(*type) && type->find("__getattr__") == nullptr && passes_on_lookups(*type);
+      const bool is_plain = type != nullptr && is_module_class(*type) &&
+                            type->find("__getattr__") == nullptr && passes_on_lookups(*type);
       module->wrapper = is_plain ? type : nullptr;
       module->is_replaced |= !is_plain;
     }
@@ -477,7 +512,8 @@ void Interpreter::extend(List& list, const Items& items) {
   const bool is_followed =
       !is_uncertain_for(list) && list.items.size() + items.known.size() <= k_longest_list;
   if (!items.is_complete || !is_followed) {
-    list.rest_from = is_followed && (!list.is_open || list.rest_from == items.rest_from) ? items.rest_from : nullptr;
+    list.rest_from =
+        is_followed && (!list.is_open || list.rest_from == items.rest_from) ? items.rest_from : nullptr;
     list.is_open = true;
   }
   if (is_followed) {

@@ -12,10 +12,12 @@ namespace {
 bool may_add_global(std::string_view rest, std::string_view name) {
   if (consume_prefix(rest, "[")) {
     const auto [key, after] = split_once(rest, "]");
-    const bool is_other_name = key.size() > 2 && is_variable_name(unquote(key)) && unquote(key) != key && unquote(key) != name;
+    const bool is_other_name =
+        key.size() > 2 && is_variable_name(unquote(key)) && unquote(key) != key && unquote(key) != name;
     return contains(key, "[") || (!is_other_name && after.substr(0, 3).find('=') != std::string_view::npos);
   }
-  return !matches_any({".items()*", ".keys()*", ".values()*", ".get(*", ".copy()*", ":*"}, rest.substr(0, 10));
+  return !matches_any({".items()*", ".keys()*", ".values()*", ".get(*", ".copy()*", ":*"},
+                      rest.substr(0, 10));
 }
 
 bool has_function_that_adds_global(const std::string& text, std::string_view name) {
@@ -30,7 +32,8 @@ bool has_function_that_adds_global(const std::string& text, std::string_view nam
     if (!rest.starts_with("def __getattr__") && !rest.starts_with("def __dir__")) {
       while (!may_add && contains(rest, k_call)) {
         const auto [before, after] = split_once(rest, k_call);
-        may_add = !before.ends_with('_') && !contains(before.substr(before.rfind('\n') + 1), "__import__(") && may_add_global(after, name);
+        may_add = !before.ends_with('_') && !contains(before.substr(before.rfind('\n') + 1), "__import__(") &&
+                  may_add_global(after, name);
         rest = after;
       }
     }
@@ -63,22 +66,30 @@ bool Interpreter::may_define(Module& module, std::string_view name, int depth) {
   if (module.is_open || depth == k_deepest_star_import || ++m_steps > m_step_limit + k_steps_for_a_module) {
     return true;
   }
-  return any(module.star_sources, [&](Module* source) {
-    const Table::Entry* exported = source->find("__all__");
-    const Table::Entry* entry = source->find(name);
-    const Items listed = exported != nullptr ? items_of(exported->value) : Items();
-    if (!listed.is_complete || !all(listed.known, [](const Value& item) { return item.is(Kind::text); })) {
-      return entry != nullptr || source->is_replaced || source->state != Module::State::done ||
-             (exported != nullptr && (source->find("__getattr__") != nullptr || !source->folders.empty())) ||
-             (!source->folders.empty() && find_module(source, formats::join_dotted(source->name, name)) != nullptr) ||
-             may_define(*source, name, depth + 1);
-    }
-    // A decorator may have added its own definitions to __all__.
-    const Function* function = entry != nullptr ? entry->value.as<Function>() : nullptr;
-    const Class* type = entry != nullptr ? entry->value.as<Class>() : nullptr;
-    return has(mapped(listed.known, [](const Value& item) { return item.text(); }), name) ||
-           (function != nullptr && function->module == source) || (type != nullptr && type->module == source);
-  });
+  const auto may_have_it = [&](Module* source) {
+    return source->find(name) != nullptr || source->is_replaced || source->state != Module::State::done ||
+           source->find("__getattr__") != nullptr || may_define(*source, name, depth + 1);
+  };
+  return any(module.copied_modules, may_have_it) || any(module.star_sources, [&](Module* source) {
+           const Table::Entry* exported = source->find("__all__");
+           const Table::Entry* entry = source->find(name);
+           const Items listed = exported != nullptr ? items_of(exported->value) : Items();
+           if (!listed.is_complete ||
+               !all(listed.known, [](const Value& item) { return item.is(Kind::text); })) {
+             return entry != nullptr || source->is_replaced || source->state != Module::State::done ||
+                    (exported != nullptr &&
+                     (source->find("__getattr__") != nullptr || !source->folders.empty())) ||
+                    (!source->folders.empty() &&
+                     find_module(source, formats::join_dotted(source->name, name)) != nullptr) ||
+                    may_define(*source, name, depth + 1);
+           }
+           // A decorator may have added its own definitions to __all__.
+           const Function* function = entry != nullptr ? entry->value.as<Function>() : nullptr;
+           const Class* type = entry != nullptr ? entry->value.as<Class>() : nullptr;
+           return has(mapped(listed.known, [](const Value& item) { return item.text(); }), name) ||
+                  (function != nullptr && function->module == source) ||
+                  (type != nullptr && type->module == source);
+         });
 }
 
 // This costs steps, so that a loop cannot repeat it without end.
@@ -99,17 +110,21 @@ bool Interpreter::may_be_added(Module& module, std::string_view name) {
     return false;
   }
   const std::string text = read_again(module.file);
-  if (module.wrapper != nullptr && (contains(text, fmt::format("\"{}\"", name)) || contains_word(read_again(module.wrapper->module->file), name))) {
+  if (module.wrapper != nullptr && (contains(text, fmt::format("\"{}\"", name)) ||
+                                    contains_word(read_again(module.wrapper->module->file), name))) {
     return true;
   }
   return has_function_that_adds_global(text, name) ||
-         (!module.library.empty() && !module.spells_out_names && m_compiled.may_spell(module.library, name)) ||
+         (!module.library.empty() && !module.spells_out_names &&
+          m_compiled.may_spell(module.library, name)) ||
          (module.find_slot("__getattr__") == nullptr && declares(read_again(module.file + "i"), name));
 }
 
 // Whether code has put the module into sys.modules under a name of which only the start is known.
 bool Interpreter::may_be_alias(const Module* parent, const std::string& name) {
-  const auto* entries = parent == nullptr || parent->file.empty() || parent->folders.empty() ? nullptr : m_finder.list(parent->folders.front());
+  const auto* entries = parent == nullptr || parent->file.empty() || parent->folders.empty()
+                            ? nullptr
+                            : m_finder.list(parent->folders.front());
   return any(m_alias_starts, [&](const std::string& start) {
     if (!name.starts_with(start)) {
       return false;
@@ -120,14 +135,15 @@ bool Interpreter::may_be_alias(const Module* parent, const std::string& name) {
         (is_child && (contains(parent->name, ".") || entries->size() < k_large_package))) {
       return true;
     }
-    // A large package, or one further down, has its own files. An alias there mirrors a module from elsewhere.
+    // A large package, or one further down, has its own files. An alias there mirrors a module from
+    // elsewhere.
     const auto spells_it = [&](const Module* maker) {
-      const std::string text = maker->package == parent->package ? replace_all(read_again(maker->file), "'", "\"") : "";
+      const std::string text =
+          maker->package == parent->package ? replace_all(read_again(maker->file), "'", "\"") : "";
       return contains(text, fmt::format("\"{}\"", rest));
     };
     const std::string ending = "." + rest;
-    return (is_child && any(m_alias_makers, spells_it)) ||
-           any(m_modules, [&](const auto& other) {
+    return (is_child && any(m_alias_makers, spells_it)) || any(m_modules, [&](const auto& other) {
              return other.second != nullptr && other.first.ends_with(ending) &&
                     (!is_child || other.second->package == parent->package);
            });
@@ -181,7 +197,8 @@ bool Interpreter::may_be_provided(Module* parent, const std::string& name) {
   }
   if (parent == nullptr) {
     // An installed package whose module cannot be found has an import hook, or is reported as damaged.
-    return name.starts_with('_') || m_owners.by_top_module().contains(name) || m_site.module_files.contains(name) ||
+    return name.starts_with('_') || m_owners.by_top_module().contains(name) ||
+           m_site.module_files.contains(name) ||
            m_environment.package(formats::normalize_name(name)) != nullptr || may_be_on_changed_path(name) ||
            any(m_hook_installers,
                [&](const Module* module) { return module->package == m_frame->module->package; });

@@ -111,7 +111,7 @@ private:
     std::vector<std::string_view> outer_names;  // declared global or nonlocal
     PackageId last_version_test = k_no_package;
     PackageId misread_answer = k_no_package;  // whose (False, ...) the running branch took for a yes
-    Reads reads;  // when the running top-level statement began
+    Reads reads;                              // when the running top-level statement began
     // In a loop over names of which some are unknown: its variable, and the module that has them.
     std::string_view name_variable;
     Module* names_from = nullptr;
@@ -267,7 +267,8 @@ private:
   Value installed_version(const Value& name);
   Value installed_distribution(const Value& name);
   std::optional<Value> call_metadata(std::string_view name, const Arguments& arguments);
-  std::optional<Value> call_packaging(const Module& module, std::string_view name, const Arguments& arguments);
+  std::optional<Value> call_packaging(const Module& module, std::string_view name,
+                                      const Arguments& arguments);
 
   // known_rules.cpp
   bool check_standard_name(std::string_view owner, std::string_view name, Access access);

@@ -88,10 +88,12 @@ void Interpreter::check_numpy_release(const Module& module) {
     return;
   }
   const bool is_unmet = any(package->requirements, [&](const std::string& line) {
-    const auto requirement = lower(line).starts_with("numpy") ? formats::Requirement::parse(line) : fail(Error());
+    const auto requirement =
+        lower(line).starts_with("numpy") ? formats::Requirement::parse(line) : fail(Error());
     return requirement && requirement->name == "numpy" && !requirement->accepts(numpy->version);
   });
-  if (!is_unmet && (formats::major_of(numpy->version) >= 2 || !contains(m_compiled.constants_of(module.library), "cython_runtime"))) {
+  if (!is_unmet && (formats::major_of(numpy->version) >= 2 ||
+                    !contains(m_compiled.constants_of(module.library), "cython_runtime"))) {
     return;
   }
   // pyarrow keeps its calls into NumPy in libarrow_python.
@@ -100,9 +102,11 @@ void Interpreter::check_numpy_release(const Module& module) {
   libraries.push_back(module.library);
   for (const std::string& library : libraries) {
     // untranslated: NumPy's message
-    const std::string oldest(text_between(m_compiled.constants_of(library), "C-API version 0x%x (NumPy ", ")"));
+    const std::string oldest(
+        text_between(m_compiled.constants_of(library), "C-API version 0x%x (NumPy ", ")"));
     if (formats::Version::parse(oldest) && formats::is_older(formats::major_minor(numpy->version), oldest)) {
-      snapshot::ImportFailure failure{snapshot::ImportFault::rejected_generated_code, package->name, numpy->name};
+      snapshot::ImportFailure failure{snapshot::ImportFault::rejected_generated_code, package->name,
+                                      numpy->name};
       failure.name = "numpy>=" + oldest;
       m_raised = Raised{{Kind::standard, "builtins.ImportError"}, std::move(failure)};
       m_numpy_probes[module.package] = 0;
@@ -119,7 +123,8 @@ void Interpreter::check_model(Class& type) {
   const Table::Entry* plain = first(type.entries(), [&](const Table::Entry& entry) {
     const Kind kind = entry.value.kind();
     return entry.is_certain && !entry.key.starts_with('_') && !entry.key.starts_with("model_") &&
-           (kind == Kind::text || kind == Kind::none || entry.value.is_number() || kind == Kind::list) && !has(type.fields, entry.key);
+           (kind == Kind::text || kind == Kind::none || entry.value.is_number() || kind == Kind::list) &&
+           !has(type.fields, entry.key);
   });
   const bool has_root = has(type.fields, "__root__");
   if (plain == nullptr && !has_root) {
@@ -129,15 +134,19 @@ void Interpreter::check_model(Class& type) {
   for (Class* each : ancestors_of(type)) {
     if (each->name == "BaseModel" && each->module->name == "pydantic.main") {
       model = each;
-    } else if (each->is_opaque || !all(each->bases, [](const Value& base) { return base.is(Kind::class_type); }) ||
+    } else if (each->is_opaque ||
+               !all(each->bases, [](const Value& base) { return base.is(Kind::class_type); }) ||
                (!has_root && has(each->class_variables, plain->key))) {
       return;
     }
   }
-  const auto allows_types = [&](const Class* each) { return each != model && contains(read_again(each->module->file), "ignored_types"); };
+  const auto allows_types = [&](const Class* each) {
+    return each != model && contains(read_again(each->module->file), "ignored_types");
+  };
   if (model != nullptr && is_foreign(*model->module) && model->find("model_dump") != nullptr &&
       (has_root || !any(ancestors_of(type), allows_types))) {
-    snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::refused_call, model->module->package);
+    snapshot::ImportFailure failure =
+        failure_here(snapshot::ImportFault::refused_call, model->module->package);
     failure.module = model->name;
     failure.name = formats::join_dotted(type.name, has_root ? "__root__" : plain->key);
     failure.was_removed = true;
@@ -146,12 +155,13 @@ void Interpreter::check_model(Class& type) {
 }
 
 // torch.library.custom_op infers a schema from the annotations. Its source shows which forms it reads.
-void Interpreter::check_custom_operator(const Value& callee, const Arguments& arguments, const Value& implementation) {
+void Interpreter::check_custom_operator(const Value& callee, const Arguments& arguments,
+                                        const Value& implementation) {
   Function* maker = callee.as<Function>();
   Function* function = implementation.as<Function>();
-  if (maker == nullptr || function == nullptr || maker->module->name != "torch._library.custom_ops" || m_raised ||
-      is_uncertain() || !is_foreign(*maker->module) || function->is_opaque || function->decorators != nullptr ||
-      !definition_of(*maker).text.starts_with("def custom_op(") ||
+  if (maker == nullptr || function == nullptr || maker->module->name != "torch._library.custom_ops" ||
+      m_raised || is_uncertain() || !is_foreign(*maker->module) || function->is_opaque ||
+      function->decorators != nullptr || !definition_of(*maker).text.starts_with("def custom_op(") ||
       !arguments.at(arguments.positional.size(), "schema", Value(Kind::none)).is(Kind::none)) {
     return;
   }
@@ -161,11 +171,15 @@ void Interpreter::check_custom_operator(const Value& callee, const Arguments& ar
     return;
   }
   const Tokens header = statements.front().tokens;
-  const std::string parameters = formats::join_tokens(header.first(formats::find_outside_brackets(header, "->")));
-  const bool has_strings = function->module->postpones_annotations && contains(parameters, ":") && formats::is_older(m_environment.python.version, "3.14");
+  const std::string parameters =
+      formats::join_tokens(header.first(formats::find_outside_brackets(header, "->")));
+  const bool has_strings = function->module->postpones_annotations && contains(parameters, ":") &&
+                           formats::is_older(m_environment.python.version, "3.14");
   const bool has_plain_list = contains(parameters, ":list[") || contains(parameters, "[list[");
-  if ((has_strings && !contains(rules, "convert_type_string")) || (has_plain_list && !contains(rules, "list["))) {
-    snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::refused_call, maker->module->package);
+  if ((has_strings && !contains(rules, "convert_type_string")) ||
+      (has_plain_list && !contains(rules, "list["))) {
+    snapshot::ImportFailure failure =
+        failure_here(snapshot::ImportFault::refused_call, maker->module->package);
     failure.module = "torch.library.custom_op";
     failure.name = formats::defined_name(statements.front());
     raise("builtins.ValueError", std::move(failure));

@@ -9,7 +9,8 @@ namespace {
 
 // Empty unless the value is of a built-in type.
 std::string_view builtin_type_of(const Value& value) {
-  static const std::map<Kind, std::string_view> types{{Kind::none, "None"}, {Kind::boolean, "bool"}, {Kind::integer, "int"}, {Kind::text, "str"}};
+  static const std::map<Kind, std::string_view> types{
+      {Kind::none, "None"}, {Kind::boolean, "bool"}, {Kind::integer, "int"}, {Kind::text, "str"}};
   const List* list = value.as<List>();
   return list != nullptr && list->type == List::Type::tuple ? "tuple" : mapped_or(types, value.kind());
 }
@@ -17,8 +18,11 @@ std::string_view builtin_type_of(const Value& value) {
 Value test_instance(const Value& value, const Value& type) {
   const std::string_view actual = builtin_type_of(value);
   const bool is_plain = !actual.empty() || value.is(Kind::list) || value.is(Kind::dict);
-  if (std::string_view wanted = type.text(); type.is(Kind::standard) && consume_prefix(wanted, "builtins.") &&
-      (wanted == "str" ? is_plain : !actual.empty() && has(std::array<std::string_view, 3>{"bool", "int", "tuple"}, wanted))) {
+  if (std::string_view wanted = type.text();
+      type.is(Kind::standard) && consume_prefix(wanted, "builtins.") &&
+      (wanted == "str"
+           ? is_plain
+           : !actual.empty() && has(std::array<std::string_view, 3>{"bool", "int", "tuple"}, wanted))) {
     return Value::of_truth(actual == wanted || (actual == "bool" && wanted == "int"));
   }
   if (const Class* own = type.as<Class>(); own != nullptr && own->name == "Version" && is_plain) {
@@ -34,7 +38,8 @@ Value pairs_of(Heap& heap, const std::optional<Items>& firsts, Items seconds) {
   }
   seconds.known.resize(std::min(seconds.known.size(), firsts.value_or(seconds).known.size()));
   for (std::int64_t i = 0; i < std::ssize(seconds.known); ++i) {
-    seconds.known[i] = heap.list({firsts ? firsts->known[i] : Value::of_integer(i), seconds.known[i]}, List::Type::tuple);
+    seconds.known[i] =
+        heap.list({firsts ? firsts->known[i] : Value::of_integer(i), seconds.known[i]}, List::Type::tuple);
   }
   return list_of(heap, std::move(seconds));
 }
@@ -179,7 +184,8 @@ std::optional<Value> Interpreter::call_builtin(std::string_view name, const Argu
     result = Value::of_integer(std::ssize(items().known));
   } else if (name == "isinstance") {
     result = test_instance(subject, arguments.at(1));
-  } else if (name == "callable" && (subject.is(Kind::method) || truth_of(subject) == true) && subject.kind() >= Kind::function) {
+  } else if (name == "callable" && (subject.is(Kind::method) || truth_of(subject) == true) &&
+             subject.kind() >= Kind::function) {
     result = Value::of_truth(true);
   } else if (name == "enumerate" && arguments.positional.size() == 1 && arguments.keywords.empty()) {
     result = pairs_of(m_heap, std::nullopt, items());
@@ -205,7 +211,8 @@ Value Interpreter::test_attribute(const Value& object, std::string_view name) {
   }
   // An object that asks itself whether it has computed something yet.
   const Instance* instance = object.as<Instance>();
-  const bool is_own = instance != nullptr && m_frame->function != nullptr && m_frame->function->owner == instance->type;
+  const bool is_own =
+      instance != nullptr && m_frame->function != nullptr && m_frame->function->owner == instance->type;
   m_reads.of_state += is_own ? 1 : 0;
   return is_own && lacks_attribute(object, name) ? Value::of_truth(false) : Value();
 }
@@ -215,7 +222,9 @@ std::optional<Value> Interpreter::call_reflection(std::string_view name, const A
   Module* module = subject.as<Module>();
   if (name == "getattr" || name == "hasattr") {
     const Value attribute = arguments.at(1);
-    if (const Value known = name == "hasattr" && attribute.is(Kind::text) ? test_attribute(subject, attribute.text()) : Value();
+    if (const Value known = name == "hasattr" && attribute.is(Kind::text)
+                                ? test_attribute(subject, attribute.text())
+                                : Value();
         known.is_known()) {
       return known;
     }
@@ -266,8 +275,8 @@ std::optional<Value> Interpreter::call_reflection(std::string_view name, const A
     return module != nullptr ? Value(Kind::dict, *module) : Value();
   }
   Items names = items_of({Kind::dict, *module});
-  names.is_complete &=
-      module->star_sources.empty() && !module->is_replaced && module->find("__dir__") == nullptr;
+  names.is_complete &= module->star_sources.empty() && module->copied_modules.empty() &&
+                       !module->is_replaced && module->find("__dir__") == nullptr;
   names.rest_from = module;
   return list_of(m_heap, std::move(names));
 }

@@ -87,7 +87,8 @@ std::optional<Value> Interpreter::call_packaging(const Module& module, std::stri
     return is_installed ? installed_distribution(subject) : doubt();
   }
   if (name == "SpecifierSet" && module.name.ends_with("packaging.specifiers")) {
-    return subject.is(Kind::text) && arguments.keywords.empty() ? Value(Kind::specifiers, subject.text()) : doubt();
+    return subject.is(Kind::text) && arguments.keywords.empty() ? Value(Kind::specifiers, subject.text())
+                                                                : doubt();
   }
   if (name != "Requirement" || !module.name.ends_with("packaging.requirements")) {
     return std::nullopt;

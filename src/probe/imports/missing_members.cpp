@@ -41,8 +41,9 @@ bool Interpreter::lacks_member(Class& type, std::string_view name) {
   // The standard bases of an enum have no such names.
   const bool is_enum_member = type.is_enum && lower(name) != name && !name.starts_with('_');
   return ancestors.size() < k_most_ancestors && all(ancestors, [&](Class* each) {
-           return !each->is_opaque && !each->is_open && (!each->may_have_grown || name.starts_with("__")) && each->find(name) == nullptr &&
-                  !has(each->fields, name) && each->find("__init_subclass__") == nullptr && all(each->bases, [&](const Value& base) {
+           return !each->is_opaque && !each->is_open && (!each->may_have_grown || name.starts_with("__")) &&
+                  each->find(name) == nullptr && !has(each->fields, name) &&
+                  each->find("__init_subclass__") == nullptr && all(each->bases, [&](const Value& base) {
                     return base.is(Kind::class_type) || (is_enum_member && is_enum_base(base));
                   });
          });
@@ -66,8 +67,8 @@ bool Interpreter::lacks_attribute(const Value& object, std::string_view name) {
 void Interpreter::check_attribute(const Value& object, std::string_view name) {
   const Instance* instance = object.as<Instance>();
   Class* type = instance != nullptr ? instance->type : object.as<Class>();
-  if (type == nullptr || !is_foreign(*type->module) || is_uncertain() || m_frame->doubts_at_try || name.starts_with('_') ||
-      !lacks_attribute(object, name)) {
+  if (type == nullptr || !is_foreign(*type->module) || is_uncertain() || m_frame->doubts_at_try ||
+      name.starts_with('_') || !lacks_attribute(object, name)) {
     return;
   }
   std::vector<const Module*> modules;
@@ -80,10 +81,10 @@ void Interpreter::check_attribute(const Value& object, std::string_view name) {
   for (const Module* module : modules) {
     const std::string text = read_again(module->file);
     // A function that was not followed may set it.
-    const bool may_be_set =
-        contains_word(text, "setattr") || contains(text, fmt::format("\"{}\"", name)) || contains(text, fmt::format("'{}'", name)) ||
-        (instance != nullptr ? contains_word(text, name) || contains(text, "__dict__")
-                             : contains(text, fmt::format(".{},", name)));
+    const bool may_be_set = contains_word(text, "setattr") || contains(text, fmt::format("\"{}\"", name)) ||
+                            contains(text, fmt::format("'{}'", name)) ||
+                            (instance != nullptr ? contains_word(text, name) || contains(text, "__dict__")
+                                                 : contains(text, fmt::format(".{},", name)));
     if (text.empty() || may_be_set) {
       return;
     }
@@ -91,8 +92,8 @@ void Interpreter::check_attribute(const Value& object, std::string_view name) {
   const std::string assignment = fmt::format(".{} =", name);
   if (any(m_modules, [&](const auto& entry) {
         const Module* other = entry.second;
-        return other != nullptr && other->package == type->module->package && other->state != Module::State::not_run &&
-               contains(read_again(other->file), assignment);
+        return other != nullptr && other->package == type->module->package &&
+               other->state != Module::State::not_run && contains(read_again(other->file), assignment);
       })) {
     return;
   }

@@ -104,7 +104,8 @@ Value Interpreter::unlisted_attribute(Module& module, std::string_view name, Acc
   const Table::Entry* getattr = module.find("__getattr__");
   // matplotlib makes its __getattr__ from a class, whose properties are the names.
   Class* properties = getattr != nullptr ? getattr->value.as<Class>() : nullptr;
-  if (getattr == nullptr || (properties != nullptr && properties->name == "__getattr__" && properties->find(name) == nullptr)) {
+  if (getattr == nullptr ||
+      (properties != nullptr && properties->name == "__getattr__" && properties->find(name) == nullptr)) {
     return may_define(module, name) ? doubt() : absent_attribute(module, name, access);
   }
   Function* function = getattr->is_certain ? getattr->value.as<Function>() : nullptr;
@@ -331,7 +332,8 @@ Value Interpreter::absent_attribute(Module& module, std::string_view name, Acces
     const bool has_stub = !module.folders.empty() && os::exists(module.folders.front() + "/__init__.pyi");
     return access == Access::from_import && !has_stub ? import_absent(&module, child) : doubt();
   }
-  const std::string_view type = access == Access::from_import ? "builtins.ImportError" : "builtins.AttributeError";
+  const std::string_view type =
+      access == Access::from_import ? "builtins.ImportError" : "builtins.AttributeError";
   if (!is_foreign(module) && module.package != k_users_code && module.unbound_names.contains(name) &&
       !may_be_added(module, name) && raise_if_unbound(module, name, type)) {
     return {};

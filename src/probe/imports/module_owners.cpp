@@ -25,7 +25,8 @@ std::vector<PackageId> ModuleOwners::recorded_owners(std::string_view top_module
   for (auto owner = begin; owner != end; ++owner) {
     const auto [record, is_new] = m_records.try_emplace(owner->second);
     if (const std::string* folder =
-            is_new ? find_mapped(m_site.metadata_folders, m_environment.packages[owner->second - 1].name) : nullptr) {
+            is_new ? find_mapped(m_site.metadata_folders, m_environment.packages[owner->second - 1].name)
+                   : nullptr) {
       const std::string text = os::read_text(join_path(*folder, "RECORD")).value_or("");
       for (const std::string_view line : lines(text)) {
         if (contains(line, ".py,") || contains(line, ".so,")) {

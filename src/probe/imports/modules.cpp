@@ -256,8 +256,9 @@ Module* Interpreter::find_module(Module* parent, const std::string& name) {
   if (is_for_user) {
     module.package = k_users_code;
   } else {
-    module.package = m_owners.owner_of(name, module.file.empty() ? module.library : module.file,
-                                       parent != nullptr && !parent->file.empty() ? parent->package : k_no_package);
+    module.package =
+        m_owners.owner_of(name, module.file.empty() ? module.library : module.file,
+                          parent != nullptr && !parent->file.empty() ? parent->package : k_no_package);
   }
   return modules[name] = &module;
 }
@@ -319,7 +320,8 @@ void Interpreter::run_module(Module& module) {
     m_heap.count(code.text.size());
   }
   // Beside a library, an egg has a file that only loads it.
-  module.is_open |= code.source.problem().has_value() || (!module.library.empty() && contains(code.text, "__bootstrap__"));
+  module.is_open |=
+      code.source.problem().has_value() || (!module.library.empty() && contains(code.text, "__bootstrap__"));
   module.unbound_names.clear();
 
   // A module is run in the same way whoever imports it, and an installed one is taken to raise nothing

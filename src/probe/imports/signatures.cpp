@@ -88,18 +88,22 @@ std::optional<Signature> Interpreter::signature_of(const Value& callee) {
 
 void Interpreter::check_arguments(const Value& callee, const Arguments& arguments, std::string_view name) {
   const Function* named = callee.is(Kind::method) ? callee.as<Method>()->function : callee.as<Function>();
-  if (m_raised || is_uncertain() || (named != nullptr ? !is_foreign(*named->module) : !callee.is(Kind::class_type))) {
+  if (m_raised || is_uncertain() ||
+      (named != nullptr ? !is_foreign(*named->module) : !callee.is(Kind::class_type))) {
     return;
   }
-  const auto reject = [&](snapshot::ImportFault fault, const std::string& provider, std::string_view keyword) {
+  const auto reject = [&](snapshot::ImportFault fault, const std::string& provider,
+                          std::string_view keyword) {
     snapshot::ImportFailure failure = failure_here(fault, k_no_package);
     failure.provider = provider;
-    failure.module = named != nullptr && named->owner != nullptr ? formats::join_dotted(named->owner->name, name) : name;
+    failure.module =
+        named != nullptr && named->owner != nullptr ? formats::join_dotted(named->owner->name, name) : name;
     failure.name = keyword;
     raise("builtins.TypeError", std::move(failure));
   };
   const auto signature = arguments.keywords.empty() ? std::nullopt : signature_of(callee);
-  if (signature && !signature->package.empty() && signature->package != package_name(m_frame->module->package)) {
+  if (signature && !signature->package.empty() &&
+      signature->package != package_name(m_frame->module->package)) {
     for (const Table::Entry& keyword : arguments.keywords) {
       if (keyword.is_certain && !has(signature->keywords, keyword.key)) {
         reject(snapshot::ImportFault::rejected_keyword, signature->package, keyword.key);

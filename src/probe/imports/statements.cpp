@@ -211,6 +211,7 @@ void Interpreter::run_assignment(Tokens tokens) {
   value = value.is(Kind::boolean) || value.is(Kind::none) ? value.from_version_of(m_version_test) : value;
   for (const Tokens target : targets) {
     if (target.size() == 1 && !m_raised) {
+      m_frame->names_from = target.front().is(m_frame->name_variable) ? nullptr : m_frame->names_from;
       bind(target.front().text, value);
     } else if (!m_raised) {
       assign(parse(target), value);
@@ -491,7 +492,8 @@ std::optional<snapshot::ImportFailure> Interpreter::failure_of_raise(const Value
   while (outside->function != nullptr && outside->module->package == own) {
     outside = outside->caller;
   }
-  if (type.is(Kind::class_type) && type.as<Class>()->name == "VersionError" && outside->module->package != own) {
+  if (type.is(Kind::class_type) && type.as<Class>()->name == "VersionError" &&
+      outside->module->package != own) {
     // Generated code, such as protobuf's, asks its runtime whether that is new enough.
     snapshot::ImportFailure failure = failure_here(snapshot::ImportFault::rejected_version, own);
     failure.package = package_name(outside->module->package);
@@ -524,7 +526,8 @@ void Interpreter::run_raise(Tokens tokens) {
     raised.is_deliberate = handled == nullptr && !raised.type.is_standard("builtins.NotImplementedError");
   }
   if (is_call && exception.first().next != nullptr && !is_uncertain() && !m_raised &&
-      (!raised.failure || raised.failure->fault == snapshot::ImportFault::rejected_version || raised.is_deliberate)) {
+      (!raised.failure || raised.failure->fault == snapshot::ImportFault::rejected_version ||
+       raised.is_deliberate)) {
     const Reads reads = m_reads;
     uncertainly([&] { raised.message = evaluate(exception.second()).text(); });
     m_reads = reads;

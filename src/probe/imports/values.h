@@ -44,8 +44,8 @@ public:
     something,  // not None, and true; a float may have its text
     regex,
     specifiers,  // a SpecifierSet of the library `packaging`
-    list,   // also tuples and sets
-    match,  // a List of the groups
+    list,        // also tuples and sets
+    match,       // a List of the groups
     dict,
     module,
     function,
@@ -133,7 +133,7 @@ public:
   void add(Entry entry);
   const std::vector<Entry>& entries() const { return m_entries; }
 
-  bool is_namespace = false;   // of a module
+  bool is_namespace = false;  // of a module
   // Its known values hold, but code that was not followed may have added names.
   bool may_have_grown = false;
   Table* enclosing = nullptr;  // where the names that a call or class body lacks are looked up
@@ -166,7 +166,7 @@ struct Module : Table {
   Strings folders;      // where its submodules are
   PackageId package = k_no_package;
   State state = State::not_run;
-  bool is_compiled = false;  // and has no source
+  bool is_compiled = false;       // and has no source
   bool spells_out_names = false;  // its library's constants hold every name that it has
   bool postpones_annotations = false;
   bool imports_other_packages = false;
@@ -179,6 +179,7 @@ struct Module : Table {
   std::optional<std::string> kept_text;
   // Star imports that may have brought more names than are known.
   std::vector<Module*> star_sources;
+  std::vector<Module*> copied_modules;  // a loop has copied their names, of which not all are known
   // The names whose imports were caught or passed over, and why.
   std::map<std::string, std::shared_ptr<const Raised>, std::less<>> unbound_names;
   std::unique_ptr<Raised> raised;
@@ -223,7 +224,7 @@ struct Definition : Code {
   bool uses_modules = false;
   bool has_been_skipped = false;
   bool has_raise = false;
-  std::size_t wasted_steps = 0;  // in calls that showed nothing of interest
+  std::size_t wasted_steps = 0;              // in calls that showed nothing of interest
   std::vector<std::size_t> tried_arguments;  // hashes, of calls from other packages
 };
 
