@@ -10,6 +10,13 @@ import pytest
 from support.environments import library, write
 
 BINDING = "cryptography/hazmat/bindings"
+LAZY_LOADER = """
+import time
+def attach_stub():
+    def __getattr__(name):
+        return time.time()
+    return __getattr__
+"""
 RUNTIME_VERSION = """
 MAJOR = 5
 class VersionError(Exception): ...
@@ -203,8 +210,7 @@ def test_versions_that_are_judged_by_packaging(errors, bare, test):
 
 
 def test_lazy_loader_has_the_names_of_the_stub(errors, bare):
-    getattr_maker = "import time\ndef attach_stub():\n    def __getattr__(name):\n        return time.time()\n    return __getattr__"
-    bare.package("lazy-loader", init=getattr_maker)
+    bare.package("lazy-loader", init=LAZY_LOADER)
     write(bare.site / "lib/__init__.pyi", "from .core import old")
     write(bare.site / "lib/core.py", "old = 1")
     bare.package("lib", "2.0", init="import lazy_loader\n__getattr__ = lazy_loader.attach_stub()")

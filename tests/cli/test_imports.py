@@ -242,6 +242,10 @@ def pair(bare, gpuready):
         ("from lib import New", ENUM_COPY),
         ("from lib import New", NAME_COPY),
         ("from lib import New", PICKED),
+        (
+            "from lib import New",
+            "import sys\ndef caller():\n    return sys._getframe(1).f_globals['__name__']\ncaller()",
+        ),
         ("from lib import New", "def get(name):\n    return globals()[name]"),
         ("import lib.models.gone", "import sys, time\nsys.modules[time.ctime()] = sys"),
     ],
@@ -336,6 +340,7 @@ def test_an_import_that_fails(pair, bare, app, lib):
             NAME_COPY.replace("globals()[name] =", "name = name.upper(); globals()[name] = 1 #"),
         ),
         ("from lib import Any", PICKED),
+        ("from lib import New", "import sys\ndef put():\n    sys._getframe(1).f_globals['New'] = 1\nput()"),
         (
             "from lib import New",
             "def put(name):\n    globals()[name] = 1\nlist(map(lambda f: f('New'), [put]))",

@@ -21,13 +21,6 @@ std::string name_of(const Function& function) {
   return formats::join_dotted(function.owner->name, name == "__init__" ? "" : name);
 }
 
-// `rest` follows `globals(`.
-bool only_reads_globals(formats::PythonTokens rest) {
-  return rest.size() > 2 && rest[0].is(")") &&
-         (rest[1].is(":") ||
-          (rest[1].is(".") && (rest[2].is("get") || rest[2].is("items") || rest[2].is("keys"))));
-}
-
 bool changes_container(const formats::PythonToken& method) {
   static const std::set<std::string_view> names{"add", "append", "extend",     "insert",
                                                 "pop", "remove", "setdefault", "update"};
@@ -100,8 +93,8 @@ Value Interpreter::evaluate_call(const Expression& expression) {
   if (m_raised) {
     return {};
   }
-  m_frame->module->is_open |=
-      !function.is_known() && callee.text.starts_with("exec_");  // six's name for exec
+  m_frame->module->is_open |= !function.is_known() && callee.text.starts_with("exec_") &&
+                              callee.text != "exec_module";  // six's name for exec
   if (!function.is_known() && callee.kind == Syntax::attribute &&
       (callee.text == "update" || callee.text == "extend")) {
     // These only read their argument.
@@ -433,12 +426,13 @@ void Interpreter::assume_effects(Function& function, const Arguments& arguments)
     const Tokens tokens = whole.tokens();
     for (std::size_t i = 0; i + 2 < tokens.size(); ++i) {
       function.module->is_open |= (tokens[i].is("globals") || tokens[i].is("exec")) &&
-                                  tokens[i + 1].is("(") && !only_reads_globals(tokens.subspan(i + 2));
+                                  tokens[i + 1].is("(") && !only_reads_names(tokens, i + 2);
       definition.sets_attributes |= tokens[i].is("setattr") || tokens[i].is("__dict__");
       if (tokens[i].is("setattr")) {
         m_patched_classes.emplace(tokens[i + 2].text);
       }
-      definition.uses_frames |= tokens[i].is("f_globals") || tokens[i].is("__globals__");
+      definition.uses_frames |=
+          (tokens[i].is("f_globals") || tokens[i].is("__globals__")) && !only_reads_names(tokens, i);
       definition.uses_modules |= tokens[i].is("sys") && tokens[i + 2].is("modules");
       const bool may_change =
           tokens[i].is_name() &&

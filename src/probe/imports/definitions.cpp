@@ -60,6 +60,16 @@ std::string_view standard_base_of(std::string_view exception) {
 
 }  // namespace
 
+bool only_reads_names(formats::PythonTokens tokens, std::size_t at) {
+  const auto is = [&](std::size_t index, std::string_view word) {
+    return index < tokens.size() && tokens[index].is(word);
+  };
+  const bool is_looked_up = is(at + 1, "[") && is(at + 3, "]") && !is(at + 4, "=");
+  // FunctionType(f.__code__, f.__globals__) copies a function.
+  return is_looked_up || is(at + 1, ":") || is(at - 4, "__code__") ||
+         (is(at + 1, ".") && (is(at + 2, "get") || is(at + 2, "items") || is(at + 2, "keys")));
+}
+
 void Interpreter::run_definition(std::size_t first_decorator, std::size_t header) {
   const Statement& statement = statement_at(header);
   const std::size_t name = statement.starts_with("async") ? 2 : 1;
@@ -238,7 +248,8 @@ void Interpreter::decorate(const Value& defined, Tokens decorator) {
   if (m_raised || is_transparent) {
     return;
   }
-  if (callee.is(Kind::function)) {
+  // A context manager's body runs only when the decorated function is called.
+  if (callee.is(Kind::function) && !definition_of(*callee.as<Function>()).is_generator) {
     assume_effects(*callee.as<Function>(), {});
   }
   if (function != nullptr && !is_call && callee.is(Kind::function)) {
@@ -273,10 +284,13 @@ Definition& Interpreter::definition_of(Function& function) {
       known->parameters = read_parameters(statements.front().tokens);
     }
     known->is_generator = statements.empty() || statements.front().starts_with("async");
-    for (const formats::PythonToken& token : known->source.tokens()) {
+    const Tokens tokens = known->source.tokens();
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+      const formats::PythonToken& token = tokens[i];
       known->is_generator |= token.is("yield");
       known->has_raise |= token.is("raise");
-      known->uses_frames |= token.is("f_globals") || token.is("f_locals") || token.is("__globals__");
+      known->uses_frames |= (token.is("f_globals") || token.is("f_locals") || token.is("__globals__")) &&
+                            !only_reads_names(tokens, i);
     }
   }
   function.definition = known;

@@ -35,6 +35,8 @@ struct Signature {
 std::vector<Class*> ancestors_of(Class& type);
 // Whether it derives from the type of modules, and from nothing else.
 bool is_module_class(Class& type);
+// Whether the code only reads the table of names, such as globals(), whose last token is at `at`.
+bool only_reads_names(formats::PythonTokens tokens, std::size_t at);
 // Whether the name has no small letters.
 bool is_constant_name(std::string_view name);
 
