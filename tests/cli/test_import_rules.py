@@ -179,7 +179,7 @@ def test_a_model_for_pydantic_1(errors, bare, method, body, named):
     ],
 )
 def test_annotations_of_a_custom_operator(env, check, rules, start, annotation, options, fails):
-    write(env.site / "torch/_library/infer_schema.py", rules)
+    write(env.site / "torch/_library/infer_schema.py", rules + "\n")
     write(env.site / "torch/_library/custom_ops.py", "def custom_op(name, fn=None, *, schema=None): ...")
     source = f"{start}\nfrom torch._library.custom_ops import custom_op\n"
     env.package("app", init=f"{source}@custom_op('app::f'{options})\ndef f(a: {annotation}): ...")

@@ -133,6 +133,15 @@ def __getattr__(name):
     except ModuleNotFoundError:
         raise AttributeError(name) from None
 """
+LAZY_IMPORT = """
+import importlib.util, sys
+def lazy(name):
+    spec = importlib.util.find_spec(name)
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+"""
 ENUM_COPY = "from .core import Colour\nfor each in Colour:\n    globals()[each.name] = each"
 UNSURE = "import time\nif time.time():\n    Maybe = 1\n"
 NAME_COPY = "from . import unsure\nfor name in dir(unsure):\n    globals()[name] = getattr(unsure, name)"
@@ -150,6 +159,7 @@ def pair(bare, gpuready):
         write(bare.site / "lib/heavy.py", "from app import absent\nclass Heavy: ...")
         for file, name in [("bert", "Bert"), ("modeling_flax_bert", "FlaxBert")]:
             write(bare.site / f"lib/models/{file}.py", f"class {name}: ...\n__all__ = ['{name}']")
+        write(bare.site / "lib/tools/__init__.py", "")
         write(bare.site / "lib/unsure.py", UNSURE)
         write(bare.site / "lib/moved.py", "raise ImportError('this module has moved')")
         bare.package("lib", "2.0", init=lib)
@@ -243,11 +253,28 @@ def pair(bare, gpuready):
         ("from lib import New", NAME_COPY),
         ("from lib import New", PICKED),
         (
+            "import lib\nlow = lib.is_lower(lib.__version__, '3')\nif low:\n    raise RuntimeError",
+            PLAIN + "\ndef is_lower(a, b):\n    if a < b:\n        return True",
+        ),
+        ("try:\n    from lib import New\nexcept New.Error:\n    pass", PLAIN),
+        (CAUGHT.format("too_old = True") + "if too_old:\n    raise RuntimeError", PLAIN),
+        (
+            VERSION
+            + "try:\n    import absent\nexcept ImportError:\n    if version('lib') > '1':\n        raise ValueError",
+            PLAIN,
+        ),
+        (
+            VERSION
+            + "parts = version('lib').split('.') + ['0'] * 1\nfor i in range(3):\n    assert parts[i] < '2'",
+            PLAIN,
+        ),
+        (LAZY_IMPORT + "lazy('lib').New", PLAIN),
+        (
             "from lib import New",
             "import sys\ndef caller():\n    return sys._getframe(1).f_globals['__name__']\ncaller()",
         ),
         ("from lib import New", "def get(name):\n    return globals()[name]"),
-        ("import lib.models.gone", "import sys, time\nsys.modules[time.ctime()] = sys"),
+        ("import lib.tools.gone", "import sys, time\nsys.modules[time.ctime()] = sys"),
     ],
 )
 def test_an_import_that_fails(pair, bare, app, lib):
@@ -328,7 +355,7 @@ def test_an_import_that_fails(pair, bare, app, lib):
         ("from lib import Old\nif hasattr(Old, 'walk'):\n    Old.walk", PLAIN),
         (CAUGHT.format("New = object") + "class A(New): ...", PLAIN),
         (CAUGHT.format("New = None") + "def f(a: New): ...\nif New:\n    New()", PLAIN),
-        ("try:\n    from lib import range\nexcept ImportError:\n    pass\nrange(1)", PLAIN),
+        ("try:\n    from lib import abs\nexcept ImportError:\n    pass\nabs(1)", PLAIN),
         (TESTER + "if not Has('lib'):\n    from lib import New", PLAIN),
         ("from lib import Old, extra", WRAPPED),
         ("from lib import New", WRAPPED.replace("name)\n    extra", "name, 1)\n    extra")),
@@ -340,15 +367,22 @@ def test_an_import_that_fails(pair, bare, app, lib):
             NAME_COPY.replace("globals()[name] =", "name = name.upper(); globals()[name] = 1 #"),
         ),
         ("from lib import Any", PICKED),
+        (LAZY_IMPORT + "lazy('lib').Old", PLAIN),
+        ("import lib\nlib.f(1)", "def f(a, key=lambda b, c: b, d=1): ..."),
+        (
+            "import lib\nlib.find(2)",
+            "def find(n):\n    x = 0\n    for _ in range(9):\n        if x == n:\n            return\n"
+            "        x = x + 1\n    raise ValueError",
+        ),
         ("from lib import New", "import sys\ndef put():\n    sys._getframe(1).f_globals['New'] = 1\nput()"),
         (
             "from lib import New",
             "def put(name):\n    globals()[name] = 1\nlist(map(lambda f: f('New'), [put]))",
         ),
         (
-            "import lib.models.core",
-            "import sys\nfrom . import core\nsys.modules[''.join(reversed('eroc.sledom.bil'))] = core\n"
-            "from . import models",
+            "import lib.tools.core",
+            "import sys\nfrom . import core\nsys.modules[''.join(reversed('eroc.sloot.bil'))] = core\n"
+            "from . import tools",
         ),
     ],
 )

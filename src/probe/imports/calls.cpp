@@ -141,6 +141,9 @@ Value Interpreter::call(const Value& callee, Arguments arguments, std::string_vi
     known = known ? known : instantiate_known_class(*type);
   } else if (function != nullptr) {
     known = call_packaging(*function->module, name, arguments);
+    known = known || function->is_opaque || function->owner != nullptr
+                ? known
+                : call_lazy_importer(*function, arguments);
     check_custom_operator(callee, arguments, arguments.at(1, "fn"));
   }
   if (known) {
@@ -222,7 +225,10 @@ Value Interpreter::call_function(Function& function, const Arguments& arguments)
   const std::size_t steps = m_steps;
   const std::size_t effects = m_effects;
   const Reads reads = m_reads;
-  const Value result = run_function(function, arguments);
+  Value result = run_function(function, arguments);
+  for (const Value& argument : arguments.positional) {
+    result = result.is(Kind::boolean) ? result.from_version_of(argument.version_of()) : result;
+  }
   // Only what follows from the arguments alone is believed.
   if (m_raised && m_raised->is_deliberate && !m_raised->failure && m_reads == reads &&
       is_foreign(*function.module) && m_frame->module->package != k_no_package && m_asked_module == nullptr) {
@@ -415,6 +421,7 @@ Value Interpreter::skip_call(const Value& callee, const Arguments& arguments) {
   if (Function* function = callee.as<Function>()) {
     assume_effects(*function, arguments);
   }
+  m_reads.of_state += callee.is(Kind::standard) ? 0 : 1;
   return doubt();
 }
 

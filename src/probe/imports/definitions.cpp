@@ -8,6 +8,21 @@ namespace {
 
 constexpr int k_deepest_inheritance = 12;
 
+// Up to the first comma that is not in brackets, or among the parameters of a lambda.
+formats::PythonTokens first_parameter(formats::PythonTokens tokens) {
+  int depth = 0;
+  int open_lambdas = 0;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    depth += tokens[i].depth_change();
+    if (depth == 0 && open_lambdas == 0 && tokens[i].is(",")) {
+      return tokens.first(i);
+    }
+    open_lambdas += depth == 0 && tokens[i].is("lambda") ? 1 : 0;
+    open_lambdas -= depth == 0 && open_lambdas > 0 && tokens[i].is(":") ? 1 : 0;
+  }
+  return tokens;
+}
+
 std::vector<Parameter> read_parameters(formats::PythonTokens header) {
   std::vector<Parameter> parameters;
   formats::PythonTokens rest =
@@ -15,7 +30,7 @@ std::vector<Parameter> read_parameters(formats::PythonTokens header) {
   rest = rest.first(formats::find_outside_brackets(rest, ")"));
   Parameter::Role role = Parameter::Role::ordinary;
   while (!rest.empty()) {
-    const formats::PythonTokens part = rest.first(formats::find_outside_brackets(rest, ","));
+    const formats::PythonTokens part = first_parameter(rest);
     rest = rest.subspan(std::min(rest.size(), part.size() + 1));
     if (part.empty()) {
       continue;
@@ -288,6 +303,8 @@ Definition& Interpreter::definition_of(Function& function) {
     for (std::size_t i = 0; i < tokens.size(); ++i) {
       const formats::PythonToken& token = tokens[i];
       known->is_generator |= token.is("yield");
+      known->imports_lazily |= token.is("module_from_spec") && contains(known->text, "find_spec(") &&
+                               contains(known->text, "Lazy");
       known->has_raise |= token.is("raise");
       known->uses_frames |= (token.is("f_globals") || token.is("f_locals") || token.is("__globals__")) &&
                             !only_reads_names(tokens, i);

@@ -300,6 +300,8 @@ private:
   void raise(std::string_view type, std::optional<snapshot::ImportFailure> failure = std::nullopt);
   snapshot::ImportFailure failure_here(snapshot::ImportFault fault, PackageId provider) const;
   std::string package_name(PackageId package) const;
+  PackageId package_id(const std::string& name) const;
+  std::optional<Value> call_lazy_importer(Function& function, const Arguments& arguments);
 
   // module_attributes.cpp
   Value module_attribute(Module& module, std::string_view name, Access access);

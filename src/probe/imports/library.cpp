@@ -31,6 +31,16 @@ Value test_instance(const Value& value, const Value& type) {
   return {};
 }
 
+// Long enough for the parts of a version.
+Value short_range(Heap& heap, std::int64_t count) {
+  constexpr std::int64_t k_longest = 6;
+  Values numbers;
+  for (std::int64_t number = 0; number < std::min(count, k_longest); ++number) {
+    numbers.push_back(Value::of_integer(number));
+  }
+  return count <= k_longest ? heap.list(std::move(numbers)) : Value();
+}
+
 // enumerate(a) and zip(a, b).
 Value pairs_of(Heap& heap, const std::optional<Items>& firsts, Items seconds) {
   if (!seconds.is_complete || (firsts && !firsts->is_complete)) {
@@ -191,6 +201,8 @@ std::optional<Value> Interpreter::call_builtin(std::string_view name, const Argu
     result = pairs_of(m_heap, std::nullopt, items());
   } else if (name == "zip" && arguments.positional.size() == 2 && !arguments.has_unknown) {
     result = pairs_of(m_heap, items(), items_of(arguments.at(1)));
+  } else if (name == "range" && arguments.positional.size() == 1 && subject.is(Kind::integer)) {
+    result = short_range(m_heap, subject.number());
   } else if (name == "print") {
     result = Value(Kind::none);
   } else if (name == "map" && subject.is(Kind::standard) && arguments.positional.size() == 2 &&

@@ -14,7 +14,7 @@ Value Interpreter::installed_version(const Value& name) {
   ++m_reads.of_surroundings;
   const snapshot::Package* package = m_environment.package(formats::normalize_name(name.text()));
   if (package != nullptr) {
-    const auto id = static_cast<PackageId>(package - m_environment.packages.data() + 1);
+    const PackageId id = package_id(package->name);
     return package->version.empty() ? doubt() : Value(Kind::text, package->version).from_version_of(id);
   }
   if (m_path_changers.contains(&importing_module())) {

@@ -52,6 +52,11 @@ Value Interpreter::module_attribute(Module& module, std::string_view name, Acces
   if (name == "__dict__") {
     return {Kind::dict, module};
   }
+  if (module.runs_on_use &&
+      (module.state == Module::State::not_run || module.state == Module::State::failed) &&
+      !import_module(module.name).is_known()) {
+    return {};
+  }
   const Table::Entry* entry = module.find(name);
   if (entry != nullptr && !entry->is_certain && !entry->value.is(Kind::module)) {
     doubt();

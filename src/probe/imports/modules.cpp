@@ -42,6 +42,35 @@ std::string Interpreter::package_name(PackageId package) const {
   return package == k_no_package || package == k_users_code ? "" : m_environment.packages[package - 1].name;
 }
 
+PackageId Interpreter::package_id(const std::string& name) const {
+  const snapshot::Package* package = m_environment.package(name);
+  return package == nullptr ? k_no_package
+                            : static_cast<PackageId>(package - m_environment.packages.data() + 1);
+}
+
+// A function that follows importlib's recipe for lazy imports gives a module that runs when it is first used.
+std::optional<Value> Interpreter::call_lazy_importer(Function& function, const Arguments& arguments) {
+  const Definition& definition = definition_of(function);
+  const std::string name(arguments.at(0).is(Kind::text) ? arguments.at(0).text() : "");
+  if (!definition.imports_lazily || arguments.positional.size() != 1 || !arguments.keywords.empty() ||
+      name.empty() || is_standard_module(name)) {
+    return std::nullopt;
+  }
+  ++m_effects;
+  Module* module = find_module(nullptr, std::string(formats::top_module(name)));
+  if (module != nullptr && !contains(name, ".")) {
+    module->runs_on_use = true;
+    return value_of(*module);
+  }
+  // With further parameters, it may offer a placeholder instead.
+  if (module == nullptr && definition.parameters.size() == 1 && definition.has_raise &&
+      !may_be_provided(nullptr, std::string(formats::top_module(name)))) {
+    raise("builtins.ModuleNotFoundError");
+    return Value();
+  }
+  return std::nullopt;
+}
+
 snapshot::ImportFailure Interpreter::failure_here(snapshot::ImportFault fault, PackageId provider) const {
   return {fault, package_name(m_frame->module->package), package_name(provider)};
 }

@@ -8,6 +8,7 @@ namespace gpuready::probe::imports {
 namespace {
 
 constexpr int k_deepest_comparison = 3;
+constexpr int k_longest_padding = 6;  // of a version, as in [0] * 2
 
 std::optional<std::string> str_of(const Value& value) {
   if (value.is_string()) {
@@ -270,6 +271,10 @@ Value apply_operator(Heap& heap, std::string_view name, const Value& left, const
     result = concatenate(heap, std::array{left, right});
   } else if (name == "%" && left.is(Kind::text)) {
     result = fill_in(heap, left.text(), "%s", right.is(Kind::list) ? items_of(right).known : Values{right});
+  } else if (const List* one = left.as<List>(); name == "*" && one != nullptr && !one->is_open &&
+                                                one->items.size() == 1 && right.is(Kind::integer) &&
+                                                right.number() >= 0 && right.number() <= k_longest_padding) {
+    result = heap.list(Values(right.number(), one->items.front()), one->type);
   } else if (const List* list = left.as<List>(); list != nullptr && (name == "+" || name == "|")) {
     Items items = items_of(left);
     Items more = items_of(right);
@@ -416,6 +421,16 @@ Value version_attribute(Heap& heap, std::string_view version, std::string_view n
   if (has(part_names, name)) {
     return Value::of_integer(
         parsed->part(std::find(part_names.begin(), part_names.end(), name) - part_names.begin()));
+  }
+  if (name == "pre") {
+    const std::array<std::string_view, 3> phases{"a", "b", "rc"};
+    return !parsed->pre ? Value(Kind::none)
+                        : heap.list({{Kind::text, phases.at(parsed->pre->first)},
+                                     Value::of_integer(parsed->pre->second)},
+                                    List::Type::tuple);
+  }
+  if (name == "is_postrelease") {
+    return Value::of_truth(parsed->post.has_value());
   }
   if (name == "is_prerelease" || name == "is_devrelease") {
     return Value::of_truth(parsed->dev || (parsed->pre && name == "is_prerelease"));

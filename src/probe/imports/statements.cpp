@@ -340,6 +340,7 @@ Interpreter::Flow Interpreter::run_loop(std::size_t header, std::size_t end) {
     flow = Flow::next;
   }
   if (flow == Flow::next && !items.is_complete) {
+    ++m_reads.of_state;  // One run of the body does not show what later ones do.
     frame.name_variable = target.kind == Syntax::name ? target.text : "";
     frame.names_from = items.rest_from;
     uncertainly([&] {
@@ -419,8 +420,16 @@ Interpreter::Flow Interpreter::run_handlers(const std::vector<std::size_t>& hand
   for (const std::size_t clause : handlers) {
     const Tokens content = header_content(statement_at(clause));
     Value caught(Kind::standard, "builtins.BaseException");
-    if (!content.empty()) {
-      uncertainly([&] { caught = evaluate(tokens_before(content, "as")); });
+    const auto evaluate_type = [&] {
+      caught = content.empty() ? caught : evaluate(tokens_before(content, "as"));
+    };
+    if (may_be_caught) {
+      uncertainly(evaluate_type);
+    } else {
+      evaluate_type();
+    }
+    if (m_raised) {
+      return Flow::raised;
     }
     const Truth matches = is_subclass(raised.type, caught);
     if (matches == false) {
@@ -437,7 +446,11 @@ Interpreter::Flow Interpreter::run_handlers(const std::vector<std::size_t>& hand
     if (may_be_caught) {
       uncertainly([&] { leave_uncertainly(run_body(clause)); });
     } else {
+      // A name that another package lacks is a test of its version too.
+      const PackageId provider = raised.failure ? package_id(raised.failure->provider) : k_no_package;
+      const PackageId outer_test = std::exchange(m_version_test, provider);
       flow = run_body(clause);
+      m_version_test = outer_test;
     }
     m_frame->handled = outer;
     if (matches) {
@@ -519,7 +532,9 @@ void Interpreter::run_raise(Tokens tokens) {
   }
   const bool is_call = exception.kind == Syntax::call;
   Raised raised{evaluate(is_call ? exception.first() : exception)};
-  if (handled != nullptr && handled->failure) {
+  // Without an optional package, a handler may fall back on another, and refuse that one's version.
+  if (handled != nullptr && handled->failure &&
+      (m_version_test == k_no_package || !handled->failure->provider.empty())) {
     raised = {raised.type, handled->failure, handled->chain, handled->last_frame};
   } else {
     raised.failure = failure_of_raise(raised.type);

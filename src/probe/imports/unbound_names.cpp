@@ -10,11 +10,11 @@ namespace {
 bool is_replaceable_builtin(std::string_view name) {
   // untranslated: Python
   static const std::set<std::string_view> names{
-      "abs", "aiter",   "anext",   "ascii",      "bin",     "breakpoint", "bytearray",  "bytes", "callable",
-      "chr", "compile", "complex", "divmod",     "filter",  "float",      "format",     "hash",  "help",
-      "hex", "id",      "input",   "issubclass", "iter",    "max",        "memoryview", "min",   "next",
-      "oct", "open",    "ord",     "pow",        "range",   "repr",       "reversed",   "round", "slice",
-      "sum", "super",   "type",    "display",    "profile", "_",          "get_ipython"};
+      "abs",   "aiter",   "anext",   "ascii",      "bin",    "breakpoint", "bytearray",  "bytes", "callable",
+      "chr",   "compile", "complex", "divmod",     "filter", "float",      "format",     "hash",  "help",
+      "hex",   "id",      "input",   "issubclass", "iter",   "max",        "memoryview", "min",   "next",
+      "oct",   "open",    "ord",     "pow",        "repr",   "reversed",   "round",      "slice", "sum",
+      "super", "type",    "display", "profile",    "_",      "get_ipython"};
   return names.contains(name) || name.ends_with("ExceptionGroup");
 }
 

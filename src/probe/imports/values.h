@@ -168,6 +168,7 @@ struct Module : Table {
   State state = State::not_run;
   bool is_compiled = false;       // and has no source
   bool spells_out_names = false;  // its library's constants hold every name that it has
+  bool runs_on_use = false;       // code holds it though it may not have been run
   bool postpones_annotations = false;
   bool imports_other_packages = false;
   bool has_unknown_import = false;
@@ -224,6 +225,7 @@ struct Definition : Code {
   bool uses_modules = false;
   bool has_been_skipped = false;
   bool has_raise = false;
+  bool imports_lazily = false;
   std::size_t wasted_steps = 0;              // in calls that showed nothing of interest
   std::vector<std::size_t> tried_arguments;  // hashes, of calls from other packages
 };
