@@ -135,17 +135,19 @@ bool Interpreter::may_be_alias(const Module* parent, const std::string& name) {
         (is_child && (contains(parent->name, ".") || entries->size() < k_large_package))) {
       return true;
     }
-    // A large package, or one further down, has its own files. An alias there mirrors a module from
-    // elsewhere.
+    // A large package, or one further down, has its own files. An alias there has a name that the code spells
+    // out, or mirrors a module from elsewhere.
+    const std::string last = name.substr(name.rfind('.') + 1);
     const auto spells_it = [&](const Module* maker) {
-      const std::string text =
-          maker->package == parent->package ? replace_all(read_again(maker->file), "'", "\"") : "";
-      return contains(text, fmt::format("\"{}\"", rest));
+      return maker->package == parent->package &&
+             contains(replace_all(read_again(maker->file), "'", "\""), fmt::format("\"{}\"", last));
     };
-    const std::string ending = "." + rest;
-    return (is_child && any(m_alias_makers, spells_it)) || any(m_modules, [&](const auto& other) {
-             return other.second != nullptr && other.first.ends_with(ending) &&
-                    (!is_child || other.second->package == parent->package);
+    const std::string own_ending = "." + last;
+    const std::string other_ending = "." + rest;
+    return any(m_alias_makers, spells_it) || any(m_modules, [&](const auto& other) {
+             return other.second != nullptr && (other.second->package == parent->package
+                                                    ? other.first.ends_with(own_ending)
+                                                    : !is_child && other.first.ends_with(other_ending));
            });
   });
 }

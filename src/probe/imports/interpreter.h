@@ -31,6 +31,12 @@ struct Signature {
   Strings keywords;
 };
 
+// The tokens between a block's keyword and its colon.
+formats::PythonTokens header_content(const formats::PythonStatement& header);
+// These look for the word outside brackets.
+formats::PythonTokens tokens_before(formats::PythonTokens tokens, std::string_view word);
+formats::PythonTokens tokens_after(formats::PythonTokens tokens, std::string_view word);
+
 // The class, and those of its bases that are known.
 std::vector<Class*> ancestors_of(Class& type);
 // Whether it derives from the type of modules, and from nothing else.
@@ -139,13 +145,6 @@ private:
   Flow run_body(std::size_t header) { return run_block(header + 1, block_end(header)); }
   Flow run_if(std::size_t clause, std::size_t end);
   Flow run_loop(std::size_t header, std::size_t end);
-  Flow run_watched_body(std::size_t header, bool& has_doubt);
-  Flow run_try(std::size_t header, std::size_t end);
-  Flow run_handlers(const std::vector<std::size_t>& handlers);
-  Flow run_with(std::size_t header);
-  void run_raise(Tokens tokens);
-  void run_assert(Tokens tokens);
-  std::optional<snapshot::ImportFailure> failure_of_raise(const Value& type);
   Value evaluate_condition(const Expression& condition);
   Items items_in(const Value& source);
   void run_assignment(Tokens tokens);
@@ -154,6 +153,15 @@ private:
   void add_to_chain();
   const Statement& statement_at(std::size_t index) const { return m_frame->code->source.statements()[index]; }
   std::size_t block_end(std::size_t index) const { return m_frame->code->source.block_end(index); }
+
+  // exceptions.cpp
+  Flow run_watched_body(std::size_t header, bool& has_doubt);
+  Flow run_try(std::size_t header, std::size_t end);
+  Flow run_handlers(const std::vector<std::size_t>& handlers);
+  Flow run_with(std::size_t header);
+  void run_raise(Tokens tokens);
+  void run_assert(Tokens tokens);
+  std::optional<snapshot::ImportFailure> failure_of_raise(const Value& type);
 
   // Runs `work` as uncertain code.
   template <typename Work>
