@@ -245,3 +245,12 @@ def test_a_package_that_overwrote_another(errors, bare):
     (bare.site / "tools").rename(bare.site / "codec/tools.py")
     assert "which codec 1.0 does not have" in errors("import codec.tools")
     assert "cannot import name 'New'" in bare.really_runs("import app")
+
+
+@pytest.mark.parametrize(("later", "fails"), [("", True), ("numpy._core._multiarray_umath", False)])
+def test_a_large_module_for_numpy_1(errors, bare, later, fails):
+    bare.package("numpy", "2.1.1")
+    members = f'{{1}}, "numpy.core._multiarray_umath _ARRAY_API", "{later}"'
+    code = f"const struct {{ char data[5 << 20], names[50], later[50]; }} constants = {{{members}}};\n"
+    library(bare.site / "app/fast.abi3.so", code=code)
+    assert ("NumPy" in errors("", ["numpy"])) == fails

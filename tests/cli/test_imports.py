@@ -487,6 +487,21 @@ def test_a_script_that_is_named_is_reached(pair, bare, tmp_path):
     assert pair("", script.parent).ids("warning") == ["api-version-mismatch"]
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding", "ending"),
+    [
+        ("a.py", "utf-8-sig", "\r\n"),
+        ("a.py", "utf-16", "\r\n"),
+        ("a.py", "shift_jis", "\n"),
+        ("A.PY", "utf-8", "\r"),
+    ],
+)
+def test_a_script_as_editors_save_it(pair, tmp_path, name, encoding, ending):
+    source = "# 表示\nimport lib\ndef main():\n    lib.New\nmain()\n".replace("\n", ending)
+    script = write(tmp_path / "code" / name, source.encode(encoding))
+    assert pair("", script).finding("api-version-mismatch")["location"]["line"] == 4
+
+
 def test_a_scripts_own_modules_come_first(pair, tmp_path):
     write(tmp_path / "code/lib.py", "New = 1")
     assert pair("", write(tmp_path / "code/train.py", "from lib import New")).ids() == []

@@ -10,7 +10,7 @@ namespace {
 // Empty unless the value is of a built-in type.
 std::string_view builtin_type_of(const Value& value) {
   static const std::map<Kind, std::string_view> types{
-      {Kind::none, "None"}, {Kind::boolean, "bool"}, {Kind::integer, "int"}, {Kind::text, "str"}};
+      {Kind::none, "none"}, {Kind::boolean, "bool"}, {Kind::integer, "int"}, {Kind::text, "str"}};
   const List* list = value.as<List>();
   return list != nullptr && list->type == List::Type::tuple ? "tuple" : mapped_or(types, value.kind());
 }

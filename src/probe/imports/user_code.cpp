@@ -9,7 +9,7 @@ namespace gpuready::probe {
 namespace {
 
 bool is_python_file(std::string_view name) {
-  return name.ends_with(".py") || name.ends_with(".ipynb");
+  return lower(name).ends_with(".py") || lower(name).ends_with(".ipynb");
 }
 
 void add_folder_files(const std::string& folder, const std::string& module, std::vector<UserFile>& files,
@@ -53,7 +53,8 @@ std::vector<UserFile> list_user_files(const Strings& projects, std::vector<snaps
 
 Result<formats::NotebookCode> read_python_code(const std::string& path) {
   std::string text = TRY(os::read_text(path));
-  return path.ends_with(".ipynb") ? formats::read_notebook(text) : formats::NotebookCode{std::move(text)};
+  return lower(path).ends_with(".ipynb") ? formats::read_notebook(text)
+                                         : formats::NotebookCode{std::move(text)};
 }
 
 }  // namespace gpuready::probe

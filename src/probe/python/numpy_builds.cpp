@@ -1,6 +1,6 @@
 // NumPy's headers put the name of its core module into every extension, and NumPy 2 renamed that module. So
 // the name in .rodata shows which NumPy an extension was built for. Reading whole sections is slow, so only
-// the smallest modules of each package are tried.
+// the smallest modules of each package are tried, and one large one.
 #include <map>
 
 #include "formats/elf/elf.h"
@@ -15,26 +15,53 @@
 namespace gpuready::probe {
 namespace {
 
-constexpr std::uint64_t k_bytes_for_each_package = 3U << 20;
+constexpr std::uint64_t k_bytes_for_small_modules = 3U << 20;
+// OpenCV and ONNX Runtime have only one module, and that is large.
+constexpr std::uint64_t k_bytes_for_a_large_module = 24U << 20;
+
+enum class NumpyBuild { unknown, numpy1, numpy2 };
+
+// The strings stand close together, so the search ends soon after the first.
+NumpyBuild read_numpy_build(const os::OpenFile& file, const formats::FileRange& section) {
+  constexpr std::uint64_t k_piece = 1U << 20;
+  constexpr std::uint64_t k_overlap = 4096;
+  NumpyBuild build = NumpyBuild::unknown;
+  for (std::uint64_t at = 0; at < std::min(section.size, k_bytes_for_a_large_module);
+       at += k_piece - k_overlap) {
+    const std::string constants =
+        file.read(section.offset + at, std::min(k_piece, section.size - at)).value_or("");
+    if (contains(constants, "numpy._core")) {
+      return NumpyBuild::numpy2;
+    }
+    if (build == NumpyBuild::numpy1) {
+      break;
+    }
+    if (contains(constants, "_ARRAY_API") && contains(constants, "numpy.core._multiarray_umath")) {
+      build = NumpyBuild::numpy1;
+    }
+  }
+  return build;
+}
 
 std::optional<std::string> find_numpy1_module(std::vector<const SiteFile*> modules) {
   std::stable_sort(modules.begin(), modules.end(),
                    [](const SiteFile* a, const SiteFile* b) { return a->recorded_size < b->recorded_size; });
-  std::uint64_t bytes_left = k_bytes_for_each_package;
+  std::uint64_t bytes_left = k_bytes_for_small_modules;
+  bool may_read_large_module = true;
   for (const SiteFile* module : modules) {
     const auto file = os::OpenFile::open(module->path);
     const auto section = file ? formats::find_elf_section(*file, ".rodata") : std::nullopt;
-    if (!section || section->size > bytes_left) {
+    if (!section) {
       continue;
     }
-    bytes_left -= section->size;
-    file->expect_scattered_reads();
-    const std::string constants = file->read(section->offset, section->size).value_or("");
-    if (contains(constants, "numpy._core")) {
-      return std::nullopt;
+    if (section->size <= bytes_left) {
+      bytes_left -= section->size;
+      file->expect_scattered_reads();
+    } else if (section->size <= k_bytes_for_small_modules || !std::exchange(may_read_large_module, false)) {
+      continue;
     }
-    if (contains(constants, "_ARRAY_API") && contains(constants, "numpy.core._multiarray_umath")) {
-      return module->path;
+    if (const NumpyBuild build = read_numpy_build(*file, *section); build != NumpyBuild::unknown) {
+      return build == NumpyBuild::numpy1 ? std::optional(module->path) : std::nullopt;
     }
   }
   return std::nullopt;
