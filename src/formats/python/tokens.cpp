@@ -491,6 +491,10 @@ PythonSource::PythonSource(std::string_view text, FunctionBodies bodies) {
     m_tokens.clear();
     return;
   }
+  // Thousands of functions are kept, and most of their text is often a docstring.
+  if (bodies == FunctionBodies::outermost_read) {
+    m_tokens.shrink_to_fit();
+  }
   m_statements = mapped(found, [&](const StatementBounds& bounds) {
     return PythonStatement{.tokens = tokens().subspan(bounds.begin, bounds.end - bounds.begin),
                            .depth = bounds.depth,

@@ -211,6 +211,7 @@ Value Interpreter::define_class(std::size_t header) {
     m_frame->doubts_at_try = outer_doubts;
     m_frame->scope = outer_scope;
     m_frame->class_body = outer_class;
+    type.shrink();
     check_model(type);
   }
   return value_of(type);

@@ -365,6 +365,7 @@ void Interpreter::run_module(Module& module) {
   m_step_limit = m_steps + k_steps_for_a_module;
   m_heap.count(code.bytes());
   run_module_body(module, code);
+  module.shrink();
   m_heap.release(code.bytes());
   m_step_limit = m_steps + steps_left;
   m_version_test = version_test;

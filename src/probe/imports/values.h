@@ -132,6 +132,8 @@ public:
   // The key must be new, and outlive the table.
   void add(Entry entry);
   const std::vector<Entry>& entries() const { return m_entries; }
+  // For a table that will hardly grow again. Like add(), it moves the entries.
+  void shrink() { m_entries.shrink_to_fit(); }
 
   bool is_namespace = false;  // of a module
   // Its known values hold, but code that was not followed may have added names.
