@@ -259,8 +259,8 @@ def pair(bare, gpuready):
         ("try:\n    from lib import New\nexcept New.Error:\n    pass", PLAIN),
         (CAUGHT.format("too_old = True") + "if too_old:\n    raise RuntimeError", PLAIN),
         (
-            VERSION
-            + "try:\n    import absent\nexcept ImportError:\n    if version('lib') > '1':\n        raise ValueError",
+            VERSION + "try:\n    import absent\nexcept ImportError:\n"
+            "    if version('lib') > '1':\n        raise ValueError",
             PLAIN,
         ),
         (
