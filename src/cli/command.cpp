@@ -63,10 +63,11 @@ setup::ProjectSearch project_search(Subcommand& command, const std::optional<std
 
 std::vector<SubcommandPointer> all_commands() {
   std::vector<SubcommandPointer> commands;
-  for (const auto make : {make_check_command, make_plan_command, make_setup_command, make_env_command,
-                          make_test_command, make_explain_command, make_run_command, make_watch_command,
-                          make_fit_command, make_emit_command, make_snapshot_command, make_diff_command,
-                          make_causes_command, make_completions_command, make_manual_command}) {
+  for (const auto make :
+       {make_check_command, make_plan_command, make_setup_command, make_env_command, make_test_command,
+        make_explain_command, make_run_command, make_inspect_command, make_watch_command, make_fit_command,
+        make_emit_command, make_snapshot_command, make_diff_command, make_causes_command,
+        make_completions_command, make_manual_command}) {
     commands.push_back(make());
   }
   return commands;

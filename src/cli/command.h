@@ -75,6 +75,7 @@ SubcommandPointer make_env_command();
 SubcommandPointer make_test_command();
 SubcommandPointer make_explain_command();
 SubcommandPointer make_run_command();
+SubcommandPointer make_inspect_command();
 SubcommandPointer make_watch_command();
 SubcommandPointer make_fit_command();
 SubcommandPointer make_emit_command();

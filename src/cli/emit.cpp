@@ -87,6 +87,9 @@ private:
          {"--account", "NAME", tr("the group, account or GCP project that pays"), &m_script.account}},
         {"job,terraform", {"--name", "NAME", tr("its name"), &m_script.name}},
         {"job", {"--time", "H:MM:SS", tr("how long it may run"), &m_time}},
+        {"job",
+         {"--warn-before", "TIME",
+          tr("signal the ranks so long before that time is up, so that they can save"), &m_warn_before}},
         {"job", {"--nodes", "N", tr("how many nodes (default 1)"), &m_nodes}},
         {"job", {"--gpus", "N", tr("GPUs on each node (default: all of the resource's, else 1)"), &m_gpus}},
         {"job",
@@ -137,6 +140,11 @@ private:
       values.require(m_script.seconds.has_value(),
                      tr("--time {text}: expected H:MM:SS, such as 2:30:00", *m_time));
     }
+    if (const auto seconds = values.duration("--warn-before", m_warn_before)) {
+      m_script.warn_before = static_cast<std::int64_t>(*seconds);
+      values.require(!m_script.seconds || m_script.warn_before < m_script.seconds,
+                     tr("--warn-before {text}: that is not shorter than --time", *m_warn_before));
+    }
     m_script.nodes = static_cast<int>(values.whole("--nodes", m_nodes, 100'000).value_or(1));
     m_script.gpus = values.whole("--gpus", m_gpus, 1024);
     m_script.cpus = values.whole("--cpus", m_cpus, 100'000);
@@ -164,8 +172,8 @@ private:
   // These also hold the flags that they share with terraform and apptainer.
   emit::BatchScriptRequest m_script;
   emit::HostScriptRequest m_host;
-  FlagValues::Text m_kind, m_site, m_time, m_nodes, m_gpus, m_cpus, m_memory, m_zone, m_disk, m_base,
-      m_folder;
+  FlagValues::Text m_kind, m_site, m_time, m_warn_before, m_nodes, m_gpus, m_cpus, m_memory, m_zone, m_disk,
+      m_base, m_folder;
   std::optional<std::int64_t> m_disk_gb;
   bool m_spot = false;
 };

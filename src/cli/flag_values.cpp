@@ -1,7 +1,9 @@
 #include "cli/flag_values.h"
 
 #include <cstdlib>
+#include <map>
 
+#include "emit/batch_script.h"
 #include "util/ranges.h"
 #include "util/spelling.h"
 
@@ -26,6 +28,32 @@ std::optional<double> FlagValues::positive(std::string_view flag, const Text& te
   const bool valid = *end == '\0' && number > 0 && number <= maximum;
   require(valid, tr("{flag} {text}: expected a positive number up to {maximum:.0f}", flag, *text, maximum));
   return valid ? std::optional(number) : std::nullopt;
+}
+
+std::optional<double> FlagValues::duration(std::string_view flag, const Text& text) {
+  if (!text) {
+    return std::nullopt;
+  }
+  constexpr double k_year = 365 * 86400.0;
+  const std::map<std::string_view, double> units{{"s", 1},    {"sec", 1},  {"m", 60},
+                                                 {"min", 60}, {"h", 3600}, {"d", 86400}};
+  const auto walltime = emit::parse_walltime(*text);
+  auto seconds = static_cast<double>(walltime.value_or(0));
+  bool valid = true;
+  for (std::string_view rest = trim(*text); valid && !walltime && !rest.empty();) {
+    const std::string number(leading_digits_and_dots(rest));
+    rest.remove_prefix(number.size());
+    const std::string_view unit = rest.substr(0, rest.find_first_of("0123456789."));
+    rest.remove_prefix(unit.size());
+    char* end = nullptr;
+    const double factor = unit.empty() && seconds == 0 ? 1 : mapped_or(units, trim(unit));
+    seconds += std::strtod(number.c_str(), &end) * factor;
+    valid = !number.empty() && *end == '\0' && factor > 0;
+  }
+  valid = valid && seconds >= 1 && seconds <= k_year;
+  require(valid, tr("{flag} {text}: expected a time of at least one second, such as 45s, 5m or 1:30:00", flag,
+                    *text));
+  return valid ? std::optional(seconds) : std::nullopt;
 }
 
 std::optional<std::size_t> FlagValues::choice(std::string_view flag, const Text& text, const Strings& names) {

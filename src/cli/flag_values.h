@@ -18,6 +18,8 @@ public:
 
   std::optional<std::int64_t> whole(std::string_view flag, const Text& text, std::int64_t maximum);
   std::optional<double> positive(std::string_view flag, const Text& text, double maximum);
+  // In seconds, from "90", "45s", "5m", "1h30m" or "1:30:00".
+  std::optional<double> duration(std::string_view flag, const Text& text);
   // The index of the text in `names`. Ignores case.
   std::optional<std::size_t> choice(std::string_view flag, const Text& text, const Strings& names);
 

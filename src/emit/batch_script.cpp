@@ -249,6 +249,7 @@ private:
       }
     }
     m_values["directives"] = join(directives, "\n");
+    m_values["seconds"] = std::to_string(*m_request.seconds);
     m_values["cost"] = describe_cost();
     PlaceholderValues fields = m_fields;
     fields["account"] = m_request.account.value_or("YOUR_GROUP");
@@ -313,14 +314,17 @@ private:
     }
     const std::string workers = fmt::format("--nproc-per-node={}", std::max<std::int64_t>(m_gpus, 1));
     const std::string command = join(mapped(m_script.empty() ? m_request.command : m_script, bash_word), " ");
+    const std::string run = m_request.warn_before
+                                ? fmt::format("gpuready run --warn-before {}s", *m_request.warn_before)
+                                : "gpuready run";
     if (launches_on_each_node()) {
-      append(parts, {fmt::format("gpuready run -- torchrun --nnodes={} {} --max-restarts=0", m_request.nodes,
-                                 workers),
-                     fmt::format(R"(--rdzv-backend=c10d --rdzv-endpoint="$first_host:$port" --rdzv-id="{}")",
-                                 m_scheduler.job_id),
-                     command});
+      append(parts,
+             {fmt::format("{} -- torchrun --nnodes={} {} --max-restarts=0", run, m_request.nodes, workers),
+              fmt::format(R"(--rdzv-backend=c10d --rdzv-endpoint="$first_host:$port" --rdzv-id="{}")",
+                          m_scheduler.job_id),
+              command});
     } else {
-      parts.push_back(fmt::format("gpuready run -- {}{}",
+      parts.push_back(fmt::format("{} -- {}{}", run,
                                   m_script.empty() ? "" : fmt::format("torchrun --standalone {} ", workers),
                                   command));
     }

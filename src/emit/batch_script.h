@@ -16,8 +16,9 @@ struct BatchScriptRequest {
   std::optional<std::int64_t> memory_gb;
   std::optional<std::int64_t> seconds;
   Strings modules;
-  Strings variables;  // NAME=VALUE
-  Strings secrets;    // NAME=FILE
+  Strings variables;                        // NAME=VALUE
+  std::optional<std::int64_t> warn_before;  // in seconds
+  Strings secrets;                          // NAME=FILE
   Strings command;
   std::optional<std::string> project_cuda;  // the CUDA release of the project's torch
   std::string gpuready_folder;

@@ -6,6 +6,7 @@
 #include <climits>
 #include <thread>
 
+#include "monitor/live/processes.h"
 #include "nvidia/nvml.h"
 #include "snapshot/throttling.h"
 #include "util/ranges.h"
@@ -19,45 +20,28 @@ namespace {
 // Each reading is one atomic write to the pipe.
 static_assert(std::is_trivially_copyable_v<GpuReading> && sizeof(GpuReading) <= PIPE_BUF);
 
-struct ProcessStatus {
-  std::string name;
-  std::int64_t parent = 0;
-  std::int64_t started = 0;
-};
-
-std::optional<ProcessStatus> status_of_process(std::int64_t id) {
-  const std::string text = os::read_bytes(fmt::format("/proc/{}/stat", id)).value_or("");
-  const std::size_t open = text.find('(');
-  const std::size_t close = text.rfind(')');
-  const auto fields = words(std::string_view(text).substr(std::min(close + 1, text.size())));
-  if (open == std::string::npos || fields.size() < 20) {
-    return std::nullopt;
-  }
-  return ProcessStatus{text.substr(open + 1, close - open - 1), parse_integer(fields[1]).value_or(0),
-                       parse_integer(fields[19]).value_or(0)};
-}
-
-bool has_loaded_cuda(std::int64_t id) {
-  return contains(os::read_bytes(fmt::format("/proc/{}/maps", id)).value_or(""), "libcuda");
+bool has_loaded_cuda(int id) {
+  return has_mapped(id, "libcuda");
 }
 
 // Fills in the name and the relation, if the id is valid in our PID namespace.
 void identify(GpuProcess& process) {
-  const auto status = status_of_process(process.id);
+  const auto id = static_cast<int>(process.id);
+  const auto status = process_status(id);
   if (!status) {
     return;
   }
   auto ancestor = status;
   for (int depth = 0; ancestor && ancestor->parent != getppid() && depth < 64; ++depth) {
-    ancestor = status_of_process(ancestor->parent);
+    ancestor = process_status(ancestor->parent);
   }
   // The initial PID namespace always has this number.
   const bool is_host_namespace = os::link_target("/proc/self/ns/pid") == "pid:[4026531836]";
-  if (ancestor || is_host_namespace || has_loaded_cuda(process.id)) {
+  if (ancestor || is_host_namespace || has_loaded_cuda(id)) {
     process.name.set(status->name);
     if (ancestor) {
       process.relation = GpuProcess::Relation::descendant;
-    } else if (status->started < status_of_process(getppid()).value_or(ProcessStatus()).started) {
+    } else if (status->started < process_status(getppid()).value_or(ProcessStatus()).started) {
       process.relation = GpuProcess::Relation::older;
     }
   }
@@ -109,6 +93,9 @@ public:
     }
     read_numbers(readable);
     m_reading.time = os::steady_seconds();
+    if (wants({Measure::fp32_activity, Measure::tensor_activity})) {
+      read_unit_activity();
+    }
     m_reading.unix_milliseconds = std::chrono::duration_cast<std::chrono::milliseconds>(
                                       std::chrono::system_clock::now().time_since_epoch())
                                       .count();
@@ -171,6 +158,38 @@ private:
     }
   }
 
+  // The figures are for the time between two samples. Profilers need the same counters, so an idle GPU is
+  // left alone.
+  void read_unit_activity() {
+    constexpr double k_interval = 2;
+    if (m_lacks_unit_activity || m_reading[Measure::utilization].value_or(0) == 0 ||
+        m_reading.time < m_unit_sample_time + k_interval) {
+      return;
+    }
+    const bool is_first = m_unit_samples[0] == nullptr;
+    for (nvml::GpmSample& sample : m_unit_samples) {
+      m_lacks_unit_activity |= is_first && m_library.call(nvml::k_gpm_allocate, &sample) != nvml::k_success;
+    }
+    std::swap(m_unit_samples[0], m_unit_samples[1]);
+    m_unit_sample_time = m_reading.time;
+    m_lacks_unit_activity = m_lacks_unit_activity || m_library.call(nvml::k_gpm_sample, m_device,
+                                                                    m_unit_samples[1]) != nvml::k_success;
+    const auto request = std::make_unique<nvml::GpmRequest>(
+        nvml::GpmRequest{nvml::k_gpm_request_version,
+                         2,
+                         m_unit_samples[0],
+                         m_unit_samples[1],
+                         {{{nvml::k_gpm_fp32_activity}, {nvml::k_gpm_tensor_activity}}}});
+    const bool is_read =
+        !is_first && !m_lacks_unit_activity &&
+        m_library.call(nvml::k_gpm_metrics, request.get()) == nvml::k_success &&
+        all(std::span(request->metrics).first(2), [](const nvml::GpmMetric& metric) {
+          return metric.status == nvml::k_success && metric.value >= 0 && metric.value <= 100;
+        });
+    m_reading[Measure::fp32_activity] = is_read ? std::optional(request->metrics[0].value) : std::nullopt;
+    m_reading[Measure::tensor_activity] = is_read ? std::optional(request->metrics[1].value) : std::nullopt;
+  }
+
   void read_processes() {
     std::vector<nvml::ProcessInfo> listed(512);
     auto count = static_cast<unsigned>(listed.size());
@@ -199,6 +218,9 @@ private:
   GpuReading m_reading;
   bool m_memory_changed = false;
   double m_process_list_time = -1;
+  std::array<nvml::GpmSample, 2> m_unit_samples{};
+  double m_unit_sample_time = -1;
+  bool m_lacks_unit_activity = false;
 };
 
 Result<unsigned> count_gpus(const std::optional<nvml::Library>& library) {
@@ -299,6 +321,10 @@ Measures overview_measures() {
                       Measure::temperature, Measure::throttle_reasons, Measure::processes});
 }
 
+Measures unit_activity_measures() {
+  return measures_of({Measure::fp32_activity, Measure::tensor_activity});
+}
+
 GpuSampler::GpuSampler(Measures wanted, std::optional<double> interval) {
   os::Pipe samples = os::Pipe::open();
   const int pipe = samples.write_end.number();
@@ -318,11 +344,10 @@ Result<GpuReading> GpuSampler::receive() {
 
 Strings local_cuda_processes() {
   Strings found;
-  for (const std::string& name : os::names_in("/proc")) {
-    const auto id = parse_integer(name);
-    const auto status = id && has_loaded_cuda(*id) ? status_of_process(*id) : std::nullopt;
-    if (status && *id != getpid()) {
-      found.push_back(fmt::format("{} ({})", status->name, *id));
+  for (const int id : all_process_ids()) {
+    const auto status = has_loaded_cuda(id) ? process_status(id) : std::nullopt;
+    if (status && id != getpid()) {
+      found.push_back(fmt::format("{} ({})", status->name, id));
     }
   }
   return found;

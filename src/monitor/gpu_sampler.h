@@ -30,6 +30,8 @@ enum class Measure {
   performance_state,
   throttle_reasons,
   processes,
+  fp32_activity,
+  tensor_activity,
   count
 };
 using Measures = std::bitset<static_cast<std::size_t>(Measure::count)>;
@@ -37,6 +39,8 @@ using Measures = std::bitset<static_cast<std::size_t>(Measure::count)>;
 Measures measures_of(const std::vector<Measure>& measures);
 // What the summary of a job and the live view need.
 Measures overview_measures();
+// How busy the GPU's units are. The driver says so from Hopper on.
+Measures unit_activity_measures();
 
 template <std::size_t Size>
 struct FixedText {

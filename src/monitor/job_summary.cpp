@@ -240,6 +240,9 @@ void add_measurements(Finding& finding, const JobRecord& job, const Usages& gpus
 
 std::string describe_exit(const JobRecord& job) {
   const std::string duration = report::duration_text(job.exit.time - job.start);
+  if (job.was_stopped) {
+    return tr("gpuready: the job could not go on, and was ended after {duration}.", duration);
+  }
   if (job.exit.signal != 0) {
     return tr("gpuready: the job was ended by signal {number} ({name}) after {duration}.", job.exit.signal,
               strsignal(job.exit.signal), duration);
@@ -265,6 +268,10 @@ Report summarize_job(const JobRecord& job, std::vector<Finding> explained) {
   }
   for (Finding& finding : report.findings) {
     add_measurements(finding, job, gpus);
+  }
+  if (job.exit.status == 0 && !job.was_stopped && report.has_finding(cause::loss_not_finite)) {
+    report.failure = tr("gpuready: the job ended with status 0 after {duration}, but its training failed.",
+                        report::duration_text(job.exit.time - job.start));
   }
   const bool ran_out = report.has_finding(cause::gpu_out_of_memory) && job.exit.status != 0;
   judge_growth(gpus, ran_out ? MemoryOutcome::ran_out : MemoryOutcome::enough, report);

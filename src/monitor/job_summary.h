@@ -19,6 +19,7 @@ using report::Severity;
 struct JobRecord {
   double start = 0;
   JobExit exit;
+  bool was_stopped = false;  // by gpuready
   std::vector<GpuUsage> gpus;
   // Set if the GPUs were not measured during the whole job.
   std::optional<std::string> why_unmeasured;

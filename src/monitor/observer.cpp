@@ -38,13 +38,15 @@ void add_reading(const GpuReading& reading, JobRecord& job) {
 
 // Collects the sampler's readings until a JobExit arrives on `exit_socket`. The sampler's pipe holds only two
 // samples of eight GPUs, and sampling stops while it is full, so this needs a thread of its own.
-Result<JobRecord> record_job(GpuSampler& sampler, int exit_socket, double start) {
+Result<JobRecord> record_job(GpuSampler& sampler, int exit_socket, double start, const JobWatcher& watcher) {
   const auto kills_before = oom_kill_count();
   JobRecord job{.start = start};
   std::array<pollfd, 2> waiting{{{sampler.descriptor(), POLLIN, 0}, {exit_socket, POLLIN, 0}}};
   while (poll(waiting.data(), waiting.size(), -1) > 0 && waiting[0].revents != 0) {
     if (const auto reading = sampler.receive()) {
       add_reading(*reading, job);
+      const GpuUsage& gpu = job.gpus.at(reading->index);
+      watcher.add_gpu_reading(*reading, gpu.used && gpu.baseline.processes().empty());
     } else {
       job.why_unmeasured = reading.error().message;
       waiting[0].fd = -1;
@@ -62,8 +64,11 @@ Result<JobRecord> record_job(GpuSampler& sampler, int exit_socket, double start)
 
 class Observer {
 public:
-  Observer(const ObserverInputs& inputs, const explain::RuleSet& rule_set)
-      : m_inputs(inputs), m_rule_set(rule_set), m_scanner(rule_set, m_evidence, tr("the job's output")) {
+  Observer(const ObserverInputs& inputs, const JobWatcher& watcher, const explain::RuleSet& rule_set)
+      : m_inputs(inputs),
+        m_watcher(watcher),
+        m_rule_set(rule_set),
+        m_scanner(rule_set, m_evidence, tr("the job's output")) {
     m_scanner.expect_plain_text();
   }
 
@@ -71,15 +76,17 @@ public:
     constexpr double k_interval = 0.25;
     double nccl_read_at = 0;
     while (!m_inputs.output.has_ended()) {
-      add_output(m_inputs.output.read(k_interval));
+      add_output(m_watcher.add_output(m_inputs.output.read(k_interval)));
       if (os::steady_seconds() > nccl_read_at + k_interval) {
         nccl_read_at = os::steady_seconds();
         add_output(m_inputs.nccl.read_new());
       }
     }
-    m_inputs.output.read_rest(4, [&](std::string_view bytes) { add_output(bytes); });
+    m_watcher.stop_judging();
+    m_inputs.output.read_rest(
+        4, [&](std::string_view bytes) { add_output(m_watcher.add_output(std::string(bytes))); });
     const JobRecord job = TRY(recording.get());
-    return Observation{job, explain_output(job.exit), last_lines()};
+    return Observation{job, m_watcher.finish(job.exit, explain_output(job.exit)), last_lines()};
   }
 
 private:
@@ -131,6 +138,7 @@ private:
   }
 
   const ObserverInputs& m_inputs;
+  const JobWatcher& m_watcher;
   const explain::RuleSet& m_rule_set;
   explain::LogEvidence m_evidence;
   explain::LogScanner m_scanner;
@@ -140,11 +148,13 @@ private:
 }  // namespace
 
 Result<Observation> observe_job(const ObserverInputs& inputs, const catalog::Catalog& catalog) {
+  const JobWatcher watcher(inputs.watch, catalog);
   // If no thread can be started, the recording is deferred, and the missing samples show as "not measured".
-  auto recording = std::async(std::launch::async | std::launch::deferred,
-                              [&] { return record_job(inputs.sampler, inputs.exit_socket, inputs.start); });
+  auto recording = std::async(std::launch::async | std::launch::deferred, [&] {
+    return record_job(inputs.sampler, inputs.exit_socket, inputs.watch.start, watcher);
+  });
   return explain::RuleSet::load(catalog).and_then(
-      [&](const explain::RuleSet& rule_set) { return Observer(inputs, rule_set).run(recording); });
+      [&](const explain::RuleSet& rule_set) { return Observer(inputs, watcher, rule_set).run(recording); });
 }
 
 }  // namespace gpuready::monitor

@@ -4,6 +4,7 @@
 
 #include "catalog/catalog.h"
 #include "monitor/job_summary.h"
+#include "monitor/live/job_watcher.h"
 #include "monitor/nccl_log_reader.h"
 
 namespace gpuready::monitor {
@@ -13,16 +14,16 @@ struct ObserverInputs {
   JobOutputReader& output;
   NcclLogReader& nccl;   // the user's own NCCL_DEBUG_FILE
   int exit_socket = -1;  // the job's exit arrives here
-  double start = 0;
+  WatchSetup watch;
 };
 
 struct Observation {
   JobRecord job;
-  std::vector<Finding> explained;
+  WatchResult watched;
   Strings last_lines;
 };
 
-// Reads a job's output and samples its GPUs until it ends, then explains the output.
+// Reads a job's output and samples its GPUs and ranks until it ends, then explains the output.
 Result<Observation> observe_job(const ObserverInputs& inputs, const catalog::Catalog& catalog);
 
 }  // namespace gpuready::monitor

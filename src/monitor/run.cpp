@@ -27,6 +27,15 @@ constexpr int k_check_timeout = 5;
 constexpr int k_strict_timeout = 120;
 constexpr int k_nccl_timeout = 2;
 constexpr int k_summary_timeout = 10;
+// Ranks that are left may be ended first, and the other nodes may be awaited.
+constexpr int k_summary_timeout_if_ending = 210;
+
+// The observer's last words, as raw bytes.
+struct ObserverReply {
+  bool was_stopped = false;
+  bool restarts = false;
+  Attempt next_attempt;
+};
 
 // The number in the first of these variables that is set, or 0. Launchers nest, so the innermost comes first.
 // The names are not read from data/selftest/launchers.toml, because a job must start even if data is broken.
@@ -111,24 +120,53 @@ public:
   }
 
   JobExit run() {
-    GpuSampler sampler(overview_measures(), m_is_first_local_rank ? std::nullopt : std::optional(2.0));
-    const double deadline = os::steady_seconds() + k_check_timeout;
-    if (const int refusal = check_before_job(); refusal != 0) {
-      return {.status = refusal};
+    // A relay closes our standard output when the job closes its own.
+    const os::Descriptor output =
+        m_options.live.restarts > 0 ? os::duplicate(STDOUT_FILENO) : os::Descriptor();
+    while (true) {
+      GpuSampler sampler(job_measures(), m_is_first_local_rank ? std::nullopt : std::optional(2.0));
+      const double deadline = os::steady_seconds() + k_check_timeout;
+      if (const int refusal = m_attempt.number == 0 ? check_before_job() : 0; refusal != 0) {
+        return {.status = refusal};
+      }
+      // The first sample is the baseline, so it should come before the job starts.
+      os::wait_for_input(sampler.descriptor(), deadline - os::steady_seconds());
+      ObserverReply reply;
+      JobExit exit = run_attempt(sampler, reply);
+      if (!reply.restarts) {
+        // A job may answer our signal with status 0.
+        exit.status = reply.was_stopped && exit.status == 0 ? 1 : exit.status;
+        return exit;
+      }
+      m_attempt = reply.next_attempt;
+      dup2(output.number(), STDOUT_FILENO);
     }
-    // The first sample is the baseline, so it should come before the job starts.
-    os::wait_for_input(sampler.descriptor(), deadline - os::steady_seconds());
+  }
 
-    os::VariableChanges& variables = m_options.job.variables;
+private:
+  Measures job_measures() const {
+    return m_is_first_local_rank ? overview_measures() | unit_activity_measures() : overview_measures();
+  }
+
+  JobExit run_attempt(GpuSampler& sampler, ObserverReply& reply) {
+    os::VariableChanges variables = m_options.job.variables;
+    if (m_options.live.restarts > 0) {
+      variables["GPUREADY_RESTART_COUNT"] = std::to_string(m_attempt.number);
+    }
     JobOutput output(m_options.job.command);
-    JobSupervisor supervisor(output);
+    if (!m_signals) {
+      m_signals.emplace();
+    }
+    JobSupervisor supervisor(output, *m_signals);
     NcclLogReader users_nccl_logs(os::variable_after(variables, "NCCL_DEBUG_FILE").value_or(""),
                                   NcclLogReader::OldFiles::skipped);
     NcclForwarder nccl(variables, output.job_descriptor(STDERR_FILENO));
     os::Pipe sockets = os::Pipe::open_socket_pair();
-    const os::Process observer =
-        start_observer(sampler, output.take_reader(), users_nccl_logs, std::move(sockets.read_end));
+    os::Pipe memory = os::Pipe::open_socket_pair();
+    const os::Process observer = start_observer(sampler, output.take_reader(), users_nccl_logs,
+                                                std::move(sockets.read_end), std::move(memory.read_end));
     sampler.close_descriptor();
+    supervisor.serve_memory_requests(std::move(memory.write_end));
 
     supervisor.run(m_options.job.command, variables);
     if (m_preflight) {
@@ -138,14 +176,17 @@ public:
     const JobExit exit = supervisor.finish();
     const int to_observer = sockets.write_end.number();
     os::write_all(to_observer, {reinterpret_cast<const char*>(&exit), sizeof exit});
-    supervisor.wait_for_close(to_observer, k_summary_timeout);
-    if (m_page_is_special && !os::wait_for_input(to_observer, 0)) {
+    supervisor.wait_for_close(
+        to_observer, m_options.live.may_end_processes() ? k_summary_timeout_if_ending : k_summary_timeout);
+    if (os::wait_for_input(to_observer, 0)) {
+      reply = value_at<ObserverReply>(os::read_some(to_observer), 0);
+      reply.restarts = reply.restarts && !supervisor.was_interrupted();
+    } else if (m_page_is_special) {
       os::print_to_stderr(tr("gpuready: the report was not written: nothing reads {path}", *m_options.page));
     }
     return exit;
   }
 
-private:
   // Returns the status with which to refuse the job, or 0.
   int check_before_job() {
     const bool is_strict = m_options.job.check == CheckMode::strict;
@@ -197,46 +238,71 @@ private:
     return refuses ? Preflight::Verdict::refuse : Preflight::Verdict::start;
   }
 
-  // `output` and `socket` are taken by value, so that this process closes its copies of them.
+  // `output` and the sockets are taken by value, so that this process closes its copies of them.
   os::Process start_observer(GpuSampler& sampler, JobOutputReader output, NcclLogReader& nccl,
-                             os::Descriptor socket) const {
-    const ObserverInputs inputs{sampler, output, nccl, socket.number(), os::steady_seconds()};
-    std::vector<int> kept{socket.number(), sampler.descriptor(), m_page_stream.number(),
-                          m_preflight ? m_preflight->descriptor() : -1, STDERR_FILENO};
+                             os::Descriptor socket, os::Descriptor memory) const {
+    const ObserverInputs inputs{
+        sampler,
+        output,
+        nccl,
+        socket.number(),
+        {m_options.live, m_attempt, m_options.ignored, getpid(), memory.number(), os::steady_seconds()}};
+    std::vector<int> kept{socket.number(),
+                          memory.number(),
+                          sampler.descriptor(),
+                          m_page_stream.number(),
+                          m_preflight ? m_preflight->descriptor() : -1,
+                          STDERR_FILENO};
     append(kept, output.descriptors());
     return os::Process::fork_helper("job-observer", kept, [&] {
       dup2(STDERR_FILENO, STDOUT_FILENO);
-      if (auto observed = observe_job(inputs, m_catalog)) {
-        report_job(*observed, output);
-      } else {
+      auto observed = observe_job(inputs, m_catalog);
+      if (!observed) {
         os::print_to_stderr(tr("gpuready: the job is not being watched: {reason}", observed.error().message));
+        return;
       }
+      const WatchResult& watched = observed->watched;
+      report_job(*observed, output);
+      const ObserverReply reply{watched.was_stopped, watched.restart.restarts, watched.next_attempt};
+      os::write_all(socket.number(), {reinterpret_cast<const char*>(&reply), sizeof reply});
     });
   }
 
   // Runs in the observer's process, after the job.
   void report_job(Observation& observed, const JobOutputReader& output) const {
     JobRecord& job = observed.job;
+    const Report& watched = observed.watched.report;
+    job.was_stopped = observed.watched.was_stopped;
     // The job may have left the file's offset in the middle of its output.
     lseek(STDERR_FILENO, 0, SEEK_END);
     if (!m_is_first_local_rank) {
-      if (job.exit.status == 0 || observed.explained.empty()) {
+      const bool has_own_news =
+          watched.has_finding(cause::loss_not_finite) || watched.has_finding(cause::ranks_left_running);
+      if ((job.exit.status == 0 && !has_own_news) || watched.findings.empty()) {
         return;
       }
       job.gpus.clear();
       job.why_unmeasured = tr("the first process on this machine does that");
     }
     job.visible_devices = os::variable_after(m_options.job.variables, "CUDA_VISIBLE_DEVICES");
-    Report summary = summarize_job(job, observed.explained);
+    Report summary = summarize_job(job, watched.findings);
+    append(summary.skipped, watched.skipped);
+    if (file_name(m_options.job.command.front()) == "srun") {
+      summary.skip({cause::job_hung},
+                   tr("Slurm starts the ranks out of gpuready's sight; write `srun gpuready run --`"));
+    }
     if (job.exit.status != 0) {
       for (const std::string& reason : output.omissions()) {
         summary.skip({cause::unknown_failure}, reason);
       }
     }
     const Report checked = (m_preflight ? m_preflight->report() : std::nullopt).value_or(Report());
-    const Report complete = merge_check(summary, checked);
+    Report complete = merge_check(summary, checked);
+    append(complete.sections, watched.sections);
+    std::vector<report::Chart> charts = observed.watched.charts;
+    append(charts, job_charts(job));
     const auto write_job_page = [&] {
-      write_page(with_job_context(complete, m_options.job.command, checked, observed), job_charts(job));
+      write_page(with_job_context(complete, m_options.job.command, checked, observed), charts);
     };
     if (m_options.page && !m_page_is_special) {
       write_job_page();
@@ -245,9 +311,19 @@ private:
       summary.sections.front().drawing = memory_sparklines(job);
       os::write_all(STDERR_FILENO, "\n");
     }
-    m_options.print(m_options.is_for_people ? summary : complete);
+    // Programs get one report, on the last attempt, and nothing after it.
+    const RestartDecision& restart = observed.watched.restart;
+    if (m_options.is_for_people) {
+      m_options.print(summary);
+    }
+    if (!restart.message.empty()) {
+      os::print_to_stderr(restart.message);
+    }
+    if (!m_options.is_for_people && !restart.restarts) {
+      m_options.print(complete);
+    }
     // Writing to a FIFO or a stream may block, so that comes after the summary.
-    if (m_page_is_special) {
+    if (m_page_is_special && !restart.restarts) {
       write_job_page();
     }
   }
@@ -279,6 +355,8 @@ private:
   bool m_page_is_special = false;
   os::Descriptor m_page_stream;
   std::optional<Preflight> m_preflight;
+  std::optional<BlockedSignals> m_signals;
+  Attempt m_attempt;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "catalog/catalog.h"
+#include "monitor/live/live_options.h"
 #include "monitor/preflight.h"
 
 namespace gpuready::monitor {
@@ -17,6 +18,7 @@ struct RunOptions {
   bool is_for_people = true;
   // Prints on standard output. It is called in helper processes, where that leads to standard error.
   std::function<void(report::Report)> print;
+  LiveOptions live;
 };
 
 // Checks, runs and observes the job. Returns its exit status, or ends this process by the job's signal.

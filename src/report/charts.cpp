@@ -26,6 +26,10 @@ double tick_spacing(double range) {
   return power * 10;
 }
 
+double height_of(double value, double bottom, double top) {
+  return k_plot_top + k_plot_height * (top - value) / (top - bottom);
+}
+
 // The seconds in the unit of the time axis.
 double time_unit(double seconds) {
   if (seconds > 3 * 3600) {
@@ -42,11 +46,11 @@ std::string time_label(double amount, double unit) {
 }
 
 // untranslated: SVG
-std::string svg_axes(double seconds, double top) {
+std::string svg_axes(double seconds, double bottom, double top) {
   std::string svg;
-  const double step = tick_spacing(top);
-  for (int tick = 0; tick * step <= top; ++tick) {
-    const double y = k_plot_top + k_plot_height * (1 - tick * step / top);
+  const double step = tick_spacing(top - bottom);
+  for (auto tick = static_cast<int>(bottom / step); tick * step <= top; ++tick) {
+    const double y = height_of(tick * step, bottom, top);
     svg += fmt::format(
         R"(<path class="grid" d="M{} {:.1f}h{}"/><text x="{}" y="{:.1f}" text-anchor="end">{:g}</text>)",
         k_plot_left, y, k_plot_width, k_plot_left - 8, y + 4, tick * step);
@@ -79,25 +83,27 @@ std::string render_svg(const Chart& chart) {
                                                       "#e69f00", "#56b4e9", "#8c564b", "#777777"};
   double seconds = 0.1;
   double top = chart.limit.value_or(1);
+  double bottom = 0;
   for (const ChartLine& line : chart.lines) {
     for (const auto& [time, value] : line.points) {
       seconds = std::max(seconds, time);
       top = std::max(top, value);
+      bottom = std::min(bottom, value);
     }
   }
   top *= 1.04;
-  std::string svg = svg_axes(seconds, top);
+  std::string svg = svg_axes(seconds, bottom, top);
   std::string legend;
   if (chart.limit) {
     svg += fmt::format(R"(<path class="limit" d="M{} {:.1f}h{}"/>)", k_plot_left,
-                       k_plot_top + k_plot_height * (1 - *chart.limit / top), k_plot_width);
+                       height_of(*chart.limit, bottom, top), k_plot_width);
   }
   for (std::size_t i = 0; i < chart.lines.size(); ++i) {
     const std::string_view colour = k_colours.at(i % k_colours.size());
     svg += fmt::format(R"(<polyline stroke="{}" points=")", colour);
     for (const auto& [time, value] : chart.lines[i].points) {
       svg += fmt::format("{:.1f},{:.1f} ", k_plot_left + k_plot_width * time / seconds,
-                         k_plot_top + k_plot_height * (1 - value / top));
+                         height_of(value, bottom, top));
     }
     svg += "\"/>";
     legend += fmt::format(R"( <span class="key"><span style="color:{}">&#9632;</span> {}</span>)", colour,

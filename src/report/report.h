@@ -51,7 +51,9 @@ struct Finding {
   // The actions on packages that the cause's fixes may offer. See needs_installer().
   std::vector<Remedy> remedies;
   std::optional<Location> location;
-  GPUREADY_FIELDS(id, severity, subject, summary, evidence, explanation, fix, location)
+  // The ranks of a running job that it is about. The first is the one to blame.
+  std::vector<int> ranks;
+  GPUREADY_FIELDS(id, severity, subject, summary, evidence, explanation, fix, location, ranks)
 };
 
 // A finding as it is sent between our own processes, with the members that the JSON report leaves out.

@@ -45,6 +45,20 @@ struct FabricInfo {
   unsigned char state;
 };
 
+struct GpmMetrics {
+  struct Metric {
+    unsigned id;
+    int status;
+    double value;
+    std::array<char*, 3> names;
+  };
+
+  unsigned version;
+  unsigned count;
+  std::array<int*, 2> samples;
+  std::array<Metric, 98> metrics;
+};
+
 std::optional<std::string> setting(const std::string& name, const Device* device = nullptr) {
   if (device != nullptr) {
     if (auto own = setting(std::to_string(device->index) + "." + name)) {
@@ -195,8 +209,29 @@ int nvmlDeviceGetUtilizationRates(Device* device, unsigned* rates) {
   if (const char* file = std::getenv("FAKE_NVML_FILE"); file != nullptr && device->index == 0) {
     std::ofstream(std::string(file) + ".reads", std::ios::app) << '.';
   }
-  rates[1] = 0;
+  rates[1] = number("memory_utilization", 0, device);
   return answer("utilization", device, rates);
+}
+
+int nvmlGpmSampleAlloc(int** sample) {
+  *sample = new int;
+  return 0;
+}
+
+int nvmlGpmSampleGet(Device* device, int* sample) {
+  return answer("fp32", device, sample);
+}
+
+int nvmlGpmMetricsGet(GpmMetrics* request) {
+  for (unsigned i = 0; i < request->count; ++i) {
+    auto& metric = request->metrics.at(i);
+    metric.status = 0;
+    metric.value = static_cast<double>(number(metric.id == 12  ? "fp32"
+                                              : metric.id == 5 ? "tensor"
+                                                               : "other",
+                                              0));
+  }
+  return request->version == 1 ? 0 : k_invalid_argument;
 }
 
 int nvmlDeviceGetComputeMode(Device* device, int* mode) {

@@ -59,6 +59,8 @@ FORMS = {
     "function": r'constexpr Function<[^;]+>\s+(?P<ours>\w+)\{\s*(?P<theirs>"\w+"(?:,\s+"\w+")?)\};',
     "constant": r"constexpr [\w ]+ (?P<ours>\w+) = [^;]+; +// (?P<theirs>\w+)",
     "type": r"(?:enum class|struct) (?P<ours>\w+) \{ +// (?P<theirs>\w+)",
+    "larger type": r"struct (?P<ours>\w+) \{ +// room for (?P<theirs>\w+)",
+    "larger member": r"[\w:<>,* ]+ (?P<ours>\w+); +// room for (?P<theirs>\w+)",
     "value": r"(?P<ours>\w+) = -?\d+, +// (?P<theirs>\w+)",
     "member": r"[\w:<>, ]+ (?P<ours>\w+)(?: = \w+)?; +// (?P<theirs>\w+(?: or \w+)?)",
 }
@@ -117,10 +119,16 @@ def assertions(text, known):
     for form, ours, names in parse(text):
         # A release need not have both the old and the new name.
         for theirs in [name for name in names if name in known] or names[:1]:
-            if form == "type":
+            if form in ("type", "larger type"):
                 our_type, their_type = ours, theirs
                 yield f"template <> constexpr bool fits<{ours}, {theirs}> = true;"
-                holds = f"sizeof({ours}) == sizeof({theirs}) && alignof({ours}) == alignof({theirs})"
+                relation = "==" if form == "type" else ">="
+                holds = f"sizeof({ours}) {relation} sizeof({theirs}) && alignof({ours}) == alignof({theirs})"
+            elif form == "larger member":
+                holds = (
+                    f"offsetof({our_type}, {ours}) == offsetof({their_type}, {theirs}) && "
+                    f"sizeof({our_type}::{ours}) >= sizeof({their_type}::{theirs})"
+                )
             elif form == "member":
                 holds = (
                     f"offsetof({our_type}, {ours}) == offsetof({their_type}, {theirs}) && "

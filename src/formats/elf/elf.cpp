@@ -220,8 +220,9 @@ tl::expected<ElfObject, ElfError> parse_elf(const ByteSource& file) {
   if (!dynamic) {
     return elf_error(tr("it is not a shared library"), ElfError::Kind::not_elf);
   }
-  const MappedImage image(file, std::move(segments));
   ElfObject object{.platform = header.e_machine == EM_X86_64 ? "x86_64" : "aarch64"};
+  object.base_address = segments.empty() ? 0 : segments.front().p_vaddr - segments.front().p_offset;
+  const MappedImage image(file, std::move(segments));
   object.section_table_missing = !file.holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   return parse_dynamic(file, image, image.read_up_to(dynamic->p_vaddr, dynamic->p_filesz), std::move(object));
 }

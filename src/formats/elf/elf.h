@@ -35,6 +35,8 @@ struct ElfObject {
   bool skips_default_folders = false;
   ElfSymbols symbols;
   std::vector<FileRange> relocations;
+  // The address of the file's first byte, before the loader moves it.
+  std::uint64_t base_address = 0;
   // The file is truncated after its segments. It still loads, because the loader ignores the section table.
   bool section_table_missing = false;
 };

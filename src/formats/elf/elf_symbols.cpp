@@ -96,11 +96,13 @@ bool ElfSymbols::entry_matches(std::uint64_t index, const SymbolReference& refer
          (defined != m_defined_versions.end() && defined->second == reference.version);
 }
 
-bool ElfSymbols::defines(const SymbolReference& reference) const {
+std::uint64_t ElfSymbols::find(const SymbolReference& reference) const {
   const std::string_view table = m_tables->gnu_hash;
   if (table.empty()) {
     const auto [begin, end] = m_by_name.equal_range(reference.name);
-    return std::any_of(begin, end, [&](const auto& entry) { return entry_matches(entry.second, reference); });
+    const auto found =
+        std::find_if(begin, end, [&](const auto& entry) { return entry_matches(entry.second, reference); });
+    return found == end ? 0 : found->second;
   }
   // The table is a header, a Bloom filter, the buckets and the chains. The lowest bit ends a chain.
   const auto bucket_count = value_at<std::uint32_t>(table, 0);
@@ -108,7 +110,7 @@ bool ElfSymbols::defines(const SymbolReference& reference) const {
   const auto filter_words = value_at<std::uint32_t>(table, 8);
   const auto filter = value_at<std::uint64_t>(table, 16 + 8UL * (reference.hash / 64 & (filter_words - 1)));
   if ((filter >> (reference.hash % 64) & 1) == 0 || bucket_count == 0) {
-    return false;
+    return 0;
   }
   const std::uint64_t buckets = 16 + 8UL * filter_words;
   const std::uint64_t chains = buckets + 4UL * bucket_count;
@@ -116,13 +118,21 @@ bool ElfSymbols::defines(const SymbolReference& reference) const {
   for (; index >= first_hashed && index != 0 && chains + 4 * (index - first_hashed) < table.size(); ++index) {
     const auto link = value_at<std::uint32_t>(table, chains + 4 * (index - first_hashed));
     if ((link | 1) == (reference.hash | 1) && entry_matches(index, reference)) {
-      return true;
+      return index;
     }
     if ((link & 1) != 0) {
       break;
     }
   }
-  return false;
+  return 0;
+}
+
+std::optional<std::uint64_t> ElfSymbols::address_of(std::string_view name) const {
+  const std::uint64_t index = find(SymbolReference(name));
+  if (index == 0) {
+    return std::nullopt;
+  }
+  return value_at<Elf64_Sym>(m_tables->symbols, index * sizeof(Elf64_Sym)).st_value;
 }
 
 bool ElfSymbols::satisfies_version(std::string_view version) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -47,7 +48,9 @@ public:
   const std::vector<SymbolReference>& imports() const { return m_imports; }
   const std::vector<NeededVersion>& needed_versions() const { return m_needed_versions; }
 
-  bool defines(const SymbolReference& reference) const;
+  bool defines(const SymbolReference& reference) const { return find(reference) != 0; }
+  // Its address in the file's own address space, before the loader moves it.
+  std::optional<std::uint64_t> address_of(std::string_view name) const;
   // A library with no versions at all satisfies every need, as it does for the loader.
   bool satisfies_version(std::string_view version) const;
   std::vector<std::string_view> defined_versions() const;
@@ -58,6 +61,8 @@ public:
 
 private:
   void read_versions(StringTable& strings);
+  // The index of the definition, or 0.
+  std::uint64_t find(const SymbolReference& reference) const;
   bool entry_matches(std::uint64_t index, const SymbolReference& reference) const;
 
   std::shared_ptr<const Tables> m_tables;

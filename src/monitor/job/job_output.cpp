@@ -70,7 +70,9 @@ bool is_writable_stream(int stream) {
 
 std::string JobOutputReader::Source::whole_lines(std::string_view bytes) {
   partial_line.append(bytes);
-  std::size_t whole = partial_line.rfind('\n') + 1;
+  // A progress bar ends its lines with a carriage return. One at the very end may be half of CRLF.
+  const std::size_t last = partial_line.size() - (partial_line.ends_with('\r') ? 1 : 0);
+  std::size_t whole = std::string_view(partial_line).substr(0, last).find_last_of("\r\n") + 1;
   if (partial_line.size() - whole > 65536) {
     whole = partial_line.size();
   }

@@ -4,11 +4,13 @@
 #include "monitor/job/job_supervisor.h"
 
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "monitor/stacks/memory_access.h"
 #include "os/terminal.h"
 #include "os/this_process.h"
 #include "os/variables.h"
@@ -48,20 +50,28 @@ void raise_unblocked(int signal) {
 
 }  // namespace
 
-JobSupervisor::JobSupervisor(JobOutput& output) : m_output(output) {
+BlockedSignals::BlockedSignals() {
   sigset_t handled;
   sigfillset(&handled);
   // These stop the whole group when a background job touches the terminal.
   sigdelset(&handled, SIGTTIN);
   sigdelset(&handled, SIGTTOU);
-  sigprocmask(SIG_BLOCK, &handled, &m_original_mask);
+  sigprocmask(SIG_BLOCK, &handled, &original_mask);
   const struct sigaction default_action {};
-  sigaction(SIGCHLD, &default_action, &m_original_child_action);
-  m_signals = os::above_standard_streams(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+  sigaction(SIGCHLD, &default_action, &original_child_action);
+  arrivals = os::above_standard_streams(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+JobSupervisor::JobSupervisor(JobOutput& output, const BlockedSignals& signals)
+    : m_signals(signals), m_output(output) {
   os::Pipe socket = os::Pipe::open_socket_pair();
   m_signal_helper = os::Process::fork_helper("job-signals", {socket.write_end.number()},
                                              [&] { report_group_signals(socket.write_end.number()); });
   m_helper_socket = std::move(socket.read_end);
+}
+
+JobSupervisor::~JobSupervisor() {
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
 }
 
 void JobSupervisor::exec_job(const Strings& command, const os::VariableChanges& variables) const noexcept {
@@ -69,8 +79,8 @@ void JobSupervisor::exec_job(const Strings& command, const os::VariableChanges& 
     dup2(m_output.job_descriptor(stream), stream);
   }
   os::change_variables(variables);
-  sigaction(SIGCHLD, &m_original_child_action, nullptr);
-  sigprocmask(SIG_SETMASK, &m_original_mask, nullptr);
+  sigaction(SIGCHLD, &m_signals.original_child_action, nullptr);
+  sigprocmask(SIG_SETMASK, &m_signals.original_mask, nullptr);
   const std::error_code error = os::exec(command);
   const bool absent = error == std::errc::no_such_file_or_directory;
   const std::string reason = absent ? tr("command not found") : error.message();
@@ -80,7 +90,9 @@ void JobSupervisor::exec_job(const Strings& command, const os::VariableChanges& 
 
 int JobSupervisor::next_signal() const {
   signalfd_siginfo received{};
-  return read(m_signals.number(), &received, sizeof received) > 0 ? static_cast<int>(received.ssi_signo) : 0;
+  return read(m_signals.arrivals.number(), &received, sizeof received) > 0
+             ? static_cast<int>(received.ssi_signo)
+             : 0;
 }
 
 bool JobSupervisor::was_sent_to_group(int signal) const {
@@ -112,26 +124,35 @@ void JobSupervisor::forward_signal(int signal) {
 void JobSupervisor::suspend_with_job() {
   siginfo_t stopped{};
   if (m_suspending && waitid(P_PID, m_job, &stopped, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
-      stopped.si_pid != 0 && !os::wait_for_input(m_signals.number(), 0.03)) {
+      stopped.si_pid != 0 && !os::wait_for_input(m_signals.arrivals.number(), 0.03)) {
     m_suspending = false;
     raise_unblocked(SIGTSTP);
   }
 }
 
 bool JobSupervisor::has_job_ended() {
-  if (int status = 0; !m_wait_status && waitpid(m_job, &status, WNOHANG) == m_job) {
-    m_wait_status = status;
+  // The job's orphans are our children too, and must not stay as zombies.
+  int status = 0;
+  for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (child == m_job && !m_wait_status) {
+      m_wait_status = status;
+    }
   }
   return m_wait_status.has_value();
 }
 
-void JobSupervisor::poll_events(int milliseconds) {
+void JobSupervisor::poll_events(int milliseconds, int other) {
   std::vector<OutputRelay>& relays = m_output.relays();
   std::vector<pollfd> waiting = mapped(relays, [](const OutputRelay& relay) {
     return pollfd{relay.control_socket(), POLLIN, 0};
   });
-  waiting.push_back({m_signals.number(), POLLIN, 0});
+  waiting.push_back({m_signals.arrivals.number(), POLLIN, 0});
+  waiting.push_back({other, POLLIN, 0});
+  waiting.push_back({m_memory_requests.number(), POLLIN, 0});
   poll(waiting.data(), waiting.size(), milliseconds);
+  if (waiting.back().revents != 0 && !answer_memory_request(m_memory_requests.number())) {
+    m_memory_requests.close();
+  }
   for (std::size_t i = 0; i < relays.size(); ++i) {
     if (waiting[i].revents != 0) {
       relays[i].handle_message([&] { return has_job_ended(); });
@@ -140,9 +161,12 @@ void JobSupervisor::poll_events(int milliseconds) {
 }
 
 void JobSupervisor::run(const Strings& command, const os::VariableChanges& variables) {
-  m_job = m_signals ? fork() : -1;
+  // A rank whose launcher has died then stays our descendant, so it can still be found and read.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  m_job = m_signals.arrivals ? fork() : -1;
   // If fork fails, exec the job in this process.
   if (m_job <= 0) {
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
     exec_job(command, variables);
   }
   m_output.close_job_descriptors();
@@ -188,8 +212,17 @@ JobExit JobSupervisor::finish() {
 
 void JobSupervisor::wait_for_close(int descriptor, double seconds) {
   const double deadline = os::steady_seconds() + seconds;
-  while (!os::wait_for_input(descriptor, 0.1) && !must_stop_waiting() && os::steady_seconds() < deadline) {
+  while (!os::wait_for_input(descriptor, 0) && !must_stop_waiting() && os::steady_seconds() < deadline) {
+    poll_events(100, descriptor);
+    has_job_ended();
   }
+}
+
+bool JobSupervisor::was_interrupted() {
+  while (os::wait_for_input(m_signals.arrivals.number(), 0)) {
+    must_stop_waiting();
+  }
+  return m_exit.interruption != 0 || m_stop_signal != 0;
 }
 
 int exit_like(const JobExit& exit) {

@@ -15,12 +15,24 @@ struct JobExit {
   double time = 0;       // in os::steady_seconds()
 };
 
+// Blocks this process's signals for good, and keeps the state that a job must get in its place.
+struct BlockedSignals {
+  BlockedSignals();
+
+  sigset_t original_mask{};
+  struct sigaction original_child_action {};
+  os::Descriptor arrivals;  // a signalfd
+};
+
 // Runs a command as if this process were not there: same input, terminal, process group and signals.
-// The constructor blocks this process's signals, and they stay blocked.
 class JobSupervisor {
 public:
-  explicit JobSupervisor(JobOutput& output);
+  JobSupervisor(JobOutput& output, const BlockedSignals& signals);
+  JobSupervisor(const JobSupervisor&) = delete;
+  ~JobSupervisor();
 
+  // While this process waits, it opens the memory of the job's processes for the other end of `socket`.
+  void serve_memory_requests(os::Descriptor socket) { m_memory_requests = std::move(socket); }
   // Returns when the job has ended. If exec fails, the status is 126 or 127, as in a shell.
   void run(const Strings& command, const os::VariableChanges& variables);
   // Returns when the job's output has been relayed. If our buffers hid a closed pipe from a job that then
@@ -28,6 +40,8 @@ public:
   JobExit finish();
   // Waits until the other end of a socket is closed. A termination signal shortens the wait to one second.
   void wait_for_close(int descriptor, double seconds);
+  // Whether someone has asked the job to stop, or this process after it.
+  bool was_interrupted();
 
 private:
   [[noreturn]] void exec_job(const Strings& command, const os::VariableChanges& variables) const noexcept;
@@ -37,13 +51,12 @@ private:
   void suspend_with_job();
   bool has_job_ended();
   bool must_stop_waiting();
-  // Waits for a signal or a relay's message, and handles the message.
-  void poll_events(int milliseconds);
+  // Waits for a signal, a message or `other`, and handles the message.
+  void poll_events(int milliseconds, int other = -1);
 
-  sigset_t m_original_mask{};
-  struct sigaction m_original_child_action {};
-  os::Descriptor m_signals;
+  const BlockedSignals& m_signals;
   JobOutput& m_output;
+  os::Descriptor m_memory_requests;
   os::Descriptor m_helper_socket;
   os::Process m_signal_helper;
   pid_t m_job = 0;

@@ -6,7 +6,8 @@
 
 namespace gpuready::nvidia::nvml {
 
-using Device = Handle;  // nvmlDevice_t
+using Device = Handle;     // nvmlDevice_t
+using GpmSample = Handle;  // nvmlGpmSample_t
 
 constexpr int k_success = 0;              // NVML_SUCCESS
 constexpr int k_not_supported = 3;        // NVML_ERROR_NOT_SUPPORTED
@@ -21,6 +22,11 @@ constexpr unsigned long long k_value_not_available = ~0ULL;  // NVML_VALUE_NOT_A
 constexpr unsigned char k_no_fabric = 0;                     // NVML_GPU_FABRIC_STATE_NOT_SUPPORTED
 constexpr unsigned char k_fabric_not_started = 1;            // NVML_GPU_FABRIC_STATE_NOT_STARTED
 constexpr unsigned char k_fabric_completed = 3;              // NVML_GPU_FABRIC_STATE_COMPLETED
+
+// GPU performance monitoring, from Hopper on. Its metrics are percentages of the time between two samples.
+constexpr unsigned k_gpm_request_version = 1;  // NVML_GPM_METRICS_GET_VERSION
+constexpr unsigned k_gpm_tensor_activity = 5;  // NVML_GPM_METRIC_ANY_TENSOR_UTIL
+constexpr unsigned k_gpm_fp32_activity = 12;   // NVML_GPM_METRIC_FP32_UTIL
 
 // The bits of the reasons for lower clocks.
 constexpr int k_application_clocks = 0x02;   // nvmlClocksThrottleReasonApplicationsClocksSetting
@@ -111,6 +117,22 @@ struct PciInfo {                        // nvmlPciInfo_t
   std::array<char, 32> address;         // busId
 };
 
+struct GpmMetric {             // nvmlGpmMetric_t
+  unsigned id;                 // metricId
+  int status;                  // nvmlReturn
+  double value;                // value
+  std::array<char*, 3> names;  // room for metricInfo
+};
+
+// The list of metrics grows with each release, so ours is longer than any.
+struct GpmRequest {                     // room for nvmlGpmMetricsGet_t
+  unsigned version;                     // version
+  unsigned count;                       // numMetrics
+  GpmSample earlier;                    // sample1
+  GpmSample later;                      // sample2
+  std::array<GpmMetric, 2048> metrics;  // room for metrics
+};
+
 constexpr Function<int()> k_init{"nvmlInit_v2", "nvmlInit"};
 constexpr Function<const char*(int)> k_error_text{"nvmlErrorString"};
 constexpr Function<int(char*, unsigned)> k_driver_version{"nvmlSystemGetDriverVersion"};
@@ -150,6 +172,9 @@ constexpr Function<int(Device, unsigned*)> k_default_power_limit{"nvmlDeviceGetP
 constexpr Function<int(Device, Clock, unsigned*)> k_clock{"nvmlDeviceGetClockInfo"};
 constexpr Function<int(Device, Clock, unsigned*)> k_max_clock{"nvmlDeviceGetMaxClockInfo"};
 constexpr Function<int(Device, PerformanceState*)> k_performance_state{"nvmlDeviceGetPerformanceState"};
+constexpr Function<int(GpmSample*)> k_gpm_allocate{"nvmlGpmSampleAlloc"};
+constexpr Function<int(Device, GpmSample)> k_gpm_sample{"nvmlGpmSampleGet"};
+constexpr Function<int(GpmRequest*)> k_gpm_metrics{"nvmlGpmMetricsGet"};
 
 constexpr Function<int(Device, unsigned*)> k_link_width{"nvmlDeviceGetCurrPcieLinkWidth"};
 constexpr Function<int(Device, unsigned*)> k_max_link_width{"nvmlDeviceGetMaxPcieLinkWidth"};
