@@ -86,7 +86,8 @@ public:
     m_inputs.output.read_rest(
         4, [&](std::string_view bytes) { add_output(m_watcher.add_output(std::string(bytes))); });
     const JobRecord job = TRY(recording.get());
-    return Observation{job, m_watcher.finish(job.exit, explain_output(job.exit)), last_lines()};
+    return Observation{job, m_watcher.finish(job.exit, explain_output(job.exit), m_inputs.ask_for_time),
+                       last_lines()};
   }
 
 private:

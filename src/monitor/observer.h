@@ -15,6 +15,8 @@ struct ObserverInputs {
   NcclLogReader& nccl;   // the user's own NCCL_DEBUG_FILE
   int exit_socket = -1;  // the job's exit arrives here
   WatchSetup watch;
+  // Asks the main process to wait a little longer for the summary.
+  std::function<void()> ask_for_time;
 };
 
 struct Observation {

@@ -27,11 +27,10 @@ constexpr int k_check_timeout = 5;
 constexpr int k_strict_timeout = 120;
 constexpr int k_nccl_timeout = 2;
 constexpr int k_summary_timeout = 10;
-// Ranks that are left may be ended first, and the other nodes may be awaited.
-constexpr int k_summary_timeout_if_ending = 210;
 
-// The observer's last words, as raw bytes.
+// What the observer sends after the job, as raw bytes.
 struct ObserverReply {
+  bool needs_time = false;  // another reply will follow
   bool was_stopped = false;
   bool restarts = false;
   Attempt next_attempt;
@@ -176,14 +175,18 @@ private:
     const JobExit exit = supervisor.finish();
     const int to_observer = sockets.write_end.number();
     os::write_all(to_observer, {reinterpret_cast<const char*>(&exit), sizeof exit});
-    supervisor.wait_for_close(
-        to_observer, m_options.live.may_end_processes() ? k_summary_timeout_if_ending : k_summary_timeout);
-    if (os::wait_for_input(to_observer, 0)) {
-      reply = value_at<ObserverReply>(os::read_some(to_observer), 0);
-      reply.restarts = reply.restarts && !supervisor.was_interrupted();
-    } else if (m_page_is_special) {
-      os::print_to_stderr(tr("gpuready: the report was not written: nothing reads {path}", *m_options.page));
-    }
+    do {
+      supervisor.wait_for_close(to_observer, k_summary_timeout);
+      const bool has_answered = os::wait_for_input(to_observer, 0);
+      if (!has_answered || read(to_observer, &reply, sizeof reply) != sizeof reply) {
+        reply = {};
+      }
+      if (!has_answered && m_page_is_special) {
+        os::print_to_stderr(
+            tr("gpuready: the report was not written: nothing reads {path}", *m_options.page));
+      }
+    } while (reply.needs_time);
+    reply.restarts = reply.restarts && !supervisor.was_interrupted();
     return exit;
   }
 
@@ -241,12 +244,16 @@ private:
   // `output` and the sockets are taken by value, so that this process closes its copies of them.
   os::Process start_observer(GpuSampler& sampler, JobOutputReader output, NcclLogReader& nccl,
                              os::Descriptor socket, os::Descriptor memory) const {
+    const auto send_reply = [&](const ObserverReply& reply) {
+      os::write_all(socket.number(), {reinterpret_cast<const char*>(&reply), sizeof reply});
+    };
     const ObserverInputs inputs{
         sampler,
         output,
         nccl,
         socket.number(),
-        {m_options.live, m_attempt, m_options.ignored, getpid(), memory.number(), os::steady_seconds()}};
+        {m_options.live, m_attempt, m_options.ignored, getpid(), memory.number(), os::steady_seconds()},
+        [&] { send_reply({.needs_time = true}); }};
     std::vector<int> kept{socket.number(),
                           memory.number(),
                           sampler.descriptor(),
@@ -263,8 +270,7 @@ private:
       }
       const WatchResult& watched = observed->watched;
       report_job(*observed, output);
-      const ObserverReply reply{watched.was_stopped, watched.restart.restarts, watched.next_attempt};
-      os::write_all(socket.number(), {reinterpret_cast<const char*>(&reply), sizeof reply});
+      send_reply({false, watched.was_stopped, watched.restart.restarts, watched.next_attempt});
     });
   }
 

@@ -5,6 +5,7 @@ import pytest
 
 from support.environments import Environment, write
 from support.indexes import Index
+from support.live import live_jobs
 from support.machines import Machine
 from support.program import fake_gpus
 from support.stacks import World
@@ -56,6 +57,12 @@ def closed_port():
 @pytest.fixture
 def world(gpuready, index, tmp_path):
     return World(gpuready, index, tmp_path)
+
+
+@pytest.fixture
+def live(gpuready, tmp_path):
+    with live_jobs(gpuready, tmp_path) as make:
+        yield make
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 add_library(fake_nvml SHARED nvml.cpp)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 
+add_library(fake_yama SHARED yama.cpp)
+
 # In a folder of their own, so that tests of NVML alone find no CUDA. They stand in for a GPU, so they are optimised.
 function(add_cuda_fake name version)
   add_library(fake_${name} SHARED ${name}.cpp)

@@ -148,7 +148,7 @@ Activity ActivityClassifier::classify(const PythonStack& whole, std::string_view
       activity.is_loader_worker = true;
       activity.is_idle_worker = outside_standard == i;
     }
-    if (kinds[i].task < task) {
+    if (kinds[i].task < task && (i >= own || !m_knowledge.task[kinds[i].task].inside_own_code)) {
       task = kinds[i].task;
       outside_task = i;
     }

@@ -46,15 +46,23 @@ std::string no_deadline() {
       "1970");
 }
 
-// A job without ranks is the command itself.
-std::vector<RankRole> signal_targets(const RankSampler& sampler, int root) {
-  std::vector<RankRole> targets = sampler.ranks();
-  for (const ProcessStatus& process : sampler.descendants()) {
-    if (targets.empty() && process.parent == root && !has_python_program(process.pid)) {
-      targets.push_back({process.pid});
-    }
+std::vector<RankRole> signal_targets(const RankSampler& sampler, int root, const LiveKnowledge& knowledge) {
+  const auto is_launcher = [&](const auto& process) {
+    Strings arguments = arguments_of(process.pid);
+    arguments.resize(std::min<std::size_t>(arguments.size(), 4));
+    return any(arguments, [&](const std::string& word) { return matches_any(knowledge.launchers, word); });
+  };
+  if (!sampler.ranks().empty()) {
+    return filtered(sampler.ranks(),
+                    [&](const RankRole& rank) { return rank.is_launched || !is_launcher(rank); });
   }
-  return targets;
+  // A job with neither ranks nor a launcher is the command itself.
+  const std::vector<ProcessStatus> processes = sampler.descendants();
+  const ProcessStatus* command = first(processes, [&](const ProcessStatus& process) {
+    return process.parent == root && !has_python_program(process.pid);
+  });
+  return command == nullptr || any(processes, is_launcher) ? std::vector<RankRole>()
+                                                           : std::vector<RankRole>{{command->pid}};
 }
 
 }  // namespace
@@ -66,8 +74,9 @@ const std::map<std::string, int>& warning_signals() {
   return signals;
 }
 
-DeadlineWarner::DeadlineWarner(const LiveOptions& options)
-    : m_signal(options.warn_signal),
+DeadlineWarner::DeadlineWarner(const LiveOptions& options, const LiveKnowledge& knowledge)
+    : m_knowledge(knowledge),
+      m_signal(options.warn_signal),
       m_deadline(find_deadline()),
       m_due(m_deadline.value_or(0) - options.warn_before.value_or(0)),
       m_start(unix_seconds()) {}
@@ -81,7 +90,7 @@ bool DeadlineWarner::is_due() const {
 }
 
 std::optional<report::Report> DeadlineWarner::update(const RankSampler& sampler, int root,
-                                                     double training_seconds) {
+                                                     const History& history) {
   if (!m_deadline) {
     return std::exchange(m_has_told_unknown, true)
                ? std::nullopt
@@ -89,7 +98,7 @@ std::optional<report::Report> DeadlineWarner::update(const RankSampler& sampler,
   }
   const double now = unix_seconds();
   const std::string left = report::duration_text(std::max(*m_deadline - now, 0.0));
-  const std::vector<RankRole> targets = signal_targets(sampler, root);
+  const std::vector<RankRole> targets = signal_targets(sampler, root, m_knowledge);
   const auto catching =
       filtered(targets, [&](const RankRole& rank) { return catches_signal(rank.pid, m_signal); });
   std::vector<int> signalled;
@@ -107,9 +116,11 @@ std::optional<report::Report> DeadlineWarner::update(const RankSampler& sampler,
                              "gpuready: the job's time is up in {duration}; sent {signal} to ranks {ranks}.",
                              signalled.size(), left, signal_name(), numbers_text(signalled))};
   }
-  const bool has_had_time = training_seconds >= k_training_before_check ||
-                            now - m_start >= std::clamp((m_due - m_start) / 2, 2.0, k_latest_check);
-  if (targets.empty() || !catching.empty() || !m_signalled.empty() || m_unhandled || !has_had_time) {
+  const bool has_had_time =
+      history.training_seconds() >= k_training_before_check ||
+      (!history.is_importing() && now - m_start >= std::clamp((m_due - m_start) / 2, 2.0, k_latest_check));
+  if ((targets.empty() && !is_due()) || !catching.empty() || !m_signalled.empty() || m_unhandled ||
+      !has_had_time) {
     return std::nullopt;
   }
   m_unhandled = report::Finding{

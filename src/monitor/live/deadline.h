@@ -1,5 +1,6 @@
 #pragma once
 
+#include "monitor/live/history.h"
 #include "monitor/live/live_options.h"
 #include "monitor/live/rank_sampler.h"
 #include "report/report.h"
@@ -14,10 +15,10 @@ const std::map<std::string, int>& warning_signals();
 class DeadlineWarner {
 public:
   // This may ask the scheduler, and take a few seconds.
-  explicit DeadlineWarner(const LiveOptions& options);
+  DeadlineWarner(const LiveOptions& options, const LiveKnowledge& knowledge);
 
   // Call it after each scan. Returns what there is to tell, once.
-  std::optional<report::Report> update(const RankSampler& sampler, int root, double training_seconds);
+  std::optional<report::Report> update(const RankSampler& sampler, int root, const History& history);
   bool is_due() const;
   // For the report at the end.
   void add_outcome(report::Report& report) const;
@@ -25,6 +26,7 @@ public:
 private:
   std::string signal_name() const;
 
+  const LiveKnowledge& m_knowledge;
   int m_signal;
   // In seconds since 1970.
   std::optional<double> m_deadline;

@@ -105,7 +105,10 @@ report::Location location_of(const Place& place) {
 }
 
 std::optional<Place> place_of(const RankState& rank) {
-  if (rank.worker && rank.worker->place) {
+  // Code that a child got as text is in no file that the user could open.
+  if (rank.worker && rank.worker->place &&
+      (!rank.worker->place->frame.file.starts_with('<') || !rank.process.place ||
+       rank.worker->task == Task::loading)) {
     return rank.worker->place;
   }
   if (rank.process.place || rank.process.stack.empty()) {

@@ -13,7 +13,7 @@ constexpr double k_longest_usual_wait = 5;
 constexpr double k_longest_effort_window = 30;
 constexpr double k_cpu_fading_seconds = 120;
 constexpr std::size_t k_most_stack_frames = 100;
-constexpr std::size_t k_most_visited_places = 256;
+constexpr std::size_t k_most_visited_places = 1024;
 
 // Signs of work, for each second. Loggers and heartbeats stay below them.
 constexpr double k_least_other_cpu = 0.1;
@@ -120,7 +120,7 @@ void History::add_rank(Rank& rank, const RankSample& sample, double seconds, boo
   rank.is_launched = sample.is_launched;
   rank.uses_cuda = sample.uses_cuda;
   rank.ended_at.reset();
-  if (rank.own.add(sample.process, seconds) && is_wait_for_ranks(activity.wait) && activity.place &&
+  if (rank.own.add(sample.process, seconds) && activity.place &&
       (rank.visits.size() < k_most_visited_places || rank.visits.contains(key_of(*activity.place)))) {
     int& visits = rank.visits[key_of(*activity.place)];
     visits = std::min(visits + 1, 1000);
@@ -215,8 +215,10 @@ void History::judge_effort(const Rank& rank, RankState& state) const {
                          process.task == Task::downloading || process.task == Task::saving;
   // What a socket receives is not counted as bytes, but it wakes the thread.
   const bool receives = state.process.wait == Wait::network && waking > 0.6 * seconds;
-  const bool worker_loops = state.worker && state.worker->wait == Wait::empty_loop;
-  if ((rate(&Counters::cpu_seconds) - own_cpu > k_least_other_cpu && !worker_loops) || receives ||
+  // While a rank spins for its GPU, NCCL's own threads spin too.
+  const bool others_only_spin =
+      (rank.uses_cuda && running > 0.5 * seconds) || (state.worker && state.worker->wait == Wait::empty_loop);
+  if ((rate(&Counters::cpu_seconds) - own_cpu > k_least_other_cpu && !others_only_spin) || receives ||
       rate(&Counters::page_faults) > k_least_page_faults ||
       state.bytes_per_second > (transfers ? k_least_transferred_bytes : k_least_bytes) ||
       (process.task == Task::saving && process.state == RunState::in_kernel)) {
@@ -264,6 +266,12 @@ NodeState History::state(const std::string& host) const {
     node.ranks.push_back(std::move(state));
   }
   return node;
+}
+
+bool History::is_importing() const {
+  return any(m_ranks, [](const auto& entry) {
+    return !entry.second.ended_at && entry.second.own.activity().task == Task::importing;
+  });
 }
 
 void History::forget_stillness() {

@@ -37,6 +37,7 @@ public:
   double longest_still() const;
   void forget_stillness();
   double training_seconds() const { return m_training_seconds; }
+  bool is_importing() const;
   bool has_saved() const { return m_has_saved; }
   const TimeSpent& time_spent() const { return m_time_spent; }
 

@@ -92,7 +92,7 @@ struct RankState {
   Effort effort = Effort::idle;
   double bytes_per_second = 0;
   bool uses_cuda = false;
-  // How often it was seen to wait for ranks at its present line before.
+  // How often it was seen to come to its present line.
   int visits = 0;
   Profile profile;
   GPUREADY_FIELDS(rank, host, process, worker, effort, bytes_per_second, uses_cuda, visits, profile)

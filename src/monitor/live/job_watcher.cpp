@@ -24,8 +24,8 @@ namespace {
 constexpr double k_sample_interval = 0.1;
 constexpr double k_quick_sample_interval = 0.04;
 constexpr double k_quick_start = 30;
-constexpr double k_finish_timeout = 4;
-constexpr double k_finish_timeout_if_ending = 200;
+constexpr int k_finish_timeout = 4;
+constexpr int k_finish_timeout_if_ending = 200;
 constexpr double k_wait_for_peers = 60;
 constexpr std::size_t k_most_own_lines = 512;
 
@@ -63,10 +63,11 @@ struct JobWatcher::Shared {
   // With the mutex held.
   WatchResult conclusion() const {
     WatchResult concluded{.was_stopped = is_stopping};
-    const JobEnd unstopped =
-        exit->status == 0 && exit->interruption == 0 ? JobEnd::succeeded : JobEnd::failed;
-    concluded.report.findings =
-        journal.conclude(explained, is_stopping ? JobEnd::stopped_for_hang : unstopped);
+    JobEnd end = exit->status == 0 ? JobEnd::succeeded : JobEnd::failed;
+    if (is_stopping || exit->interruption != 0) {
+      end = is_stopping ? JobEnd::stopped_for_hang : JobEnd::interrupted;
+    }
+    concluded.report.findings = journal.conclude(explained, end);
     if (auto loss = log.judge_loss(TrainingLog::Stage::ended)) {
       concluded.report.add(std::move(*loss));
     }
@@ -99,7 +100,7 @@ public:
       m_peers->interval = std::clamp(m_options.hang_after / 15, 0.5, 3.0) + m_peers->count / 500.0;
     }
     if (m_options.warn_before) {
-      m_warner.emplace(m_options);
+      m_warner.emplace(m_options, m_shared.knowledge);
     }
     // Random intervals cannot fall into step with the job's loop.
     std::minstd_rand random(static_cast<unsigned>(getpid()));
@@ -191,7 +192,7 @@ private:
       tell({.findings = {*loss}});
     }
     if (m_warner) {
-      auto news = m_warner->update(m_sampler, m_setup.root, m_history.training_seconds());
+      auto news = m_warner->update(m_sampler, m_setup.root, m_history);
       if (news && (node.index == 0 || news->findings.empty())) {
         tell(std::move(*news));
       }
@@ -272,8 +273,7 @@ private:
     if (must_stop) {
       news.failure = tr("gpuready: ending the job, because of --on-hang stop.");
       for (report::Finding& finding : news.findings) {
-        finding.values[fix::ended];
-        finding.values.erase(fix::stopped);
+        finding.values = ended_values(finding.values);
       }
     }
     tell(std::move(news));
@@ -445,16 +445,18 @@ void JobWatcher::stop_judging() const {
   m_shared->changed.notify_all();
 }
 
-WatchResult JobWatcher::finish(const JobExit& exit, std::vector<report::Finding> explained) const {
+WatchResult JobWatcher::finish(const JobExit& exit, std::vector<report::Finding> explained,
+                               const std::function<void()>& still_working) const {
   Shared& shared = *m_shared;
   std::unique_lock lock(shared.mutex);
   shared.exit = exit;
   shared.explained = std::move(explained);
   shared.changed.notify_all();
-  const double timeout =
-      shared.setup.options.may_end_processes() ? k_finish_timeout_if_ending : k_finish_timeout;
-  shared.changed.wait_for(lock, os::Seconds(timeout),
-                          [&] { return shared.result || !shared.why_unwatched.empty(); });
+  const auto is_done = [&] { return shared.result || !shared.why_unwatched.empty(); };
+  for (int left = shared.setup.options.may_end_processes() ? k_finish_timeout_if_ending : k_finish_timeout;
+       left > 0 && !shared.changed.wait_for(lock, os::Seconds(1), is_done); --left) {
+    still_working();
+  }
   if (shared.result) {
     return *shared.result;
   }

@@ -40,8 +40,9 @@ public:
   void add_gpu_reading(const GpuReading& reading, bool came_with_job) const;
   // Call this as soon as the job's command has ended.
   void stop_judging() const;
-  // Also deals with the ranks that are left.
-  WatchResult finish(const JobExit& exit, std::vector<report::Finding> explained) const;
+  // Also deals with the ranks that are left. That may take long, so it calls `still_working` every second.
+  WatchResult finish(const JobExit& exit, std::vector<report::Finding> explained,
+                     const std::function<void()>& still_working) const;
 
 private:
   struct Shared;

@@ -27,6 +27,12 @@ bool is_whole(const JobState& job) {
 
 }  // namespace
 
+report::FixValues ended_values(report::FixValues values) {
+  values[fix::ended];
+  values.erase(fix::stopped);
+  return values;
+}
+
 report::Report Journal::update(const JobState& job, double now) {
   const double seconds = std::min(now - m_last_time.value_or(now), 10.0);
   m_last_time = now;
@@ -120,7 +126,7 @@ void Journal::update_slowness(const JobState& job, double seconds, report::Repor
   }
 }
 
-void Journal::explain_end(std::vector<report::Finding>& findings) const {
+void Journal::explain_end(std::vector<report::Finding>& findings, JobEnd end) const {
   const auto is_time_out = [](const report::Finding& finding) {
     return finding.id == cause::collective_timeout || finding.id == cause::rendezvous_unreachable;
   };
@@ -137,27 +143,34 @@ void Journal::explain_end(std::vector<report::Finding>& findings) const {
     findings.insert(findings.begin(), hang->finding);
     return;
   }
+  const bool was_stalled = m_recent_stall && (has_timed_out || m_seconds_without_stall < k_short_stall);
   for (report::Finding& finding : findings) {
     if (!is_time_out(finding) && finding.id != cause::job_cancelled && finding.id != cause::job_time_limit) {
       continue;
     }
-    if (m_recent_stall && (has_timed_out || m_seconds_without_stall < k_short_stall)) {
+    if (was_stalled && has_timed_out) {
       const report::Finding& stall = m_recent_stall->finding;
       finding.evidence.push_back(tr("Just before: {summary}", stall.summary));
       append(finding.evidence, stall.evidence);
       finding.location = stall.location;
       finding.ranks = stall.ranks;
-    } else {
+    } else if (!was_stalled || end != JobEnd::interrupted) {
       for (const std::string& place : m_last_places) {
         finding.evidence.push_back(tr("Just before: {summary}", place));
       }
     }
   }
+  // It had not stood still for long enough to be sure.
+  if (was_stalled && end == JobEnd::interrupted && !m_is_pausing) {
+    report::Finding& finding = *findings.insert(findings.begin(), m_recent_stall->finding);
+    finding.severity = std::max(finding.severity, report::Severity::warning);
+    finding.values = ended_values(finding.values);
+  }
 }
 
 std::vector<report::Finding> Journal::conclude(std::vector<report::Finding> explained, JobEnd end) const {
   if (end != JobEnd::succeeded) {
-    explain_end(explained);
+    explain_end(explained, end);
   } else if (m_hang) {
     explained.push_back(as_pause(*m_hang));
   }
@@ -165,8 +178,7 @@ std::vector<report::Finding> Journal::conclude(std::vector<report::Finding> expl
     // All else is the job's answer to our signal.
     std::erase_if(explained, [](const report::Finding& finding) { return finding.id != cause::job_hung; });
     for (report::Finding& finding : explained) {
-      finding.values[fix::ended];
-      finding.values.erase(fix::stopped);
+      finding.values = ended_values(finding.values);
     }
   }
   append(explained, m_latest_slowness);

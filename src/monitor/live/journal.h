@@ -5,7 +5,10 @@
 namespace gpuready::monitor {
 
 // How a job's command ended.
-enum class JobEnd { succeeded, failed, stopped_for_hang };
+enum class JobEnd { succeeded, failed, interrupted, stopped_for_hang };
+
+// For a hang whose job has ended: without the fixes that need it to run.
+report::FixValues ended_values(report::FixValues values);
 
 // Keeps the verdicts on a running job over time. It decides which to tell at once, and which belong in the
 // report at the end.
@@ -35,7 +38,7 @@ private:
   void note_pause(const report::Finding& finding, report::Report& news);
   static report::Finding as_pause(const Stall& hang);
   void end_hang();
-  void explain_end(std::vector<report::Finding>& findings) const;
+  void explain_end(std::vector<report::Finding>& findings, JobEnd end) const;
 
   double m_hang_after;
   std::optional<double> m_last_time;

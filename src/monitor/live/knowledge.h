@@ -19,7 +19,8 @@ struct WaitRule {
 struct TaskRule {
   Task kind = Task::none;
   Strings frames;
-  GPUREADY_FIELDS(kind, frames)
+  bool inside_own_code = false;
+  GPUREADY_FIELDS(kind, frames, inside_own_code)
 };
 
 struct OutputKnowledge {
@@ -46,10 +47,11 @@ struct LiveKnowledge {
   Strings rank_variables;
   Strings size_variables;
   Strings local_size_variables;
+  Strings launchers;
   std::vector<report::CauseId> transient_causes;
   OutputKnowledge output;
   GPUREADY_FIELDS(python, standard_files, library_files, process_starts, worker_loops, spawned_ranks,
-                  rank_words, wait, task, rank_variables, size_variables, local_size_variables,
+                  rank_words, wait, task, rank_variables, size_variables, local_size_variables, launchers,
                   transient_causes, output)
 };
 

@@ -16,6 +16,7 @@ using report::Finding;
 using report::Severity;
 
 constexpr double k_spinning_gpu_utilization = 90;
+constexpr int k_visits_of_quick_line = 4;
 constexpr double k_flowing_bytes_per_second = 1e6;
 
 // A spinning rank uses its CPU at one line that is not known as a wait. That may be one long call, or a wait.
@@ -147,7 +148,11 @@ private:
     }
     const bool is_active = rank.effort == Effort::working || rank.effort == Effort::spinning;
     if (is_wait_for_ranks(process.wait)) {
-      return process.wait == Wait::backward && !rank.uses_cuda && is_active ? Role::busy : Role::waiting;
+      // Without a GPU, these calls do their own work.
+      const bool computes =
+          !rank.uses_cuda && ((process.wait == Wait::backward && is_active) ||
+                              (process.wait == Wait::gpu && rank.effort == Effort::working));
+      return computes ? Role::busy : Role::waiting;
     }
     if (is_unread && !is_active && process.wait == Wait::none && process.state == RunState::sleeping) {
       return Role::waiting;
@@ -155,17 +160,22 @@ private:
     if (!is_active || (rank.effort == Effort::spinning && process.wait == Wait::empty_loop)) {
       return Role::stuck;
     }
-    // When its queue of kernels is full, any call of torch waits. NCCL's own threads may look like work
-    // meanwhile.
-    const bool is_in_torch = !process.stack.empty() && process.task == Task::none &&
-                             contains(process.stack.front().file, "/torch/");
+    if (rank.effort == Effort::working) {
+      return Role::busy;
+    }
+    return rank.uses_cuda && spins_for_gpu(rank, node) ? Role::waiting : Role::spinning;
+  }
+
+  // Any use of a tensor's value waits for the GPU, and so does any call of torch once the queue of kernels is
+  // full.
+  static bool spins_for_gpu(const RankState& rank, const NodeState& node) {
+    const ProcessState& process = rank.process;
+    const bool is_in_torch = !process.stack.empty() && contains(process.stack.front().file, "/torch/");
+    const bool is_usually_quick = rank.visits >= k_visits_of_quick_line;
     const bool every_gpu_spins = node.gpus && node.gpus->count >= static_cast<int>(node.ranks.size()) &&
                                  node.gpus->utilization >= k_spinning_gpu_utilization &&
                                  !node.gpus->is_computing;
-    if (rank.uses_cuda && process.state == RunState::running && (is_in_torch || every_gpu_spins)) {
-      return Role::waiting;
-    }
-    return rank.effort == Effort::working ? Role::busy : Role::spinning;
+    return every_gpu_spins || (process.task == Task::none && (is_in_torch || is_usually_quick));
   }
 
   void find_missing_ranks() {
