@@ -22,7 +22,14 @@ from typing import Any
 
 JOBS = Path(__file__).parent / "live_jobs"
 FRAMEWORKS = ("ddp", "fsdp", "trainer")
-ALARMS = ("job-hung", "input-starved", "rank-straggling", "loss-not-finite", "too-few-cpus", "ranks-left-running")
+ALARMS = (
+    "job-hung",
+    "input-starved",
+    "rank-straggling",
+    "loss-not-finite",
+    "too-few-cpus",
+    "ranks-left-running",
+)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -16,8 +17,10 @@ pytestmark = pytest.mark.native
 
 SAVES = """
 signals = []
+def save(*_):
+    signals.append(open(f"saved {{rank}} {{os.getpid() == me}}", "a").write("."))
 if rank in {catching}:
-    signal.signal(signal.{name}, lambda *_: signals.append(open(f"saved {{rank}} {{os.getpid() == me}}", "a").write(".")))
+    signal.signal(signal.{name}, save)
 me = os.getpid()
 loader = DataLoader(str, workers=1)
 while time.time() < {end}:
@@ -36,7 +39,9 @@ def test_the_warning_goes_once_to_the_ranks_that_catch_it(live):
     some.start(*flags, ranks=3, GPUREADY_DEADLINE=end + 98)
     other = live(SAVES.format(catching=(0,), name="SIGUSR2", end=end))
     other.start(*flags, "--warn-signal", "sigusr2", ranks=0, SLURM_JOB_END_TIME=end + 98, GPUREADY_DEADLINE=1)
-    early = live(SAVES.format(catching=(0,), name="SIGUSR1", end=end)).start(*flags, GPUREADY_DEADLINE=end + 500)
+    early = live(SAVES.format(catching=(0,), name="SIGUSR1", end=end)).start(
+        *flags, GPUREADY_DEADLINE=end + 500
+    )
     none = live(SAVES.format(catching=(), name="SIGUSR1", end=end)).start(*flags, GPUREADY_DEADLINE=end + 98)
     unknown = live("").start(*flags)
     outcomes = [job.finish() for job in (some, other, early, none, unknown)]
@@ -51,7 +56,11 @@ def test_a_launcher_is_never_signalled(live):
     job = live("")
     script = "trap 'touch signalled' USR1; sleep 1 & wait $!; wait"
     for name, is_signalled in [("srun", False), ("train.sh", True)]:
-        job.start("--warn-before=1m", command=["sh", write(job.folder / name, script)], GPUREADY_DEADLINE=in_seconds(9))
+        job.start(
+            "--warn-before=1m",
+            command=["sh", write(job.folder / name, script)],
+            GPUREADY_DEADLINE=in_seconds(9),
+        )
         assert job.finish().status == 0 and (job.folder / "signalled").exists() == is_signalled
 
 
@@ -90,9 +99,19 @@ def test_restarts(live):
         (start("time.sleep(600)", 20, "--restarts", 5, *STOP), 2, True, "[job-hung]"),
         (start(transient, 0, "--restarts", 5), 2, False, "made no progress"),
         (start(transient, 1, "--restarts", 2), 3, False, "used up"),
-        (start("sys.exit('torch.OutOfMemoryError: CUDA out of memory.')", 10, "--restarts", 5), 1, False, "its cause"),
+        (
+            start("sys.exit('torch.OutOfMemoryError: CUDA out of memory.')", 10, "--restarts", 5),
+            1,
+            False,
+            "its cause",
+        ),
         (start("1 / 0", 10, "--restarts", 5), 1, False, "its cause"),
-        (start(f"print({NETWORK_FAULT!r}); os.kill(os.getppid(), 15); time.sleep(9)", 10, "--restarts", 5), 1, False, ""),
+        (
+            start(f"print({NETWORK_FAULT!r}); os.kill(os.getppid(), 15); time.sleep(9)", 10, "--restarts", 5),
+            1,
+            False,
+            "",
+        ),
     ]
     for job, count, succeeds, words in cases:
         outcome = job.finish()
@@ -167,9 +186,13 @@ def test_all_nodes_restart_together(live):
 
 
 def test_a_node_that_dies(live):
-    job = on_nodes(live(loop("time.sleep(0.7); print('on')", wait="dist.all_reduce(); time.sleep(0.05)")), *QUICK, ranks=1)
+    job = on_nodes(
+        live(loop("time.sleep(0.7); print('on')", wait="dist.all_reduce(); time.sleep(0.05)")),
+        *QUICK,
+        ranks=1,
+    )
     job.wait_for("on", "log1")
     for pid in job.pids():
-        if b"\0NODE=1\0" in open(f"/proc/{pid}/environ", "rb").read():
+        if b"\0NODE=1\0" in Path(f"/proc/{pid}/environ").read_bytes():
             os.kill(pid, signal.SIGSTOP)
     assert "Rank 1 holds it up" in job.wait_for("no longer reports", "log0").log("log0")

@@ -61,7 +61,12 @@ HANGS = {
     "heartbeat": (loop(HEARTBEAT), 2, [1], "Rank 1 holds it up"),
     "worker": (LOADER.format(2), 2, [1], "A worker of its data loader"),
     "dataset": (LOADER.format(0), 2, [1], "Its data loader"),
-    "alone, of two": (loop("dist.barrier()  # here"), 2, [1], "collective call that the other ranks have not"),
+    "alone, of two": (
+        loop("dist.barrier()  # here"),
+        2,
+        [1],
+        "collective call that the other ranks have not",
+    ),
     "alone, of three": (loop("dist.barrier()  # here", culprit=2), 3, [2], "collective call"),
     "stopped": (loop("os.kill(os.getpid(), signal.SIGSTOP)  # here"), 2, [1], "was stopped"),
     "dead": (loop("time.sleep(0.5)\nos._exit(0)"), 2, [1], "has ended"),
@@ -93,7 +98,7 @@ FOR_A_WHILE = "end = time.time() + 2.5\nwhile time.time() < end:\n    "
 PAUSES = {
     "saving": FOR_A_WHILE + "open('checkpoint', 'wb').write(bytes(200_000)); time.sleep(0.05)",
     "tokenising": "for line in range(50):\n    'some words'.split(); time.sleep(0.05)",
-    "compiling": "os.system('timeout 2.5 sh -c \"while :; do head -c 99999 /dev/zero > a.o; sleep 0.1; done\"')",
+    "compiling": "os.system('timeout 2.5 sh -c \"while :; do head -c 99999 /dev/zero >o; sleep .1; done\"')",
     "computing": FOR_A_WHILE + "pass",
 }
 
@@ -117,16 +122,20 @@ def test_a_job_that_prints_nothing_is_healthy(live):
 
 
 def test_by_default_it_reports_and_touches_nothing(live):
-    job = live(loop("os.kill(os.getpid(), signal.SIGSTOP)", steps=6)).start(*QUICK).wait_for("not been touched")
+    job = (
+        live(loop("os.kill(os.getpid(), signal.SIGSTOP)", steps=6)).start(*QUICK).wait_for("not been touched")
+    )
     (fix,) = [line for line in job.log().splitlines() if "kill -CONT" in line]
     assert os.system(fix) == 0
     outcome = job.finish()
-    assert (outcome.status, outcome.ids()) == (0, []) and "then went on" in outcome.finding("job-waiting")["text"]
+    assert (outcome.status, outcome.ids()) == (0, []) and "then went on" in outcome.finding("job-waiting")[
+        "text"
+    ]
 
 
 TIME_OUT = """
 def give_up():
-    print("RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 6000ms for recv operation")
+    print("RuntimeError: [transport/tcp/unbound_buffer.cc:78] Timed out waiting 6000ms for recv operation")
     os._exit(1)
 if rank == 0:
     threading.Timer(6.5, give_up).start()
@@ -179,6 +188,17 @@ dist.barrier()
     assert hang["ranks"] == [1, 2] and "never joined" in hang["summary"]
 
 
+def test_a_helper_that_inherits_a_rank_is_none(live):
+    code = """
+os.environ.update(RANK="3", LOCAL_RANK="1", WORLD_SIZE="4")
+subprocess.Popen([sys.executable, "-Sc", "import time; time.sleep(9)"])
+time.sleep(600)  # here
+"""
+    job = live(code).start(*STOP, ranks=0, SLURM_PROCID=3)
+    hang = job.finish().finding("job-hung")
+    assert hang["ranks"] == [3] and hang["location"] in job.places
+
+
 def test_only_an_ancestor_of_every_rank_opens_their_memory(live, tmp_path):
     job = live(LOADER.format(1)).start(*STOP, **yama(tmp_path, 1))
     assert job.finish().finding("job-hung")["location"] in job.places
@@ -203,14 +223,18 @@ def test_a_long_kernel_is_not_a_stuck_one(live, tmp_path):
         synchronize()
     """
     jobs = [
-        live(code).start(*STOP, ranks=0, FAKE_NVML_FILE=tmp_path / figure, **fake_gpus(f"utilization=100 {figure}"))
+        live(code).start(
+            *STOP, ranks=0, FAKE_NVML_FILE=tmp_path / figure, **fake_gpus(f"utilization=100 {figure}")
+        )
         for figure in ("memory_utilization=40", "memory_utilization=0")
     ]
     assert jobs[0].finish().ids() == [] and "its GPU" in jobs[1].finish().finding("job-hung")["summary"]
 
 
 def test_a_suspended_job_is_not_hung(live):
-    job = live("print('on')\nfor step in range(20):\n    time.sleep(0.05)").start(*STOP, ranks=0).wait_for("on")
+    job = (
+        live("print('on')\nfor step in range(20):\n    time.sleep(0.05)").start(*STOP, ranks=0).wait_for("on")
+    )
     family = [job.process.pid, *helpers_of(job.process, "python")]
     for number in (signal.SIGSTOP, signal.SIGCONT):
         for pid in family:

@@ -101,13 +101,18 @@ FORMS = {
         ),
         "NAN",
     ),
-    "torchtitan": (lambda step, loss: f"[rank0]: \x1b[31mstep: {step}  \x1b[32mloss:  {loss}\x1b[39m\n", "nan"),
+    "torchtitan": (
+        lambda step, loss: f"[rank0]: \x1b[31mstep: {step}  \x1b[32mloss:  {loss}\x1b[39m\n",
+        "nan",
+    ),
     "Lightning": (
         lambda step, loss: f"\rEpoch 0: {bar(step)[2:-1]}, v_num=0, val_loss=1.5, train_loss_step={loss}]",
         "nan.0",
     ),
     "transformers": (
-        lambda step, loss: f"{bar(step - 1)}\r   \r{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': 0.1}}\n{bar(step)}",
+        lambda step, loss: (
+            f"{bar(step - 1)}\r   \r{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': 0.1}}\n{bar(step)}"
+        ),
         "0.0, 'grad_norm': nan",
     ),
     "transformers 5": (
@@ -115,7 +120,10 @@ FORMS = {
         "0', 'grad_norm': 'nan",
     ),
     "JSON": (lambda step, loss: f'{{"train/loss": {loss}, "train/global_step": {step}}}\n', "NaN"),
-    "tensor": (lambda step, loss: f"Epoch [1/3], Step [{step}/600], Loss: tensor({loss}, device='cuda:0')\n", "-inf"),
+    "tensor": (
+        lambda step, loss: f"Epoch [1/3], Step [{step}/600], Loss: tensor({loss}, device='cuda:0')\n",
+        "-inf",
+    ),
 }
 
 
@@ -140,7 +148,7 @@ def test_a_loss_that_is_not_finite(gpuready, form):
     "end",
     [
         "step 9 loss inf\n[deepspeed] OVERFLOW! Rank 0 Skipping step. Attempted loss scale: 65536\n" * 4,
-        "step 9 loss nan: gradient overflow, skipping step\nstep 10 loss nan: gradient overflow, skipping step\n",
+        "step 9 loss nan: overflow, skipping step\nstep 10 loss nan: overflow, skipping step\n",
         "{'loss': 2.1, 'grad_norm': nan, 'epoch': 0.1}\n{'loss': 2.0, 'grad_norm': inf, 'epoch': 0.2}\n",
         "step 9 loss 2.0 aux_loss nan\nval loss nan\neval_loss: nan\nbest_loss=inf\nloss scale: inf\n",
         "loss info: none\nloss nano\n",

@@ -14,6 +14,7 @@ from support.environments import write
 from support.fake_cuda import Rig, failures, finish, measured, wait_until, without_network
 from support.program import BINARY, REPOSITORY
 from support.ranks import Job
+from support.slurm import private_slurm
 
 
 @pytest.fixture
@@ -305,52 +306,11 @@ def test_under_real_open_mpi(rig):
     assert_three_nodes(finish(rig.start(launcher=[*launcher, *homeless])), "mpirun")
 
 
-# Rank 0 is looked for under the first node's name, so that is an address.
-SLURM_SETTINGS = """
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-AuthType=auth/none
-CredType=cred/none
-ProctrackType=proctrack/pgid
-MpiDefault=none
-ReturnToService=2
-SlurmdParameters=config_overrides
-StateSaveLocation={folder}
-SlurmdSpoolDir={folder}/%n
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/%n.pid
-NodeName=127.0.0.1 NodeHostname={host} NodeAddr=127.0.0.1 Port=7001
-NodeName=second NodeHostname={host} NodeAddr=127.0.0.1 Port=7002
-NodeName=third NodeHostname={host} NodeAddr=127.0.0.1 Port=7003
-PartitionName=all Nodes=ALL Default=YES
-"""
-
-WITH_SLURM = """
-slurmctld -D >/dev/null 2>&1 & daemons=$!
-for node in 127.0.0.1 second third; do slurmd -D -N $node >/dev/null 2>&1 & daemons="$daemons $!"; done
-timeout 200 srun --nodes 3 "$@"; status=$?
-kill -KILL $daemons; exit $status
-"""
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="slurmd needs root")
 def test_under_real_slurm(rig, tmp_path_factory):
-    # The daemons' socket paths must be short.
-    folder = tmp_path_factory.mktemp("s")
-    settings = SLURM_SETTINGS.format(folder=folder, host=socket.gethostname().split(".")[0])
-    launcher = [
-        *without_network("slurmctld", "slurmd", "srun"),
-        "sh",
-        "-c",
-        WITH_SLURM,
-        "sh",
-        "sh",
-        "-c",
-        AS_NODE,
-        "sh",
-    ]
+    slurm, settings = private_slurm(tmp_path_factory)
+    launcher = [*slurm, "srun", "--nodes", "3", "sh", "-c", AS_NODE, "sh"]
     # The shell that salloc gives has this variable, and srun passes it on.
-    variables = {"SLURM_CONF": write(folder / "slurm.conf", settings), "SLURM_PTY_PORT": 1}
+    variables = {"SLURM_CONF": settings, "SLURM_PTY_PORT": 1}
     outcome = finish(rig.start(launcher=launcher, **variables))
     assert_three_nodes(outcome, "srun")
     assert (rig.program.home / ".gpuready-job-key").exists()

@@ -43,7 +43,8 @@ class Loss:
         libc.pthread_spin_init(ctypes.byref(self.lock), 0)
         self.item = functools.partial(libc.pthread_spin_lock, ctypes.byref(self.lock))
         self.item()
-        threading.Thread(target=self.finish, args=[distributed_c10d.enqueue("all_reduce")], daemon=True).start()
+        is_done = distributed_c10d.enqueue("all_reduce")
+        threading.Thread(target=self.finish, args=[is_done], daemon=True).start()
     def finish(self, is_done):
         while not is_done():
             time.sleep(0.004)
@@ -61,7 +62,9 @@ class DataLoader:
             context.Process(target=_worker_loop, args=(fetch, end), daemon=True).start()
     def __next__(self):
         self.index += 1
-        return self._try_get_data(self.pipes[self.index % self.workers][0]) if self.workers else self.fetch(self.index)
+        if self.workers:
+            return self._try_get_data(self.pipes[self.index % self.workers][0])
+        return self.fetch(self.index)
     def _try_get_data(self, pipe):
         pipe.send(self.index)
         while not pipe.poll(0.3):

@@ -169,6 +169,12 @@ Activity ActivityClassifier::classify(const PythonStack& whole, std::string_view
   }
   activity.wait = wait.rule < m_knowledge.wait.size() ? m_knowledge.wait[wait.rule].kind : Wait::none;
 
+  // Importing torch runs the files of its collectives too.
+  if (activity.task == Task::importing && is_wait_for_ranks(activity.wait) &&
+      activity.wait != Wait::joining) {
+    activity.wait = Wait::none;
+  }
+
   // What a library does inside its wait is no progress, and neither is a poll's call of the standard library.
   const std::size_t covered = std::min(wait.frames_outside, outside_standard.value_or(stack.size() - 1) + 1);
   const bool is_in_call = wait.frames_outside < stack.size() && is_wait_for_ranks(activity.wait);

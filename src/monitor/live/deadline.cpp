@@ -48,9 +48,7 @@ std::string no_deadline() {
 
 std::vector<RankRole> signal_targets(const RankSampler& sampler, int root, const LiveKnowledge& knowledge) {
   const auto is_launcher = [&](const auto& process) {
-    Strings arguments = arguments_of(process.pid);
-    arguments.resize(std::min<std::size_t>(arguments.size(), 4));
-    return any(arguments, [&](const std::string& word) { return matches_any(knowledge.launchers, word); });
+    return knowledge.is_launcher(arguments_of(process.pid));
   };
   if (!sampler.ranks().empty()) {
     return filtered(sampler.ranks(),

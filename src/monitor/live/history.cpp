@@ -190,7 +190,8 @@ void History::add(const JobSample& sample) {
 // By the later half of the time at this place, so that the work which led there does not count.
 void History::judge_effort(const Rank& rank, RankState& state) const {
   const ProcessState& process = state.worker ? *state.worker : state.process;
-  const double wanted = std::min(std::max(process.still_seconds, m_hang_after) / 2, k_longest_effort_window);
+  const double wanted = std::min((process.still_seconds > 1 ? process.still_seconds : m_hang_after) / 2,
+                                 k_longest_effort_window);
   double seconds = 0;
   double running = 0;
   double waking = 0;

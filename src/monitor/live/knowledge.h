@@ -34,6 +34,7 @@ struct OutputKnowledge {
 
 struct LiveKnowledge {
   static Result<LiveKnowledge> load(const catalog::Catalog& catalog);
+  bool is_launcher(const Strings& command) const;
 
   PythonLayouts python;
   Strings standard_files;

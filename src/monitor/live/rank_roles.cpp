@@ -52,18 +52,51 @@ private:
                         }));
   }
 
+  std::optional<int> new_number(const ProcessFacts& process) const {
+    const ProcessFacts* before = parent_of(process);
+    if (process.is_worker || !process.variables || before == nullptr) {
+      return std::nullopt;
+    }
+    // A shell may stand between the launcher and Python.
+    if (process.is_python) {
+      const ProcessFacts* python = python_ancestor(process);
+      before = python != nullptr ? python : m_processes.front();
+    }
+    return changed_number(process, before);
+  }
+
+  // Lightning's first rank starts the others, and gives them only LOCAL_RANK.
+  static bool is_started_by_first_rank(const ProcessFacts& process) {
+    return process.variables && first_number(*process.variables, {"LOCAL_RANK"}) > 0 &&
+           !process.variables->contains("RANK");
+  }
+
+  // A script often sets RANK for itself, and then its loggers, compilers and loaders inherit that.
+  bool was_launched_by(const ProcessFacts& process, const ProcessFacts& python) const {
+    if (python.is_known_launcher || python.is_launcher ||
+        (is_started_by_first_rank(process) && inherited_number(python).value_or(0) == 0)) {
+      return true;
+    }
+    const bool has_other_ranks = any(m_processes, [&](const ProcessFacts* other) {
+      return python_ancestor(*other) == &python && new_number(*other) &&
+             new_number(*other) != new_number(process);
+    });
+    const bool was_given_local_size =
+        first_number(*process.variables, m_knowledge.local_size_variables) &&
+        !first_number(python.variables.value_or(Variables()), m_knowledge.local_size_variables);
+    const bool is_part_of_larger_job = !inherited_number(python) && python_ancestor(python) == nullptr &&
+                                       first_number(*process.variables, m_knowledge.size_variables) > 1;
+    return !python.trains &&
+           (process.trains || has_other_ranks || was_given_local_size || is_part_of_larger_job);
+  }
+
   void number_by_variables() {
     for (ProcessFacts* process : m_processes) {
-      ProcessFacts* parent = parent_of(*process);
-      if (process->launched_as || process->is_worker || !process->variables || parent == nullptr) {
-        continue;
+      const auto number = process->launched_as ? std::nullopt : new_number(*process);
+      const ProcessFacts* python = python_ancestor(*process);
+      if (number && (python == nullptr || was_launched_by(*process, *python))) {
+        process->launched_as = number;
       }
-      ProcessFacts* python = python_ancestor(*process);
-      // A shell may stand between the launcher and Python.
-      if (process->is_python) {
-        parent = python != nullptr ? python : m_processes.front();
-      }
-      process->launched_as = changed_number(*process, parent);
     }
   }
 
@@ -87,16 +120,12 @@ private:
     }
   }
 
-  // Lightning's first rank starts the others, and gives them only LOCAL_RANK.
   bool is_first_rank(const ProcessFacts& parent) const {
     const auto children = filtered(m_processes, [&](const ProcessFacts* process) {
       return process->parent == parent.pid && process->launched_as;
     });
     return parent.is_python && !parent.is_launcher && !children.empty() &&
-           all(children, [](const ProcessFacts* child) {
-             return child->launched_as > 0 && child->variables && child->variables->contains("LOCAL_RANK") &&
-                    !child->variables->contains("RANK");
-           });
+           all(children, [](const ProcessFacts* child) { return is_started_by_first_rank(*child); });
   }
 
   void mark_launchers() {

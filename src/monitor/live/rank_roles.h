@@ -10,6 +10,7 @@ struct ProcessFacts {
   int pid = 0;
   int parent = 0;
   bool is_python = false;
+  bool is_known_launcher = false;  // by its command line
   // Only those that give ranks and sizes. Nothing if they may not be read.
   std::optional<Variables> variables;
   // Its stack has shown that it trains, or that it serves another process.

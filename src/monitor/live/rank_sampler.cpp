@@ -33,10 +33,11 @@ void RankSampler::identify(Process& process) const {
   facts.pid = pid;
   facts.parent = process.status.parent;
   if (process.scans == 0) {
-    facts.is_python = has_python_program(pid);
-    facts.is_worker = any(arguments_of(pid), [](const std::string& word) {
-      return contains(word, "multiprocessing.resource_tracker");
-    });
+    const Strings arguments = arguments_of(pid);
+    facts.is_known_launcher = m_knowledge.is_launcher(arguments);
+    // multiprocessing's tracker runs none of the user's code.
+    facts.is_worker = contains(join(arguments, " "), "from multiprocessing.resource_tracker");
+    facts.is_python = !facts.is_worker && has_python_program(pid);
     facts.variables = variables_of(pid);
     if (facts.variables) {
       facts.is_worker |= !m_port.empty() && mapped_or(*facts.variables, "MASTER_PORT") != m_port;
@@ -46,7 +47,7 @@ void RankSampler::identify(Process& process) const {
                !has(m_knowledge.local_size_variables, entry.first);
       });
     }
-  } else if (process.scans == 1 && !facts.is_python) {
+  } else if (process.scans == 1 && !facts.is_python && !facts.is_worker) {
     facts.is_python = has_mapped(pid, "/libpython3");
   }
   ++process.scans;

@@ -31,6 +31,10 @@ const ProcessState& innermost_process(const RankState& rank) {
   return rank.worker ? *rank.worker : rank.process;
 }
 
+double still_seconds_of(const RankState& rank) {
+  return std::min(rank.process.still_seconds, innermost_process(rank).still_seconds);
+}
+
 std::optional<Reason> reason_of_wait(const ProcessState& process) {
   if (process.task == Task::downloading) {
     return Reason{tr("It waits for a download, and nothing arrives."), fix::download};
@@ -134,7 +138,7 @@ private:
     if (node.silent_seconds) {
       return *node.silent_seconds >= m_hang_after / 2 ? Role::lost : Role::undecided;
     }
-    const double still = std::min(process.still_seconds, innermost_process(rank).still_seconds);
+    const double still = still_seconds_of(rank);
     const bool is_unread = !process.why_unread.empty() && m_all.size() > 1;
     // Without a stack, a rank that polls never seems to stand still.
     if (is_unread && rank.effort == Effort::polling && still < m_hang_after) {
@@ -219,7 +223,7 @@ private:
   double stalled_seconds() const {
     double longest = 0;
     for (const RankState* rank : with(Role::waiting).empty() ? m_all : with(Role::waiting)) {
-      longest = std::max(longest, m_roles.at(rank) == Role::ended ? 0 : rank->process.still_seconds);
+      longest = std::max(longest, m_roles.at(rank) == Role::ended ? 0 : still_seconds_of(*rank));
     }
     return longest;
   }

@@ -26,6 +26,10 @@ bool is_name_character(char c) {
 // The text after the punctuation that stands between a name and its value. Empty if there is none.
 std::string_view value_after(std::string_view rest) {
   const std::size_t length = std::min(rest.find_first_not_of(" \t:='\"#[("), rest.size());
+  // A comparison is source code, as a traceback quotes it.
+  if (contains(rest.substr(0, length), "==")) {
+    return "";
+  }
   rest.remove_prefix(length);
   for (const std::string_view filler : {"is ", "tensor(", "np.float32(", "np.float64("}) {
     consume_prefix(rest, filler);
