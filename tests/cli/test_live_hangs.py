@@ -77,6 +77,7 @@ HANGS = {
 SPINNING_HANGS = {
     "sleep": (loop("time.sleep(600)  # here", wait=ON_NCCL), 2, [1], "It sleeps"),
     "alone": (loop("dist.barrier()  # here", culprit=0, wait=ON_NCCL), 2, [0], "collective call"),
+    "pattern": (loop("import re\nre.match('(a+)+$', 'a' * 64 + 'b')  # here"), 2, [1], "a loop"),
     "empty loop": (loop("while True: pass  # here"), 2, [1], "a loop that changes nothing"),
 }
 

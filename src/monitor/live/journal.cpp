@@ -148,7 +148,7 @@ void Journal::explain_end(std::vector<report::Finding>& findings, JobEnd end) co
     if (!is_time_out(finding) && finding.id != cause::job_cancelled && finding.id != cause::job_time_limit) {
       continue;
     }
-    if (was_stalled && has_timed_out) {
+    if (was_stalled && (has_timed_out || !m_recent_stall->is_hang())) {
       const report::Finding& stall = m_recent_stall->finding;
       finding.evidence.push_back(tr("Just before: {summary}", stall.summary));
       append(finding.evidence, stall.evidence);
@@ -161,9 +161,9 @@ void Journal::explain_end(std::vector<report::Finding>& findings, JobEnd end) co
     }
   }
   // It had not stood still for long enough to be sure.
-  if (was_stalled && end == JobEnd::interrupted && !m_is_pausing) {
+  if (was_stalled && end == JobEnd::interrupted && m_recent_stall->is_hang()) {
     report::Finding& finding = *findings.insert(findings.begin(), m_recent_stall->finding);
-    finding.severity = std::max(finding.severity, report::Severity::warning);
+    finding.severity = report::Severity::warning;
     finding.values = ended_values(finding.values);
   }
 }

@@ -100,9 +100,9 @@ void Profiler::add(const RankSample& rank, double seconds, bool is_paused) {
   Window& window = m_windows.back();
   window.sums.seconds += seconds;
   if (waits) {
-    window.ranks.add(combine_hash(activity.fingerprint, activity.last_line), seconds, m_pause_seconds);
+    window.ranks.add(activity.fingerprint, seconds, m_pause_seconds);
   } else {
-    window.ranks.end(m_pause_seconds);
+    window.ranks.leave(activity.fingerprint, m_pause_seconds);
   }
   if (loads) {
     window.data.add(activity.batch_fingerprint, seconds, k_data_pause_factor * m_pause_seconds);
@@ -122,7 +122,7 @@ void Profiler::add(const RankSample& rank, double seconds, bool is_paused) {
     return;
   }
   if (rank.process.state == RunState::running) {
-    window.blocked.end(m_pause_seconds);
+    window.blocked.leave(activity.fingerprint, m_pause_seconds);
   } else {
     window.blocked.add(activity.fingerprint, seconds, m_pause_seconds);
   }

@@ -39,6 +39,10 @@ private:
   // Separate waits of one kind. A new one starts when the fingerprint changes.
   struct Waits {
     void add(std::uint64_t next_fingerprint, double seconds, double pause_seconds);
+    // Ends the current wait, unless the thread is only between two polls.
+    void leave(std::uint64_t next_fingerprint, double pause_seconds) {
+      add(next_fingerprint, 0, pause_seconds);
+    }
     void end(double pause_seconds);
     void add_to(WaitTime& time, double pause_seconds) const;
 

@@ -10,7 +10,7 @@ namespace gpuready::monitor {
 struct ProcessSample {
   int pid = 0;
   RunState state = RunState::running;
-  bool has_run = true;  // since the last sample
+  bool has_run = true;  // since the last sample, or the kernel does not say
   std::shared_ptr<const Activity> activity;
   std::string kernel_wait;
   std::string why_unread;

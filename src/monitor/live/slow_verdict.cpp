@@ -51,21 +51,22 @@ std::string describe_share(const Place& place, double seconds) {
   return tr("{share:.0f}% of its time is at {place}", 100 * place.seconds / seconds, place_text(place));
 }
 
-std::optional<report::Finding> judge_input(const JobState& job, double least_seconds) {
+// The ranks that wait for `straggler` keep a GPU busy, so its figures then do not count.
+std::optional<report::Finding> judge_input(const JobState& job, double least_seconds,
+                                           std::optional<int> straggler) {
   std::vector<Share> starved;
   std::optional<double> utilization;
   for (const NodeState& node : job.nodes) {
-    if (node.gpus && node.gpus->mean_utilization >= k_busy_gpu_utilization) {
-      continue;
-    }
+    const bool is_busy = node.gpus && node.gpus->mean_utilization >= k_busy_gpu_utilization;
+    const bool is_idle = node.gpus && !is_busy;
     for (const RankState& rank : node.ranks) {
       const Profile& profile = rank.profile;
       const double share = steady_share(profile, profile.for_data);
-      if (profile.for_data.count >= k_least_waits &&
+      if ((!is_busy || rank.rank == straggler) && profile.for_data.count >= k_least_waits &&
           steady_seconds_of(profile, profile.for_data) >= least_seconds &&
-          share >= (node.gpus ? k_starved_share_with_idle_gpu : k_starved_share)) {
+          share >= (is_idle ? k_starved_share_with_idle_gpu : k_starved_share)) {
         starved.push_back({&rank, share});
-        utilization = node.gpus ? std::optional(node.gpus->mean_utilization) : utilization;
+        utilization = is_idle ? std::optional(node.gpus->mean_utilization) : utilization;
       }
     }
   }
@@ -86,9 +87,9 @@ std::optional<report::Finding> judge_input(const JobState& job, double least_sec
       finding.evidence.push_back(describe_share(place, worst.seconds));
     }
   }
-  finding.evidence.push_back(utilization
-                                 ? tr("The GPU was busy for {share:.0f}% of the time", *utilization)
-                                 : tr("This is by the stacks alone, since there are no figures of the GPU"));
+  finding.evidence.push_back(
+      utilization ? tr("The GPU was busy for {share:.0f}% of the time", *utilization)
+                  : tr("This is by the stacks alone, since the GPU has no figures for this rank"));
   if (!worst.has_workers) {
     finding.values[fix::no_workers];
   }
@@ -142,7 +143,11 @@ double blocked_share(const RankState& slow, const RankList& others, double least
     return 0;
   }
   const auto blocked = [](const RankState& rank) { return steady_share(rank.profile, rank.profile.blocked); };
-  return blocked(slow) - median_of(others, blocked);
+  // What it does while the others pause is no part of a step.
+  const auto paused = [](const RankState& rank) {
+    return (rank.profile.for_ranks.pause_seconds + rank.profile.blocked.pause_seconds) / rank.profile.seconds;
+  };
+  return blocked(slow) - median_of(others, blocked) - median_of(others, paused);
 }
 
 std::optional<report::Finding> judge_straggler(const JobState& job, double least_seconds) {
@@ -226,13 +231,14 @@ std::optional<report::Finding> judge_precision(const JobState& job, double least
 
 std::vector<report::Finding> judge_slowness(const JobState& job, double least_seconds) {
   std::vector<report::Finding> findings;
-  const auto starved = judge_input(job, least_seconds);
+  const auto late = judge_straggler(job, least_seconds);
+  const auto starved =
+      judge_input(job, least_seconds, late ? std::optional(late->ranks.front()) : std::nullopt);
   if (starved) {
     findings.push_back(*starved);
   }
   // A rank that is late because of its data has its finding already.
-  if (const auto late = judge_straggler(job, least_seconds);
-      late && !(starved && has(starved->ranks, late->ranks.front()))) {
+  if (late && !(starved && has(starved->ranks, late->ranks.front()))) {
     findings.push_back(*late);
   }
   for (const auto& finding : {judge_cpus(job, least_seconds), judge_precision(job, least_seconds)}) {

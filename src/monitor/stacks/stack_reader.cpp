@@ -225,11 +225,21 @@ std::optional<PythonStack> StackReader::walk(std::uint64_t thread) {
 }
 
 std::optional<PythonStack> StackReader::main_thread() {
-  for (int attempt = 0; attempt < 4; ++attempt) {
+  std::optional<std::shared_ptr<const PythonFunction>> doubted;
+  for (int attempt = 0; attempt < 5; ++attempt) {
     const std::vector<std::uint64_t> threads = thread_states();
-    if (auto stack = threads.empty() ? std::nullopt : walk(threads.back())) {
+    auto stack = threads.empty() ? std::nullopt : walk(threads.back());
+    if (!stack) {
+      continue;
+    }
+    // A frame that has just returned may lead nowhere. So a stack that starts elsewhere must be seen twice.
+    const auto outermost = stack->empty() ? nullptr : stack->front().function;
+    const bool is_usual = outermost != nullptr && outermost == m_outermost;
+    if (is_usual || (doubted && outermost == *doubted)) {
+      m_outermost = outermost;
       return stack;
     }
+    doubted = outermost;
   }
   return std::nullopt;
 }

@@ -63,6 +63,7 @@ private:
   bool m_is_free_threaded = false;
   std::uint64_t m_code_type = 0;
   std::unordered_map<std::uint64_t, Code> m_codes;
+  std::shared_ptr<const PythonFunction> m_outermost;  // of the main thread
 };
 
 // Mixes `value` into `hash`.
