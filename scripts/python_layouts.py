@@ -95,7 +95,7 @@ def entry_of(python: str) -> str:
         source = INCLUDES + "int main() {\n" + "\n".join(prints) + "\n}\n"
         compiler = ["gcc", "-w", f"-I{headers}", f"-I{headers}/internal/mimalloc", "-o", str(program)]
         subprocess.run([*compiler, "-x", "c", "-"], input=source, text=True, check=True)
-        return f'[python."3.{minor}"]\n' + subprocess.check_output([program], text=True)
+        return f'[live.python."3.{minor}"]\n' + subprocess.check_output([program], text=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ add_folder(install USES project probe explain)
 add_folder(monitor USES checks probe explain jobs)
 add_folder(selftest USES diff probe explain)
 add_folder(setup USES install selftest)
-add_folder(workflow USES setup emit jobs)
+add_folder(workflow USES setup emit jobs monitor)
 add_folder(cli USES workflow monitor)
 
 target_compile_definitions(gpuready_cli PRIVATE GPUREADY_VERSION="${PROJECT_VERSION}")

@@ -11,6 +11,7 @@
 #include "formats/known_keys.h"
 #include "formats/toml_update.h"
 #include "jobs/knowledge.h"
+#include "monitor/live/knowledge.h"
 #include "os/files.h"
 #include "os/variables.h"
 #include "selftest/knowledge.h"
@@ -37,7 +38,7 @@ formats::KnownKeys known_data_keys() {
   formats::KnownKeys keys =
       formats::KnownKeys::of<catalog::DataHeader, catalog::Catalog, explain::LogKnowledge,
                              catalog::StackKnowledge, catalog::Sites, fit::FitKnowledge, emit::HostKnowledge,
-                             catalog::ManualKnowledge, SelftestData, jobs::JobData>();
+                             catalog::ManualKnowledge, SelftestData, jobs::JobData, monitor::LiveData>();
   // These are for people, tests and scripts; the program does not read them.
   keys.member("sources");
   add_key_names(keys.member("rule").each_entry(), {"examples", "examples_of", "healthy"});

@@ -14,7 +14,7 @@ from support.live import live_jobs, loop, stack_by_gpuready, stack_by_py_spy, st
 from support.program import BINARY, REPOSITORY
 from support.slurm import private_slurm
 
-KNOWN = tomllib.loads((REPOSITORY / "data/live/python.toml").read_text())["python"]
+KNOWN = tomllib.loads((REPOSITORY / "data/live/python.toml").read_text())["live"]["python"]
 FREE_THREADED = ["python-freethreading=3.13", "python-freethreading=3.14"]
 STOP = ("--hang-after", "8", "--on-hang", "stop")
 TRAINING = """
@@ -84,7 +84,7 @@ def test_each_python(gpuready, live, installed, tmp_path, package):
     outcome = job.start("--hang-after=1.5", "--on-hang=stop", command=[python, *job.command(2)[1:]]).finish()
     assert outcome.err.startswith("sticking") and outcome.finding("job-hung")["location"] in job.places
     script = [sys.executable, REPOSITORY / "scripts/python_layouts.py", python]
-    ((version, layout),) = tomllib.loads(subprocess.check_output(script, text=True))["python"].items()
+    ((version, layout),) = tomllib.loads(subprocess.check_output(script, text=True))["live"]["python"].items()
     assert layout == KNOWN[version]
     shutil.rmtree(tmp_path / "env")
 

@@ -8,7 +8,7 @@
 namespace gpuready::monitor {
 
 Result<LiveKnowledge> LiveKnowledge::load(const catalog::Catalog& catalog) {
-  return catalog::read_topic<LiveKnowledge>(catalog, "live");
+  return TRY(catalog::read_topic<LiveData>(catalog, "live")).live;
 }
 
 bool LiveKnowledge::is_launcher(const Strings& command) const {

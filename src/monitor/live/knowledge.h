@@ -56,4 +56,9 @@ struct LiveKnowledge {
                   transient_causes, output)
 };
 
+struct LiveData {
+  LiveKnowledge live;
+  GPUREADY_FIELDS(live)
+};
+
 }  // namespace gpuready::monitor

@@ -154,6 +154,7 @@ private:
              python_ancestor(*process) == nullptr;
     });
     std::vector<RankRole> roles;
+    roles.reserve(programs.size());
     for (const ProcessFacts* program : programs) {
       roles.push_back({program->pid, inherited_number(*program).value_or(static_cast<int>(roles.size())),
                        false, program->trains});

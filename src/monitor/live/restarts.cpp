@@ -9,7 +9,7 @@ bool made_progress(const Attempt& attempt, std::optional<TrainingPosition> posit
                    double training_seconds) {
   constexpr double k_long_training = 600;
   if (position) {
-    return *position > attempt.furthest;
+    return attempt.furthest < *position;
   }
   return attempt.furthest == TrainingPosition() && (has_saved || training_seconds > k_long_training);
 }

@@ -13,7 +13,10 @@ struct TrainingPosition {
   std::int64_t epoch = -1;
   std::int64_t step = -1;
 
-  auto operator<=>(const TrainingPosition&) const = default;
+  bool operator==(const TrainingPosition&) const = default;
+  bool operator<(const TrainingPosition& other) const {
+    return std::pair(epoch, step) < std::pair(other.epoch, other.step);
+  }
 };
 
 // Follows the steps and the loss in a job's output, in bounded memory.
