@@ -8,6 +8,7 @@ import pytest
 
 from support.environments import BASE_PYTHON, Environment, write
 from support.indexes import Index
+from support.live import live_jobs
 from support.machines import Machine
 from support.program import fake_gpus
 from support.repairs import Workshop
@@ -91,6 +92,12 @@ def private_python(tmp_path):
     write(site / "precious-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: precious\nVersion: 1\n")
     write(site / "precious-1.dist-info/RECORD", "precious.py,,\nprecious-1.dist-info/RECORD,,\n")
     return python
+
+
+@pytest.fixture
+def live(gpuready, tmp_path):
+    with live_jobs(gpuready, tmp_path) as make:
+        yield make
 
 
 @pytest.fixture
