@@ -163,7 +163,7 @@ def summarize(results: list[Result]) -> None:
             end=" ",
         )
         print(
-            f"slowest {times[-1]:.1f} s; {sum(row['undo_exact'] for row in rows)} of {len(rows)} undone exactly"
+            f"slowest {times[-1]:.1f} s; {sum(row['undo_exact'] for row in rows)} of {len(rows)} undos exact"
         )
 
 

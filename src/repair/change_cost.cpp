@@ -24,6 +24,7 @@ double cost_of(const Change& change, const snapshot::Environment& environment) {
     const std::size_t dependents = dependents_of(change.name, environment).size();
     // So may the other packages, in code that no main import reaches.
     cost += dependents == 0 ? 0.4 : std::min(0.7, 0.1 + 0.4 * static_cast<double>(dependents - 1));
+    cost += dependents == 0 && formats::major_of(*change.to) < formats::major_of(*change.from) ? 1 : 0;
     // Old releases also lack security fixes.
     cost += 0.15 * std::clamp(change.years_back, 0, 6);
   } else if (change.from && formats::major_of(*change.from) != formats::major_of(*change.to)) {

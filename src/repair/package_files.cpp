@@ -73,6 +73,11 @@ PackageFiles::PackageFiles(const Strings& folders) : m_folders(folders.begin(), 
   }
 }
 
+bool PackageFiles::is_listed(const std::string& path) const {
+  return any(m_metadata_folders, [&](const auto& entry) { return is_under(path, entry.second); }) ||
+         any(m_files, [&](const auto& entry) { return has(entry.second, path); });
+}
+
 std::set<std::string> PackageFiles::paths_of(const Strings& names) const {
   std::set<std::string> files;
   std::set<std::string> parts;

@@ -15,6 +15,8 @@ public:
   // The absolute paths that go when these packages are removed, with their bytecode. A folder that holds
   // nothing else stands for its content. A file that another package lists too stays.
   std::set<std::string> paths_of(const Strings& names) const;
+  // Whether a package lists this absolute path.
+  bool is_listed(const std::string& path) const;
 
 private:
   std::set<std::string> m_folders;

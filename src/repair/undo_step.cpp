@@ -209,7 +209,32 @@ Result<void> UndoStep::remember_result() const {
   return content ? os::write_file(in_step("result"), *content, os::FileMode::private_data) : Result<void>();
 }
 
-Result<std::optional<std::string>> UndoStep::keep_edited_additions(const Journal& journal) const {
+// Some packages write into their own folders when they are imported. Those files must not join the old ones.
+void UndoStep::add_generated_files(Journal& journal) const {
+  std::set<std::string> known(journal.added_files.begin(), journal.added_files.end());
+  known.insert(journal.added_folders.begin(), journal.added_folders.end());
+  std::optional<PackageFiles> packages;
+  for (std::size_t i = 0; i < journal.added_folders.size(); ++i) {
+    const std::string folder = formats::percent_decoded(journal.added_folders[i]);
+    for (const std::string& name : os::names_in(in_environment(folder))) {
+      const std::string path = below(folder, name);
+      if (known.contains(stored_path(path))) {
+        continue;
+      }
+      if (!packages) {
+        packages.emplace(os::glob_paths(m_prefix + "/lib/python3*/site-packages"));
+      }
+      if (os::is_real_folder(in_environment(path))) {
+        journal.added_folders.push_back(stored_path(path));
+      } else if (folder.ends_with("__pycache__") || !packages->is_listed(in_environment(path))) {
+        journal.added_files.push_back(stored_path(path));
+      }
+    }
+  }
+}
+
+Result<std::optional<std::string>> UndoStep::keep_edited_additions(Journal journal) const {
+  add_generated_files(journal);
   std::string copies = in_environment("before-undo");
   while (os::exists(copies)) {
     copies += "-2";
@@ -282,6 +307,7 @@ Result<void> UndoStep::undo() const {
   if (journal && journal->saved_file) {
     TRY(restore_file(in_environment(formats::percent_decoded(*journal->saved_file))));
   } else if (journal) {
+    add_generated_files(*journal);
     TRY(remove_additions(*journal));
   }
   // From here on, the paths in the journal name old files again.

@@ -44,7 +44,8 @@ private:
   Result<void> mirror(const std::string& path) const;
   void find_additions(const std::string& path, Journal& journal) const;
   void drop_unchanged(const std::string& path) const;
-  Result<std::optional<std::string>> keep_edited_additions(const Journal& journal) const;
+  Result<std::optional<std::string>> keep_edited_additions(Journal journal) const;
+  void add_generated_files(Journal& journal) const;
   Result<void> remove_additions(const Journal& journal) const;
   Result<void> restore_file(const std::string& path) const;
   // Paths in a journal are relative to the prefix.

@@ -85,6 +85,11 @@ def test_programs_bytecode_and_shared_folders_are_restored_too(shop):
     assert files_in(shop.folder) == before
 
 
+def test_what_the_new_release_writes_on_import_goes_with_it(broken):
+    broken.release("base", "1.2", "old = 1\nopen(__file__ + 'i', 'w').close()", date="2023-01-02")
+    assert broken.repairs("pass") == {"base": ("2.0", "1.2")}
+
+
 def test_three_repairs_are_kept_and_undone_in_turn(shop):
     states = []
     for number in range(4):
