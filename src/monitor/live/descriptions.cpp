@@ -23,10 +23,13 @@ std::string describe_group(const RankList& group) {
   if (!place && rank.process.state == RunState::running) {
     return tr_plural("Rank {ranks} is running", "Ranks {ranks} are running", group.size(), numbers);
   }
+  if (!place && rank.process.kernel_wait.empty()) {
+    return tr_plural("Rank {ranks} is not running", "Ranks {ranks} are not running", group.size(), numbers);
+  }
   if (!place) {
     return tr_plural("Rank {ranks} sleeps in the kernel, in {function}",
                      "Ranks {ranks} sleep in the kernel, in {function}", group.size(), numbers,
-                     rank.process.kernel_wait.empty() ? "?" : rank.process.kernel_wait);
+                     rank.process.kernel_wait);
   }
   if (is_wait_for_ranks(rank.process.wait)) {
     return tr_plural("Rank {ranks} waits at {place}", "Ranks {ranks} wait at {place}", group.size(), numbers,
