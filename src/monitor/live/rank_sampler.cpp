@@ -177,8 +177,8 @@ const ProcessSample& RankSampler::sample_process(Process& process) {
   const RunState before = std::exchange(sample.state, status ? status->state : RunState::ended);
   const auto running = times ? std::optional(times->running) : std::nullopt;
   const bool is_first = !process.running_seconds;
-  sample.has_run =
-      std::exchange(process.running_seconds, running) != running || !running || sample.state == RunState::running;
+  sample.has_run = std::exchange(process.running_seconds, running) != running || !running ||
+                   sample.state == RunState::running;
   const bool is_unchanged = !is_first && !sample.has_run && before == sample.state && !process.follows_thread;
   if (sample.activity && (is_unchanged || sample.state == RunState::ended)) {
     return sample;
