@@ -161,9 +161,9 @@ private:
   // The figures are for the time between two samples. Profilers need the same counters, so an idle GPU is
   // left alone.
   void read_unit_activity() {
-    constexpr double k_interval = 2;
+    constexpr double k_longest_interval = 32;
     if (m_lacks_unit_activity || m_reading[Measure::utilization].value_or(0) == 0 ||
-        m_reading.time < m_unit_sample_time + k_interval) {
+        m_reading.time < m_unit_sample_time + m_unit_interval) {
       return;
     }
     const bool is_first = m_unit_samples[0] == nullptr;
@@ -172,6 +172,8 @@ private:
     }
     std::swap(m_unit_samples[0], m_unit_samples[1]);
     m_unit_sample_time = m_reading.time;
+    // The counters add up between two samples, so rare ones lose nothing.
+    m_unit_interval = std::min(2 * m_unit_interval, k_longest_interval);
     m_lacks_unit_activity = m_lacks_unit_activity || m_library.call(nvml::k_gpm_sample, m_device,
                                                                     m_unit_samples[1]) != nvml::k_success;
     const auto request = std::make_unique<nvml::GpmRequest>(
@@ -220,6 +222,7 @@ private:
   double m_process_list_time = -1;
   std::array<nvml::GpmSample, 2> m_unit_samples{};
   double m_unit_sample_time = -1;
+  double m_unit_interval = 1;
   bool m_lacks_unit_activity = false;
 };
 
