@@ -79,11 +79,12 @@ def is_false(finding: dict[str, Any], environment: Path, failures: dict[str, str
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+", help="virtual environments, or folders of them")
+    parser.add_argument("folders", type=Path, nargs="+", help="environments, or folders of them")
     parser.add_argument("--gpuready", required=True)
     parser.add_argument("--oracle-cache", type=Path, help="a JSON file that keeps the real imports' results")
     options = parser.parse_args()
-    configs = [path for f in options.folders for path in (*f.glob("pyvenv.cfg"), *f.glob("*/pyvenv.cfg"))]
+    patterns = ("pyvenv.cfg", "*/pyvenv.cfg", "*/conda-meta", "*/.venv/pyvenv.cfg")
+    configs = [path for folder in options.folders for pattern in patterns for path in folder.glob(pattern)]
     cache = options.oracle_cache
     oracle: dict[str, dict[str, str]] = json.loads(cache.read_text()) if cache and cache.exists() else {}
     broken = found = false_errors = 0

@@ -45,6 +45,17 @@ bool UvPip::has_no_index() const {
   return formats::value_in(m_declared.settings, "/no-index") == true;
 }
 
+// The caller has read the index afresh, and may ask for a release that uv's cached page lacks.
+Strings UvPip::refresh_flags(const std::vector<WantedPackage>& packages) {
+  Strings flags;
+  for (const WantedPackage& package : packages) {
+    if (!package.versions.empty() && !os::variable("UV_OFFLINE") && m_refreshed.insert(package.name).second) {
+      flags.push_back("--refresh-package=" + package.name);
+    }
+  }
+  return flags;
+}
+
 formats::Json UvPip::tables_for(const std::vector<WantedPackage>& packages) const {
   project::Declarations declared = m_declared;
   for (const WantedPackage& package : packages) {
@@ -102,12 +113,7 @@ tl::expected<Versions, UvFailure> UvPip::resolve(const PartialRequest& request) 
   const std::string result = m_folder.path() + "/resolved.txt";
   Strings arguments{"pip",           "compile",       "pyproject.toml", "--quiet",       "--no-header",
                     "--no-annotate", "--only-binary", ":all:",          "--output-file", result};
-  // The caller has read the index afresh, and may ask for a release that uv's cached page lacks.
-  for (const WantedPackage& package : request.wanted) {
-    if (!package.versions.empty() && !os::variable("UV_OFFLINE") && m_refreshed.insert(package.name).second) {
-      arguments.push_back("--refresh-package=" + package.name);
-    }
-  }
+  append(arguments, refresh_flags(request.wanted));
   if (request.cutoff_day) {
     arguments.push_back(fmt::format("--exclude-newer={}T23:59:59Z", day_text(*request.cutoff_day)));
     for (const auto& [name, day] : request.own_cutoff_days) {
@@ -154,6 +160,7 @@ StepResult UvPip::unpack(const std::vector<WantedPackage>& packages, const std::
 Result<os::Command> UvPip::stage_command(const std::vector<WantedPackage>& packages,
                                          const std::string& folder, const Strings& flags) {
   Strings arguments{"pip", "install", "--requirements", "pyproject.toml", "--no-deps", "--prefix", folder};
+  append(arguments, refresh_flags(packages));
   append(arguments, flags);
   return command(tables_for(packages), arguments);
 }

@@ -62,6 +62,7 @@ public:
 private:
   UvPip(Uv uv, os::TemporaryFolder folder) : m_uv(std::move(uv)), m_folder(std::move(folder)) {}
   bool has_no_index() const;
+  Strings refresh_flags(const std::vector<WantedPackage>& packages);
   formats::Json tables_for(const std::vector<WantedPackage>& packages) const;
   Result<void> describe(const std::vector<DescribedPackage>& packages, formats::Json& tables) const;
   Result<os::Command> command(const formats::Json& tables, Strings arguments);

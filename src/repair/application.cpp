@@ -44,7 +44,7 @@ install::StepResult install_wheels(const std::vector<Change>& changes, SearchToo
 // Such a build runs in the environment itself. Returns a folder with the tools that are missing there.
 std::string lend_build_tools(const Change& change, const snapshot::Environment& environment,
                              SearchTools& tools) {
-  const std::string folder = tools.folder.path() + "/build-tools";
+  std::string folder = tools.folder.path() + "/build-tools";
   Strings needed{"setuptools<81", "wheel", "packaging", "psutil", "ninja"};
   append(needed, change.build_tools);
   for (const std::string& text : needed) {

@@ -150,6 +150,11 @@ private:
       }
     }
     if (is_better(m_current.diagnosis, m_outcome.kept.diagnosis)) {
+      Diagnosis& state = m_current.diagnosis;
+      for (const auto& [name, change] : plan.changes) {
+        append(state.built_packages, change.source == ChangeSource::build ? Strings{name} : Strings());
+      }
+      state.faults = faults_in(state.report, state.environment(), m_tools.catalog, state.built_packages);
       m_outcome.kept = m_current;
       m_outcome.findings.clear();
     }

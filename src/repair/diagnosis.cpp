@@ -78,10 +78,13 @@ std::set<std::string> Diagnosis::hanging_imports() const {
 }
 
 std::vector<Fault> faults_in(const report::Report& report, const snapshot::Environment& environment,
-                             const catalog::Catalog& catalog) {
+                             const catalog::Catalog& catalog, const Strings& built_packages) {
   std::vector<Fault> faults;
   for (const report::Finding& finding : report.findings) {
-    if (finding.severity == report::Severity::error ||
+    const bool is_of_build =
+        finding.id == cause::requirement_unmet &&
+        has(built_packages, installed_name(environment, mapped_or(finding.values, fix::package)));
+    if (finding.severity == report::Severity::error || is_of_build ||
         (finding.severity == report::Severity::warning && catalog.cause.at(finding.id).repairs_warnings)) {
       if (Fault fault = fault_of(finding, environment); !has_fault(faults, fault.key)) {
         faults.push_back(std::move(fault));

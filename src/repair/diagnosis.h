@@ -31,6 +31,8 @@ struct Diagnosis {
   snapshot::Target target;
   report::Report report;
   std::vector<Fault> faults;  // errors first
+  // What these need was not known until they were built, so their unmet requirements are faults too.
+  Strings built_packages;
 
   const snapshot::Environment& environment() const { return snapshot.environment.value(); }
   // The main imports that were really run, and failed or succeeded.
@@ -40,7 +42,7 @@ struct Diagnosis {
 };
 
 std::vector<Fault> faults_in(const report::Report& report, const snapshot::Environment& environment,
-                             const catalog::Catalog& catalog);
+                             const catalog::Catalog& catalog, const Strings& built_packages = {});
 
 bool has_fault(const std::vector<Fault>& faults, const std::string& key);
 

@@ -97,7 +97,7 @@ private:
     return requirement.url.empty() && !m_fault.package.empty() && !m_tools.kept.why_kept(m_fault.package);
   }
 
-  void move(VersionMove wanted) {
+  void move(const VersionMove& wanted) {
     const bool is_own_fault = wanted.name == m_fault.package && wanted.name != "torch";
     if (plan::is_torch_or_companion(wanted.name, m_tools.catalog) && !is_own_fault &&
         m_environment.package(wanted.name) != nullptr) {

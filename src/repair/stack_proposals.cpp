@@ -156,7 +156,7 @@ std::vector<Proposal> StackProposer::other_torch() {
   };
   const int own_day = day_of(installed).value_or(m_tools.releases.day_of("torch", installed).value_or(0));
   // PyTorch's own index may be out of reach, so both it and the default index get their nearest releases.
-  constexpr std::size_t k_releases_for_each_source = 2;
+  constexpr std::ptrdiff_t k_releases_for_each_source = 2;
   std::map<plan::TorchSource, std::map<int, std::string>> nearest;
   for (const plan::Stack& stack : planning.ranked) {
     nearest[stack.source].emplace(std::abs(day_of(stack.version).value_or(0) - own_day), stack.version);
@@ -168,7 +168,7 @@ std::vector<Proposal> StackProposer::other_torch() {
   }
   std::vector<Proposal> proposals;
   for (auto& [source, releases] : nearest) {
-    releases.erase(std::next(releases.begin(), std::min(releases.size(), k_releases_for_each_source)),
+    releases.erase(std::next(releases.begin(), std::min(std::ssize(releases), k_releases_for_each_source)),
                    releases.end());
     for (const auto& [days, version] : releases) {
       const auto stack = planning.best_available(
@@ -201,7 +201,7 @@ std::vector<Proposal> StackProposer::other_torch() {
 std::vector<Proposal> StackProposer::other_build(const std::string& name) {
   std::vector<Proposal> proposals;
   const std::string installed = plan::public_version(m_environment.package(name)->version);
-  for (const std::string& requirement : {name + "==" + installed, name}) {
+  for (const std::string& requirement : {fmt::format("{}=={}", name, installed), name}) {
     Planning planning =
         plan_for({"torch==" + plan::public_version(m_environment.torch->version), requirement});
     const auto stack = planning.best_available(

@@ -26,8 +26,9 @@ const snapshot::Package* owner_of_module(const snapshot::Environment& environmen
 // The innermost first.
 Strings packages_in_traceback(const snapshot::RealImport& failure, const snapshot::Environment& environment) {
   Strings names;
-  for (auto line = failure.chain.rbegin(); line != failure.chain.rend(); ++line) {
-    if (const snapshot::Package* owner = owner_of_module(environment, environment.short_path(line->file))) {
+  for (std::size_t i = failure.chain.size(); i-- > 0;) {
+    if (const snapshot::Package* owner =
+            owner_of_module(environment, environment.short_path(failure.chain[i].file))) {
       add_once(names, owner->name);
     }
   }
@@ -37,7 +38,7 @@ Strings packages_in_traceback(const snapshot::RealImport& failure, const snapsho
 
 Strings packages_in_text(std::string text, const snapshot::Environment& environment) {
   for (const std::string& folder : environment.python.search_path) {
-    text = replace_all(text, folder + "/", " ");
+    text = replace_all(text, fmt::format("{}/", folder), " ");
   }
   std::replace_if(
       text.begin(), text.end(),

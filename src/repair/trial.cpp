@@ -51,9 +51,10 @@ std::size_t count_lost_imports(const snapshot::Environment& before, const snapsh
   std::size_t count = 0;
   for (const snapshot::Package& package : before.packages) {
     const snapshot::Package* changed = after.package(package.name);
-    count += changed != nullptr && !all(package.main_imports, [&](const auto& target) {
-               return has(changed->main_imports, target);
-             });
+    if (changed != nullptr &&
+        !all(package.main_imports, [&](const auto& target) { return has(changed->main_imports, target); })) {
+      ++count;
+    }
   }
   return count;
 }
@@ -73,13 +74,15 @@ Trial::Trial(const RepairInputs& inputs, const Diagnosis& present, const catalog
 }
 
 Judgement Trial::run_checks(snapshot::Environment environment) const {
+  // After a first round, the repair in progress is this one.
+  environment.has_unfinished_repair = false;
   snapshot::Snapshot facts = m_present.snapshot;
   facts.environment = std::move(environment);
   const report::Report report = checks::run_topics({facts, m_present.target, m_catalog}, {});
   const auto suspect_calls = filtered(report.findings, [](const report::Finding& finding) {
     return finding.id == cause::api_version_mismatch && finding.severity == report::Severity::warning;
   });
-  std::vector<Fault> faults = faults_in(report, *facts.environment, m_catalog);
+  std::vector<Fault> faults = faults_in(report, *facts.environment, m_catalog, m_present.built_packages);
   return {std::move(*facts.environment), std::move(faults), 0, suspect_calls.size()};
 }
 

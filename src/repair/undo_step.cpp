@@ -276,8 +276,8 @@ Result<void> UndoStep::remove_additions(const Journal& journal) const {
     }
   }
   // A folder stays if another package has put files into it since.
-  for (auto stored = journal.added_folders.rbegin(); stored != journal.added_folders.rend(); ++stored) {
-    const std::string path = in_environment(formats::percent_decoded(*stored));
+  for (std::size_t i = journal.added_folders.size(); i-- > 0;) {
+    const std::string path = in_environment(formats::percent_decoded(journal.added_folders[i]));
     os::remove_folder_if_empty(path + "/__pycache__");
     os::remove_folder_if_empty(path);
   }

@@ -153,7 +153,7 @@ private:
   }
 
   report::Report report_of(const Diagnosis& diagnosis, const std::string& failure,
-                           RepairSummary summary = {}) const {
+                           const RepairSummary& summary = {}) const {
     report::Report report = diagnosis.report;
     for (report::Finding& finding : report.findings) {
       finding.values.erase(fix::repair);

@@ -151,6 +151,21 @@ def test_a_fault_that_only_an_import_shows_is_tried_until_it_works(shop):
     assert shop.repairs("import app") == {"base": ("3.0", "1.0")}
 
 
+def test_a_second_round_cures_what_only_an_import_shows(shop):
+    shop.release("base", "1.0", "level = 1", date="2022-01-01")
+    shop.release("base", "2.0", "level = 2", date="2024-01-01")
+    shop.release("app", "1.0", HIDDEN_FAULT, ["base"], date="2023-02-01")
+    shop.install("app", "base", *shop.skewed_pair("tool", "core"))
+    assert shop.repairs("import app, tool") == {"base": ("2.0", "1.0"), "core": ("2.0", "1.1")}
+
+
+def test_what_a_built_package_needs_is_met_afterwards(shop):
+    shop.release("app", "2.0", "from base import never", ["base"])
+    shop.install("app", shop.skewed_pair("unused")[1])
+    shop.world.sdist("app", "1.0", package_files("app", ["base<2"]))
+    assert shop.repairs("import app") == {"app": ("2.0", "1.0"), "base": ("2.0", "1.1")}
+
+
 def test_a_change_that_breaks_another_import_is_taken_back(shop):
     shop.install(*shop.skewed_pair())
     shop.release("other", "1.0", "import base\neval('base.new')", ["base"], date="2024-01-05")
