@@ -51,6 +51,8 @@ Result<void> UndoRecord::lock() {
     }
   }
   m_lock = TRY(os::lock_folder(m_prefix));
+  // A kill may have left it.
+  os::remove_folder_if_empty(m_folder);
   return {};
 }
 

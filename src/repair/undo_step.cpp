@@ -286,6 +286,14 @@ Result<void> UndoStep::remove_additions(const Journal& journal) const {
 
 Result<void> UndoStep::restore_file(const std::string& path) const {
   os::remove_unfinished_writes(path);
+  // uv's own, if it was killed while it wrote the lock file.
+  const bool was_interrupted = file_name(path) == "uv.lock" && !os::exists(in_step("result"));
+  for (const std::string& name : was_interrupted ? os::names_in(parent_of(path)) : Strings()) {
+    if (const std::string left = join_path(parent_of(path), name);
+        matches_pattern(".tmp??????", name) && !os::is_newer(in_step("step.json"), left)) {
+      TRY(os::remove_file(left));
+    }
+  }
   const auto content = TRY(os::read_if_present(in_step("saved")));
   if (!content) {
     return os::remove_file(path);
