@@ -6,6 +6,7 @@
 #include "install/credentials.h"
 #include "install/uv_tables.h"
 #include "os/files.h"
+#include "plan/problem.h"
 #include "util/paths.h"
 #include "util/ranges.h"
 
@@ -119,7 +120,8 @@ private:
     for (const std::string& name : names) {
       const auto version = final_version(name);
       if (version && has_name(lock, name) && m_tools.inputs.pin_against(name, *version) == nullptr) {
-        add_once(pins, name + "==" + *version);
+        // A build such as +cu126 comes from its source, and other platforms do not have it.
+        add_once(pins, fmt::format("{}=={}", name, plan::public_version(*version)));
         m_is_stale |= !has_entry(lock, name, *version);
       }
     }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import sys
 import time
@@ -110,6 +111,27 @@ def test_an_environment_that_left_its_lock_goes_back_to_it(shop):
     shop.install("base==2.0")
     assert changes(shop.fix("--yes")) == {"base": ("2.0", "1.0")}
     assert (shop.project / "uv.lock").read_text() == lock
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the expected builds are x86_64's")
+@pytest.mark.parametrize("fault", ["torch", "extension"])
+def test_a_new_source_is_written_into_the_project(shop, fault, tmp_path):
+    if fault == "torch":
+        shop.world.torch_build("2.13.0", "12.6")
+        uv_project(shop, "torch==2.13.0")
+        statement = "from torch import version; assert version.cuda == '12.6'"
+    else:
+        built = library(tmp_path / "_C.so", uses=["_ZN3c104goneEv"]).read_bytes()
+        shop.index.wheel(
+            "flash-attn", "2.8.3", {"flash_attn/__init__.py": "from . import _C", "flash_attn/_C.so": built}
+        )
+        shop.world.makers_wheel("flash-attn", "2.8.3", "2.8")
+        uv_project(shop, "torch==2.8.0", "flash-attn")
+        statement = "import flash_attn"
+    assert len(shop.repairs(statement)) == 1
+    assert "Its source is written into pyproject.toml" in shop.fix("--yes").err
+    assert shop.uv("sync", "--locked", cwd=shop.project) == 0
+    assert shop.really_runs(statement) == ""
 
 
 def test_undo_keeps_a_copy_of_later_edits(shop):
