@@ -2,7 +2,6 @@
 
 #include "formats/json.h"
 #include "formats/json_values.h"
-#include "formats/packaging/requirement.h"
 #include "os/files.h"
 #include "os/ownership.h"
 #include "probe/python/distributions.h"
@@ -72,8 +71,7 @@ void CondaEnvironment::read_record(const std::string& path) {
     const std::string_view top = split_once(below, "/").first;
     const bool is_metadata = top == below || below.ends_with("/METADATA") || below.ends_with("/PKG-INFO");
     if (is_metadata && probe::is_metadata_folder(top) && os::exists(join_path(m_prefix, file))) {
-      m_names[formats::normalize_name(top.substr(0, std::min(top.find('-'), top.rfind('.'))))] =
-          formats::text_in(record, "/name");
+      m_names[probe::package_of_metadata_folder(top)] = formats::text_in(record, "/name");
     }
   }
 }

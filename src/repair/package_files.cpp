@@ -1,7 +1,6 @@
 #include "repair/package_files.h"
 
 #include "formats/packaging/package_metadata.h"
-#include "formats/packaging/requirement.h"
 #include "os/file_tree.h"
 #include "os/files.h"
 #include "probe/python/distributions.h"
@@ -10,10 +9,6 @@
 
 namespace gpuready::repair {
 namespace {
-
-std::string package_of_folder(const std::string& name) {
-  return formats::normalize_name(name.substr(0, std::min(name.find('-'), name.rfind('.'))));
-}
 
 Strings listed_files(const std::string& metadata_folder) {
   Strings files;
@@ -66,7 +61,7 @@ bool add_whole_parts(const std::string& folder, const std::set<std::string>& fil
 PackageFiles::PackageFiles(const Strings& folders) : m_folders(folders.begin(), folders.end()) {
   for (const std::string& folder : folders) {
     for (const std::string& name : filtered(os::names_in(folder), probe::is_metadata_folder)) {
-      const std::string package = package_of_folder(name);
+      const std::string package = probe::package_of_metadata_folder(name);
       m_metadata_folders.emplace(package, join_path(folder, name));
       append(m_files[package], listed_files(join_path(folder, name)));
     }
@@ -111,7 +106,7 @@ std::set<std::string> PackageFiles::paths_of(const Strings& names) const {
 std::string metadata_folder_in(const std::string& folder, const std::string& name) {
   const Strings entries = os::names_in(folder);
   const std::string* found = first(entries, [&](const std::string& entry) {
-    return probe::is_metadata_folder(entry) && package_of_folder(entry) == name;
+    return probe::is_metadata_folder(entry) && probe::package_of_metadata_folder(entry) == name;
   });
   return found != nullptr ? join_path(folder, *found) : "";
 }

@@ -73,9 +73,8 @@ private:
   }
 
   // untranslated: marker syntax
-  std::string python_marker(std::string_view comparison) const {
-    return fmt::format("python_version {} '{}'", comparison,
-                       formats::major_minor(m_environment.python.version));
+  std::string python_marker() const {
+    return fmt::format("python_version == '{}'", formats::major_minor(m_environment.python.version));
   }
 
   Result<void> add_source(const Change& change) {
@@ -83,7 +82,7 @@ private:
     formats::Json& source = uv["sources"][change.name];
     // untranslated: marker syntax
     source["marker"] = fmt::format("sys_platform == 'linux' and platform_machine == '{}' and {}",
-                                   m_environment.python.platform, python_marker("=="));
+                                   m_environment.python.platform, python_marker());
     if (std::string_view url = change.url; consume_prefix(url, "git+")) {
       source = {{"git", url.substr(0, url.rfind('@'))}, {"rev", url.substr(url.rfind('@') + 1)}};
     } else if (!url.empty()) {
@@ -131,7 +130,7 @@ private:
     TRY(save_once(m_project.lock_path()));
     const install::StepResult done = run_lock(pins, "");
     // The project may also be locked for Pythons that these releases do not support.
-    return done || os::interruption() != 0 ? done : run_lock(pins, python_marker("=="));
+    return done || os::interruption() != 0 ? done : run_lock(pins, python_marker());
   }
 
   const PackagePlan& m_plan;

@@ -10,12 +10,12 @@
 namespace gpuready::repair {
 namespace {
 
-// Then the module is still there after `one` is removed.
+// If so, the module is still there after `one` is removed.
 bool shares_main_module(const snapshot::Package& one, const snapshot::Package& other) {
   return !one.main_imports.empty() && has(other.main_imports, one.main_imports.front());
 }
 
-// As os.environ["API_KEY"] fails.
+// Whether it is the error of os.environ["API_KEY"] for a variable that is not set.
 bool lacks_variable(std::string_view message) {
   // untranslated: Python's message
   const std::string_view name = text_between(message, "KeyError: '", "'");
@@ -189,14 +189,17 @@ private:
     Strings extras;
     for (const snapshot::Package& other : m_environment.packages) {
       for (const formats::Requirement& line : requirements_of(other, m_environment.python)) {
-        append(extras, line.name == m_fault.package ? line.extras : Strings());
+        if (line.name == m_fault.package) {
+          append(extras, line.extras);
+        }
       }
     }
     Strings texts;
     for (const std::string& extra : package != nullptr ? extras : Strings()) {
       for (const formats::Requirement& line : requirements_of(*package, m_environment.python, extra)) {
-        append(texts,
-               m_environment.package(line.name) == nullptr ? Strings{line.unconditional()} : Strings());
+        if (m_environment.package(line.name) == nullptr) {
+          texts.push_back(line.unconditional());
+        }
       }
     }
     return texts;

@@ -1,4 +1,4 @@
-// A best-first search. A candidate passes through the resolver, the trial and conda, each dearer than the one
+// A best-first search. A candidate passes through the resolver, the trial and conda, each slower than the one
 // before, and goes back into the queue with what was learnt. Its priority counts the faults that it leaves,
 // so one change that cures several wins over one change for each. A candidate that cures its fault and
 // uncovers another is extended with proposals against that one.
@@ -24,7 +24,7 @@ constexpr int k_deepest_extension = 5;
 // Once there is a cure, a cheaper one is worth only a little more work.
 constexpr int k_trials_after_cure = 2;
 constexpr int k_resolutions_after_cure = 3;
-// Where every release drags others along, the unresolved proposals would always look cheapest.
+// If every release forces other packages to change, the unresolved proposals would always look cheapest.
 constexpr int k_most_resolutions_in_a_row = 3;
 
 // In the units of change_cost().
@@ -165,7 +165,7 @@ private:
     if (!has_trials_left() || ++m_resolutions > m_resolution_limit) {
       return;
     }
-    // Which of several suspects is at fault is not known, so only the proposal's own packages count.
+    // Which of several suspects is at fault is not known, so only the failing package counts.
     const Strings involved =
         m_fault.real_import && candidate.base == m_start ? Strings{m_fault.package} : candidate.involved;
     auto resolved =
@@ -299,8 +299,10 @@ Result<PackagePlan> plan_packages(const Diagnosis& present, SearchTools& tools,
     FaultSearch search(current != nullptr ? *current : fault, state, present, trial, tools, has_failed);
     if (auto cure = TRY(search.run())) {
       state = std::move(cure);
-      plan.is_guess |= fault.real_import.has_value();
-      append(plan.cured, fault.real_import ? std::vector{fault} : std::vector<Fault>());
+      if (fault.real_import) {
+        plan.is_guess = true;
+        plan.cured.push_back(fault);
+      }
     } else if (fault.is_error() && !any(plan.refusals, [&](const auto& other) {
                  return other.subject == fault.finding.subject;
                })) {

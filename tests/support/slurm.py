@@ -8,8 +8,7 @@ import pytest
 from support.environments import write
 from support.fake_cuda import without_network
 
-# Rank 0 is looked for under the first node's name, so that is an address.
-SLURM_SETTINGS = """
+COMMON_SETTINGS = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 AuthType=auth/none
@@ -22,6 +21,10 @@ StateSaveLocation={folder}
 SlurmdSpoolDir={folder}/%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/%n.pid
+"""
+
+# Rank 0 is looked for under the first node's name, so that is an address.
+SLURM_SETTINGS = """
 NodeName=127.0.0.1 NodeHostname={host} NodeAddr=127.0.0.1 Port=7001
 NodeName=second NodeHostname={host} NodeAddr=127.0.0.1 Port=7002
 NodeName=third NodeHostname={host} NodeAddr=127.0.0.1 Port=7003
@@ -42,6 +45,8 @@ def private_slurm(tmp_path_factory):
         pytest.skip("slurmd needs root")
     # The daemons' socket paths must be short.
     folder = tmp_path_factory.mktemp("s")
-    settings = SLURM_SETTINGS.format(folder=folder, host=socket.gethostname().split(".")[0])
+    settings = (COMMON_SETTINGS + SLURM_SETTINGS).format(
+        folder=folder, host=socket.gethostname().split(".")[0]
+    )
     words = [*without_network("slurmctld", "slurmd", "srun"), "sh", "-c", WITH_SLURM, "sh"]
     return words, write(folder / "slurm.conf", settings)

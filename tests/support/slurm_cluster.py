@@ -14,24 +14,13 @@ import pytest
 
 from support.environments import write
 from support.fake_cuda import without_network
+from support.slurm import COMMON_SETTINGS
 
 SETTINGS = """
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-AuthType=auth/none
-CredType=cred/none
-ProctrackType=proctrack/pgid
-MpiDefault=none
-ReturnToService=2
-SlurmdParameters=config_overrides
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 GresTypes=gpu
-StateSaveLocation={folder}
-SlurmdSpoolDir={folder}/%n
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/%n.pid
 NodeName=n[1-2] NodeHostname={host} NodeAddr=127.0.0.1 Port=[7001-7002] {resources}
 PartitionName=all Nodes=ALL Default=YES
 """
@@ -111,7 +100,9 @@ def running_cluster(folder, *programs):
     write(folder / "gres.conf", f"Name=gpu Type=a100 File={folder}/gpu[0-3]\n")
     for name in ("torchrun", "python"):
         write(folder / "bin" / name, LAUNCHER).chmod(0o755)
-    settings = SETTINGS.format(folder=folder, host=socket.gethostname().split(".")[0], resources=RESOURCES)
+    settings = (COMMON_SETTINGS + SETTINGS).format(
+        folder=folder, host=socket.gethostname().split(".")[0], resources=RESOURCES
+    )
     variables = {
         "PATH": f"{folder}/bin:{os.environ['PATH']}",
         "HOME": folder,

@@ -75,6 +75,10 @@ bool is_metadata_folder(std::string_view name) {
   return (name.ends_with(".dist-info") || name.ends_with(".egg-info")) && !name.starts_with('~');
 }
 
+std::string package_of_metadata_folder(std::string_view name) {
+  return formats::normalize_name(split_once(name.substr(0, name.rfind('.')), "-").first);
+}
+
 bool is_library_name(std::string_view name) {
   const std::size_t end = name.find_last_not_of("0123456789.");
   return end != std::string_view::npos && name.substr(0, end + 1).ends_with(".so") &&
@@ -83,10 +87,10 @@ bool is_library_name(std::string_view name) {
 
 Distribution read_distribution(const std::string& metadata_folder) {
   const std::string_view folder_name = file_name(metadata_folder);
-  const auto [name, rest] = split_once(folder_name.substr(0, folder_name.rfind('.')), "-");
-  Distribution distribution{
-      {formats::normalize_name(name), std::string(split_once(rest, "-").first), parent_of(metadata_folder)},
-      metadata_folder};
+  const std::string_view rest = split_once(folder_name.substr(0, folder_name.rfind('.')), "-").second;
+  Distribution distribution{{package_of_metadata_folder(folder_name),
+                             std::string(split_once(rest, "-").first), parent_of(metadata_folder)},
+                            metadata_folder};
   snapshot::Package& package = distribution.package;
   const auto read_file = [&](std::string_view file) {
     return os::read_text(join_path(metadata_folder, file)).value_or("");

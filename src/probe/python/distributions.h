@@ -21,6 +21,8 @@ struct Distribution {
 };
 
 bool is_metadata_folder(std::string_view name);
+// The normalised name of the package that such a folder is named after.
+std::string package_of_metadata_folder(std::string_view name);
 bool is_library_name(std::string_view name);
 Distribution read_distribution(const std::string& metadata_folder);
 
